@@ -1,0 +1,68 @@
+PYTHON ?= python3
+VENV ?= .venv
+BENCHMARK ?= ../shared/benchmark
+BIN = $(VENV)/bin
+READY = $(VENV)/.ready
+PYTEST = $(BIN)/pytest
+
+.PHONY: demo test test-fast test-ansible test-slurm test-slurm-24.11 test-ec2 test-swarm test-dq test-package test-image image \
+	check bench soak picture fuzz lock
+
+$(READY): pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev,ec2,report]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/fleetkeeper demo
+
+test: test-fast test-ansible test-slurm test-ec2 test-swarm test-dq test-package test-image
+
+test-fast: $(READY)
+	$(PYTEST) -n auto tests/unit tests/scenarios tests/interface
+
+# Each folder of integration tests installs what it needs.
+test-ansible test-slurm test-ec2 test-swarm test-dq test-package test-image: test-%: $(READY)
+	tests/integration/$*/prepare
+	$(PYTEST) $(SIDE_BY_SIDE) tests/integration/$*
+
+# These mostly wait for daemons, and each has a rig of its own.
+test-slurm test-slurm-24.11: SIDE_BY_SIDE = -n 3 --dist worksteal
+
+test-slurm-24.11: $(READY)
+	tests/integration/slurm/prepare-24.11
+	RIG_SYSROOT=$(CURDIR)/.cache/slurm-24.11 $(PYTEST) $(SIDE_BY_SIDE) \
+		$(wildcard tests/integration/slurm/test_adapter*.py tests/integration/slurm/test_fleet*.py)
+
+image:
+	deploy/build-image
+
+# Every part runs, also after one has missed its target.
+bench: $(READY)
+	tests/integration/slurm/prepare
+	status=0; \
+	$(BIN)/python -m tests.benchmarks.passes || status=1; \
+	$(BIN)/python -m tests.benchmarks.reaction || status=1; \
+	$(BIN)/python -m tests.benchmarks.workloads $(BENCHMARK) || status=1; \
+	exit $$status
+
+soak: $(READY)
+	$(BIN)/python -m tests.benchmarks.soak
+
+picture: $(READY)
+	$(BIN)/python -m tests.support.picture docs/report.png
+
+fuzz: $(READY)
+	tests/fuzz/run
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m tests.interface.reference --check
+
+lock:
+	$(PYTHON) -m venv --clear .cache/lock
+	.cache/lock/bin/pip install --quiet --editable '.[dev,ec2,report]'
+	.cache/lock/bin/pip freeze --exclude-editable > requirements.lock
