@@ -1,0 +1,1 @@
+"""The autoscaler itself. It reaches the outside only through `controller.ports`."""

@@ -1,0 +1,67 @@
+"""Every event that is logged, with its level and the fields that it carries."""
+
+from enum import StrEnum
+from typing import Self
+
+
+class Event(StrEnum):
+    level: str
+    fields: tuple[str, ...]
+    meaning: str
+
+    def __new__(cls, name: str, level: str = "", fields: str = "", meaning: str = "") -> Self:
+        event = str.__new__(cls, name)
+        event._value_ = name
+        event.level, event.fields, event.meaning = level, tuple(fields.split()), meaning
+        return event
+
+    # fmt: off
+    CONTROLLER_STARTED = ("controller_started", "info", "mode dry_run", "The controller began to run.")
+    CONTROLLER_STOPPED = ("controller_stopped", "info", "", "The controller ended, and left the workers running.")
+    SUMMARY = ("summary", "info", "fleet_status workers running_jobs waiting_jobs cost_per_hour spent_today",
+               "The state of the fleet, every ten minutes.")
+    FLEET_STATUS_CHANGED = ("fleet_status_changed", "info", "status previous", "The fleet status changed.")
+    PLANNED = ("planned", "info", "actions", "What a dry run would do now.")
+    JOBS_WAITING = ("jobs_waiting", "info", "jobs count reason detail",
+                    "Waiting jobs got a new reason. `jobs` holds the first 20.")
+    JOB_EVICTED = ("job_evicted", "warning", "job user workers requeued",
+                   "A running job was requeued, or cancelled if it could not be.")
+    JOB_DISPATCHED = ("job_dispatched", "info", "job worker", "We started a job of a queue that has no scheduler.")
+    LAUNCH_REQUESTED = ("launch_requested", "info", "flavor count jobs cost_per_hour", "Workers are being ordered.")
+    LAUNCH_ABANDONED = ("launch_abandoned", "warning", "flavor count", "Ordered workers were never listed.")
+    WORKER_LISTED = ("worker_listed", "info", "worker flavor adopted price",
+                     "The cloud lists a new worker. It is `adopted` if we did not order it.")
+    WORKER_BOOTED = ("worker_booted", "info", "worker flavor seconds", "A worker is up, and waits to join.")
+    WORKER_READY = ("worker_ready", "info", "worker flavor seconds",
+                    "A worker takes jobs, `seconds` after it was ordered.")
+    WORKER_DRAINING = ("worker_draining", "info", "worker flavor reason detail jobs", "A worker takes no new job.")
+    WORKER_RESUMED = ("worker_resumed", "info", "worker flavor reason detail", "A draining worker was taken back.")
+    WORKER_FAILED = ("worker_failed", "warning", "worker flavor detail jobs", "A worker is broken, and is replaced.")
+    WORKER_DELETING = ("worker_deleting", "info", "worker flavor reason detail", "A worker is being deleted.")
+    WORKER_GONE = ("worker_gone", "info", "worker flavor seconds cost",
+                   "The cloud no longer lists a worker. `seconds` and `cost` cover its whole life.")
+    WARM_POOL_CHANGED = ("warm_pool_changed", "info", "flavor count stopped deleted",
+                         "`count` machines of `flavor` were launched for the warm pool, or those named were "
+                         "stopped or deleted.")
+    PLAYBOOK_STARTED = ("playbook_started", "info", "workers", "A run began. `workers` are those that it is to join.")
+    PLAYBOOK_FINISHED = ("playbook_finished", "info", "seconds ok detail", "A run ended.")
+    PLAYBOOK_HOST_FAILED = ("playbook_host_failed", "warning", "worker task message", "A run failed on one worker.")
+    ACTION_DONE = ("action_done", "info", "kind action workers flavor count seconds",
+                   "A call to the scheduler or the cloud succeeded. `flavor` and `count` are those of a launch.")
+    ACTION_FAILED = ("action_failed", "warning",
+                     "kind action workers flavor count seconds trouble detail outcome_unknown",
+                     "A call to the scheduler, the cloud or Ansible failed.")
+    REQUEST_ANSWERED = ("request_answered", "info", "command workers ok detail", "An operator's command ended.")
+    PROBLEM_FOUND = ("problem_found", "warning", "trouble subject detail remedy",
+                     "Something is wrong that may pass by itself. It is logged once.")
+    PERSON_NEEDED = ("person_needed", "error", "trouble subject detail remedy",
+                     "Something is wrong that needs a person. It is logged, and notified, once.")
+    PROBLEM_CLEARED = ("problem_cleared", "info", "trouble subject", "A problem has ended.")
+    TASK_CRASHED = ("task_crashed", "error", "task exception", "A bug in one task. The task goes on, as do the others.")
+    JOURNAL_SET_ASIDE = ("journal_set_aside", "error", "path detail",
+                         "A damaged journal was moved to `path`, and a new one begun.")
+    NOTIFICATION_FAILED = ("notification_failed", "warning", "detail", "The webhook or command failed.")
+    SETTING_DIFFERS = ("setting_differs", "warning", "key detail",
+                       "A key of de.NBI's configuration has no effect, or another one than it had.")
+    LIBRARY_MESSAGE = ("library_message", "warning", "logger message exception", "A library logged or warned.")
+    # fmt: on

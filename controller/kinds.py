@@ -1,0 +1,26 @@
+"""Which jobs are alike, so that one's run time says something about another's."""
+
+import re
+
+from controller.model.resources import Resources
+from controller.policy import HistoryRules
+
+_LONGEST = 200
+_GENERATED_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# Snakemake puts a rule's wildcards in the comment, and Nextflow a task's tag in brackets.
+_VARYING = re.compile(r"_wildcards_.*|\(.*\)|\[.*\]|[0-9]+", re.DOTALL)
+
+
+def name_key(name: str, comment: str, rules: HistoryRules) -> str:
+    """Empty for a job that only its size can match."""
+    if rules.match_by == "size":
+        return ""
+    by_comment = rules.match_by == "comment" or (comment and rules.match_by == "auto" and _GENERATED_ID.search(name))
+    text = (comment if by_comment and comment else name)[:_LONGEST]
+    if rules.remove_pattern:
+        text = rules.remove_pattern.sub("", text)
+    return (_VARYING.sub("", text) if rules.clean_names else text).strip("_-. ")
+
+
+def size_key(size: Resources) -> str:
+    return str(size._replace(tmp_mib=0))

@@ -1,0 +1,1 @@
+"""Frozen values. Times are seconds since the epoch, durations are seconds, and sizes are MiB."""

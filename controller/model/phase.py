@@ -1,0 +1,13 @@
+"""The stages of a worker's life. `controller.lifecycle` has the moves between them."""
+
+from enum import StrEnum, auto
+
+
+class Phase(StrEnum):
+    REQUESTED = auto()
+    BOOTING = auto()
+    CONFIGURING = auto()
+    READY = auto()
+    DRAINING = auto()
+    DELETING = auto()
+    GONE = auto()

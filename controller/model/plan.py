@@ -1,0 +1,73 @@
+"""The one answer of the planner, which the actuator, the commands and the logs all read."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from controller.model.actions import Action
+from controller.model.phase import Phase
+from controller.model.problems import Problem
+from controller.model.reasons import JobReason, NodeReason
+from controller.model.requests import Answer
+from controller.model.resources import NOTHING, Resources
+from controller.model.status import FleetStatus
+
+A = TypeVar("A", bound=Action)
+
+
+@dataclass(frozen=True, slots=True)
+class JobVerdict:
+    """One reason for any number of waiting jobs. An array has the reason of its last task."""
+
+    jobs: tuple[str, ...]
+    reason: JobReason
+    detail: str
+    """What follows `Job 7` in a sentence."""
+    tasks: int
+    """The number of jobs, with an array counted by the tasks that may start."""
+
+    def sentence(self, job: str) -> str:
+        return f"Job {job} {self.detail}"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeVerdict:
+    """A row of the demand table: a worker that is present or planned, or a node without one."""
+
+    name: str
+    reason: NodeReason
+    detail: str
+    phase: Phase | None = None
+    """None for a node that is not ours, and for a worker that is only planned."""
+    node: str = ""
+    """Its name in the scheduler, if it has a node."""
+    flavor: str = ""
+    price: float | None = None
+    size: Resources = NOTHING
+    free: Resources = NOTHING
+    """What is left once the waiting jobs planned for it have started."""
+    running: tuple[str, ...] = ()
+    planned_jobs: int = 0
+    until: float | None = None
+    """When its time to boot, or to stay idle, runs out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    fleet_status: FleetStatus
+    actions: tuple[Action, ...] = ()
+    """In order of urgency within each lane."""
+    jobs: tuple[JobVerdict, ...] = ()
+    nodes: tuple[NodeVerdict, ...] = ()
+    unstarted: tuple[str, ...] = ()
+    """Waiting jobs that have just failed to start on an idle node."""
+    problems: tuple[Problem, ...] = ()
+    answers: tuple[Answer, ...] = ()
+    cost_per_hour: float | None = None
+    """Of the workers present or ordered. None where a price is unknown."""
+    budget_left: float | None = None
+    next_status: FleetStatus | None = None
+    next_deadline: float | None = None
+    """When the plan may change although the views do not."""
+
+    def actions_of(self, kind: type[A]) -> list[A]:
+        return [action for action in self.actions if isinstance(action, kind)]

@@ -1,0 +1,193 @@
+"""How many more workers the quota and the policy allow, counting those on their way."""
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from controller.catalogue import Offer
+from controller.model.phase import Phase
+from controller.model.reasons import JobReason
+from controller.planning.situation import Situation
+from controller.units import GIB, format_duration
+
+# This bounds a pass where nothing else does. The next pass goes on.
+MAX_IN_ONE_PLAN = 1000
+# After more rests than these in a row, a job of several nodes lets its early workers go.
+BRIEF_RESTS = 5
+
+
+class Refusal(NamedTuple):
+    reason: JobReason
+    detail: str
+    """A clause that follows `but`, with the remedy."""
+    by_count: bool = False
+    """It is workers that are scarce, whatever their size."""
+    passing: bool = False
+    """It should lift within minutes."""
+
+
+class _Limit(NamedTuple):
+    left: float
+    cost: Callable[[Offer], float]
+    refusal: Refusal
+
+
+class Allowance:
+    def __init__(self, situation: Situation, gone: Counter[str] | None = None) -> None:
+        """As if the workers in `gone` were. What that would give back of the quota, the cloud does not tell."""
+        self._situation = situation
+        self._fleet = fleet_by_flavor(situation) - (gone or Counter())
+        self._spent = Counter[Offer]()
+        self._lasting_only = False
+        self._known_bounds: dict[Offer, list[tuple[int, Refusal]]] = {}
+
+    def room_for(self, offer: Offer) -> int:
+        return max(
+            0, min(room for room, refusal in self._bounds(offer) if not (self._lasting_only and refusal.passing))
+        )
+
+    def refusal(self, offer: Offer, count: int = 1) -> Refusal | None:
+        refusals = [refusal for room, refusal in self._bounds(offer) if room < count]
+        return refusals[0]._replace(by_count=any(refusal.by_count for refusal in refusals)) if refusals else None
+
+    def is_to_be_had(self, offer: Offer) -> bool:
+        """Whether the fleet has the flavor, or nothing that is particular to it stands in the way."""
+        _, by_flavor, _ = self._limits
+        return self._fleet[offer.name] > 0 or all(limit.left >= 1 for limit in by_flavor[offer])
+
+    def spend(self, offer: Offer, count: int) -> None:
+        self._spent[offer] += count
+        self._known_bounds = {}
+
+    def after(self, bought: Counter[Offer]) -> "Allowance":
+        left = self.copy()
+        for offer, count in bought.items():
+            left.spend(offer, count)
+        return left
+
+    def copy(self, *, lasting_only: bool = False) -> "Allowance":
+        twin = copy.copy(self)
+        twin._spent, twin._lasting_only = self._spent.copy(), lasting_only
+        return twin
+
+    def _bounds(self, offer: Offer) -> list[tuple[int, Refusal]]:
+        if offer not in self._known_bounds:
+            ours, by_flavor, quota = self._limits
+            self._known_bounds[offer] = [
+                (math.floor((left - sum(cost(other) * n for other, n in self._spent.items())) / each + 1e-9), refusal)
+                for left, cost, refusal in (*ours, *by_flavor[offer], *quota)
+                if (each := cost(offer))
+            ]
+        return self._known_bounds[offer]
+
+    @cached_property
+    def _limits(self) -> tuple[list[_Limit], dict[Offer, list[_Limit]], list[_Limit]]:
+        """Most passes buy nothing, and so never ask."""
+        situation, fleet, ordered = self._situation, self._fleet, Counter[str]()
+        for intent in situation.memory.intents:
+            ordered[intent.flavor] += intent.count
+        ours = [*_barriers(situation), *_policy_limits(situation, fleet)]
+        ours.append(_Limit(MAX_IN_ONE_PLAN, _one, _limit("one plan launches no more than this one does")))
+        by_flavor = {o: list(_flavor_limits(situation, o, fleet, ordered)) for o in situation.offers.values()}
+        return ours, by_flavor, list(_shared_quota(situation, ordered))
+
+
+def fleet_by_flavor(situation: Situation) -> Counter[str]:
+    """Every worker that costs money or soon will, also those that are being deleted."""
+    fleet = Counter(
+        member.record.flavor for member in situation.roster.members if member.record.phase is not Phase.GONE
+    )
+    for intent in situation.memory.intents:
+        fleet[intent.flavor] += intent.count
+    return fleet
+
+
+def budget_left(situation: Situation) -> float | None:
+    policy, spending = situation.policy, situation.memory.spending
+    budgets = ((policy.budget_per_day, spending.today), (policy.budget_per_month, spending.this_month))
+    return min((max(0, budget - spent) for budget, spent in budgets if budget is not None), default=None)
+
+
+def lacks_prices(situation: Situation) -> bool:
+    """Whether the policy limits a cost that cannot be known."""
+    limits_cost = situation.policy.max_cost_per_hour is not None or budget_left(situation) is not None
+    return limits_cost and any(offer.allowed and offer.price is None for offer in situation.offers.values())
+
+
+def _one(_: Offer) -> float:
+    return 1
+
+
+def _limit(detail: str, *, by_count: bool = False) -> Refusal:
+    return Refusal(JobReason.LIMIT, detail, by_count)
+
+
+def _barriers(situation: Situation) -> Iterable[_Limit]:
+    if situation.protected:
+        detail = "the fleet is PROTECTED after boot failures. Mend their cause and run `fleetkeeper start`"
+        yield _Limit(0, _one, Refusal(JobReason.PROTECTED, detail))
+    if lacks_prices(situation):
+        yield _Limit(0, _one, _limit("a limit on cost is set and prices are missing. Set them under `policy.flavors`"))
+    if budget_left(situation) == 0:
+        yield _Limit(0, _one, Refusal(JobReason.BUDGET, "the budget is spent. Raise it, or wait for the next one"))
+
+
+def _policy_limits(situation: Situation, fleet: Counter[str]) -> Iterable[_Limit]:
+    policy = situation.policy
+
+    def capped(key: str, cap: float, cost: Callable[[Offer], float]) -> _Limit:
+        used = sum(cost(situation.offers[name]) * n for name, n in fleet.items() if name in situation.offers)
+        return _Limit(cap - used, cost, _limit(f"that would exceed `policy.{key}` ({cap:g})"))
+
+    if policy.max_workers is not None:
+        refusal = _limit(f"that would exceed `policy.max_workers` ({policy.max_workers})", by_count=True)
+        yield _Limit(policy.max_workers - fleet.total(), _one, refusal)
+    if policy.max_cost_per_hour is not None:
+        yield capped("max_cost_per_hour", policy.max_cost_per_hour, lambda offer: offer.price or 0)
+    if policy.max_memory_gib is not None:
+        yield capped("max_memory_gib", policy.max_memory_gib, lambda offer: offer.flavor.ram_mib / GIB)
+    if (rate := policy.max_launches_per_minute) is not None:
+        recent = sum(
+            count for at, count in situation.memory.launches if not situation.reached(at + policy.launch_window)
+        )
+        detail = f"`policy.max_launches_per_minute` ({rate:g}) is used up for now"
+        yield _Limit(max(1, rate) - recent, _one, Refusal(JobReason.LIMIT, detail, passing=True))
+
+
+_QUOTA_COUNTS: tuple[Callable[[Offer], float], ...] = (
+    _one,
+    lambda offer: offer.flavor.size.cpus,
+    lambda offer: offer.flavor.ram_mib,
+    lambda offer: offer.flavor.size.gpus,
+)
+
+
+def _shared_quota(situation: Situation, ordered: Counter[str]) -> Iterable[_Limit]:
+    """The cloud gives no totals. But each is at least what any one flavor's available count adds up to."""
+    offers = situation.offers.values()
+    if any(offer.flavor.available is None for offer in offers):
+        return
+    for cost in _QUOTA_COUNTS:
+        total = max((cost(offer) * (offer.flavor.available or 0) for offer in offers), default=0)
+        left = total - sum(cost(offer) * ordered[offer.name] for offer in offers)
+        yield _Limit(left, cost, Refusal(JobReason.QUOTA, "the cloud's quota is used up", by_count=cost is _one))
+
+
+def _flavor_limits(situation: Situation, offer: Offer, fleet: Counter[str], ordered: Counter[str]) -> Iterable[_Limit]:
+    name = offer.name
+
+    def this_one(other: Offer) -> float:
+        return other is offer
+
+    if offer.max_workers is not None:
+        refusal = _limit(f"`policy.flavors` allows no more than {offer.max_workers} of {name}")
+        yield _Limit(offer.max_workers - fleet[name], this_one, refusal)
+    if offer.flavor.available is not None:
+        refusal = Refusal(JobReason.QUOTA, f"the cloud's quota has no room for more of {name}")
+        yield _Limit(offer.flavor.available - ordered[name], this_one, refusal)
+    if (rest := situation.memory.resting.get(name)) and not situation.reached(rest.until):
+        detail = f"{name} failed or was refused, and is tried again in {format_duration(rest.until - situation.now)}"
+        yield _Limit(0, this_one, Refusal(JobReason.FLAVOR_RESTING, detail, passing=rest.failures <= BRIEF_RESTS))

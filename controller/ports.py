@@ -1,0 +1,142 @@
+"""All that the controller asks of the outside.
+
+Every call has a total deadline of its own, and fails only with a `controller.errors.PortError`. A read gives
+a complete view or fails: it never passes a part for the whole. Reads run beside actions, never beside each other.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from controller.events import Event
+from controller.model.cloud import CloudView, Inventory, PlaybookRun, PoolChange, PoolGoal
+from controller.model.cluster import ClusterView, FinishedJob, Job
+from controller.model.memory import Memory
+from controller.model.publication import Heartbeat, Publication
+from controller.model.requests import Answer, Request
+from controller.model.status import FleetState
+
+
+class Scheduler(Protocol):
+    """Every action may be repeated, and passes over a node, queue or job that is no longer there."""
+
+    async def observe(self) -> ClusterView:
+        """A node that the view shows as drained and not busy can get no job: that is what makes a delete safe."""
+
+    async def history(self, since: float) -> Sequence[FinishedJob]:
+        """The jobs that ran and ended since then. Empty where there is no accounting."""
+
+    async def drain(self, nodes: Collection[str]) -> None:
+        """Keep new jobs off the nodes, as `Drain.OURS`. It ends no job, and leaves another's drain as it is."""
+
+    async def resume(self, nodes: Collection[str]) -> None:
+        """Undo our drain, and nobody else's."""
+
+    async def admit(self, nodes: Collection[str]) -> None:
+        """Put nodes that have just joined to work. It reopens no closed queue."""
+
+    async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
+        """Remove the nodes of deleted workers. One that is busy, or that only a playbook can remove, stays.
+
+        With `keep_names`, jobs may still mention the names, though views no longer show them, until they are
+        forgotten once more without it.
+        """
+
+    async def close_queues(self, queues: Collection[str]) -> None: ...
+
+    async def open_queues(self, queues: Collection[str]) -> None: ...
+
+    async def evict(self, jobs: Collection[Job]) -> None:
+        """Requeue the running jobs that are `requeueable`, and cancel the others."""
+
+
+class Dispatcher(Protocol):
+    """For a queue that has no scheduler of its own."""
+
+    async def dispatch(self) -> Sequence[tuple[str, str]]:
+        """Start what can start, on nodes that are not drained. Gives each job's id with its node."""
+
+
+class Provider(Protocol):
+    """The controller makes one launch or release at a time, and never cancels one."""
+
+    @property
+    def repeats_launches(self) -> bool:
+        """Whether a launch that is repeated with its token orders nothing twice."""
+
+    async def observe(self) -> CloudView: ...
+
+    async def launch(self, flavor: str, count: int, token: str) -> int:
+        """Order workers, and give how many of them the cloud accepted. They may be listed only later."""
+
+    async def release(self, workers: Collection[str]) -> None:
+        """Delete the workers, passing over those that are gone already. They may stay listed for a while."""
+
+    async def inventory(self, workers: Collection[str]) -> Inventory:
+        """The playbook's files for these workers and no others.
+
+        One that the latest listing lacks, or does not show as ready, keeps the record that the playbook's files
+        have for it. A name with no record in either is left out.
+        """
+
+
+class WarmPool(Protocol):
+    """Stopped machines that a provider starts before it creates new ones. They are not workers."""
+
+    async def tend(self, goal: PoolGoal) -> PoolChange | None:
+        """Stop the machines that have warmed up, or take a step toward the goal. Gives what it did, if anything.
+
+        It is called about once a minute. One call empties the pool.
+        """
+
+
+class Configurator(Protocol):
+    async def run(self, inventory: Inventory) -> PlaybookRun:
+        """Write the files and run the playbook. If cancelled, it ends the run with all its children."""
+
+
+class FleetStatusStore(Protocol):
+    def read(self) -> FleetState | None:
+        """None if the status is missing or empty. One that cannot be understood raises `Misconfigured`."""
+
+    def replace(self, expected: FleetState | None, new: FleetState) -> bool:
+        """Write `new` only if `read` would still give `expected`, so that a newer request is never overwritten."""
+
+
+class Journal(Protocol):
+    def load(self) -> Memory: ...
+
+    def save(self, memory: Memory) -> None:
+        """Durable on return. It is called on every pass, and writes only what changed."""
+
+    def open_requests(self) -> Sequence[Request]:
+        """Those without an answer, oldest first."""
+
+    def answer(self, answer: Answer) -> None: ...
+
+
+class Publisher(Protocol):
+    def publish(self, publication: Publication) -> None: ...
+
+    def beat(self, heartbeat: Heartbeat) -> None: ...
+
+
+class Log(Protocol):
+    def __call__(self, event: Event, /, **fields: object) -> None:
+        """Fields are JSON values, and `exc_info` an exception."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ports:
+    scheduler: Scheduler
+    provider: Provider
+    status: FleetStatusStore
+    journal: Journal
+    log: Log
+    clock: Callable[[], float]
+    """Seconds since the epoch. It may jump."""
+    random: Callable[[], float]
+    configurator: Configurator | None = None
+    dispatcher: Dispatcher | None = None
+    warm_pool: WarmPool | None = None
+    publishers: Sequence[Publisher] = ()

@@ -1,0 +1,1 @@
+"""The first pure step of a pass. Every timer and count is kept here, so that planning only reads them."""

@@ -1,0 +1,160 @@
+"""What the end of an action means for the memory."""
+
+from dataclasses import replace
+
+from controller.model.actions import AdmitNodes, Configure, Delete, Evict, ForgetNodes, Lane, Launch, Park, Result
+from controller.model.cloud import PlaybookRun, PoolGoal
+from controller.model.memory import Backoff, Memory, WorkerRecord
+from controller.model.problems import Problem, Trouble
+from controller.model.snapshot import Snapshot
+from controller.model.status import FleetStatus
+from controller.remembering.backoff import count_boot_failure, delay, rest_flavor, without
+from controller.remembering.claims import update_workers
+from controller.units import DAY, MINUTE
+
+DELETE_AGAIN_AFTER = 5 * MINUTE
+REPEAT_AFTER = 3
+# An operator who adds workers hears of a broken playbook after this many retries.
+OPERATOR_WAITS_RUNS = 2
+# With `protected_after: 0`, nothing else ends the wait of workers whose jobs have gone.
+UNNEEDED_WAIT_RUNS = 10
+
+
+def note(memory: Memory, result: Result, snapshot: Snapshot, now: float) -> Memory:
+    action = result.action
+    match action:
+        case Launch():
+            return _launch_ended(memory, action, result, now)
+        case Configure():
+            return _run_ended(memory, action, result, snapshot, now)
+        case Delete(workers):
+            memory = update_workers(memory, workers, lambda record: _delete_ended(record, result, now))
+        case _ if result.problem:
+            pass
+        case AdmitNodes(nodes):
+            memory = update_workers(memory, _owners(memory, nodes), lambda record: replace(record, admitted=True))
+        case ForgetNodes():
+            memory = _forgotten(memory, action, now)
+        case Evict(jobs):
+            # Until the scheduler has cleaned up, it still shows the jobs; ending them twice could end a rerun.
+            memory = replace(memory, evicted={**memory.evicted, **{job.id: job.started_at for job in jobs}})
+        case Park(goal):
+            memory = replace(memory, pool_tended_at=now, pool_emptied=goal is PoolGoal.EMPTY)
+    return _pace(memory, result, result.problem, now)
+
+
+def _pace(memory: Memory, result: Result, problem: Problem | None, now: float) -> Memory:
+    kind = type(result.action).__name__
+    if problem is None:
+        just_done = {action: at for action, at in memory.just_done.items() if 0 <= now - at < REPEAT_AFTER}
+        just_done |= {str(result.action): now} if result.action.lane is Lane.SCHEDULER else {}
+        return replace(memory, retries=without(memory.retries, kind), just_done=just_done)
+    failures = memory.retries[kind].failures + 1 if kind in memory.retries else 1
+    wait = max(result.retry_after, delay(failures, 5, 5 * MINUTE) * result.jitter)
+    return replace(memory, retries={**memory.retries, kind: Backoff(failures, now + wait, problem)})
+
+
+def _owners(memory: Memory, nodes: tuple[str, ...]) -> list[str]:
+    return [name for name, record in memory.workers.items() if (record.node or name) in nodes]
+
+
+def _forgotten(memory: Memory, action: ForgetNodes, now: float) -> Memory:
+    kept = {name: until for name, until in memory.kept_names.items() if name not in action.nodes}
+    if action.keep_names:
+        kept |= {name: memory.kept_names.get(name, now + DAY) for name in action.nodes}
+    memory = replace(memory, kept_names=kept)
+    return update_workers(memory, _owners(memory, action.nodes), lambda record: replace(record, forgotten_at=now))
+
+
+def _delete_ended(record: WorkerRecord, result: Result, now: float) -> WorkerRecord:
+    if result.problem:
+        return replace(record, delete_failures=record.delete_failures + 1)
+    return replace(record, delete_accepted=True, delete_again_at=now + DELETE_AGAIN_AFTER)
+
+
+def _launch_ended(memory: Memory, launch: Launch, result: Result, now: float) -> Memory:
+    problem = result.problem
+    refused = problem is not None and problem.trouble in (Trouble.NO_CAPACITY, Trouble.MISCONFIGURED)
+    intents = []
+    for intent in memory.intents:
+        if intent.token != launch.token:
+            intents.append(intent)
+        elif result.launched is not None:
+            awaited = intent.count - (intent.ordered - result.launched)
+            intents += [replace(intent, count=awaited, accepted=True, doubted_since=None)] if awaited > 0 else []
+        elif result.outcome_unknown:
+            intents.append(replace(intent, doubted_since=now))
+        elif intent.accepted or (intent.doubted_since is not None and not refused):
+            # A repeat that failed says nothing about the first call.
+            intents.append(intent)
+    memory = replace(memory, intents=tuple(intents))
+
+    if problem and problem.trouble is Trouble.NO_CAPACITY and launch.count > 1 and not launch.request:
+        # A cloud refuses a launch as a whole, although it may have room for a part.
+        return replace(memory, largest_launch={**memory.largest_launch, launch.flavor: launch.count // 2})
+    if result.launched is not None and result.launched < launch.count:
+        detail = f"The cloud started {result.launched} of {launch.count} workers of {launch.flavor}."
+        problem, refused = Problem(Trouble.NO_CAPACITY, launch.flavor, detail), True
+    if problem and not result.outcome_unknown and launch.request in memory.requests:
+        failed = replace(memory.requests[launch.request], error=str(problem))
+        memory = replace(memory, requests={**memory.requests, launch.request: failed})
+    if problem and refused:
+        return _pace(
+            rest_flavor(memory, launch.flavor, replace(problem, subject=launch.flavor), now), result, None, now
+        )
+    return _pace(memory, result, problem, now)
+
+
+def _run_ended(memory: Memory, action: Configure, result: Result, snapshot: Snapshot, now: float) -> Memory:
+    # What the run did under these names says nothing of the workers that have them now.
+    successors = action.hosts - memory.playbook.hosts
+    run = result.run or PlaybookRun(error=str(result.problem))
+    error = run.error
+    hosts = action.hosts & memory.workers.keys()
+    on_every_worker = hosts <= run.failures.keys()
+    if on_every_worker and len(hosts) > 1:
+        error = error or f"It failed on every worker, such as with {next(iter(run.failures.values()))}"
+    told = error or "; ".join(f"{name}: {failure}" for name, failure in run.failures.items())
+    requests = {
+        request: replace(progress, awaits_run=False, in_run=False, error=told) if progress.in_run else progress
+        for request, progress in memory.requests.items()
+    }
+    memory = replace(memory, requests=requests)
+
+    if error:
+        if not on_every_worker:
+            # Under `any_errors_fatal` one bad worker fails every run, until it has been replaced.
+            memory = update_workers(memory, run.failures.keys() - successors, lambda r: _after_run(r, action, run))
+        problem = result.problem or Problem(
+            Trouble.PLAYBOOK_FAILING, "playbook", f"The playbook failed: {error}", "Mend that; the run is retried."
+        )
+        return _pace(_whole_run_failed(memory, action, problem, snapshot, now), result, problem, now)
+
+    workers = {name: r if name in successors else _after_run(r, action, run) for name, r in memory.workers.items()}
+    playbook = replace(memory.playbook, revision=action.revision, unfinished=False)
+    memory = replace(memory, workers=workers, playbook=playbook)
+    failed = next((name for name in run.failures if name in workers and not workers[name].joined), None)
+    problem_with_host = failed and Problem(Trouble.UNAVAILABLE, "playbook", f"The playbook failed on {told}")
+    return _pace(memory, result, problem_with_host or None, now)
+
+
+def _whole_run_failed(memory: Memory, action: Configure, problem: Problem, snapshot: Snapshot, now: float) -> Memory:
+    """It counts once, and is no fault of the workers. They go only when nobody would try again for them."""
+    waiting = [r for name, r in memory.workers.items() if name in action.hosts and not r.joined and not r.fault]
+    if not waiting:
+        return memory
+    retry = memory.retries.get(Configure.__name__)
+    failed_runs = retry.failures if retry else 0
+    protected = snapshot.fleet.status is FleetStatus.PROTECTED
+    unneeded = failed_runs >= UNNEEDED_WAIT_RUNS and all(job.nodes or job.hold for job in snapshot.cluster.view.jobs)
+    given_up = [r.name for r in waiting if protected or unneeded or (r.request and failed_runs >= OPERATOR_WAITS_RUNS)]
+    memory = update_workers(memory, given_up, lambda record: replace(record, fault=problem.detail, failed_at=now))
+    return memory if protected else count_boot_failure(memory, problem.detail, now)
+
+
+def _after_run(record: WorkerRecord, action: Configure, run: PlaybookRun) -> WorkerRecord:
+    if record.name not in action.hosts:
+        return replace(record, in_playbook=False, forgotten_at=None)
+    if failure := run.failures.get(record.name):
+        return replace(record, playbook_failures=record.playbook_failures + 1, playbook_error=str(failure))
+    return replace(record, configured=True, inherited_node=False)

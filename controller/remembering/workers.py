@@ -1,0 +1,143 @@
+"""Moves each worker along its life by what the cloud and the scheduler show of it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from controller.fleet import STOP_STATUSES
+from controller.lifecycle import ARRIVING, LEAVING, Sign, advance
+from controller.model.cloud import WorkerState
+from controller.model.cluster import Drain, NodeState
+from controller.model.memory import Backoff, Memory, NodeShape, WorkerRecord
+from controller.model.phase import Phase
+from controller.model.snapshot import Snapshot
+from controller.model.status import FleetStatus
+from controller.policy import Policy
+from controller.remembering import faults
+from controller.remembering.backoff import without
+from controller.roster import Member, take_roll
+from controller.units import DAY, MINUTE
+
+# A listing from a lagging replica can show a deleted worker again.
+GONE_IS_REMEMBERED = 5 * MINUTE
+NEWEST_BOOT_WEIGHT = 0.3
+
+
+def follow(memory: Memory, snapshot: Snapshot, policy: Policy, now: float) -> Memory:
+    roster = take_roll(snapshot, memory.workers, policy.ignore_workers)
+    elapsed = now - memory.at if memory.watching and memory.at is not None else 0
+    for member in roster.members:
+        before = member.record
+        member.record = _tie_to_node(member, snapshot)
+        member.record = _excuse_delay(member, snapshot, policy, elapsed, now)
+        member.record = _move_on(member, now)
+        member.record = _time_idleness(member, now)
+        if member.record.phase is not before.phase:
+            memory = _note_arrival(memory, member, before, snapshot, policy, now)
+    if not memory.paused:
+        memory = faults.condemn(memory, roster.members, policy, now)
+
+    records = {member.name: member.record for member in roster.members if not _is_over(member, snapshot, now)}
+    for node in roster.others:
+        if node.drain is Drain.OURS and not (node.busy or node.state is NodeState.UP):
+            # Our drain ties it to a worker that the journal has lost.
+            records[node.name] = WorkerRecord(node.name, "", Phase.GONE, now, now, now, node.name, in_playbook=True)
+    # A flavor that once came out too small must get another chance, in case the cluster has been put right.
+    present = {record.flavor for record in records.values()}
+    shapes = {flavor: s for flavor, s in memory.shapes.items() if flavor in present or now < s.seen_at + DAY}
+    return replace(memory, workers=records, shapes=shapes)
+
+
+def _tie_to_node(member: Member, snapshot: Snapshot) -> WorkerRecord:
+    record, node = member.record, member.node
+    if node is not None and node.name != record.node:
+        record = replace(record, node=node.name)
+    taken_over = member.state is WorkerState.ACTIVE and not snapshot.abilities.configures
+    harmless = node is None or not (member.responds or node.drain or member.busy)
+    if record.inherited_node and (taken_over or harmless):
+        record = replace(record, inherited_node=False)
+    if node is None and record.forgotten_at is not None and not record.lost_a_job:
+        # A restart can bring a node back from the scheduler's configuration.
+        record = replace(record, forgotten_at=None)
+    return record
+
+
+def _excuse_delay(member: Member, snapshot: Snapshot, policy: Policy, elapsed: float, now: float) -> WorkerRecord:
+    record = member.record
+    booted = record.phase is Phase.CONFIGURING and member.state is WorkerState.ACTIVE
+    awaits_playbook = booted and snapshot.abilities.configures and not record.configured
+    unwanted = record.ordered_away or snapshot.fleet.status in STOP_STATUSES
+    if record.phase in ARRIVING and (awaits_playbook or (member.state is WorkerState.UNKNOWN and not unwanted)):
+        return replace(record, boot_by=min(record.boot_by + elapsed, now + policy.boot_timeout))
+    return record
+
+
+def _move_on(member: Member, now: float) -> WorkerRecord:
+    record, node = member.record, member.node
+    if member.worker is None and (record.delete_accepted or (record.phase is Phase.DELETING and not member.responds)):
+        return advance(record, Sign.VANISHED, now)
+    if record.phase in LEAVING:
+        return record
+    invalid = node is not None and node.drain is Drain.SCHEDULER and not member.busy
+    if node is not None and (record.joined or (member.responds and not record.inherited_node and not invalid)):
+        return advance(record, Sign.DRAINED if node.drain else Sign.SERVING, now)
+    return advance(record, Sign.BOOTED, now) if member.state is WorkerState.ACTIVE else record
+
+
+def _time_idleness(member: Member, now: float) -> WorkerRecord:
+    record, node = member.record, member.node
+    idle = record.phase in (Phase.READY, Phase.DRAINING) and node is not None and not (member.busy or node.reserved)
+    if idle == (record.idle_since is not None):
+        return record
+    return replace(record, idle_since=now if idle else None)
+
+
+def _note_arrival(
+    memory: Memory, member: Member, before: WorkerRecord, snapshot: Snapshot, policy: Policy, now: float
+) -> Memory:
+    record, node = member.record, member.node
+    timed = memory.watching and not record.adopted
+    if record.phase is Phase.CONFIGURING and timed:
+        return replace(memory, boot_seconds=_blend(memory.boot_seconds, now - record.requested_at, policy))
+    if record.joined or record.phase not in (Phase.READY, Phase.DRAINING) or node is None:
+        return memory
+
+    by_hand = record.adopted or record.request
+    keep_until = max(record.keep_until or 0, now + policy.keep_added) if by_hand else record.keep_until
+    member.record = replace(record, joined=True, in_playbook=True, keep_until=keep_until)
+    if timed:
+        # Self-joining workers can skip CONFIGURING, and then the whole time was their boot.
+        boot = memory.boot_seconds if before.phase is Phase.CONFIGURING else None
+        joining = now - before.since if boot is not None else 0
+        boot = boot if boot is not None else _blend(memory.boot_seconds, now - record.requested_at, policy)
+        memory = replace(memory, boot_seconds=boot, join_seconds=_blend(memory.join_seconds, joining, policy))
+    if not before.inherited_node or record.configured:
+        others = snapshot.cluster.view.queue_names - node.queues
+        shape = NodeShape(node.size, node.queues, node.features, node.gpu_type, now, others)
+        memory = replace(memory, shapes={**memory.shapes, record.flavor: shape})
+    return replace(
+        memory,
+        boot_failures=memory.boot_failures if record.adopted or memory.fleet.status is FleetStatus.PROTECTED else (),
+        resting=_rested(memory, record, now),
+        largest_launch={flavor: n for flavor, n in memory.largest_launch.items() if flavor != record.flavor},
+    )
+
+
+def _rested(memory: Memory, record: WorkerRecord, now: float) -> Mapping[str, Backoff]:
+    rest = memory.resting.get(record.flavor)
+    return without(memory.resting, record.flavor) if rest and rest.until <= now else memory.resting
+
+
+def _blend(known: float | None, seconds: float, policy: Policy) -> float:
+    seconds = min(seconds, policy.boot_timeout)
+    return seconds if known is None else known + NEWEST_BOOT_WEIGHT * (seconds - known)
+
+
+def _is_over(member: Member, snapshot: Snapshot, now: float) -> bool:
+    record = member.record
+    return (
+        record.phase is Phase.GONE
+        and member.node is None
+        and not member.jobs
+        and not (record.in_playbook and snapshot.abilities.configures)
+        and now >= record.since + GONE_IS_REMEMBERED
+    )

@@ -1,0 +1,35 @@
+"""The base of every group of settings."""
+
+from typing import Literal, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+def _lower(word: object) -> object:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+AnyCase = BeforeValidator(_lower)
+
+
+class Section(BaseModel):
+    """A field's docstring is its entry in the reference of settings."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        str_strip_whitespace=True,
+        use_attribute_docstrings=True,
+        validate_default=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_choices_in_any_case(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        choices = {name for name, field in cls.model_fields.items() if get_origin(field.annotation) is Literal}
+        return {name: _lower(value) if name in choices else value for name, value in given.items()}

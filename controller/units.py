@@ -1,0 +1,49 @@
+"""Durations and sizes, as operators type and read them."""
+
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+GIB = 1024
+
+_SECONDS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "": 1}
+_NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,9})?"
+_DURATION = re.compile(rf"{_NUMBER}|(?:{_NUMBER} *[dhms] *){{1,4}}")
+_LONGEST = 3650 * DAY
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in `90`, `90s`, `10m` or `1h30m`."""
+    typed = text.strip().lower()
+    if not _DURATION.fullmatch(typed):
+        raise ValueError(f"{text[:40]!r} is not a duration; write seconds, or text such as 90s, 10m or 1h30m")
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(rf"({_NUMBER}) *([dhms]?)", typed))
+
+
+def _seconds(value: object) -> object:
+    return parse_duration(str(value)) if isinstance(value, str | bool) else value
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=_LONGEST)]
+Interval = Annotated[Duration, Field(gt=0)]
+
+
+def format_duration(seconds: float) -> str:
+    """The two largest units: `45s`, `10m`, `1h30m`."""
+    days, rest = divmod(max(0, round(seconds)), DAY)
+    parts = [(days, "d"), (rest // HOUR, "h"), (rest % HOUR // MINUTE, "m"), (rest % MINUTE, "s")]
+    while len(parts) > 1 and not parts[0][0]:
+        del parts[0]
+    return "".join(f"{n}{unit}" for n, unit in parts[:2] if n) or "0s"
+
+
+def format_mib(mib: float) -> str:
+    if mib < GIB:
+        return f"{mib:.0f} MiB"
+    return f"{mib / GIB:.0f} GiB" if mib >= 100 * GIB else f"{round(mib / GIB, 1):g} GiB"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:g} {noun}{'' if count == 1 else 's'}"
