@@ -1,0 +1,19 @@
+"""What `doctor` finds."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+
+class Grade(StrEnum):
+    OK = auto()
+    WARNING = auto()
+    FAILED = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    """A stable snake_case name, such as `slurm_rights`."""
+    grade: Grade
+    detail: str
+    remedy: str = ""

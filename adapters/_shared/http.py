@@ -1,0 +1,18 @@
+"""HTTP to the outside, through the proxies that the environment names."""
+
+from typing import Any
+
+import httpx
+
+from controller.errors import Misconfigured
+
+
+def http_client(**options: Any) -> httpx.AsyncClient:
+    try:
+        return httpx.AsyncClient(**options)
+    except (httpx.InvalidURL, ImportError, ValueError):
+        # The error may quote a proxy's password.
+        raise Misconfigured(
+            "The proxy variables cannot be used.",
+            "Check ALL_PROXY, HTTPS_PROXY and NO_PROXY: SOCKS proxies and IPv6 ranges are not supported.",
+        ) from None

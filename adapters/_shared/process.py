@@ -1,0 +1,86 @@
+"""A subprocess with a total deadline."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import anyio
+from anyio.abc import ByteReceiveStream, Process
+
+from controller.errors import Misconfigured, Unavailable
+from controller.units import format_duration
+
+MAX_OUTPUT_MIB = 512
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+async def run(
+    command: Sequence[str],
+    *,
+    deadline: float,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes | None = None,
+) -> Completed:
+    """Run without a shell. At the deadline, or if cancelled, the process is killed with its children."""
+    try:
+        process = await anyio.open_process(
+            command,
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+            env=env,
+            start_new_session=True,
+        )
+    except (FileNotFoundError, PermissionError) as error:
+        raise Misconfigured(f"Cannot run {command[0]}: {error.strerror}.", "Install it, or mend PATH.") from None
+    except OSError as error:
+        raise Unavailable(f"Cannot run {command[0]}: {error.strerror}.") from None
+
+    stdout, stderr = bytearray(), bytearray()
+    async with process:
+        try:
+            with anyio.move_on_after(deadline) as timer:
+                async with anyio.create_task_group() as pipes:
+                    pipes.start_soon(_collect, process, process.stdout, stdout)
+                    pipes.start_soon(_collect, process, process.stderr, stderr)
+                    await _feed(process, stdin)
+                status = await process.wait()
+        except BaseException:
+            _kill(process)
+            raise
+        if timer.cancelled_caught:
+            _kill(process)
+            raise Unavailable(f"{command[0]} gave no answer within {format_duration(deadline)}.")
+    if max(len(stdout), len(stderr)) > MAX_OUTPUT_MIB << 20:
+        raise Unavailable(f"{command[0]} printed more than {MAX_OUTPUT_MIB} MiB.")
+    return Completed(status, bytes(stdout), stderr.decode(errors="replace").strip())
+
+
+async def _feed(process: Process, data: bytes | None) -> None:
+    if process.stdin and data is not None:
+        with suppress(anyio.BrokenResourceError, ConnectionError):
+            await process.stdin.send(data)
+            await process.stdin.aclose()
+
+
+async def _collect(process: Process, stream: ByteReceiveStream | None, into: bytearray) -> None:
+    if stream is None:
+        return
+    async for chunk in stream:
+        into += chunk
+        if len(into) > MAX_OUTPUT_MIB << 20:
+            _kill(process)
+            return
+
+
+def _kill(process: Process) -> None:
+    # A child that sudo started belongs to root, and only sudo's own death can end it.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,81 @@
+"""The journal's SQLite file: its schema, and what its failures mean."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Literal
+
+from adapters.storage.folder import PRIVATE, cannot_write, open_or_create, writing
+from controller.errors import Misconfigured, Unavailable
+
+JOURNAL_FILE = "journal.sqlite"
+SCHEMA_VERSION = 1
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE memory (field TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE requests (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, request TEXT NOT NULL, answer TEXT);
+PRAGMA user_version = {SCHEMA_VERSION};
+COMMIT;
+"""
+_BUSY_SECONDS = 5
+_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
+
+
+class Damaged(Unavailable):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is damaged: {cause}.", "`fleetkeeper run` sets it aside and begins a new one.")
+
+
+class Database:
+    """Each transaction opens the file anew, so nobody goes on writing to one that was set aside or deleted."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / JOURNAL_FILE
+
+    def exists(self) -> bool:
+        try:
+            return self.path.stat().st_size > 0
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise self._cannot_read(error.strerror) from None
+
+    def create(self) -> None:
+        with writing(self.path):
+            os.close(open_or_create(self.path, os.O_RDWR, PRIVATE))
+        with self.transaction("rw") as connection:
+            connection.executescript(_SCHEMA)
+
+    def recover(self) -> None:
+        """Roll back what a killed writer left half done, which a read-only connection cannot."""
+        with self.transaction("rw"):
+            pass
+
+    @contextmanager
+    def transaction(self, mode: Literal["ro", "rw"]) -> Iterator[sqlite3.Connection]:
+        # Without a write-ahead log, a reader creates no file, and so needs no right to write.
+        address = f"{self.path.absolute().as_uri()}?mode={mode}"
+        try:
+            with closing(sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS)) as connection, connection:
+                self._refuse_newer(connection)
+                connection.execute("PRAGMA synchronous = EXTRA")
+                yield connection
+        except sqlite3.Error as error:
+            # Python's own errors, such as text that is not UTF-8, carry no code.
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
+                raise Damaged(self.path, error) from None
+            raise (cannot_write(self.path, str(error)) if mode == "rw" else self._cannot_read(error)) from None
+
+    def _refuse_newer(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > SCHEMA_VERSION:
+            raise Misconfigured(
+                f"{self.path} is from a newer release (format {version}; this one reads {SCHEMA_VERSION}).",
+                "Install that release again, or move the file away to start without it.",
+            )
+
+    def _cannot_read(self, cause: object) -> Unavailable:
+        return Unavailable(f"Cannot read {self.path}: {cause}.", "Run this as the controller's user.")

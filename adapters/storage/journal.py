@@ -1,0 +1,206 @@
+"""What the controller must not forget, and the requests that operators leave for it."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from adapters.storage.database import Damaged, Database
+from adapters.storage.folder import writing
+from controller.errors import Unavailable
+from controller.events import Event
+from controller.model.memory import Memory
+from controller.model.requests import Answer, Request
+from controller.ports import Log
+from controller.units import MINUTE
+
+KEPT_ANSWERS = 200
+MAX_OPEN_REQUESTS = 1000
+
+_MEMORY, _REQUEST, _ANSWER = TypeAdapter(Memory), TypeAdapter(Request), TypeAdapter(Answer)
+_FIELDS = frozenset(field.name for field in fields(Memory))
+T = TypeVar("T")
+
+
+class Requests:
+    """The part of the journal that commands use, beside the controller."""
+
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder)
+
+    def can_submit(self) -> bool:
+        """False for a moment after a first controller has taken the lock."""
+        return self._database.exists()
+
+    def submit(self, request: Request) -> None:
+        """Submitting it again changes nothing."""
+        with self._database.transaction("rw") as connection:
+            (waiting,) = connection.execute("SELECT count(*) FROM requests WHERE answer IS NULL").fetchone()
+            if waiting >= MAX_OPEN_REQUESTS:
+                raise Unavailable(f"{waiting} requests have no answer yet.", "See `fleetkeeper status`.")
+            connection.execute(
+                "INSERT OR IGNORE INTO requests (id, request) VALUES (?, ?)",
+                (request.id, _REQUEST.dump_json(request).decode()),
+            )
+
+    def unanswered(self) -> list[Request]:
+        return self._select(_REQUEST, "SELECT request FROM requests WHERE answer IS NULL ORDER BY number")
+
+    def answer_to(self, request: str) -> Answer | None:
+        """None while it is open."""
+        if not self._select(_REQUEST, "SELECT request FROM requests WHERE id = ?", request):
+            return Answer(request, False, "The journal no longer holds the request. See `fleetkeeper status`.")
+        answers = self._select(_ANSWER, "SELECT answer FROM requests WHERE id = ? AND answer IS NOT NULL", request)
+        return answers[0] if answers else None
+
+    def answer(self, answer: Answer) -> None:
+        """The first answer stands."""
+        with self._database.transaction("rw") as connection:
+            connection.execute(
+                "DELETE FROM requests WHERE number IN"
+                " (SELECT number FROM requests WHERE answer IS NOT NULL ORDER BY number DESC LIMIT -1 OFFSET ?)",
+                (KEPT_ANSWERS - 1,),
+            )
+            connection.execute(
+                "UPDATE requests SET answer = ? WHERE id = ? AND answer IS NULL",
+                (_ANSWER.dump_json(answer).decode(), answer.request),
+            )
+
+    def _select(self, kind: TypeAdapter[T], query: str, *parameters: str) -> list[T]:
+        if not self._database.exists():
+            return []
+        with self._database.transaction("ro") as connection:
+            rows = connection.execute(query, parameters).fetchall()
+        try:
+            return [kind.validate_json(text) for (text,) in rows]
+        except ValueError:
+            raise Damaged(self._database.path, "a request in it makes no sense") from None
+
+
+class SqliteJournal:
+    """For the holder of the state folder's lock. Each field of the memory is a row, written when it changes."""
+
+    def __init__(self, folder: Path, log: Log) -> None:
+        self._database = Database(folder)
+        self._requests = Requests(folder)
+        self._log = log
+        self._written: Memory | None = None
+        self._latest: Memory | None = None
+
+    def load(self) -> Memory:
+        def read() -> Memory:
+            self._database.recover()
+            return _read_memory(self._database)
+
+        self._written = self._mending(read)
+        return self._written
+
+    def save(self, memory: Memory) -> None:
+        self._latest = memory
+        if not (self._written and _only_time_passed(self._written, memory) and self._database.exists()):
+            self.flush()
+
+    def flush(self) -> None:
+        """Also write the time and the running totals, which `save` lets lag by up to a minute."""
+        self._mending(self._write_changes)
+
+    def open_requests(self) -> Sequence[Request]:
+        return self._mending(self._requests.unanswered)
+
+    def answer(self, answer: Answer) -> None:
+        self._mending(lambda: self._requests.answer(answer))
+
+    def _write_changes(self) -> None:
+        old, new = self._written, self._latest
+        if new is None:
+            return
+        changed = {name for name in _FIELDS if old is None or getattr(old, name) != getattr(new, name)}
+        values = _MEMORY.dump_python(new, mode="json", include=changed)
+        with self._database.transaction("rw") as connection:
+            connection.executemany(
+                "INSERT OR REPLACE INTO memory VALUES (?, ?)", [(name, json.dumps(values[name])) for name in changed]
+            )
+        self._written = new
+
+    def _mending(self, step: Callable[[], T]) -> T:
+        try:
+            if not self._database.exists():
+                self._begin_anew()
+            return step()
+        except Damaged as damage:
+            self._set_aside(damage)
+            self._begin_anew()
+            return step()
+
+    def _begin_anew(self) -> None:
+        self._written = None
+        self._database.create()
+        self._write_changes()
+
+    def _set_aside(self, damage: Damaged) -> None:
+        path = self._database.path
+        aside = path.with_name(f"{path.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}")
+        with writing(path):
+            path.rename(aside)
+            # SQLite would play the old file's rollback journal into the new one.
+            with suppress(FileNotFoundError):
+                Path(f"{path}-journal").rename(f"{aside}-journal")
+        self._log(Event.JOURNAL_SET_ASIDE, path=str(aside), detail=damage.detail)
+
+
+class ReadOnlyJournal:
+    """For a plan or a dry run beside the controller. It sees what a controller that started now would see."""
+
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder)
+        self._requests = Requests(folder)
+        self._answered: set[str] = set()
+
+    def load(self) -> Memory:
+        with suppress(Damaged):
+            if self._database.exists():
+                return _read_memory(self._database)
+        return Memory()
+
+    def save(self, memory: Memory) -> None:
+        pass
+
+    def open_requests(self) -> Sequence[Request]:
+        try:
+            return [request for request in self._requests.unanswered() if request.id not in self._answered]
+        except Damaged:
+            return []
+
+    def answer(self, answer: Answer) -> None:
+        self._answered.add(answer.request)
+
+
+def check_journal(folder: Path) -> None:
+    """Raises for one that is damaged, unreadable or from a newer release."""
+    if (database := Database(folder)).exists():
+        _read_memory(database)
+
+
+def _read_memory(database: Database) -> Memory:
+    with database.transaction("ro") as connection:
+        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        rows = connection.execute("SELECT field, value FROM memory").fetchall()
+    if verdict != "ok":
+        raise Damaged(database.path, " ".join(verdict.split()))
+    try:
+        return _MEMORY.validate_python({name: json.loads(value) for name, value in rows})
+    except (ValueError, TypeError):
+        raise Damaged(database.path, "a value in it makes no sense") from None
+
+
+def _only_time_passed(old: Memory, new: Memory) -> bool:
+    """Less than a minute of it, with what it cost."""
+    if old.at is None or new.at is None:
+        return old == new
+    spending = replace(old.spending, day=new.spending.day, per_hour=new.spending.per_hour)
+    return 0 <= new.at - old.at < MINUTE and replace(new, at=old.at, spending=spending) == old

@@ -1,0 +1,1 @@
+"""What the controller tells the outside: logs, notifications, metrics, samples and the report."""

@@ -1,0 +1,204 @@
+"""The charts of a report, one above the other on a shared time axis."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from adapters.telemetry.summary import (
+    AMBER,
+    BLUE,
+    FAINT,
+    FLAVOR_COLORS,
+    GREY,
+    HAPPENINGS,
+    INK,
+    PALE_BLUE,
+    RULE,
+    Summary,
+    label,
+)
+from adapters.telemetry.timeline import Load, Sample, Use, merged
+from controller.units import DAY, GIB
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "text.color": INK,
+    # A name with dollar signs is no formula.
+    "text.parse_math": False,
+    "axes.edgecolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.axisbelow": True,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "grid.color": RULE,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "ytick.major.size": 0,
+    "ytick.major.pad": 6,
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "legend.labelcolor": FAINT,
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+}
+WIDTH, LEFT, RIGHT = 11.0, 1.3, 0.45
+"""In inches, as are all lengths here."""
+
+_STEPS = 400
+_PANEL, _GAP, _AXIS = 1.0, 0.42, 0.45
+
+
+class _Layer(NamedTuple):
+    name: str
+    color: str
+    height: Callable[[Load], float]
+
+
+class Charts:
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+        self._step = (summary.totals.end - summary.totals.start) / _STEPS
+        self._runs = _coarsened(summary.timeline.samples, self._step)
+        loads = [sample.load for run in self._runs for sample in run]
+        self._panels = {
+            title: used
+            for title, layers in _panels(summary).items()
+            if (used := [layer for layer in layers if any(layer.height(load) > 0 for load in loads)])
+            or title in ("Workers", "Queue (jobs)")
+        }
+        self.height = (len(self._panels) + 1) * (_PANEL + _GAP) + _AXIS
+
+    def draw(self, figure: Figure, *, top: float) -> None:
+        """`top` is the distance from the figure's upper edge."""
+        tall = figure.get_figheight()
+        rows = [
+            figure.add_axes(
+                (LEFT / WIDTH, 1 - (top + n * (_PANEL + _GAP)) / tall, 1 - (LEFT + RIGHT) / WIDTH, _PANEL / tall)
+            )
+            for n in range(1, len(self._panels) + 2)
+        ]
+        for axes, (title, layers) in zip(rows, self._panels.items(), strict=False):
+            axes.set_title(title)
+            self._stack(axes, layers)
+        self._events(rows[-1])
+        for axes in rows:
+            self._time_axis(axes, labelled=axes is rows[-1])
+
+    def _stack(self, axes: Axes, layers: Sequence[_Layer]) -> None:
+        # Each sample is a flat step, and a point without a value breaks the area where nothing is known.
+        points: list[tuple[float, Load | None]] = []
+        for run in self._runs:
+            points += [(at, sample.load) for sample in run for at in (sample.start, sample.end)]
+            points.append((run[-1].end, None))
+        if layers:
+            areas = axes.stackplot(
+                [_day_number(at) for at, _ in points],
+                [[max(0, layer.height(load)) if load else math.nan for _, load in points] for layer in layers],
+                colors=[layer.color for layer in layers],
+                linewidth=0,
+            )
+            names = [layer.name for layer in layers]
+            spacing: dict[str, Any] = {
+                "borderaxespad": 0,
+                "columnspacing": 1.2,
+                "handlelength": 0.8,
+                "handletextpad": 0.4,
+            }
+            axes.legend(areas, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(layers), **spacing)
+        axes.set_ylim(0, None if layers else 1)
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+        axes.grid(axis="y")
+
+    def _events(self, axes: Axes) -> None:
+        marks = [mark for run in self._runs for sample in run for mark in sample.marks]
+        for row, (what, (_, color)) in enumerate(HAPPENINGS.items()):
+            counts: Counter[float] = Counter()
+            for mark in marks:
+                if mark.what is what:
+                    counts[round(mark.at / self._step) * self._step] += mark.count
+            sizes = [min(16 * count**0.7, 120) for count in counts.values()]
+            days = [_day_number(at) for at in counts]
+            axes.scatter(days, [row] * len(days), sizes, color=color, alpha=0.75, linewidths=0, clip_on=False)
+        axes.set_title("Events")
+        axes.set_yticks(range(len(HAPPENINGS)), [name for name, _ in HAPPENINGS.values()], fontsize=8.5)
+        axes.set_ylim(len(HAPPENINGS) - 0.4, -0.6)
+        axes.grid(axis="y")
+
+    def _time_axis(self, axes: Axes, *, labelled: bool) -> None:
+        totals, zone = self._summary.totals, self._summary.zone
+        axes.set_xlim(_day_number(totals.start), _day_number(totals.end))
+        ticks = AutoDateLocator(tz=zone, minticks=4, maxticks=12)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(ticks)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks, tz=zone, show_offset=False))  # type: ignore[no-untyped-call]
+        axes.tick_params(axis="x", labelbottom=labelled, length=3 if labelled else 0)
+        axes.grid(axis="x")
+        for before, after in pairwise(self._runs):
+            gap = _day_number(before[-1].end), _day_number(after[0].start)
+            axes.axvspan(*gap, facecolor="none", edgecolor=RULE, hatch="////", linewidth=0)
+
+
+def _panels(summary: Summary) -> dict[str, list[_Layer]]:
+    def capacity(whole: Callable[[Load], float], used: Callable[[Load], float]) -> list[_Layer]:
+        return [_Layer("allocated", BLUE, used), _Layer("free", PALE_BLUE, lambda load: whole(load) - used(load))]
+
+    return {
+        "Workers": [
+            _Layer("busy", BLUE, lambda load: load.busy_workers),
+            _Layer("idle", PALE_BLUE, lambda load: load.idle_workers),
+            _Layer("starting", AMBER, lambda load: load.starting_workers),
+            _Layer("leaving", GREY, lambda load: load.leaving_workers),
+        ],
+        "CPUs": capacity(lambda load: load.cpus, lambda load: load.cpus_used),
+        "Memory (GiB)": capacity(lambda load: load.mem_mib / GIB, lambda load: load.mem_mib_used / GIB),
+        "GPUs": capacity(lambda load: load.gpus, lambda load: load.gpus_used),
+        "Queue (jobs)": [
+            _Layer("running", BLUE, lambda load: load.running_jobs),
+            _Layer("waiting for room", AMBER, lambda load: load.waiting_jobs),
+            _Layer("held or dependent", RULE, lambda load: load.held_jobs),
+        ],
+        f"Cost ({summary.timeline.currency} an hour)": _cost_layers(summary),
+    }
+
+
+def _cost_layers(summary: Summary) -> list[_Layer]:
+    def cost_of(flavor: str) -> Callable[[Load], float]:
+        return lambda load: load.flavors.get(flavor, Use()).cost_per_hour
+
+    def the_rest(load: Load) -> float:
+        rest = load.cost_per_hour - sum(layer.height(load) for layer in dearest)
+        return rest if rest > load.cost_per_hour / 1000 else 0
+
+    dearest = [
+        _Layer(label(flavor.name, max(16, 90 // len(summary.totals.flavors))), color, cost_of(flavor.name))
+        for flavor, color in zip(summary.totals.flavors, FLAVOR_COLORS, strict=False)
+    ]
+    return [*dearest, _Layer("others" if dearest else "all workers", GREY if dearest else BLUE, the_rest)]
+
+
+def _coarsened(samples: Sequence[Sample], step: float) -> list[list[Sample]]:
+    """Samples at least `step` long, in runs between the gaps that are wide enough to see."""
+    runs: list[list[list[Sample]]] = []
+    for sample in samples:
+        if not runs or sample.start - runs[-1][-1][-1].end > step:
+            runs.append([[sample]])
+        elif sample.start - runs[-1][-1][0].start >= step:
+            runs[-1].append([sample])
+        else:
+            runs[-1][-1].append(sample)
+    return [[merged(group) for group in run] for run in runs]
+
+
+def _day_number(at: float) -> float:
+    """Matplotlib counts days since the epoch."""
+    return at / DAY

@@ -1,0 +1,80 @@
+"""The load on the fleet, as one pass saw it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from adapters.telemetry.timeline import Load, Use
+from controller.model.cluster import Job, Node
+from controller.model.phase import Phase
+from controller.model.plan import NodeVerdict, Plan
+from controller.model.publication import Publication
+from controller.model.resources import Resources
+
+_PAID_FOR = {Phase.BOOTING, Phase.CONFIGURING, Phase.READY, Phase.DRAINING, Phase.DELETING}
+
+
+def load_in(publication: Publication) -> Load:
+    cluster = publication.snapshot.cluster.view
+    nodes = {node.name: node for node in cluster.nodes}
+    workers = _workers_in(publication.plan)
+    states = [_state(worker, nodes.get(worker.node)) for worker in workers]
+    serving = [nodes[worker.node] for worker, state in zip(workers, states, strict=True) if state in ("busy", "idle")]
+    running = [job for job in cluster.jobs if job.nodes]
+    counts = Counter(states)
+    return Load(
+        busy_workers=counts["busy"],
+        idle_workers=counts["idle"],
+        starting_workers=counts["starting"],
+        leaving_workers=counts["leaving"],
+        cpus=sum(node.size.cpus for node in serving),
+        cpus_used=sum(node.used.cpus for node in serving),
+        mem_mib=sum(node.size.mem_mib for node in serving),
+        mem_mib_used=sum(node.used.mem_mib for node in serving),
+        gpus=sum(node.size.gpus for node in serving),
+        gpus_used=sum(node.used.gpus for node in serving),
+        running_jobs=len(running),
+        waiting_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and not job.hold),
+        held_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and job.hold),
+        cost_per_hour=sum(worker.price or 0 for worker in workers),
+        flavors=_summed((worker.flavor, 1, worker) for worker in workers),
+        users=_summed(_shares(workers, nodes, running)),
+    )
+
+
+def _workers_in(plan: Plan) -> list[NodeVerdict]:
+    return [row for row in plan.nodes if row.phase in _PAID_FOR]
+
+
+def _state(worker: NodeVerdict, node: Node | None) -> str:
+    if node and node.busy:
+        return "busy"
+    if worker.phase in (Phase.BOOTING, Phase.CONFIGURING):
+        return "starting"
+    return "idle" if node and worker.phase is not Phase.DELETING else "leaving"
+
+
+def _shares(
+    workers: Sequence[NodeVerdict], nodes: Mapping[str, Node], running: Sequence[Job]
+) -> Iterator[tuple[str, float, NodeVerdict]]:
+    """A worker's jobs share all of it, each by the resource of which it takes the largest part."""
+    jobs_on: defaultdict[str, list[Job]] = defaultdict(list)
+    for job in running:
+        for name in job.nodes:
+            jobs_on[name].append(job)
+    for worker in workers:
+        if node := nodes.get(worker.node):
+            parts = [(job.user, _largest_part(job.needs[0].size, node.size)) for job in jobs_on[node.name]]
+            whole = sum(part for _, part in parts)
+            yield from ((user, part / whole if whole else 1 / len(parts), worker) for user, part in parts)
+
+
+def _largest_part(job: Resources, node: Resources) -> float:
+    pairs = (job.cpus, node.cpus), (job.mem_mib, node.mem_mib), (job.gpus, node.gpus)
+    return max((asked / offered for asked, offered in pairs if offered), default=0)
+
+
+def _summed(shares: Iterable[tuple[str, float, NodeVerdict]]) -> dict[str, Use]:
+    uses: defaultdict[str, Use] = defaultdict(Use)
+    for name, share, worker in shares:
+        uses[name] = Use(uses[name].workers + share, uses[name].cost_per_hour + share * (worker.price or 0))
+    return dict(uses)

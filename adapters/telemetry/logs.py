@@ -1,0 +1,104 @@
+"""The `Log` port on structlog: standard error, and a rotated copy in the state folder."""
+
+import json
+import logging
+import os
+import sys
+import textwrap
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+import structlog
+from structlog.typing import EventDict, WrappedLogger
+
+from adapters._shared.text import printable, timestamp
+from adapters.telemetry.gaps import Gaps
+from adapters.telemetry.lines import append_line
+from adapters.telemetry.settings import LogSettings
+from controller.events import Event
+
+COPY = Path("logs/fleetkeeper.jsonl")
+
+_LEVELS = ("info", "warning", "error")
+
+
+@contextmanager
+def open_log(
+    settings: LogSettings, *, state_dir: Path | None = None, clock: Callable[[], float] = time.time
+) -> Iterator["EventLog"]:
+    """While it is open, what libraries log or warn of is an event too. Without `state_dir`, no copy is kept."""
+    log = EventLog(settings, sys.stderr, state_dir / COPY if state_dir and settings.keep_mib else None, clock)
+    libraries = _Libraries(log)
+    logging.root.addHandler(libraries)
+    logging.captureWarnings(True)
+    try:
+        yield log
+    finally:
+        logging.captureWarnings(False)
+        logging.root.removeHandler(libraries)
+
+
+class EventLog:
+    """It never raises for a full disk or a closed pipe: workers cost money whether or not we can log."""
+
+    def __init__(self, settings: LogSettings, stream: TextIO, copy: Path | None, clock: Callable[[], float]) -> None:
+        self._stream = stream
+        self._shown = _LEVELS[_LEVELS.index(settings.level) :]
+        self._as_text = settings.format == "text" or (settings.format == "auto" and stream.isatty())
+        self._console = structlog.dev.ConsoleRenderer(
+            colors=stream.isatty() and not os.environ.get("NO_COLOR"), sort_keys=False, pad_event_to=22
+        )
+        self._copy = copy
+        self._rotate_at = (settings.keep_mib << 20) // 2
+        self._gaps = Gaps("logs", self)
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._logger = structlog.wrap_logger(
+            structlog.ReturnLogger(),
+            # Unlike structlog's richer tracebacks, this one shows no local variables, which may hold a password.
+            processors=[self._stamp, structlog.processors.format_exc_info, structlog.processors.JSONRenderer()],
+            wrapper_class=structlog.BoundLogger,
+        ).bind()
+
+    def __call__(self, event: Event, /, **fields: object) -> None:
+        line: str = getattr(self._logger, event.level)(event.value, **fields)
+        with self._lock:
+            if event.level in self._shown:
+                with suppress(OSError):
+                    self._stream.write(f"{self._readable(line) if self._as_text else line}\n")
+                    self._stream.flush()
+            if self._copy:
+                self._keep(self._copy, line)
+
+    def _stamp(self, _: WrappedLogger, level: str, entry: EventDict) -> EventDict:
+        return {"timestamp": timestamp(self._clock()), "level": level, "event": entry["event"], **entry}
+
+    def _readable(self, line: str) -> str:
+        entry = json.loads(line)
+        traceback = "".join(f"\n{printable(row)}" for row in entry.pop("exception", "").splitlines())
+        # Other values are shown by their repr, which escapes what a terminal would act on.
+        entry = {key: printable(value) if isinstance(value, str) else value for key, value in entry.items()}
+        return self._console(None, "", entry) + textwrap.indent(traceback, "    ")
+
+    def _keep(self, copy: Path, line: str) -> None:
+        with self._gaps.tolerated(copy):
+            if append_line(copy, line) >= self._rotate_at:
+                copy.replace(copy.with_suffix(".1.jsonl"))
+
+
+class _Libraries(logging.Handler):
+    def __init__(self, log: EventLog) -> None:
+        # Below this level, httpx logs addresses and botocore credentials.
+        super().__init__(logging.WARNING)
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            message = record.getMessage()
+        except (TypeError, ValueError):
+            message = str(record.msg)
+        self._log(Event.LIBRARY_MESSAGE, logger=record.name, message=message.strip(), exc_info=record.exc_info)

@@ -1,0 +1,150 @@
+"""Metrics for Prometheus, in one table from which their reference is made."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Self
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, start_http_server
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from adapters._shared.text import printable
+from adapters.telemetry.load import load_in
+from adapters.telemetry.settings import host_and_port
+from controller.errors import Misconfigured
+from controller.events import Event
+from controller.model.phase import Phase
+from controller.model.publication import Heartbeat, Publication
+from controller.model.reasons import JobReason
+from controller.model.status import FleetStatus
+
+
+class Metric(StrEnum):
+    kind: str
+    labels: tuple[str, ...]
+    meaning: str
+
+    def __new__(cls, name: str, kind: str = "", labels: str = "", meaning: str = "") -> Self:
+        metric = str.__new__(cls, f"fleetkeeper_{name}")
+        metric._value_ = f"fleetkeeper_{name}"
+        metric.kind, metric.labels, metric.meaning = kind, tuple(labels.split()), meaning
+        return metric
+
+    # fmt: off
+    FLEET_STATUS = ("fleet_status", "gauge", "status", "1 for the fleet's status, and 0 for the others.")
+    PAUSED = ("paused", "gauge", "", "1 while the controller is paused.")
+    WORKERS = ("workers", "gauge", "state flavor", "Workers, from their request until they are gone.")
+    CPUS = ("cpus", "gauge", "use", "The CPUs of the workers that have joined, `allocated` or `free`.")
+    MEMORY = ("memory_bytes", "gauge", "use", "The memory of the workers that have joined, `allocated` or `free`.")
+    RUNNING_JOBS = ("running_jobs", "gauge", "", "Jobs that run.")
+    WAITING_JOBS = ("waiting_jobs", "gauge", "reason", "Jobs that wait. An array counts by the tasks that may start.")
+    COST_RATE = ("cost_per_hour", "gauge", "",
+                 "What the workers, present or ordered, cost in an hour. Absent if a price is unknown.")
+    SPENT = ("spent", "gauge", "period", "What has been spent in this calendar `day` and `month`.")
+    BUDGET_LEFT = ("budget_left", "gauge", "", "What is left of the tighter budget. Absent without a budget.")
+    PROBLEMS = ("problems", "gauge", "trouble needs_a_person", "What is wrong now, as `status` lists it.")
+    HEARTBEAT_AGE = ("heartbeat_age_seconds", "gauge", "", "The time since the controller last showed that it works.")
+    VIEW_AGE = ("view_age_seconds", "gauge", "view",
+                "The time since the last good read of the `scheduler` and the `provider`, or else since the start.")
+    PASS_TIME = ("pass_seconds", "histogram", "", "How long it took to make a plan.")
+    BOOT_TIME = ("boot_seconds", "histogram", "flavor", "From the request for a worker until it took jobs.")
+    EVENTS = ("events_total", "counter", "event level", "Logged events. Errors have the level `warning` or `error`.")
+    # fmt: on
+
+
+_Series = Mapping[tuple[str, ...], float | None]
+
+
+class Metrics(Collector):
+    """A `Publisher` and a `Log`. Gauges are worked out from the latest pass when they are read, on another thread."""
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._clock = clock
+        self._started = clock()
+        self._publication: Publication | None = None
+        self._heartbeat = Heartbeat(self._started, None, None)
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        self._pass_time = self._histogram(Metric.PASS_TIME, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 5)
+        self._boot_time = self._histogram(Metric.BOOT_TIME, 30, 60, 120, 180, 300, 450, 600, 900, 1200, 1800)
+        self._events = Counter(Metric.EVENTS, Metric.EVENTS.meaning, Metric.EVENTS.labels, registry=self.registry)
+        # Prometheus sees no increase in a series that begins at 1.
+        for event in Event:
+            self._events.labels(event, event.level)
+
+    def publish(self, publication: Publication) -> None:
+        self._publication = publication
+        self._pass_time.observe(publication.pass_seconds)
+        self.beat(Heartbeat(publication.at, publication.snapshot.cluster.read_at, publication.snapshot.cloud.read_at))
+
+    def beat(self, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
+
+    def __call__(self, event: Event, /, **fields: object) -> None:
+        self._events.labels(event, event.level).inc()
+        if event is Event.WORKER_READY and isinstance(seconds := fields["seconds"], int | float):
+            self._boot_time.labels(printable(str(fields["flavor"]))).observe(seconds)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        gauges = self._ages() | (_gauges(self._publication) if self._publication else {})
+        for metric, series in gauges.items():
+            family = GaugeMetricFamily(metric, metric.meaning, labels=metric.labels)
+            for labels, value in series.items():
+                if value is not None:
+                    family.add_metric([printable(label) for label in labels], value)
+            yield family
+
+    def _ages(self) -> dict[Metric, _Series]:
+        now, beat = self._clock(), self._heartbeat
+        reads = {"scheduler": beat.cluster_read_at, "provider": beat.cloud_read_at}
+        return {
+            Metric.HEARTBEAT_AGE: {(): now - beat.at},
+            Metric.VIEW_AGE: {(view,): now - (self._started if at is None else at) for view, at in reads.items()},
+        }
+
+    def _histogram(self, metric: Metric, *buckets: float) -> Histogram:
+        return Histogram(metric, metric.meaning, metric.labels, buckets=buckets, registry=self.registry)
+
+
+def _gauges(publication: Publication) -> dict[Metric, _Series]:
+    plan, memory, load = publication.plan, publication.memory, load_in(publication)
+    waiting = dict.fromkeys(JobReason, 0)
+    for verdict in plan.jobs:
+        waiting[verdict.reason] += verdict.tasks
+    return {
+        Metric.FLEET_STATUS: {(status,): status is plan.fleet_status for status in FleetStatus},
+        Metric.PAUSED: {(): memory.paused},
+        Metric.WORKERS: Tally((row.phase, row.flavor) for row in plan.nodes if row.phase and row.phase != Phase.GONE),
+        Metric.CPUS: _by_use(load.cpus, load.cpus_used),
+        Metric.MEMORY: _by_use(load.mem_mib * 2**20, load.mem_mib_used * 2**20),
+        Metric.RUNNING_JOBS: {(): load.running_jobs},
+        Metric.WAITING_JOBS: {(reason,): tasks for reason, tasks in waiting.items()},
+        Metric.COST_RATE: {(): plan.cost_per_hour},
+        Metric.SPENT: {("day",): memory.spending.today, ("month",): memory.spending.this_month},
+        Metric.BUDGET_LEFT: {(): plan.budget_left},
+        Metric.PROBLEMS: Tally((each.trouble, str(each.needs_a_person).lower()) for each in plan.problems),
+    }
+
+
+def _by_use(capacity: float, used: float) -> _Series:
+    return {("allocated",): used, ("free",): capacity - used}
+
+
+@contextmanager
+def serving(address: str) -> Iterator[Metrics]:
+    metrics = Metrics()
+    host, port = host_and_port(address)
+    try:
+        server, _ = start_http_server(port, host, metrics.registry)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or "the host's name is not valid"
+        raise Misconfigured(f"Cannot serve metrics on {address}: {cause}.", "Change `metrics.address`.") from None
+    with server:
+        try:
+            yield metrics
+        finally:
+            server.shutdown()

@@ -1,0 +1,86 @@
+"""Turns the controller's passes into the samples of a timeline."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from adapters.telemetry.load import load_in
+from adapters.telemetry.timeline import Happening, Load, Mark, Sample, merged
+from controller.model.memory import WorkerRecord
+from controller.model.phase import Phase
+from controller.model.publication import Heartbeat, Publication
+from controller.units import MINUTE
+
+LONGEST_SILENCE = 5 * MINUTE
+"""After a longer one, the machine was suspended or its clock jumped, and nothing is known of that time."""
+
+
+class Recorder:
+    """A `Publisher` that hands `keep` a sample about every `step` seconds.
+
+    Each pass is weighed by how long it held, so totals do not depend on the step.
+    """
+
+    def __init__(self, keep: Callable[[Sample], None], *, step: float = MINUTE) -> None:
+        self._keep = keep
+        self._step = step
+        self._latest: Publication | None = None
+        self._load = Load()
+        self._at = 0.0
+        self._pieces: list[Sample] = []
+        self._running: set[str] | None = None
+
+    def publish(self, publication: Publication) -> None:
+        now = publication.at
+        self._advance(now)
+        marks = tuple(_marks(self._latest, publication)) if self._latest else ()
+        self._latest, self._load = publication, load_in(publication)
+        self._pieces.append(Sample(now, now, self._load, self._waits(publication), marks))
+
+    def beat(self, heartbeat: Heartbeat) -> None:
+        self._advance(heartbeat.at)
+
+    def flush(self) -> None:
+        """Hand over what there is of the current sample. Call it when the controller has ended."""
+        pieces, self._pieces = self._pieces, []
+        if pieces:
+            self._keep(merged(pieces))
+
+    def _advance(self, now: float) -> None:
+        since, self._at = self._at, now
+        if self._latest is None or not 0 <= now - since <= LONGEST_SILENCE:
+            self.flush()
+            return
+        self._pieces.append(Sample(since, now, self._load))
+        if now - self._pieces[0].start >= self._step:
+            self.flush()
+
+    def _waits(self, publication: Publication) -> Counter[int]:
+        """Of the jobs that have started since the last pass. Those that run at the first were counted before."""
+        cluster = publication.snapshot.cluster
+        if cluster.read_at is None:
+            return Counter()
+        running = {job.id: job for job in cluster.view.jobs if job.nodes}
+        started = () if self._running is None else running.keys() - self._running
+        self._running = set(running)
+        waits = (max(0, running[job].started_at - running[job].submitted_at) for job in started)
+        return Counter(round(float(f"{wait:.2g}")) for wait in waits)
+
+
+def _marks(before: Publication, now: Publication) -> Iterator[Mark]:
+    def present(publication: Publication) -> dict[str, WorkerRecord]:
+        return {name: worker for name, worker in publication.memory.workers.items() if worker.phase is not Phase.GONE}
+
+    old, new = present(before), present(now)
+    changes = Counter((Happening.LAUNCHED, worker.flavor) for name, worker in new.items() if name not in old)
+    changes.update((Happening.DELETED, worker.flavor) for name, worker in old.items() if name not in new)
+    for (what, flavor), count in changes.items():
+        yield Mark(now.at, what, flavor, count)
+    for name, worker in new.items():
+        if worker.fault and not (name in old and old[name].fault):
+            yield Mark(now.at, Happening.FAILED, f"{name}: {worker.fault}")
+    known = {(problem.trouble, problem.subject) for problem in before.plan.problems}
+    for problem in now.plan.problems:
+        if (problem.trouble, problem.subject) not in known:
+            yield Mark(now.at, Happening.PROBLEM, problem.detail)
+    if now.plan.fleet_status is not before.plan.fleet_status:
+        yield Mark(now.at, Happening.FLEET_STATUS, now.plan.fleet_status.value)

@@ -1,0 +1,77 @@
+"""The samples in the state folder: a file for each day in UTC, with a sample on each line.
+
+A change that an older release would misread gets a new folder, so no release touches what it cannot read.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from adapters.telemetry.gaps import Gaps
+from adapters.telemetry.lines import append_line
+from adapters.telemetry.timeline import Sample, Timeline
+from controller.errors import Misconfigured
+from controller.ports import Log
+from controller.units import DAY
+
+FOLDER = Path("samples/v1")
+
+_DAYS = "????-??-??.jsonl"
+_SAMPLE = TypeAdapter(Sample)
+
+
+class SampleFiles:
+    def __init__(self, state_dir: Path, *, keep: float, log: Log) -> None:
+        self._folder = state_dir / FOLDER
+        self._keep = keep
+        self._gaps = Gaps("samples", log)
+        self._pruned_on = ""
+
+    def add(self, sample: Sample) -> None:
+        day = _day(sample.start)
+        line = json.dumps(_SAMPLE.dump_python(sample, exclude_defaults=True), separators=(",", ":"))
+        with self._gaps.tolerated(self._folder):
+            if day != self._pruned_on:
+                self._prune(day)
+                self._pruned_on = day
+            append_line(self._folder / f"{day}.jsonl", line)
+
+    def _prune(self, today: str) -> None:
+        # By number and not by date, so that a clock that jumps ahead does not wipe them all.
+        earlier = sorted(path for path in self._folder.glob(_DAYS) if path.stem < today)
+        for path in earlier[: -math.ceil(self._keep / DAY)]:
+            path.unlink()
+
+
+def read_timeline(
+    state_dir: Path, *, title: str, currency: str = "credits", since: float | None = None, until: float | None = None
+) -> Timeline:
+    try:
+        samples = [
+            sample
+            for path in (state_dir / FOLDER).glob(_DAYS)
+            if (since is None or path.stem >= _day(since)) and (until is None or path.stem <= _day(until))
+            for sample in _samples_in(path)
+        ]
+    except OSError as error:
+        raise Misconfigured(
+            f"Cannot read {error.filename}: {error.strerror}.", "Run this as the controller's user."
+        ) from None
+    return Timeline(title, sorted(samples, key=lambda sample: sample.start), currency).between(since, until)
+
+
+def _samples_in(path: Path) -> Iterator[Sample]:
+    with path.open("rb") as lines:
+        for line in lines:
+            # A power cut can tear a line.
+            with suppress(ValueError):
+                yield _SAMPLE.validate_python(json.loads(line))
+
+
+def _day(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).date().isoformat()

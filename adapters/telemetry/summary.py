@@ -1,0 +1,142 @@
+"""The words and figures of a report, which are the same on a sheet and on a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from typing import NamedTuple
+
+from adapters._shared.text import printable
+from adapters.telemetry.timeline import Happening, Timeline
+from adapters.telemetry.totals import Share, Totals, totals_of
+from controller.units import HOUR, format_duration
+
+INK, FAINT, RULE, GREY = "#1f2933", "#66727f", "#e4e7eb", "#b8c0c9"
+BLUE, PALE_BLUE, AMBER, GREEN, RED, VIOLET = "#2b6cb0", "#c3dafe", "#e8a33d", "#2f9e79", "#d1453b", "#805ad5"
+FLAVOR_COLORS = (BLUE, GREEN, VIOLET, AMBER, "#4fb3d9")
+
+HAPPENINGS = {
+    Happening.LAUNCHED: ("launched", GREEN),
+    Happening.DELETED: ("deleted", FAINT),
+    Happening.FAILED: ("worker failed", RED),
+    Happening.PROBLEM: ("problem", AMBER),
+    Happening.FLEET_STATUS: ("fleet status", VIOLET),
+}
+
+
+class Headline(NamedTuple):
+    label: str
+    value: str
+    note: str
+
+
+class Row(NamedTuple):
+    name: str
+    worker_hours: float
+    cost: float
+    share: float
+    """Of the cost, or of the worker-hours where there are no prices."""
+    color: str
+
+
+class Notice(NamedTuple):
+    when: str
+    what: str
+    detail: str
+    color: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    timeline: Timeline
+    totals: Totals
+    zone: tzinfo
+
+    @classmethod
+    def of(cls, timeline: Timeline, zone: tzinfo) -> "Summary":
+        return cls(timeline, totals_of(timeline), zone)
+
+    @property
+    def title(self) -> str:
+        return label(self.timeline.title, 70)
+
+    @property
+    def period(self) -> str:
+        start, end = self.totals.start, self.totals.end
+        text = f"{self._time(start)} to {self._time(end)} ({self.zone}), {format_duration(end - start)}"
+        unwatched = end - start - self.totals.watched_hours * HOUR
+        if unwatched > (end - start) / 100:
+            return f"{text}. The totals leave out {format_duration(unwatched)} for which there are no samples."
+        return text
+
+    @property
+    def headlines(self) -> list[Headline]:
+        totals, waits = self.totals, self.totals.waits
+        return [
+            Headline("Spent", amount(totals.cost), self.timeline.currency)
+            if totals.cost or not totals.worker_hours
+            else Headline("Spent", "n/a", "no prices are known"),
+            Headline(
+                "Worker-hours", amount(totals.worker_hours), f"{totals.launched:,} launched, {totals.failed:,} failed"
+            ),
+            Headline("Idle", _percent(totals.idle_share), "of the worker-hours"),
+            Headline("CPUs allocated", _percent(totals.cpu_share), "on joined workers"),
+            Headline("Median wait", format_duration(waits.median), f"of {waits.jobs:,} jobs started")
+            if waits
+            else Headline("Median wait", "n/a", "no waits are known"),
+            Headline("95% waited up to", format_duration(waits.p95), f"the longest {format_duration(waits.longest)}")
+            if waits
+            else Headline("95% waited up to", "n/a", ""),
+        ]
+
+    def flavors(self, most: int) -> list[Row]:
+        colors = [*FLAVOR_COLORS, *[GREY] * most]
+        return [
+            self._row(share, color) for share, color in zip(_first(self.totals.flavors, most), colors, strict=False)
+        ]
+
+    def users(self, most: int) -> list[Row]:
+        totals = self.totals
+        if not totals.users:
+            return []
+        hours = totals.worker_hours - sum(user.worker_hours for user in totals.users)
+        idle = Share("(no job)", max(0, hours), max(0, totals.cost - sum(user.cost for user in totals.users)))
+        return [*(self._row(user, BLUE) for user in _first(totals.users, most - 1)), self._row(idle, GREY)]
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What happened besides ordinary scaling, oldest first."""
+        return [
+            Notice(self._time(mark.at), HAPPENINGS[mark.what][0], label(mark.detail, 400), HAPPENINGS[mark.what][1])
+            for sample in self.timeline.samples
+            for mark in sample.marks
+            if mark.what not in (Happening.LAUNCHED, Happening.DELETED)
+        ]
+
+    def _row(self, share: Share, color: str) -> Row:
+        totals = self.totals
+        part = share.cost / totals.cost if totals.cost else share.worker_hours / (totals.worker_hours or 1)
+        return Row(label(share.name or "(unknown)", 60), share.worker_hours, share.cost, part, color)
+
+    def _time(self, at: float) -> str:
+        return f"{datetime.fromtimestamp(at, self.zone):%Y-%m-%d %H:%M}"
+
+
+def label(text: str, width: int) -> str:
+    shown = printable(text)
+    return shown if len(shown) <= width else f"{shown[: width - 1]}…"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 or not value else 1 if value >= 10 else 2}f}"
+
+
+def _percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.0%}"
+
+
+def _first(shares: Sequence[Share], most: int) -> Sequence[Share]:
+    if len(shares) <= most:
+        return shares
+    rest = shares[most - 1 :]
+    others = Share(f"({len(rest)} others)", sum(s.worker_hours for s in rest), sum(s.cost for s in rest))
+    return [*shares[: most - 1], others]

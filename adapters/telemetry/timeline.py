@@ -1,0 +1,127 @@
+"""What a fleet did over time: the plain values that a report draws, wherever they came from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+
+class Use(NamedTuple):
+    workers: float = 0
+    cost_per_hour: float = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Load:
+    """The fleet at one moment, or on average over some time. What a source does not know stays 0 or empty."""
+
+    busy_workers: float = 0
+    idle_workers: float = 0
+    starting_workers: float = 0
+    leaving_workers: float = 0
+    cpus: float = 0
+    """Of the busy and the idle workers, like `mem_mib` and `gpus`."""
+    cpus_used: float = 0
+    mem_mib: float = 0
+    mem_mib_used: float = 0
+    gpus: float = 0
+    gpus_used: float = 0
+    running_jobs: float = 0
+    waiting_jobs: float = 0
+    held_jobs: float = 0
+    """Waiting for something other than a worker, and not among `waiting_jobs`."""
+    cost_per_hour: float = 0
+    flavors: Mapping[str, Use] = field(default_factory=dict)
+    users: Mapping[str, Use] = field(default_factory=dict)
+    """Each busy worker, split among the owners of its jobs."""
+
+    @property
+    def workers(self) -> float:
+        return self.busy_workers + self.idle_workers + self.starting_workers + self.leaving_workers
+
+
+class Happening(StrEnum):
+    LAUNCHED = auto()
+    DELETED = auto()
+    FAILED = auto()
+    PROBLEM = auto()
+    FLEET_STATUS = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    at: float
+    what: Happening
+    detail: str = ""
+    count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    start: float
+    end: float
+    load: Load
+    waits: Mapping[int, int] = field(default_factory=dict)
+    """How many jobs started, by the seconds that they had waited, rounded to two digits."""
+    marks: tuple[Mark, ...] = ()
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+@dataclass(frozen=True)
+class Timeline:
+    title: str
+    samples: Sequence[Sample]
+    """Oldest first. Nothing is known of a gap between two."""
+    currency: str = "credits"
+
+    def between(self, since: float | None, until: float | None) -> "Timeline":
+        """With the samples that began in this time, so that adjacent reports count each of them once."""
+        inside = [
+            sample
+            for sample in self.samples
+            if (since is None or sample.start >= since) and (until is None or sample.start < until)
+        ]
+        return Timeline(self.title, inside, self.currency)
+
+
+_AMOUNTS = [each.name for each in fields(Load) if each.type is float]
+
+
+def merged(samples: Sequence[Sample]) -> Sample:
+    """One sample for several, with their mean load over the time that they cover."""
+    seconds = sum(sample.seconds for sample in samples) or 1
+    weighted = [(sample.seconds / seconds, sample.load) for sample in samples]
+    amounts: dict[str, Any] = {name: _tidy(sum(w * getattr(load, name) for w, load in weighted)) for name in _AMOUNTS}
+    waits: Counter[int] = Counter()
+    for sample in samples:
+        waits.update(sample.waits)
+    return Sample(
+        samples[0].start,
+        samples[-1].end,
+        Load(
+            **amounts,
+            flavors=_mean_use((weight, load.flavors) for weight, load in weighted),
+            users=_mean_use((weight, load.users) for weight, load in weighted),
+        ),
+        dict(waits),
+        tuple(mark for sample in samples for mark in sample.marks),
+    )
+
+
+def _mean_use(weighted: Iterable[tuple[float, Mapping[str, Use]]]) -> dict[str, Use]:
+    workers: defaultdict[str, float] = defaultdict(float)
+    cost: defaultdict[str, float] = defaultdict(float)
+    for weight, uses in weighted:
+        for name, use in uses.items():
+            workers[name] += weight * use.workers
+            cost[name] += weight * use.cost_per_hour
+    return {name: Use(_tidy(workers[name]), _tidy(cost[name])) for name in workers if workers[name] or cost[name]}
+
+
+def _tidy(amount: float) -> float:
+    """Six digits are more than a report shows, and halve the size of a stored sample."""
+    return float(f"{amount:.6g}")

@@ -1,0 +1,85 @@
+"""What a timeline adds up to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+
+from adapters.telemetry.timeline import Happening, Timeline, Use, merged
+from controller.errors import Misconfigured
+from controller.units import HOUR
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    worker_hours: float
+    cost: float
+
+
+@dataclass(frozen=True)
+class Waits:
+    """In seconds, from when a job could have started until it did."""
+
+    jobs: int
+    median: int
+    p95: int
+    longest: int
+
+
+@dataclass(frozen=True)
+class Totals:
+    start: float
+    end: float
+    watched_hours: float
+    """The part of that time for which there are samples. Nothing else is counted."""
+    cost: float
+    worker_hours: float
+    idle_share: float | None
+    """Of the worker-hours: starting, leaving or without a job."""
+    cpu_share: float | None
+    """Of the CPU-hours of joined workers: allocated to jobs."""
+    waits: Waits | None
+    launched: int
+    failed: int
+    flavors: tuple[Share, ...]
+    users: tuple[Share, ...]
+    """They leave out the time in which a worker had no job."""
+
+
+def totals_of(timeline: Timeline) -> Totals:
+    hours = sum(sample.seconds for sample in timeline.samples) / HOUR
+    if not hours:
+        raise Misconfigured(
+            "There are no samples for this time.", "Choose another time, or let the controller run for a minute."
+        )
+    whole = merged(timeline.samples)
+    load = whole.load
+    return Totals(
+        start=whole.start,
+        end=whole.end,
+        watched_hours=hours,
+        cost=load.cost_per_hour * hours,
+        worker_hours=load.workers * hours,
+        idle_share=1 - load.busy_workers / load.workers if load.workers else None,
+        cpu_share=load.cpus_used / load.cpus if load.cpus else None,
+        waits=_waits(whole.waits) if whole.waits else None,
+        launched=sum(mark.count for mark in whole.marks if mark.what is Happening.LAUNCHED),
+        failed=sum(mark.count for mark in whole.marks if mark.what is Happening.FAILED),
+        flavors=_dearest_first(load.flavors, hours),
+        users=_dearest_first(load.users, hours),
+    )
+
+
+def _waits(counts: Mapping[int, int]) -> Waits:
+    seconds = sorted(counts)
+    so_far = list(accumulate(counts[wait] for wait in seconds))
+
+    def quantile(share: float) -> int:
+        return next(wait for wait, jobs in zip(seconds, so_far, strict=True) if jobs >= share * so_far[-1])
+
+    return Waits(so_far[-1], quantile(0.5), quantile(0.95), seconds[-1])
+
+
+def _dearest_first(uses: Mapping[str, Use], hours: float) -> tuple[Share, ...]:
+    shares = (Share(name, use.workers * hours, use.cost_per_hour * hours) for name, use in uses.items())
+    return tuple(sorted(shares, key=lambda share: (-share.cost, -share.worker_hours, share.name)))
