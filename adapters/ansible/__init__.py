@@ -1,0 +1,1 @@
+"""Ansible, through ansible-runner, as a Configurator."""

@@ -1,0 +1,1 @@
+"""The SimpleVM portal of de.NBI, as a Provider."""

@@ -1,0 +1,81 @@
+"""What `doctor` checks about the portal. It makes no scaling call, and writes nothing."""
+
+import os
+from pathlib import Path
+
+from adapters._shared.findings import Finding, Grade
+from adapters.portal.password import read_password
+from adapters.portal.provider import Portal
+from adapters.portal.settings import PortalSettings
+from controller.errors import LockedOut, PortError, VersionRefused
+from controller.model.cloud import CloudView
+from controller.units import counted
+
+
+async def diagnose(settings: PortalSettings, *, playbook_dir: Path | None = None) -> list[Finding]:
+    try:
+        portal = Portal(settings, playbook_dir=playbook_dir)
+    except PortError as error:
+        return [_failed("portal_cluster_id", error)]
+    async with portal:
+        file = _password_file(settings.password_file)
+        return [file] if file.grade is Grade.FAILED else [file, *await _ask(portal, settings, playbook_dir)]
+
+
+def _password_file(path: Path) -> Finding:
+    check = "portal_password_file"
+    try:
+        read_password(path)
+    except PortError as error:
+        return _failed(check, error)
+    if os.path.ismount(path.resolve()) or not os.access(path.resolve().parent, os.W_OK):
+        remedy = "Make its folder writable. In a container, mount the folder and not the file."
+        return Finding(check, Grade.FAILED, f"{path} cannot be replaced, so no scaling call would be made.", remedy)
+    if path.stat().st_mode & 0o077:
+        return Finding(check, Grade.WARNING, f"Other users have access to {path}.", f"Run chmod 600 {path}")
+    return Finding(check, Grade.OK, f"{path} is private, and can be replaced.")
+
+
+async def _ask(portal: Portal, settings: PortalSettings, playbook_dir: Path | None) -> list[Finding]:
+    try:
+        view = await portal.observe()
+    except LockedOut as error:
+        return [_failed("portal_password", error)]
+    except VersionRefused as error:
+        return [_failed("portal_version", error)]
+    except PortError as error:
+        return [_failed("portal_address", error, "Check provider.url, the network and the portal's own status.")]
+    findings = [
+        Finding("portal_address", Grade.OK, f"{settings.url} lists {counted(len(view.workers), 'worker')}."),
+        Finding("portal_password", Grade.OK, "The portal accepts the password."),
+        Finding("portal_version", Grade.OK, f"The portal accepts version {settings.version}."),
+        _quota(view),
+        _prices(view),
+    ]
+    return [*findings, await _inventory(portal, view)] if playbook_dir else findings
+
+
+def _quota(view: CloudView) -> Finding:
+    if free := [flavor for flavor in view.flavors if flavor.available != 0]:
+        return Finding("portal_quota", Grade.OK, f"{counted(len(free), 'flavor')} can be started now.")
+    remedy = "Delete machines of the project, or ask for a larger quota."
+    return Finding("portal_quota", Grade.WARNING, "No flavor can be started now.", remedy)
+
+
+def _prices(view: CloudView) -> Finding:
+    if unpriced := [flavor.name for flavor in view.flavors if flavor.price is None]:
+        detail = f"The portal gives no price for {', '.join(unpriced)}."
+        return Finding("portal_prices", Grade.WARNING, detail, "For costs and budgets, set prices in policy.flavors.")
+    return Finding("portal_prices", Grade.OK, "Every flavor has a price.")
+
+
+async def _inventory(portal: Portal, view: CloudView) -> Finding:
+    try:
+        await portal.inventory([worker.name for worker in view.workers])
+    except PortError as error:
+        return _failed("portal_inventory", error, "Check that provider.version is of the cluster's generation.")
+    return Finding("portal_inventory", Grade.OK, "The playbook's files can be made from the portal's listing.")
+
+
+def _failed(check: str, error: PortError, remedy: str = "") -> Finding:
+    return Finding(check, Grade.FAILED, error.detail, error.remedy or remedy)

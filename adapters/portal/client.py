@@ -1,0 +1,133 @@
+"""Requests to the portal, with the rotating password."""
+
+import socket
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import anyio
+import httpx
+
+from adapters._shared.http import http_client
+from adapters.portal.password import STORE_IT, PasswordFile
+from adapters.portal.replies import MAX_DEPTH, MAX_MIB, Reply, parse_body, parse_retry_after, quotable
+from adapters.portal.settings import PortalSettings, cluster_id_of
+from controller.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
+from controller.units import format_duration
+
+LISTING, FLAVORS, SCALE_UP, SCALE_DOWN = "scale-data", "usable_flavors", "scale-up", "scale-down/specific"
+_NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError
+
+
+@cache
+def _trusted_authorities() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise Misconfigured(
+            f"Cannot load the trusted certificates: {error.strerror}.", "Mend or unset SSL_CERT_FILE."
+        ) from None
+
+
+class Client:
+    def __init__(self, settings: PortalSettings) -> None:
+        cluster_id = settings.cluster_id or cluster_id_of(socket.gethostname())
+        if not cluster_id:
+            raise Misconfigured(
+                f"The host name {socket.gethostname()} is not of the form bibigrid-master-<id>.",
+                "Set provider.cluster_id.",
+            )
+        self._settings = settings
+        self._password = PasswordFile(settings.password_file, patience=settings.scaling_timeout)
+        self._unanswered = ""
+        """The password of the last scaling call that may have issued a new one unheard."""
+        self._http = http_client(
+            base_url=f"{settings.url}/{cluster_id}/",
+            verify=_trusted_authorities(),
+            # Shorter than our deadlines, so that a call which never connected is known to have changed nothing.
+            timeout=httpx.Timeout(None, connect=min(settings.request_timeout, settings.scaling_timeout) / 2),
+            # On a kept connection that the portal has just closed, a scaling call would have an unknown outcome.
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def read(self, route: str, fields: Mapping[str, object] | None = None) -> Any:
+        fields = fields or {}
+        with anyio.move_on_after(self._settings.request_timeout):
+            password = self._password.read()
+            while (reply := await self._post(route, password, fields)).refuses_password(self._settings.generation):
+                # A scaling call, ours or another process's, may have replaced the password that we sent.
+                await self._password.settle()
+                if (password := self._password.read()) == reply.sent_password:
+                    raise self._locked_out(password)
+            if not reply.ok:
+                raise reply.failure(str(fields.get("version", self._settings.version)), scaling=False)
+            if reply.content is None:
+                raise Unavailable(f"The portal's {route} is not JSON of at most {MAX_MIB} MiB and {MAX_DEPTH} levels.")
+            return reply.content
+        raise Unavailable(f"The portal gave no answer within {format_duration(self._settings.request_timeout)}.")
+
+    async def scale(self, route: str, fields: Mapping[str, object]) -> None:
+        async with self._password.rotation() as (password, keep):
+            try:
+                with anyio.CancelScope(shield=True):
+                    reply = await self._scaling_call(route, password, fields)
+                    if reply.text("password").strip() and (reply.ok or not await self._still_works(password)):
+                        keep(reply.text("password"))
+                self._confirm(reply)
+            except OutcomeUnknown:
+                self._unanswered = password
+                raise
+
+    async def _scaling_call(self, route: str, password: str, fields: Mapping[str, object]) -> Reply:
+        with anyio.move_on_after(self._settings.scaling_timeout):
+            return await self._post(route, password, fields, broken_off=OutcomeUnknown)
+        waited = format_duration(self._settings.scaling_timeout)
+        raise OutcomeUnknown(f"The portal did not answer a scaling call within {waited}.")
+
+    async def _still_works(self, password: str) -> bool:
+        """An error's `password` may be a new one, or only a masked echo of the request."""
+        with anyio.move_on_after(self._settings.request_timeout), suppress(PortError):
+            return not (await self._post(FLAVORS, password, {})).refuses_password(self._settings.generation)
+        return True
+
+    def _confirm(self, reply: Reply) -> None:
+        if reply.refuses_password(self._settings.generation):
+            raise self._locked_out(reply.sent_password)
+        if not reply.ok:
+            raise reply.failure(self._settings.version, scaling=True)
+        if not reply.text("password").strip():
+            raise OutcomeUnknown("The portal answered a scaling call without a new password.")
+
+    async def _post(
+        self, route: str, password: str, fields: Mapping[str, object], broken_off: type[PortError] = Unavailable
+    ) -> Reply:
+        track = {"scaling_type": "autoscaling"} if self._settings.generation == 2 else {}
+        request = {"password": password, "version": self._settings.version, **track, **fields}
+        body = bytearray()
+        try:
+            async with self._http.stream("POST", f"{route}/", json=request) as response:
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > MAX_MIB << 20:
+                        body.clear()
+                        break
+        except _NEVER_SENT as error:
+            raise Unavailable(f"Cannot reach the portal at {self._settings.url}{quotable(str(error), [])}.") from None
+        except (httpx.HTTPError, ssl.SSLError) as error:
+            raise broken_off(f"The connection to the portal broke off ({type(error).__name__}).") from None
+        except UnicodeEncodeError:
+            raise Misconfigured(f"The password in {self._settings.password_file} is not text.", STORE_IT) from None
+        retry_after = parse_retry_after(response.headers.get("Retry-After", ""))
+        return Reply(response.status_code, parse_body(bytes(body)), retry_after, password)
+
+    def _locked_out(self, password: str) -> LockedOut:
+        cause = "The usual cause is that someone scaled the cluster in the portal's web page, which replaces it."
+        if password == self._unanswered:
+            cause = "The reply to our last scaling call, which held the new one, never arrived."
+        link = f" The page is {self._settings.web_page}" if self._settings.web_page else ""
+        return LockedOut(f"The portal refuses the password in {self._settings.password_file}. {cause}", STORE_IT + link)

@@ -1,0 +1,81 @@
+"""The portal's `usable_flavors`, and how much of a flavor's memory jobs can get."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, OnErrorOmit, TypeAdapter
+from pydantic import ValidationError as Invalid
+
+from controller.errors import Unavailable
+from controller.model.cloud import Flavor
+from controller.model.resources import Resources
+from controller.units import GIB
+
+MIB_PER_SCRATCH_GB = 1000
+"""Less than a GiB, since the file system takes its share."""
+
+
+def _price(value: Any) -> float | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= float(value) < 1e9:
+            return float(value)
+    return None
+
+
+_Size = Annotated[int, BeforeValidator(lambda value: value or 0), Field(ge=0, lt=1 << 30)]
+
+
+class _Flavor(BaseModel):
+    name: str = Field(min_length=1)
+    vcpus: _Size = Field(gt=0)
+    ram_gib: float = Field(gt=0, lt=1 << 20)
+    ram: _Size = 0
+    gpu: _Size = 0
+    ephemeral_disk: _Size = 0
+    kind: Any = Field("", validation_alias=AliasPath("type", "shortcut"))
+    price: Annotated[float | None, BeforeValidator(_price)] = Field(
+        None, validation_alias=AliasChoices("credits_cost_per_hour", "credits_costs_per_hour")
+    )
+
+
+class _Offer(BaseModel):
+    flavor: _Flavor
+    available_count: int | None = None
+    real_available_count_openstack: int | None = None
+
+
+_OFFERS = TypeAdapter(list[OnErrorOmit[_Offer]])
+
+
+def parse_flavors(content: Any, generation: int) -> list[Flavor]:
+    """One that makes no sense is passed over, so that the others can still be bought."""
+    with suppress(Invalid):
+        if (offers := _OFFERS.validate_python(content)) or not content:
+            return [_flavor(offer, generation) for offer in offers]
+    raise Unavailable("The portal's usable_flavors is not a list of flavors.")
+
+
+def _flavor(offer: _Offer, generation: int) -> Flavor:
+    flavor = offer.flavor
+    ram_mib = flavor.ram or int(flavor.ram_gib * GIB)
+    counts = [count for count in (offer.available_count, offer.real_available_count_openstack) if count is not None]
+    scratch_mib = flavor.ephemeral_disk * MIB_PER_SCRATCH_GB
+    return Flavor(
+        name=flavor.name,
+        size=Resources(flavor.vcpus, usable_mib(ram_mib, generation), flavor.gpu, scratch_mib),
+        ram_mib=ram_mib,
+        price=flavor.price,
+        available=max(0, min(counts)) if counts else None,
+        high_memory=str(flavor.kind).lower() == "hmf",
+    )
+
+
+def usable_mib(ram_mib: int, generation: int) -> int:
+    """What that generation's playbook leaves to jobs. Of the variants of 2.x, this is the lowest."""
+    if generation == 1:
+        real = ram_mib // GIB * 1000
+        reserved = max(real // 16, 512) if real <= 16000 else min(real // 16, 4000)
+    else:
+        real = ram_mib * 98 // 100 - 150
+        reserved = min(real // 4 + 1000, 8000)
+    return max(0, real - reserved)

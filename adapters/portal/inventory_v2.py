@@ -1,0 +1,200 @@
+"""The playbook's files on a 2.x cluster, where the portal supplies the inventory and we choose its workers."""
+
+import copy
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from adapters.portal.listing import PLACEHOLDERS, Listing, ip_address, is_plain, mapping
+from adapters.portal.playbook import INVENTORY, Playbook, assign, dump
+from controller.errors import Unavailable
+from controller.model.cloud import Inventory, Worker, WorkerState
+
+_ADDRESSES = "vars/hosts.yaml"
+_RANGE = re.compile(r"(.*)\[([0-9]{1,4}):([0-9]{1,4})\](.*)")
+
+GroupPath = tuple[str, ...]
+Hosts = dict[str, dict[GroupPath, Any]]
+"""Each host's variables, in each group that holds it."""
+
+
+def has_inventory(content: Mapping[str, Any]) -> bool:
+    """Without a head node it would be an empty one."""
+    tree = mapping(content.get("ansible_hosts"))
+    has_head = len(_hosts(tree)) > len(_workers(tree))
+    return has_head and all(isinstance(content.get(key), dict) for key in ("groups_vars", "host_entries"))
+
+
+def workers(listing: Listing) -> list[Worker]:
+    ready = _ready(listing) if has_inventory(listing.content) else {entry.name for entry in listing.active}
+    addresses = mapping(mapping(listing.content.get("host_entries")).get("host_entries"))
+    return [
+        entry.worker(has_record=entry.name in ready, address=ip_address(addresses.get(entry.name)))
+        for entry in listing.entries
+    ]
+
+
+def render(listing: Listing, wanted: Collection[str], playbook: Playbook) -> Inventory:
+    if not has_inventory(listing.content):
+        raise Unavailable("The portal's scale-data has no inventory.")
+    tree = copy.deepcopy(listing.content["ansible_hosts"])
+    listed, last = _workers(tree), _workers(playbook.load(INVENTORY))
+    placeholders = PLACEHOLDERS & listed.keys() or PLACEHOLDERS & last.keys()
+    fresh = {name: listed[name] for name in _ready(listing) & set(wanted) | placeholders & listed.keys()}
+    kept = {name: last[name] for name in ({*wanted, *placeholders} & last.keys()) - fresh.keys()}
+    chosen = fresh | kept
+    left_out = {*listed, *last, *(entry.name for entry in listing.entries)} - chosen.keys()
+    _repopulate(tree, chosen)
+
+    files = {
+        **_group_vars(listing, playbook, {*_members(listed), *_members(last)}, chosen, fresh),
+        **_host_vars(listing, playbook, left_out, fresh, kept),
+        **playbook.edited("vars/common_configuration.yaml", lambda variables: _set_networks(variables, listing)),
+        _ADDRESSES: _addresses(listing, playbook, left_out, kept),
+        INVENTORY: dump(tree),
+    }
+    return Inventory({name: name for name in sorted(chosen.keys() - placeholders)}, files, frozenset(placeholders))
+
+
+def _ready(listing: Listing) -> set[str]:
+    return {entry.name for entry in listing.active} & _workers(listing.content["ansible_hosts"]).keys()
+
+
+def _groups(children: Mapping[str, Any], path: GroupPath = ()) -> Iterator[tuple[GroupPath, dict[str, Any]]]:
+    for name, group in list(children.items()):
+        yield from _groups(mapping(mapping(group).get("children")), (*path, name))
+        yield (*path, name), mapping(group)
+
+
+def _hosts(tree: Mapping[str, Any]) -> Hosts:
+    hosts: Hosts = {}
+    for path, group in _groups(tree):
+        for pattern, variables in mapping(group.get("hosts")).items():
+            for name in _expand(str(pattern)):
+                hosts.setdefault(name, {})[path] = variables
+    return hosts
+
+
+def _workers(tree: Mapping[str, Any]) -> Hosts:
+    return {name: places for name, places in _hosts(tree).items() if any("workers" in path for path in places)}
+
+
+def _expand(pattern: str) -> list[str]:
+    """BiBiGrid lists the workers that a cluster starts with as a range, such as `worker-[0:2]`."""
+    if not (match := _RANGE.fullmatch(pattern)):
+        return [pattern]
+    prefix, first, last, suffix = match.groups()
+    return [f"{prefix}{number:0{len(first)}}{suffix}" for number in range(int(first), int(last) + 1)]
+
+
+def _members(hosts: Hosts) -> dict[str, set[str]]:
+    """Of each group below `workers`."""
+    members: dict[str, set[str]] = {}
+    for name, places in hosts.items():
+        for path in places:
+            if "workers" in path[:-1]:
+                members.setdefault(path[-1], set()).add(name)
+    return members
+
+
+def _repopulate(tree: dict[str, Any], chosen: Hosts) -> None:
+    """Put these workers in the place of the tree's own, and drop the groups below `workers` that this empties."""
+    listed = _workers(tree)
+    for _, group in _groups(tree):
+        if hosts := mapping(group.get("hosts")):
+            group["hosts"] = {key: hosts[key] for key in hosts if listed.keys().isdisjoint(_expand(key))}
+    for name, places in chosen.items():
+        for path, variables in places.items():
+            _branch(_group_at(tree, path), "hosts")[name] = variables
+    for path, group in _groups(tree):
+        if "workers" in path[:-1] and not group.get("hosts") and not group.get("children"):
+            del _group_at(tree, path[:-1])["children"][path[-1]]
+
+
+def _group_at(tree: dict[str, Any], path: GroupPath) -> dict[str, Any]:
+    group = _branch(tree, path[0])
+    for name in path[1:]:
+        group = _branch(_branch(group, "children"), name)
+    return group
+
+
+def _branch(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    parent[key] = branch = mapping(parent.get(key))
+    return branch
+
+
+def _group_vars(
+    listing: Listing, playbook: Playbook, known: Collection[str], chosen: Hosts, fresh: Hosts
+) -> dict[str, str | None]:
+    listed, members = listing.content["groups_vars"], _members(chosen)
+    of_workers = {name for name in (*listed, *playbook.stems("group_vars", ".yaml")) if _is_of_workers(name, known)}
+    files: dict[str, str | None] = {}
+    for group in filter(is_plain, sorted({*listed, *of_workers} - {"master"})):
+        path, hosts = f"group_vars/{group}.yaml", members.get(group, set())
+        if group not in of_workers:
+            files[path] = dump(listed[group])
+        elif not hosts:
+            files[path] = None
+        else:
+            variables = mapping(listed.get(group)) if hosts & fresh.keys() else {}
+            variables = dict(variables or playbook.load(path))
+            if hosts & PLACEHOLDERS:
+                variables |= _never_smaller(variables, playbook.load(path))
+            elif "[" in str(variables.get("name")):
+                variables["name"] = _slurm_names(hosts)
+            files[path] = dump(variables)
+    return files
+
+
+def _is_of_workers(group: str, known: Collection[str]) -> bool:
+    return group in known or group.startswith("bibigrid_worker_")
+
+
+def _never_smaller(placeholder: Mapping[str, Any], former: Mapping[str, Any]) -> dict[str, Any]:
+    """While a flavor is sold out, Slurm must still accept the jobs that need it."""
+    flavor = mapping(former.get("flavor")) | mapping(placeholder.get("flavor"))
+    for key, had in mapping(former.get("flavor")).items():
+        if isinstance(had, int) and isinstance(flavor[key], int):
+            flavor[key] = max(had, flavor[key])
+    return {"flavor": flavor} if flavor else {}
+
+
+def _slurm_names(hosts: Collection[str]) -> str:
+    """A group's `name` goes into slurm.conf, so a range must cover the hosts that are left and no others."""
+    names = sorted(hosts, key=lambda name: (len(name), name))
+    prefix = names[0].rstrip("0123456789")
+    numbers = [name.removeprefix(prefix) for name in names]
+    return f"{prefix}[{','.join(numbers)}]" if all(map(str.isdigit, numbers)) else ",".join(names)
+
+
+def _host_vars(
+    listing: Listing, playbook: Playbook, left_out: Collection[str], fresh: Hosts, kept: Hosts
+) -> dict[str, str | None]:
+    texts: dict[str, str | None] = {
+        name: None
+        for name in playbook.stems("host_vars", ".yaml")
+        if name not in kept and (name in left_out or name.startswith("bibigrid-worker-"))
+    }
+    for entry in listing.entries:
+        # As in `scaling.py`, a worker's volumes are noted while it still boots. No run reads them before it joins.
+        due = entry.name in fresh or (entry.state is WorkerState.BOOTING and entry.name not in kept)
+        if due and is_plain(entry.name) and entry.record.get("volumes") is not None:
+            texts[entry.name] = dump({"volumes": entry.record["volumes"]})
+    return {f"host_vars/{name}.yaml": text for name, text in texts.items()}
+
+
+def _addresses(listing: Listing, playbook: Playbook, left_out: Collection[str], kept: Hosts) -> str:
+    content = listing.content["host_entries"]
+    listed = {name: ip for name, ip in mapping(content.get("host_entries")).items() if name not in left_out}
+    last = {name: ip for name, ip in mapping(playbook.load(_ADDRESSES).get("host_entries")).items() if name in kept}
+    # The name of a machine that is gone must not lead to the one that now has its address.
+    taken = [ip for name, ip in listed.items() if name not in kept]
+    return dump({**content, "host_entries": listed | {name: ip for name, ip in last.items() if ip not in taken}})
+
+
+def _set_networks(variables: dict[str, Any], listing: Listing) -> bool:
+    networks, clouds = listing.content.get("cluster_cidrs"), variables.get("cluster_cidrs")
+    if not (networks and isinstance(networks, list) and isinstance(clouds, list)):
+        return False
+    changed = [assign(mapping(cloud), "provider_cidrs", networks) for cloud in clouds]
+    return any(changed)

@@ -1,0 +1,93 @@
+"""The workers in the portal's `scale-data`."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from typing import Any
+
+from adapters.portal.replies import version_refused
+from adapters.portal.settings import PortalSettings
+from controller.errors import Unavailable
+from controller.model.cloud import Worker, WorkerState
+
+PLACEHOLDER_V1 = "bibigrid-worker-autoscaling_dummy"
+PLACEHOLDERS = frozenset({PLACEHOLDER_V1, "bibigrid-worker-autoscaling-dummy"})
+
+# A paused or suspended machine may come back with its jobs, so it is unknown and not off.
+_WORDS = {
+    WorkerState.ACTIVE: "active",
+    WorkerState.BOOTING: "planned build building scheduling spawning port_closed checking_connection",
+    WorkerState.FAILED: "error",
+    WorkerState.OFF: "stopped shutoff shelved shelved_offloaded",
+    WorkerState.LEAVING: "deleting soft_delete soft_deleted not_found marked_as_deletable",
+}
+_STATES = {word: state for state, words in _WORDS.items() for word in words.split()}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    flavor: str
+    status: str
+    record: Mapping[str, Any]
+    """As the portal sent it."""
+
+    @property
+    def state(self) -> WorkerState:
+        word = re.sub("[ -]", "_", self.status.strip().lower())
+        return WorkerState.FAILED if "failed" in word else _STATES.get(word, WorkerState.UNKNOWN)
+
+    def worker(self, *, has_record: bool, address: str | None) -> Worker:
+        """One that is up is of no use until the portal tells the playbook how to reach it."""
+        state = WorkerState.BOOTING if self.state is WorkerState.ACTIVE and not has_record else self.state
+        return Worker(self.name, self.flavor, state, self.status, (address,) if address else ())
+
+
+@dataclass(frozen=True)
+class Listing:
+    entries: tuple[Entry, ...]
+    content: Mapping[str, Any]
+    """The whole reply."""
+
+    @property
+    def active(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.state is WorkerState.ACTIVE and is_plain(entry.name)]
+
+
+def parse_listing(content: Any, settings: PortalSettings) -> Listing:
+    old = settings.generation == 1
+    content = mapping(content)
+    version = content.get("VERSION" if old else "AUTOSCALING_VERSION")
+    if version not in (None, settings.version):
+        raise version_refused(settings.version, str(version))
+    records = content.get("active_worker" if old else "workers")
+    if not isinstance(records, list):
+        raise Unavailable("The portal's scale-data has no list of workers.")
+    entries = [_entry(record) for record in records if record is not None]
+    ours = (entry for entry in entries if entry.name not in PLACEHOLDERS and entry.status.lower() != "deleted")
+    return Listing(tuple(ours), content)
+
+
+def _entry(record: Any) -> Entry:
+    name, flavor, status = (mapping(record).get(key) for key in ("hostname", "flavor", "status"))
+    if not isinstance(name, str) or not name:
+        raise Unavailable("The portal's scale-data lists a worker without a host name.")
+    flavor = flavor.get("name") if isinstance(flavor, dict) else flavor
+    return Entry(name, str(flavor or ""), str(status or ""), record)
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def is_plain(name: str) -> bool:
+    """Whether it can be a file's name, a host in an inventory and a node in slurm.conf, and mean nothing more."""
+    return bool(re.fullmatch(r"[0-9A-Za-z_][0-9A-Za-z_.-]{0,199}", name))
+
+
+def ip_address(value: object) -> str | None:
+    with suppress(ValueError):
+        return str(IPv4Address(str(value)))
+    return None

@@ -1,0 +1,129 @@
+"""The password file, in the format of de.NBI's `cluster_pw.json`.
+
+Every scaling call replaces the password, and the portal tells the new one only once.
+"""
+
+import glob
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from adapters._shared.files import read_text, replacement
+from adapters._shared.locks import try_lock
+from controller.errors import CannotWrite, Misconfigured, Unavailable
+
+MAX_KIB = 64
+STORE_IT = "Generate a password in the portal's web page, and store it with `fleetkeeper password`."
+
+
+def save_password(path: Path, password: str) -> None:
+    """Store a password that a person pasted."""
+    if not password.strip():
+        raise Misconfigured("The password is empty.", STORE_IT)
+    with _room_for_password(path) as save:
+        save(password.strip())
+
+
+def read_password(path: Path) -> str:
+    # A process that is killed between writing a new password and renaming the file leaves it in a draft.
+    for draft in _drafts(path):
+        with suppress(OSError, Misconfigured):
+            if draft.stat().st_mtime_ns >= path.stat().st_mtime_ns:
+                return _password_in(draft)
+    return _password_in(path)
+
+
+class PasswordFile:
+    def __init__(self, path: Path, *, patience: float) -> None:
+        """`patience` is how long a rotation waits for another to end."""
+        self._path, self._patience = path, patience
+        self._lock = path.with_name(f"{path.name}.lock")
+        self._unsaved: dict[str, str] = {}
+        """A password that the disk refused after all, by the one that it replaces."""
+
+    def read(self) -> str:
+        """Raises `CannotWrite` while the valid password is in memory only, and tries again to save it."""
+        stored = read_password(self._path)
+        if unsaved := self._unsaved.get(stored):
+            save_password(self._path, unsaved)
+        self._unsaved.clear()
+        return unsaved or stored
+
+    @asynccontextmanager
+    async def rotation(self) -> AsyncIterator[tuple[str, Callable[[str], None]]]:
+        """Gives the password and a function that saves its successor. There is one at a time, in all processes."""
+        with _writing(self._path):
+            lock = os.open(self._lock, os.O_RDONLY | os.O_CREAT, 0o644)
+        with ExitStack() as stack:
+            stack.callback(os.close, lock)
+            with anyio.move_on_after(self._patience) as wait:
+                await _acquire(lock)
+            if wait.cancelled_caught:
+                raise Unavailable(f"Another process holds {self._lock}.", "End it if it hangs.")
+            old = self.read()
+            # A rehearsal, since a file that is a mount point shows only at the rename that it cannot be replaced.
+            save_password(self._path, old)
+            with _writing(self._path):
+                for draft in _drafts(self._path):
+                    draft.unlink(missing_ok=True)
+            save = stack.enter_context(_room_for_password(self._path))
+
+            def keep(new: str) -> None:
+                try:
+                    save(new)
+                except OSError:
+                    self._unsaved = {old: new}
+                    # Closing the draft fails as well, and the call must not be reported as one that changed nothing.
+                    with suppress(CannotWrite):
+                        stack.close()
+
+            yield old, keep
+
+    async def settle(self) -> None:
+        """Wait until no rotation is under way."""
+        with suppress(OSError), self._lock.open("rb") as lock:
+            await _acquire(lock.fileno(), shared=True)
+
+
+async def _acquire(descriptor: int, *, shared: bool = False) -> None:
+    while not try_lock(descriptor, shared=shared):  # noqa: ASYNC110
+        await anyio.sleep(0.02)
+
+
+def _drafts(path: Path) -> list[Path]:
+    path = path.resolve()
+    return list(path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}"))
+
+
+def _password_in(path: Path) -> str:
+    try:
+        content = json.loads(read_text(path, max_kib=MAX_KIB).rstrip("\0"))
+    except OSError as error:
+        raise Misconfigured(f"Cannot read the password file {path}: {error.strerror}.", STORE_IT) from None
+    except (ValueError, RecursionError):
+        raise Misconfigured(f"The password file {path} is not valid JSON.", STORE_IT) from None
+    password = content.get("password") if isinstance(content, dict) else None
+    if not isinstance(password, str) or not password.strip():
+        raise Misconfigured(f'The password file {path} does not hold {{"password": "..."}}.', STORE_IT)
+    return password.strip()
+
+
+@contextmanager
+def _room_for_password(path: Path) -> Iterator[Callable[[str], None]]:
+    with _writing(path), replacement(path, mode=0o600, reserve=MAX_KIB * 1024) as commit:
+        yield lambda password: commit(json.dumps({"password": password}, indent=2) + "\n")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CannotWrite(
+            f"Cannot save a password in {path}: {error.strerror}.",
+            "Make its folder writable, with free space. In a container, mount the folder and not the file.",
+        ) from None

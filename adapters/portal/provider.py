@@ -1,0 +1,99 @@
+"""The Provider port on the portal."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from adapters.portal import inventory_v1, inventory_v2
+from adapters.portal.client import FLAVORS, LISTING, SCALE_DOWN, SCALE_UP, Client
+from adapters.portal.flavors import parse_flavors
+from adapters.portal.listing import Listing, mapping, parse_listing
+from adapters.portal.playbook import Playbook, scheduler_config
+from adapters.portal.settings import PortalSettings
+from controller.errors import PortError, VersionRefused
+from controller.model.cloud import CloudView, Flavor, Inventory
+
+_AS_SCALING_PY = {"scaling": "scaling_up", "scaling_type": "manualscaling", "version": "0.10.0"}
+_INVENTORY_KEYS = "ansible_hosts", "groups_vars", "host_entries", "cluster_cidrs"
+
+
+class Portal:
+    repeats_launches = False
+
+    def __init__(self, settings: PortalSettings, *, playbook_dir: Path | None) -> None:
+        self._settings = settings
+        self._client = Client(settings)
+        self._playbook = Playbook(playbook_dir) if playbook_dir else None
+        self._listing: Listing | None = None
+        self._flavors: dict[str, Flavor] = {}
+        self._revision = ""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def observe(self) -> CloudView:
+        listing = await self._refresh()
+        # Trouble with the playbook's files must not blind us to the workers. `inventory` reports it.
+        with suppress(PortError):
+            listing = self._listing = await self._with_inventory(listing)
+            self._revision = _digest(self._render(listing, ()))
+        generation = inventory_v1 if self._settings.generation == 1 else inventory_v2
+        workers = sorted(generation.workers(listing), key=lambda worker: worker.name)
+        flavors = sorted(self._flavors.values(), key=lambda flavor: flavor.name)
+        return CloudView(tuple(workers), tuple(flavors), self._revision)
+
+    async def launch(self, flavor: str, count: int, token: str) -> int:
+        await self._client.scale(SCALE_UP, {"worker_flavor_name": flavor, "upscale_count": count})
+        return count
+
+    async def release(self, workers: Collection[str]) -> None:
+        # One name that the portal no longer knows might make it refuse the whole call.
+        listing = parse_listing(await self._client.read(LISTING), self._settings)
+        if names := sorted({entry.name for entry in listing.entries} & set(workers)):
+            await self._client.scale(SCALE_DOWN, {"worker_hostnames": names})
+
+    async def inventory(self, workers: Collection[str]) -> Inventory:
+        listing = await self._with_inventory(self._listing or await self._refresh())
+        return self._render(listing, workers)
+
+    async def _refresh(self) -> Listing:
+        listing = parse_listing(await self._client.read(LISTING), self._settings)
+        offered = parse_flavors(await self._client.read(FLAVORS), self._settings.generation)
+        # The portal may hide a flavor that is sold out.
+        self._flavors = {name: replace(flavor, available=0) for name, flavor in self._flavors.items()}
+        self._flavors |= {flavor.name: flavor for flavor in offered}
+        self._listing = listing
+        return listing
+
+    async def _with_inventory(self, listing: Listing) -> Listing:
+        if not self._playbook or self._settings.generation == 1 or inventory_v2.has_inventory(listing.content):
+            return listing
+        try:
+            content = mapping(await self._client.read(LISTING, _AS_SCALING_PY))
+        except VersionRefused as refusal:
+            detail = f"The portal lists no inventory, and not for scaling.py either. {refusal.detail}"
+            raise VersionRefused(detail, "This needs a release of fleetkeeper for the portal's new protocol.") from None
+        return replace(listing, content={**listing.content, **{key: content.get(key) for key in _INVENTORY_KEYS}})
+
+    def _render(self, listing: Listing, workers: Collection[str]) -> Inventory:
+        if not self._playbook:
+            return Inventory({entry.name: entry.name for entry in listing.active if entry.name in workers})
+        if self._settings.generation == 1:
+            flavors, gpus = list(self._flavors.values()), self._settings.placeholder_gpus
+            inventory = inventory_v1.render(listing, workers, self._playbook, flavors, gpus=gpus)
+        else:
+            inventory = inventory_v2.render(listing, workers, self._playbook)
+        extra = scheduler_config(self._playbook, self._settings.scheduler_settings)
+        return replace(inventory, files={**extra, **inventory.files})
+
+
+def _digest(without_workers: Inventory) -> str:
+    files = {path: text for path, text in without_workers.files.items() if text and not path.startswith("host_vars/")}
+    return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:16]

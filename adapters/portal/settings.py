@@ -1,0 +1,67 @@
+"""The settings of the portal."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, HttpUrl, TypeAdapter, ValidationError
+
+from adapters._shared.paths import SettingsPath
+from controller.section import Section
+from controller.units import MINUTE, Interval
+
+
+def _base_address(text: str) -> str:
+    try:
+        url = TypeAdapter(HttpUrl).validate_python(text)
+    except ValidationError:
+        raise ValueError("write an address such as https://portal.example.org/api/autoscaling") from None
+    if url.username or url.password or url.query is not None or url.fragment is not None:
+        raise ValueError("the address may hold no user name, password, ? or #")
+    return str(url).rstrip("/")
+
+
+def _cluster_id(text: str) -> str:
+    if not (text.isascii() and text.isalnum()):
+        raise ValueError("a cluster id has only letters and digits, as at the end of bibigrid-master-<id>")
+    return text.lower()
+
+
+def cluster_id_of(hostname: str) -> str | None:
+    match = re.fullmatch(r"bibigrid-master-([0-9a-z]+)(\..*)?", hostname.lower())
+    return match[1] if match else None
+
+
+def _version(text: str) -> str:
+    if not (text.isascii() and all(part.isdigit() for part in text.split(".")) and "." in text):
+        raise ValueError("write a version such as 2.3.0 or 1.8.7")
+    return text
+
+
+class PortalSettings(Section):
+    kind: Literal["portal"] = "portal"
+    """Workers come from de.NBI's SimpleVM portal."""
+    url: Annotated[str, AfterValidator(_base_address)]
+    """The portal's autoscaling API, without the cluster id."""
+    cluster_id: Annotated[str, AfterValidator(_cluster_id)] | None = None
+    """Unset: from the host name, `bibigrid-master-<id>`."""
+    password_file: SettingsPath = Path("cluster_pw.json")
+    """Every scaling call replaces it, so its folder must be writable."""
+    version: Annotated[str, AfterValidator(_version)] = "2.3.0"
+    """The version that is sent to the portal. 1.x selects the older protocol and playbook files."""
+    poll_interval: Interval = 10
+    """How often workers and flavors are read."""
+    request_timeout: Interval = MINUTE
+    """The deadline for a read."""
+    scaling_timeout: Interval = 10 * MINUTE
+    """The deadline for a scaling call. It is long, because giving up can lose the new password."""
+    web_page: str | None = None
+    """The portal's page for the cluster. The message about a refused password links to it."""
+    placeholder_gpus: bool = False
+    """Give the 1.x placeholder the flavors' GPUs, so that GPU jobs can queue. The playbook must support GPUs."""
+    scheduler_settings: str | None = None
+    """Lines of slurm.conf for the playbook's `vars/scheduler_config.yml`, if that has `priority_settings`."""
+
+    @property
+    def generation(self) -> Literal[1, 2]:
+        return 1 if self.version.startswith("1.") else 2

@@ -1,0 +1,150 @@
+"""What `doctor` checks of Slurm."""
+
+import time
+from collections.abc import Awaitable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from adapters._shared.findings import Finding, Grade
+from adapters.slurm import placeholders
+from adapters.slurm.client import Client
+from adapters.slurm.config import Config, Version
+from adapters.slurm.hostlist import expand
+from adapters.slurm.scheduler import Slurm
+from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.values import names
+from adapters.slurm.view import understanding
+from controller.errors import PortError
+from controller.model.cloud import Flavor
+from controller.model.cluster import ClusterView, Node
+from controller.units import DAY, counted
+
+OLDEST, NEWEST = (22, 5), (26, 5)
+
+
+async def diagnose(
+    settings: SlurmSettings,
+    flavors: Sequence[Flavor] = (),
+    workers: Collection[str] = (),
+    features: Collection[str] = (),
+) -> list[Finding]:
+    """`flavors` are those that may be launched, `features` what they bring, and `workers` the names of ours."""
+    client, slurm = Client(settings), Slurm(settings)
+    try:
+        with client.deadline():
+            config = await client.config()
+    except PortError as error:
+        return [_failed("slurm_connection", error)]
+    findings = [
+        Finding("slurm_connection", Grade.OK, "slurmctld answers."),
+        version(config),
+        client_version(config),
+        await _attempt("slurm_rights", _probe_rights(client), "Nodes and partitions can be changed."),
+        await _attempt("slurm_private_data", client.require_full_sight(config), "PrivateData hides nothing we need."),
+    ]
+    if findings[-1].grade is Grade.FAILED:
+        return findings
+    try:
+        view = await slurm.observe()
+        with understanding("scontrol"):
+            shown = await client.read("scontrol", "--all", "--future", "--oneliner", "show", "node")
+            present = placeholders.read_placeholders(shown, settings)
+    except PortError as error:
+        return [*findings, _failed("slurm_queue", error)]
+
+    accounting, widest_so_far = await _accounting(slurm, config)
+    widest = max(1, widest_so_far, *(sum(needs.nodes for needs in job.needs) for job in view.jobs))
+    if not view.counts_scratch:
+        flavors = [replace(flavor, size=flavor.size._replace(tmp_mib=0)) for flavor in flavors]
+    return [
+        *findings,
+        _queue(view),
+        placeholders.judge(present, flavors, features, widest),
+        power_saving(config, [node for node in view.nodes if node.name in workers]),
+        accounting,
+    ]
+
+
+def version(config: Config) -> Finding:
+    running = config.controller
+    if OLDEST <= running <= NEWEST:
+        return Finding("slurm_version", Grade.OK, f"Slurm is {_name(running)}.")
+    detail = f"Slurm is {_name(running)}, and fleetkeeper knows {_name(OLDEST)} to {_name(NEWEST)}."
+    if running < OLDEST:
+        return Finding("slurm_version", Grade.FAILED, detail, "Upgrade Slurm.")
+    return Finding("slurm_version", Grade.WARNING, detail, "Compare `fleetkeeper plan` with the queue before a run.")
+
+
+def client_version(config: Config) -> Finding:
+    if config.client == config.controller:
+        return Finding("slurm_client_version", Grade.OK, "The client programs are of slurmctld's version.")
+    return Finding(
+        "slurm_client_version",
+        Grade.WARNING,
+        f"The client programs are {_name(config.client)}, but slurmctld is {_name(config.controller)}.",
+        f"Install those of {_name(config.controller)}. In a container, use an image that has them.",
+    )
+
+
+def power_saving(config: Config, workers: Sequence[Node]) -> Finding:
+    check = "slurm_power_saving"
+    if not config.get("SuspendProgram"):
+        return Finding(check, Grade.OK, "Slurm's own power saving is off.")
+    exempt_partitions, exempt_nodes = names(config.get("SuspendExcParts")), set[str]()
+    # A list with counts, such as `w[1-9]:2`, exempts no node for certain.
+    with suppress(ValueError):
+        exempt_nodes.update(expand(config.get("SuspendExcNodes")))
+    remedy = "List the workers' partitions in SuspendExcParts, or the workers in SuspendExcNodes."
+    if exposed := [n.name for n in workers if n.name not in exempt_nodes and not n.queues & exempt_partitions]:
+        # Without a general SuspendTime, only partitions that set their own are affected.
+        grade = Grade.FAILED if config.get("SuspendTime")[:1].isdecimal() else Grade.WARNING
+        return Finding(check, grade, f"Slurm's own power saving may switch off {', '.join(exposed[:5])}.", remedy)
+    if not exempt_nodes and not exempt_partitions:
+        return Finding(check, Grade.WARNING, "Slurm's own power saving is on, and exempts no node.", remedy)
+    return Finding(check, Grade.OK, "Slurm's own power saving is on, but reaches none of the present workers.")
+
+
+async def _probe_rights(client: Client) -> None:
+    # Slurm checks the rights before the name, so this tries the real command and changes nothing.
+    await client.change(
+        "scontrol", "update", "PartitionName=no-such-partition-for-doctor", "State=UP", unless="Invalid partition name"
+    )
+
+
+async def _accounting(slurm: Slurm, config: Config) -> tuple[Finding, int]:
+    """With the most nodes that a job had in the last week."""
+    check = "slurm_accounting"
+    if not config.has_accounting:
+        detail = "Slurm keeps no accounting, so run times are learnt only while fleetkeeper watches."
+        return Finding(check, Grade.WARNING, detail, "Set up slurmdbd, or accept a slower start for forecasts."), 0
+    try:
+        jobs = await slurm.history(time.time() - 7 * DAY)
+    except PortError as error:
+        return Finding(check, Grade.WARNING, error.detail, "Check that slurmdbd runs."), 0
+    widest = max((job.nodes for job in jobs), default=0)
+    if "job_comment" not in config.get("AccountingStoreFlags"):
+        detail = "The accounting keeps no comments, which is where Snakemake names its rules."
+        return Finding(check, Grade.WARNING, detail, "Add AccountingStoreFlags=job_comment to slurm.conf."), widest
+    return Finding(check, Grade.OK, f"The accounting holds {counted(len(jobs), 'job')} of the last week."), widest
+
+
+def _queue(view: ClusterView) -> Finding:
+    detail = f"Slurm shows {counted(len(view.jobs), 'job')} and {counted(len(view.nodes), 'node')}."
+    return Finding("slurm_queue", Grade.OK, detail)
+
+
+async def _attempt(check: str, step: Awaitable[None], success: str) -> Finding:
+    try:
+        await step
+    except PortError as error:
+        return _failed(check, error)
+    return Finding(check, Grade.OK, success)
+
+
+def _failed(check: str, error: PortError) -> Finding:
+    remedy = error.remedy or "See what `squeue` and `sinfo` say when run as this user, and check that slurmctld runs."
+    return Finding(check, Grade.FAILED, error.detail, remedy)
+
+
+def _name(release: Version) -> str:
+    return f"{release[0]}.{release[1]:02}"

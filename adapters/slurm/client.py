@@ -1,0 +1,133 @@
+"""Runs Slurm's client programs, and turns their failures into ours."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import anyio
+
+from adapters._shared import process
+from adapters.slurm import nodes
+from adapters.slurm.config import Config
+from adapters.slurm.nodes import SlurmNode
+from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.table import Marks, format_option
+from adapters.slurm.view import understanding
+from controller.errors import Misconfigured, PortError, Unavailable
+from controller.units import format_duration
+
+RIGHTS_REMEDY = (
+    "Run fleetkeeper as root, as SlurmUser or as a user with AdminLevel=Admin, "
+    "or set scheduler.change_prefix to [sudo, -n]."
+)
+
+_FORMATS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+# These would filter or reshape the output.
+_PERSONAL = ("SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "SACCT_", "SLURM_CLUSTERS")
+_DENIED = re.compile(r"Invalid user id|Access/permission denied|^sudo: (?!unable to resolve host)", re.MULTILINE)
+_UNKNOWN_COLUMN = re.compile(r"Invalid \w+ format specification")
+
+
+class Client:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self._settings = settings
+
+    @contextmanager
+    def deadline(self) -> Iterator[None]:
+        """For all the programs of one read or change together."""
+        with anyio.move_on_after(self._settings.request_timeout) as timer:
+            yield
+        if timer.cancelled_caught:
+            # The programs also wait, for a minute, if slurm.conf is missing.
+            raise Unavailable(
+                f"Slurm gave no answer within {format_duration(self._settings.request_timeout)}.",
+                "Check that slurmctld runs and that slurm.conf is there.",
+            )
+
+    async def read(self, *command: str) -> bytes:
+        prefix = self._settings.command_prefix
+        # A prefix such as sudo drops the environment.
+        carried = ("env", *(f"{name}={value}" for name, value in _FORMATS.items())) if prefix else ()
+        result = await self._run([*prefix, *carried, *command])
+        # An unknown column is printed empty, with exit status 0.
+        if result.status or _UNKNOWN_COLUMN.search(result.stderr):
+            raise _failure(command[0], result)
+        return result.stdout
+
+    async def change(self, *command: str, unless: str = "") -> None:
+        """`unless` is a pattern for the refusals that are no failure."""
+        result = await self._run([*(self._settings.change_prefix or self._settings.command_prefix), *command])
+        said = _said(result)
+        # scancel can be denied and still exit 0.
+        if _DENIED.search(said) or (result.status and not (unless and re.search(unless, said))):
+            raise _failure(command[0], result)
+
+    async def config(self) -> Config:
+        client, shown = await self.read("squeue", "--version"), await self.read("scontrol", "show", "config")
+        with understanding("scontrol"):
+            return Config.parse(client, shown)
+
+    async def node_output(self, marks: Marks) -> bytes:
+        return await self.read(
+            "sinfo", "--all", "--Node", "--noheader", "--noconvert", format_option(nodes.COLUMNS, marks)
+        )
+
+    async def nodes(self) -> dict[str, SlurmNode]:
+        marks = Marks.fresh()
+        with understanding("sinfo"):
+            return nodes.read_nodes(await self.node_output(marks), marks, self._settings.adopted_drain_reasons)
+
+    async def partition_output(self) -> bytes:
+        return await self.read("scontrol", "--all", "--oneliner", "show", "partition")
+
+    async def partitions(self) -> dict[str, str]:
+        with understanding("scontrol"):
+            return nodes.read_partitions(await self.partition_output())
+
+    async def require_full_sight(self, config: Config) -> None:
+        """Under PrivateData, an ordinary user gets an empty queue and no error."""
+        if not config.private:
+            return
+        user = (await self.read("id", "-un")).decode(errors="replace").strip()
+        if user in config.owners:
+            return
+        if config.has_accounting:
+            level = await self.read("sacctmgr", "-n", "-P", "show", "user", user, "format=AdminLevel")
+            if level.startswith((b"Operator", b"Admin")):
+                return
+        raise Misconfigured(
+            f"Slurm's PrivateData hides {' and '.join(sorted(config.private))} from the user {user}.",
+            f"Run fleetkeeper as root or SlurmUser, or run `sacctmgr modify user {user} set AdminLevel=Admin`.",
+        )
+
+    async def _run(self, command: Sequence[str]) -> process.Completed:
+        env = {name: value for name, value in os.environ.items() if not name.startswith(_PERSONAL)}
+        return await process.run(command, deadline=self._settings.request_timeout, env=env | _FORMATS)
+
+
+def _said(result: process.Completed) -> str:
+    # scontrol prints some of its errors on standard output.
+    return result.stderr or result.stdout[-1000:].decode(errors="replace").strip()
+
+
+def _failure(program: str, result: process.Completed) -> PortError:
+    said = _said(result)
+    lines = list(dict.fromkeys(said.splitlines())) or [f"exit status {result.status}"]
+    detail = f"{program} failed: {'; '.join(lines)[:400].rstrip('.')}."
+    if _DENIED.search(said):
+        return Misconfigured(detail, RIGHTS_REMEDY)
+    if _UNKNOWN_COLUMN.search(said):
+        return Misconfigured(detail, "Use the client programs of Slurm 22.05 to 26.05.")
+    if re.search(r"munge|authentication", said, re.IGNORECASE):
+        return Unavailable(detail, "Start munge. A container reaches it through `scheduler.command_prefix`.")
+    if re.search(r"configuration (source|file)|slurm\.conf", said):
+        return Misconfigured(
+            detail,
+            "Point SLURM_CONF at slurm.conf. A container uses the head node's through `scheduler.command_prefix`.",
+        )
+    if re.search(r"Zero Bytes were transmitted|Incompatible versions|Protocol version", said, re.IGNORECASE):
+        return Unavailable(detail, "If this lasts, check that the client programs are of slurmctld's version.")
+    if "Unable to contact slurm controller" in said:
+        return Unavailable(detail, "Check that slurmctld runs.")
+    return Unavailable(detail)

@@ -1,0 +1,66 @@
+"""What matters to us in the configuration that slurmctld runs with."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from adapters.slurm.values import NOTHING, names
+
+Version = tuple[int, int]
+
+_SETTING = re.compile(r"^(\S+) += (.*)$", re.MULTILINE)
+
+
+def _version(text: str) -> Version:
+    if not (found := re.search(r"\b([0-9]{2})\.([0-9]{2})\b", text)):
+        raise ValueError(f"{text[:40]!r} names no version")
+    return int(found[1]), int(found[2])
+
+
+@dataclass(frozen=True)
+class Config:
+    client: Version
+    """It decides which columns there are, and may differ from slurmctld's."""
+    controller: Version
+    settings: Mapping[str, str]
+
+    @classmethod
+    def parse(cls, client: bytes, shown: bytes) -> Self:
+        """From the output of `squeue --version` and `scontrol show config`."""
+        settings = {key: value.strip() for key, value in _SETTING.findall(shown.decode(errors="replace"))}
+        if missing := {"PrivateData", "SelectType", "SlurmUser", "SLURM_VERSION"} - settings.keys():
+            raise ValueError(f"the configuration lacks {min(missing)}")
+        return cls(_version(client.decode(errors="replace")), _version(settings["SLURM_VERSION"]), settings)
+
+    def get(self, key: str) -> str:
+        value = self.settings.get(key, "")
+        return "" if value in NOTHING else value
+
+    @property
+    def heads(self) -> frozenset[str]:
+        """The short names of the hosts that run slurmctld."""
+        hosts = (value for key, value in self.settings.items() if key.startswith("SlurmctldHost"))
+        return frozenset(re.split(r"[.(]", host)[0] for host in hosts)
+
+    @property
+    def counts_memory(self) -> bool:
+        return "MEMORY" in self.get("SelectTypeParameters").upper()
+
+    @property
+    def shares_nodes(self) -> bool:
+        return self.get("SelectType") != "select/linear"
+
+    @property
+    def has_accounting(self) -> bool:
+        return self.get("AccountingStorageType").endswith("slurmdbd")
+
+    @property
+    def private(self) -> frozenset[str]:
+        """What we have to see, and ordinary users may not."""
+        return names(self.get("PrivateData").lower()) & {"jobs", "nodes", "partitions"}
+
+    @property
+    def owners(self) -> frozenset[str]:
+        """The users who may do anything."""
+        return frozenset({"root", self.get("SlurmUser").partition("(")[0]})

@@ -1,0 +1,53 @@
+"""Why a waiting job would not start even on an empty worker."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from adapters.slurm.values import count
+from controller.model.cluster import Hold
+
+# A reason that is not listed counts as demand. That costs a worker at worst, whereas the opposite starves the job.
+_REASONS = (
+    (Hold.HELD, re.compile(r"JobHeld|JobHold|.*requeued.held")),
+    (Hold.DEPENDENCY, re.compile(r"Dependency")),
+    (Hold.DEFERRED, re.compile(r"BeginTime")),
+    (Hold.THROTTLED, re.compile(r"JobArrayTaskLimit")),
+    (
+        Hold.BLOCKED,
+        re.compile(
+            r"QOS|Assoc|Account|Max|Invalid(Account|QOS)|Licenses|Reservation|PartitionTimeLimit|BurstBuffer"
+            r"|DeadLine|FedJobLock|.*permitted.to.use"
+        ),
+    ),
+)
+_TASKS = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
+_FREE = re.compile(r"^LicenseName=(\S+) .*\bFree=([0-9]{1,10})\b", re.MULTILINE)
+_LICENCE = re.compile(r"([^:*|]+)(?:[:*]([1-9][0-9]{0,9}))?")
+
+
+@lru_cache(maxsize=1024)
+def hold_for(reason: str) -> Hold | None:
+    return next((hold for hold, pattern in _REASONS if pattern.match(reason)), None)
+
+
+def array_tasks(text: str) -> tuple[int, int]:
+    """How many tasks there are in `1-99:2,200%10`, and how many may run at once, or 0 for all."""
+    listed, _, throttle = text.partition("%")
+    tasks = 0
+    for item in listed.split(","):
+        if not (found := _TASKS.fullmatch(item)) or int(found[1]) > int(found[2] or found[1]):
+            raise ValueError(f"{item[:40]!r} is not a range of array tasks")
+        tasks += (int(found[2] or found[1]) - int(found[1])) // int(found[3] or 1) + 1
+    return tasks, count(throttle)
+
+
+def free_licences(shown: bytes) -> dict[str, int]:
+    """From `scontrol -o show licenses`."""
+    return {name: int(free) for name, free in _FREE.findall(shown.decode(errors="replace"))}
+
+
+def licensed_jobs(asked: str, free: Mapping[str, int]) -> int | None:
+    """For how many jobs that each ask for `matlab:2,ansys` the licences suffice. None if that is not known."""
+    licences = [found for item in re.split("[,;]", asked) if (found := _LICENCE.fullmatch(item))]
+    return min((free[found[1]] // int(found[2] or 1) for found in licences if found[1] in free), default=None)

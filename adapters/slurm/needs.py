@@ -1,0 +1,166 @@
+"""From the columns of a job's request to what it needs of each node."""
+
+import re
+import sys
+from functools import lru_cache
+from math import gcd
+from typing import NamedTuple, Self
+
+from adapters.slurm.constraints import alternatives
+from adapters.slurm.hostlist import expand
+from adapters.slurm.values import Totals, count, gpus, mib, names, share, totals
+from controller.model.resources import Needs, Resources
+
+
+class Request(NamedTuple):
+    """The columns as squeue prints them. Jobs that agree in all of them are translated once."""
+
+    partition: str
+    max_nodes: str
+    min_cpus: str
+    tasks: str
+    cpus_per_task: str
+    tasks_per_node: str
+    sockets: str
+    memory: str
+    memory_per_gpu: str
+    cpus_per_gpu: str
+    scratch: str
+    per_node: str
+    per_job: str
+    per_task: str
+    per_socket: str
+    totals: str
+    constraint: str
+    named_nodes: str
+    exclusive: str
+    excluded_nodes: str
+
+
+class Details(NamedTuple):
+    """What squeue leaves open and only `scontrol show job` tells."""
+
+    max_nodes: int = 0
+    """0 while it is not known."""
+    memory_per_cpu: bool = False
+    tasks_per_gpu: int = 0
+
+    @classmethod
+    def parse(cls, shown: bytes) -> Self:
+        # A job's name can forge any key, but only the owner's job is then read differently.
+        limits = re.findall(rb" NumNodes=[0-9]+(?:-([0-9]{1,9}))?\S* NumCPUs=", shown)
+        if not limits:
+            raise ValueError("a job's record has no count of nodes")
+        max_nodes = min(map(int, filter(None, limits)), default=sys.maxsize)
+        tasks_per_gpu = max(map(int, re.findall(rb" NtasksPerTRES=([0-9]{1,9})", shown)), default=0)
+        return cls(max_nodes, b" MinMemoryNode=" not in shown, tasks_per_gpu)
+
+
+class Translation(NamedTuple):
+    needs: Needs
+    in_doubt: bool = False
+    """`Details` could change the needs."""
+    flaw: str = ""
+    """Why no worker can be chosen for the request."""
+
+
+class Rules(NamedTuple):
+    """How this cluster hands out nodes, and the words in which its squeue calls a job exclusive."""
+
+    counts_memory: bool
+    shares_nodes: bool
+    exclusive_words: frozenset[str]
+
+
+@lru_cache(maxsize=16384)
+def of_waiting(request: Request, rules: Rules, details: Details) -> Translation:
+    total = totals(request.totals)
+    tasks, per_node = max(1, count(request.tasks)), count(request.tasks_per_node)
+    # 22.05 counts one node for `-n 12 --ntasks-per-node=6`.
+    nodes = max(1, total.nodes, share(tasks, per_node) if per_node else 0)
+    tasks_here = per_node or share(tasks, nodes)
+    gpus_here = _gpus(request, nodes, tasks_here)
+    # Only scontrol shows `--ntasks-per-gpu`.
+    in_doubt = tasks > 1 and not gpus_here
+    if details.tasks_per_gpu:
+        gpus_here = gpus_here or share(tasks_here, details.tasks_per_gpu)
+    # With `--overcommit`, Slurm counts one CPU for each node, and the tasks share what one of them gets.
+    if 0 < total.cpus <= nodes and not (per_node or gpus_here):
+        tasks_here = 1
+    cpus = max(
+        1,
+        count(request.min_cpus),
+        share(total.cpus, nodes),
+        count(request.cpus_per_task) * tasks_here,
+        gpus(request.cpus_per_gpu).amount * gpus_here,
+    )
+    needs = _placement(request, rules)._replace(nodes=nodes)
+
+    pieces = 1 if needs.named_nodes else _pieces(request, tasks_here, cpus, gpus_here)
+    # For a job with no limit on its nodes, squeue shows an estimate: `-n 8` looks like `-N 1 -n 8`.
+    in_doubt |= nodes == 1 and pieces > max(1, count(request.max_nodes))
+    if (groups := min(pieces, (details.max_nodes or count(request.max_nodes)) // nodes)) > 1:
+        whole = share(pieces, groups) * groups
+        cpus, gpus_here = share(cpus, pieces) * whole, gpus_here // pieces * whole
+        needs = needs._replace(tasks=groups)
+
+    # With one CPU counted for each node, the totals are the same for `--mem` and `--mem-per-cpu`.
+    in_doubt |= total.cpus <= total.nodes and mib(request.memory) > 0 and (cpus > 1 or needs.exclusive)
+    memory, scales = _memory(request, total, details, cpus, gpus_here)
+    needs = needs._replace(size=Resources(cpus, memory, gpus_here, mib(request.scratch)), mem_scales=scales)
+    try:
+        return Translation(needs._replace(constraint=alternatives(request.constraint)), in_doubt)
+    except ValueError as error:
+        return Translation(needs, flaw=f"The constraint cannot be planned for: {error}")
+
+
+def of_running(request: Request, rules: Rules) -> Needs:
+    """What the job holds, spread evenly: squeue does not tell each node's part."""
+    total = totals(request.totals)
+    asked = of_waiting(request, rules, Details()).needs
+    nodes = max(1, total.nodes)
+    held_gpus = share(total.gpus, nodes) or asked.size.gpus
+    size = Resources(share(total.cpus, nodes), share(total.mem_mib, nodes), held_gpus, asked.size.tmp_mib)
+    return asked._replace(size=size, nodes=nodes, tasks=1)
+
+
+def _placement(request: Request, rules: Rules) -> Needs:
+    spellings = (request.per_node, request.per_job, request.per_task, request.per_socket)
+    return Needs(
+        Resources(),
+        whole_memory=rules.counts_memory and not mib(request.memory) and not gpus(request.memory_per_gpu).amount,
+        exclusive=request.exclusive in rules.exclusive_words or not rules.shares_nodes,
+        gpu_type=max(gpus(spelling).type for spelling in spellings),
+        queues=names(request.partition),
+        named_nodes=frozenset(expand(request.named_nodes)),
+        excluded_nodes=frozenset(expand(request.excluded_nodes)),
+    )
+
+
+def _gpus(request: Request, nodes: int, tasks_here: int) -> int:
+    return max(
+        gpus(request.per_node).amount,
+        gpus(request.per_socket).amount * max(1, count(request.sockets)),
+        gpus(request.per_task).amount * tasks_here,
+        share(gpus(request.per_job).amount, nodes),
+    )
+
+
+def _pieces(request: Request, tasks: int, cpus: int, gpus_here: int) -> int:
+    """Into how many equal parts one node's share divides, if Slurm may spread it."""
+    if count(request.tasks_per_node) or gpus(request.per_node).amount or gpus(request.per_socket).amount:
+        return 1
+    least_cpus = max(1, count(request.min_cpus))
+    # `--gpus=6` alone gets a task on each node, however few of the GPUs are there.
+    pieces = gpus_here if tasks == 1 and gpus(request.per_job).amount else gcd(tasks, gpus_here)
+    return pieces if share(cpus, pieces) >= least_cpus else 1
+
+
+def _memory(request: Request, total: Totals, details: Details, cpus: int, gpus_here: int) -> tuple[int, bool]:
+    """On one node, and whether it follows the CPUs or GPUs. One column serves for `--mem` and `--mem-per-cpu`."""
+    if per_gpu := gpus(request.memory_per_gpu).amount:
+        return per_gpu * gpus_here, True
+    shown = mib(request.memory)
+    if shown and (details.memory_per_cpu or total.mem_mib > shown * max(1, total.nodes)):
+        return shown * cpus, True
+    return shown, False

@@ -1,0 +1,115 @@
+"""From sinfo's rows to nodes, and from scontrol's to partitions."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from adapters.slurm.config import Config
+from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.table import Marks, rows
+from adapters.slurm.values import NOTHING, count, gpus, mib, names
+from controller.model.cluster import Drain, Node, NodeState
+from controller.model.resources import Resources
+
+OUR_REASON = "drained by fleetkeeper"
+
+COLUMNS = (
+    *("NodeList", "Partition", "StateComplete", "CPUsState", "Memory", "AllocMem", "Disk"),
+    *("Gres", "GresUsed", "Features", "NodeAddr", "Reason"),
+)
+
+_OUT_OF_SERVICE = frozenset({"drain", "down", "fail"})
+_IN_USE = frozenset({"allocated", "mixed", "completing"})
+_NOT_STARTED = frozenset({"unknown", "powered_down", "powering_up", "powering_down"})
+_SILENT = "Not responding"
+# Slurm records root or SlurmUser for its own drains, as for an administrator's, so only the words tell them apart.
+_SLURMS_REASONS = re.compile(
+    r"Kill task failed( \(.*\))?|(Prolog|Epilog) (error|not responding)|batch job complete failure|Duplicate jobid"
+    r"|Low (RealMemory|TmpDisk|CPUs|socket\*core\*thread count|socket\*core count)\b.*|gres/\S+ (count|GRES) .*"
+    r"|Not responding|Node unexpectedly rebooted( .*)?|Node silently failed and came back|ResumeTimeout reached"
+    r"|reboot timed out|SlurmdSpoolDir is full|NO NETWORK ADDRESS FOUND"
+    r"|Prolog/Epilog failure|Job env setup error|CoreSpec differ|Bad core count|Could not unpack gres data.*"
+    r"|gres/\S+ type .*|Reported active features .*|Job step not running"
+)
+_PARTITION = re.compile(r"PartitionName=(\S+) .* State=(UP|DOWN|DRAIN|INACTIVE) ")
+
+
+class SlurmNode(NamedTuple):
+    node: Node
+    flags: frozenset[str]
+    gres: str
+
+
+def read_nodes(output: bytes, marks: Marks, adopted_reasons: Collection[str]) -> dict[str, SlurmNode]:
+    """All that sinfo shows, which is once for each partition."""
+    nodes: dict[str, SlurmNode] = {}
+    for row in rows(output, len(COLUMNS), marks):
+        shown = _node(row, adopted_reasons)
+        if earlier := nodes.get(shown.node.name):
+            shown = shown._replace(node=replace(shown.node, queues=earlier.node.queues | shown.node.queues))
+        if "future" not in shown.flags:
+            nodes[shown.node.name] = shown
+    return nodes
+
+
+def is_placeholder(name: str, settings: SlurmSettings) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in settings.placeholders)
+
+
+def may_be_worker(name: str, settings: SlurmSettings, config: Config) -> bool:
+    return not is_placeholder(name, settings) and name.partition(".")[0] not in config.heads
+
+
+def read_partitions(output: bytes) -> dict[str, str]:
+    """Each one's state, from `scontrol -o show partition`."""
+    *lines, rest = output.decode(errors="replace").split("\n")
+    found = [_PARTITION.match(line) for line in lines if line and line != "No partitions in the system"]
+    if rest or not lines or not all(found):
+        raise ValueError("the list of partitions is cut off or garbled")
+    return {partition[1]: partition[2] for partition in found if partition}
+
+
+def _node(row: list[str], adopted_reasons: Collection[str]) -> SlurmNode:
+    name, partition, state, cpus, memory, used_memory, disk, gres, used_gres, features, address, reason = row
+    if not name or not state or cpus.count("/") != 3:
+        raise ValueError(f"the row of the node {name[:40]!r} is garbled")
+    flags = frozenset(state.lower().split("+"))
+    used_cpus, _, _, all_cpus = map(count, cpus.split("/"))
+    # An old reason can stay on a node that is back in service.
+    reason = reason if flags & _OUT_OF_SERVICE and reason != "none" else ""
+    node = Node(
+        name=name,
+        size=Resources(all_cpus, mib(memory), gpus(gres).amount, mib(disk)),
+        used=Resources(used_cpus, mib(used_memory), gpus(used_gres).amount),
+        busy=bool(used_cpus or flags & _IN_USE),
+        state=_state(flags),
+        drain=_drain(flags, reason, adopted_reasons),
+        note=reason,
+        reserved=bool(flags & {"reserved", "maintenance"}),
+        queues=names(partition.removesuffix("*")),
+        features=names(features),
+        gpu_type=gpus(gres).type,
+        address="" if address in NOTHING else address,
+    )
+    return SlurmNode(node, flags, gres)
+
+
+def _state(flags: frozenset[str]) -> NodeState:
+    if flags & _NOT_STARTED:
+        return NodeState.UNREGISTERED
+    return NodeState.UNRESPONSIVE if "not_responding" in flags else NodeState.UP
+
+
+def _drain(flags: frozenset[str], reason: str, adopted_reasons: Collection[str]) -> Drain | None:
+    if not flags & _OUT_OF_SERVICE:
+        return None
+    # Slurm 24.11 adds its words to the reason that is there: `drained by fleetkeeper : Not responding`.
+    reason = reason.removesuffix(f" : {_SILENT}")
+    # Only the flag keeps jobs off: a node that is merely down can return to service by itself.
+    if reason == OUR_REASON or reason in adopted_reasons:
+        return Drain.OURS if "drain" in flags else None if "not_responding" in flags else Drain.SCHEDULER
+    if reason == _SILENT and "not_responding" in flags and "drain" not in flags:
+        return None
+    return Drain.SCHEDULER if _SLURMS_REASONS.fullmatch(reason) else Drain.ADMIN

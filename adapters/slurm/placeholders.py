@@ -1,0 +1,102 @@
+"""Whether sbatch accepts, while there is no worker, every job that a flavor could run."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import count as counting
+from math import ceil
+from typing import NamedTuple
+
+from adapters._shared.findings import Finding, Grade
+from adapters.slurm.nodes import is_placeholder
+from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.values import count, gpus, mib, names
+from controller.model.cloud import Flavor
+from controller.model.resources import Resources
+from controller.units import counted
+
+CHECK = "slurm_placeholders"
+
+_WHERE = (
+    "Add each name to its partitions' Nodes=, and restart slurmctld. If a playbook writes slurm.conf, make the "
+    "change in its template, or the next run undoes it; BiBiGrid's is roles/bibigrid/templates/slurm/slurm.j2."
+)
+
+
+class Placeholder(NamedTuple):
+    name: str
+    size: Resources
+    gpu_type: str
+    features: frozenset[str]
+    flags: frozenset[str]
+    partitions: frozenset[str]
+
+    def covers(self, flavor: Flavor) -> bool:
+        return self.size.holds(flavor.size) and (not flavor.size.gpus or flavor.gpu_type in ("", self.gpu_type))
+
+
+def read_placeholders(output: bytes, settings: SlurmSettings) -> list[Placeholder]:
+    """From `scontrol --future -o show node`, since sinfo leaves out FUTURE nodes."""
+    found = []
+    for line in output.decode(errors="replace").split("\n"):
+        # The first of each key counts: free text comes last.
+        shown = dict(reversed(re.findall(r"(\w+)=(\S*)", line)))
+        if line.startswith("NodeName=") and is_placeholder(shown["NodeName"], settings):
+            cpus, memory, disk, gres, features, state, partitions = (
+                shown.get(key, "")
+                for key in ("CPUTot", "RealMemory", "TmpDisk", "Gres", "AvailableFeatures", "State", "Partitions")
+            )
+            size = Resources(count(cpus), mib(memory), gpus(gres).amount, mib(disk))
+            flags = frozenset(state.split("+"))
+            found.append(
+                Placeholder(shown["NodeName"], size, gpus(gres).type, names(features), flags, names(partitions))
+            )
+    return found
+
+
+def judge(
+    placeholders: Sequence[Placeholder], flavors: Sequence[Flavor], features: Collection[str], widest_job: int
+) -> Finding:
+    if live := [p.name for p in placeholders if "CLOUD" in p.flags and not p.flags & {"DOWN", "DRAIN"}]:
+        detail = f"Slurm may allocate jobs to the placeholder {', '.join(live)}, where they would never run."
+        return Finding(CHECK, Grade.WARNING, detail, f"Give it State=DOWN in slurm.conf. {_WHERE}")
+    usable = [p for p in placeholders if p.partitions]
+    featured = [p for p in usable if p.features.issuperset(features)]
+    if len(featured) >= widest_job and not _short(featured, flavors, widest_job):
+        widest = min((sum(p.covers(flavor) for p in featured) for flavor in flavors), default=len(featured))
+        return Finding(CHECK, Grade.OK, f"The placeholders let sbatch accept jobs of up to {counted(widest, 'node')}.")
+
+    if not usable:
+        grade, detail = (
+            Grade.FAILED,
+            "No partition has a placeholder node, so jobs are refused while there is no worker.",
+        )
+    elif uncovered := _short(usable, flavors, 1):
+        listed = ", ".join(flavor.name for flavor in uncovered[:5]) + (" and more" if len(uncovered) > 5 else "")
+        grade, detail = Grade.WARNING, f"No placeholder is as large as {listed}, so sbatch refuses jobs of that size."
+    elif not featured or _short(featured, flavors, 1):
+        grade, detail = Grade.WARNING, f"The placeholders lack some of the features {', '.join(sorted(features))}."
+    else:
+        grade, detail = Grade.WARNING, f"There are too few placeholders for a job of {widest_job} nodes."
+    lines = _lines(_short(featured, flavors, widest_job), features, widest_job, taken=placeholders)
+    return Finding(CHECK, grade, detail, "\n".join(["Add to slurm.conf:", *lines, _WHERE]))
+
+
+def _short(placeholders: Sequence[Placeholder], flavors: Sequence[Flavor], wanted: int) -> list[Flavor]:
+    return [flavor for flavor in flavors if sum(p.covers(flavor) for p in placeholders) < wanted]
+
+
+def _lines(flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[Placeholder]) -> list[str]:
+    """One line for each type of GPU, as large as the largest of its flavors."""
+    sizes: dict[str, Resources] = {}
+    for flavor in flavors:
+        kind = flavor.gpu_type if flavor.size.gpus else ""
+        sizes[kind] = Resources._make(map(max, sizes.get(kind, Resources()), flavor.size))
+    stems = (f"dummy-{n}-" for n in counting(1) if not any(p.name.startswith(f"dummy-{n}-") for p in taken))
+    lines = ["GresTypes=gpu"] if any(size.gpus for size in sizes.values()) else []
+    for (kind, size), stem in zip((sizes or {"": Resources(1, 1)}).items(), stems, strict=False):
+        words = [f"NodeName={stem}[1-{nodes}]", f"CPUs={ceil(size.cpus)}", f"RealMemory={size.mem_mib}"]
+        words += [f"TmpDisk={size.tmp_mib}"] if size.tmp_mib else []
+        words += [f"Gres=gpu:{kind}{':' if kind else ''}{size.gpus}"] if size.gpus else []
+        words += [f"Feature={','.join(sorted(features))}"] if features else []
+        lines.append(" ".join([*words, "State=DOWN", "Reason=placeholder"]))
+    return lines

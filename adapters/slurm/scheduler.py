@@ -1,0 +1,201 @@
+"""The Scheduler port on Slurm. Every change reads first, because scontrol overwrites whatever it finds."""
+
+import heapq
+import re
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Literal
+
+import anyio
+
+from adapters.slurm import accounting, jobs
+from adapters.slurm.client import Client
+from adapters.slurm.config import Config
+from adapters.slurm.hostlist import expand
+from adapters.slurm.jobs import Question
+from adapters.slurm.needs import Details
+from adapters.slurm.nodes import OUR_REASON, SlurmNode, may_be_worker
+from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.table import Marks, format_option
+from adapters.slurm.view import Contradiction, Outputs, Parsed, parse, understanding
+from controller.errors import Unavailable
+from controller.model.cluster import ClusterView, Drain, FinishedJob, Job, NodeState
+from controller.units import MINUTE
+
+QUESTIONS_PER_READ = 32
+
+_CONFIG_LIFETIME = MINUTE
+_PING_TIME = 8
+# Slurm would read anything else as a list of nodes, or as all of them.
+_ONE_NODE = re.compile(r"(?!all$)\w[\w.-]*", re.ASCII | re.IGNORECASE)
+# The last is how Slurm refuses, since 23.11, to delete a node of slurm.conf.
+_NODE_STAYS = "Invalid node name|nodes are busy|Invalid node state"
+_JOB_LEFT = "Invalid job id|already (finished|complet)|pending execution|not running|presently disabled"
+
+
+class Slurm:
+    def __init__(self, settings: SlurmSettings, *, stopped_partitions: Literal["down", "inactive"] = "down") -> None:
+        self._settings = settings
+        self._closed_state = stopped_partitions.upper()
+        self._client = Client(settings)
+        self._known_config: tuple[Config, float] | None = None
+        self._details: dict[Question, Details] = {}
+
+    async def observe(self) -> ClusterView:
+        with self._client.deadline():
+            try:
+                return await self._read()
+            except Contradiction:
+                # The last job may have ended between two of the programs.
+                self._known_config = None
+                return await self._read()
+
+    async def history(self, since: float) -> Sequence[FinishedJob]:
+        with self._client.deadline():
+            if not (await self._config()).has_accounting:
+                return ()
+            marks = Marks.fresh()
+            output = await self._client.read(*accounting.command(marks, seconds_back=time.time() - since))
+        with understanding("sacct"):
+            return [job for job in accounting.read_history(output, marks) if job.ended_at >= since]
+
+    async def drain(self, nodes: Collection[str]) -> None:
+        with self._client.deadline():
+            in_service = [shown for shown in await self._workers(nodes) if shown.node.drain is None]
+            await self._update(in_service, "State=DRAIN", f"Reason={OUR_REASON}")
+
+    async def resume(self, nodes: Collection[str]) -> None:
+        with self._client.deadline():
+            ours = [shown for shown in await self._workers(nodes) if shown.node.drain is Drain.OURS]
+            await self._update(ours, "State=RESUME")
+            await self._await_answers([shown.node.name for shown in ours if shown.node.state is NodeState.UP])
+            await self._nudge(ours)
+
+    async def admit(self, nodes: Collection[str]) -> None:
+        with self._client.deadline():
+            await self._nudge(await self._workers(nodes))
+
+    async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
+        with self._client.deadline():
+            config, present, suspended = await self._config(), await self._client.nodes(), await self._suspended()
+            for name in sorted(set(nodes) - suspended):
+                shown = present.get(name)
+                if not _ONE_NODE.fullmatch(name) or not may_be_worker(name, self._settings, config):
+                    continue
+                # sinfo does not show a kept name, so a node that it lacks may still be there.
+                if shown or not keep_names:
+                    await self._client.change("scontrol", "delete", f"NodeName={name}", unless=_NODE_STAYS)
+                if keep_names:
+                    await self._keep_name(name, shown)
+
+    async def close_queues(self, queues: Collection[str]) -> None:
+        with self._client.deadline():
+            await self._set_partitions(queues, self._closed_state, if_in=("UP",))
+
+    async def open_queues(self, queues: Collection[str]) -> None:
+        with self._client.deadline():
+            await self._set_partitions(queues, "UP", if_in=("DOWN", "INACTIVE"))
+
+    async def evict(self, jobs: Collection[Job]) -> None:
+        # The parts of a heterogeneous job can only go together.
+        requeueable = {job.id.partition("+")[0]: job.requeueable for job in jobs if job.nodes}
+        with self._client.deadline():
+            for job_id in (job_id for job_id, again in requeueable.items() if again):
+                # Without `Incomplete`, a job that has just ended would run a second time.
+                await self._client.change("scontrol", "requeue", "Incomplete", job_id, unless=_JOB_LEFT)
+            # Not the nodes of a wider job: one of them may be only slow, and have other jobs that are to stay.
+            await self._give_up_on({job.nodes[0] for job in jobs if len(job.nodes) == 1})
+            for job_id in (job_id for job_id, again in requeueable.items() if not again):
+                await self._client.change("scancel", job_id, unless=_JOB_LEFT)
+
+    async def _give_up_on(self, nodes: Collection[str]) -> None:
+        """Until a dead node is down, its jobs stay COMPLETING and cannot run elsewhere.
+
+        Those that were not requeued then end as NODE_FAIL, which workflow tools retry. Snakemake waits for ever
+        for a job that someone else cancelled.
+        """
+        ours = [shown for shown in await self._workers(nodes) if shown.node.drain is Drain.OURS]
+        dead = [shown for shown in ours if shown.node.state is NodeState.UNRESPONSIVE]
+        await self._update(dead, "State=DOWN", f"Reason={OUR_REASON}")
+
+    async def _config(self) -> Config:
+        if not self._known_config or self._known_config[1] < anyio.current_time():
+            config = await self._client.config()
+            await self._client.require_full_sight(config)
+            self._known_config = config, anyio.current_time() + _CONFIG_LIFETIME
+        return self._known_config[0]
+
+    async def _read(self) -> ClusterView:
+        config, marks, read = await self._config(), Marks.fresh(), self._client.read
+        squeue = ("squeue", "--all", "--noheader", "--noconvert")
+        # Nodes first: one that is drained by then gets no job that the later list could lack.
+        nodes = await self._client.node_output(marks)
+        queue = await read(*squeue, "--sort=i", format_option(jobs.columns(config.client), marks))
+        lacks_exclusions = queue and config.client < jobs.HAS_EXCLUDED_COLUMN
+        outputs = Outputs(
+            config=config,
+            marks=marks,
+            nodes=nodes,
+            jobs=queue,
+            partitions=await self._client.partition_output(),
+            licences=await read("scontrol", "--oneliner", "show", "licenses") if queue else b"",
+            exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
+        )
+        parsed = parse(outputs, self._settings, self._details)
+        if await self._ask(parsed):
+            parsed = parse(outputs, self._settings, self._details)
+        return parsed.view
+
+    async def _ask(self, parsed: Parsed) -> bool:
+        """Whether it learnt anything. The largest jobs come first, since they may fit no flavor unless they spread."""
+        self._details = {question: known for question, known in self._details.items() if question in parsed.questions}
+        known_before = len(self._details)
+        unanswered = (question for question in parsed.questions if question not in self._details)
+        # A slow answer or a job that has just left must not cost the whole read.
+        with anyio.move_on_after(self._settings.request_timeout / 10):
+            for question in heapq.nlargest(QUESTIONS_PER_READ, unanswered, key=lambda q: parsed.questions[q].size):
+                with suppress(Unavailable), understanding("scontrol"):
+                    shown = await self._client.read("scontrol", "--all", "--oneliner", "show", "job", question[0])
+                    self._details[question] = Details.parse(shown)
+        return len(self._details) > known_before
+
+    async def _workers(self, names: Collection[str]) -> list[SlurmNode]:
+        config, present = await self._config(), await self._client.nodes()
+        return [present[name] for name in names if name in present and may_be_worker(name, self._settings, config)]
+
+    async def _suspended(self) -> set[str]:
+        """The nodes of suspended jobs, which Slurm takes for idle."""
+        output = await self._client.read("squeue", "--all", "--noheader", "--states=SUSPENDED", "--format=%N")
+        with understanding("squeue"):
+            return {name for hosts in output.decode(errors="replace").split() for name in expand(hosts)}
+
+    async def _update(self, nodes: Sequence[SlurmNode], *changes: str) -> None:
+        if nodes:
+            names = ",".join(shown.node.name for shown in nodes)
+            await self._client.change("scontrol", "update", f"NodeName={names}", *changes)
+
+    async def _await_answers(self, names: Collection[str]) -> None:
+        """A resumed node counts as silent until Slurm has pinged it. Seen so, it would be bought a second time."""
+        with anyio.move_on_after(_PING_TIME):
+            while any(shown.node.state is NodeState.UNRESPONSIVE for shown in await self._workers(names)):  # noqa: ASYNC110
+                await anyio.sleep(0.2)
+
+    async def _nudge(self, nodes: Sequence[SlurmNode]) -> None:
+        """Any update of a partition starts a scheduling pass, which could otherwise be half a minute away."""
+        await self._set_partitions({queue for shown in nodes for queue in shown.node.queues}, "UP", if_in=("UP",))
+
+    async def _set_partitions(self, names: Collection[str], state: str, *, if_in: Collection[str]) -> None:
+        for name, present in (await self._client.partitions()).items():
+            if name in names and present in if_in:
+                await self._client.change(
+                    "scontrol", "update", f"PartitionName={name}", f"State={state}", unless="Invalid partition name"
+                )
+
+    async def _keep_name(self, name: str, former: SlurmNode | None) -> None:
+        # A worker that registers under the name inherits this size, so it had better be a real one.
+        size = [f"CPUs={former.node.size.cpus:.0f}", f"RealMemory={former.node.size.mem_mib}"] if former else []
+        # Slurm refuses if the name is still there, or if the cluster has no room for dynamic nodes.
+        await self._client.change(
+            "scontrol", "create", f"NodeName={name}", *size, "State=FUTURE", unless="rror creating"
+        )

@@ -1,0 +1,100 @@
+"""How Slurm spells numbers, sizes, times and GPUs. What is not understood raises `ValueError`."""
+
+import re
+from functools import lru_cache
+from math import ceil
+from typing import NamedTuple
+
+from controller.units import DAY, HOUR, MINUTE
+
+NOTHING = frozenset({"", "(null)", "N/A", "None", "NONE", "Unknown"})
+
+_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)([KMGTP]?)")
+_MIB = {"K": 1 / 1024, "": 1, "M": 1, "G": 1 << 10, "T": 1 << 20, "P": 1 << 30}
+_SPAN = re.compile(r"(?:(?:([0-9]{1,9})-)?([0-9]{1,9}):)?([0-9]{1,9}):([0-9]{2})")
+_NO_LIMIT = NOTHING | {"UNLIMITED", "NOT_SET", "INVALID", "Partition_Limit"}
+_GPU = re.compile(r"(?:gres[:/])?gpu(?::(?![0-9]+[KMG]?$)([^:=]*))?(?::no_consume)?(?:[:=]([0-9]{1,12})([KMG]?))?")
+_REMARK = re.compile(r"\([^()]*\)")
+
+
+def count(text: str) -> int:
+    if text.isdecimal() and len(text) <= 20:
+        return int(text)
+    if text in NOTHING or text == "*":
+        return 0
+    raise ValueError(f"{text[:40]!r} is not a number")
+
+
+def mib(text: str) -> int:
+    if text in NOTHING:
+        return 0
+    if not (size := _SIZE.fullmatch(text)):
+        raise ValueError(f"{text[:40]!r} is not a size")
+    return ceil(float(size[1]) * _MIB[size[2]])
+
+
+def span(text: str) -> int:
+    """The seconds in `5:00`, `1:30:00` or `12-01:30:00`."""
+    if not (found := _SPAN.fullmatch(text)):
+        raise ValueError(f"{text[:40]!r} is not a length of time")
+    days, hours, minutes, seconds = map(int, found.groups("0"))
+    return days * DAY + hours * HOUR + minutes * MINUTE + seconds
+
+
+@lru_cache(maxsize=1024)
+def time_limit(text: str) -> float | None:
+    """A span, or bare minutes as in `TimelimitRaw`."""
+    if text in _NO_LIMIT:
+        return None
+    seconds = count(text) * MINUTE if text.isdecimal() else span(text)
+    # Slurm gives a year to a job without a limit when it starts.
+    return None if seconds in (0, 365 * DAY) else seconds
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset() if text in NOTHING else frozenset(text.split(","))
+
+
+class Gpus(NamedTuple):
+    amount: int = 0
+    type: str = ""
+    """Empty if any type will do, or if there are several."""
+
+
+@lru_cache(maxsize=1024)
+def gpus(text: str) -> Gpus:
+    """The GPUs in a list such as `cpu=4,gres/gpu:a100=2` or `gpu:a100:2(S:0-1),shard:8`."""
+    items = [found for item in _REMARK.sub("", text).split(",") if (found := _GPU.fullmatch(item))]
+    types = {found[1] for found in items if found[1] and found[2] != "0"}
+    amount = sum(int(found[2] or 1) << 10 * " KMG".index(found[3] or " ") for found in items)
+    return Gpus(amount, types.pop() if len(types) == 1 else "")
+
+
+class Totals(NamedTuple):
+    """A job's trackable resources, over all its nodes."""
+
+    cpus: int
+    mem_mib: int
+    nodes: int
+    gpus: int
+
+
+def totals(text: str) -> Totals:
+    if text in NOTHING:
+        return Totals(0, 0, 0, 0)
+    if "=" not in text:
+        raise ValueError(f"{text[:40]!r} is not a list of resources")
+    given = dict(item.partition("=")[::2] for item in text.split(","))
+    # Typed GPUs are listed once by type, and once more under the plain name if that is tracked too.
+    typed = sum(count(amount) for name, amount in given.items() if name.startswith("gres/gpu:"))
+    return Totals(
+        count(given.get("cpu", "")),
+        mib(given.get("mem", "")),
+        count(given.get("node", "")),
+        count(given.get("gres/gpu", "")) or typed,
+    )
+
+
+def share(total: int, among: int) -> int:
+    """The largest part when the total is divided as evenly as it can be."""
+    return -(-total // among)

@@ -1,0 +1,99 @@
+"""From the output of Slurm's programs to a view of the cluster. Nothing here runs a program."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from adapters.slurm.config import Config
+from adapters.slurm.holds import free_licences
+from adapters.slurm.jobs import JobReader, Question, exclusions
+from adapters.slurm.needs import Details
+from adapters.slurm.nodes import may_be_worker, read_nodes, read_partitions
+from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.table import Marks
+from controller.errors import Unavailable
+from controller.model.cluster import ClusterView, Job, Node, Queue
+from controller.model.resources import NOTHING, Needs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """What the programs printed in one read."""
+
+    config: Config
+    marks: Marks
+    nodes: bytes
+    jobs: bytes
+    partitions: bytes
+    licences: bytes = b""
+    exclusions: bytes = b""
+
+
+class Parsed(NamedTuple):
+    view: ClusterView
+    questions: Mapping[Question, Needs]
+    """The jobs whose `Details` matter, whether or not they were given."""
+
+
+class Contradiction(Unavailable):
+    """The outputs cannot all be true of one moment."""
+
+
+@contextmanager
+def understanding(program: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise Unavailable(f"Cannot understand {program}: {error}.") from None
+
+
+def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, Details]) -> Parsed:
+    with understanding("sinfo"):
+        everything = [
+            shown.node for shown in read_nodes(outputs.nodes, outputs.marks, settings.adopted_drain_reasons).values()
+        ]
+    with understanding("scontrol"):
+        partitions = read_partitions(outputs.partitions)
+    reader = JobReader(
+        outputs.config,
+        outputs.marks,
+        closed_partitions=frozenset(name for name, state in partitions.items() if state in ("DOWN", "INACTIVE")),
+        excluded_nodes=exclusions(outputs.exclusions),
+        free_licences=free_licences(outputs.licences),
+        details=details,
+    )
+    with understanding("squeue"):
+        jobs = reader.read(outputs.jobs)
+
+    occupied: dict[str, list[Job]] = {}
+    for job in jobs:
+        for name in job.nodes:
+            occupied.setdefault(name, []).append(job)
+    if not jobs and any(node.used.cpus for node in everything):
+        raise Contradiction("squeue shows no job, although sinfo shows CPUs in use.")
+    if occupied and not everything:
+        raise Contradiction("sinfo shows no node, although squeue shows running jobs.")
+    view = ClusterView(
+        jobs=jobs,
+        nodes=tuple(
+            _beside_its_jobs(node, occupied.get(node.name, []))
+            for node in everything
+            if may_be_worker(node.name, settings, outputs.config)
+        ),
+        queues=tuple(Queue(name, open=state == "UP") for name, state in partitions.items()),
+        counts_memory=outputs.config.counts_memory,
+        counts_scratch=any(node.size.tmp_mib for node in everything),
+    )
+    return Parsed(view, reader.questions)
+
+
+def _beside_its_jobs(node: Node, jobs: list[Job]) -> Node:
+    """A job can start or end between squeue and sinfo. Counting it both as waiting and as load would buy a worker."""
+    held = NOTHING
+    for job in jobs:
+        held = held.plus(job.needs[0].size)
+    # squeue does not tell how a job of several nodes is spread over them.
+    overtaken = held.cpus < node.used.cpus and all(len(job.nodes) == 1 for job in jobs)
+    # A suspended job leaves its node looking idle.
+    return replace(node, used=held if overtaken else node.used, busy=node.busy or bool(jobs))
