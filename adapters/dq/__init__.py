@@ -1,0 +1,1 @@
+"""dq, a GPU job queue in a shared folder, as the scheduler."""

@@ -1,0 +1,126 @@
+"""One read of dq's folder together with the probes: who holds which GPU, and what the controller sees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from adapters.dq.folder import ONE_GPU, Entry, Folder
+from adapters.dq.hosts import Probe, Silence
+from adapters.dq.ledger import Ledger
+from adapters.dq.settings import DqSettings
+from controller.model.cluster import ClusterView, Drain, Hold, Job, Node, NodeState, Queue
+from controller.model.resources import Features, Needs, Resources
+from controller.units import MINUTE
+
+SETTLING = 2 * MINUTE
+"""How long a start may take to show in the job's files and on its GPU."""
+
+QUEUE = "dq"
+
+NEW_HOST = frozenset({"a new host"})
+"""The feature of every host that is yet to be added. A job whose range lacks the next number refuses it."""
+
+# Keeps the ledger within the size that is read.
+_MOST_TRIED = 5000
+
+
+@dataclass(frozen=True)
+class Census:
+    ledger: Ledger
+    """Without the claims that have served their purpose."""
+    queued: list[str]
+    running: list[Entry]
+    """Also those that are being started."""
+    probes: Mapping[str, Probe | Silence]
+
+    @classmethod
+    def take(cls, folder: Folder, probes: Mapping[str, Probe | Silence], now: float) -> "Census":
+        """It reads in the order in which a job moves, so without the lock a job may be seen twice, but never missed."""
+        ledger = Ledger.load(folder.queue)
+        queued = folder.queued_ids()
+        active = {job.id: job for job in folder.active()}
+        unsettled = {*queued, *active} - {job.id for job in active.values() if job.gpu is not None}
+        ledger.claims = {
+            job: claim for job, claim in ledger.claims.items() if job in unsettled and now - claim.at < SETTLING
+        }
+        ledger.tried = {job: ledger.tried[job] for job in queued[:_MOST_TRIED] if job in ledger.tried}
+        for id, claim in ledger.claims.items():
+            active[id] = replace(active.get(id, Entry(id, "", claim.at, claim.at)), host=claim.host, gpu=claim.gpu)
+
+        def has_ended(job: Entry) -> bool:
+            """After a host's crash the link stays in `active/` until someone runs `dq-jobs`."""
+            if job.finished or now - job.since < SETTLING:
+                return job.finished
+            probe = probes.get(job.host)
+            unseen = not job.host or (isinstance(probe, Probe) and job.gpu in probe.free)
+            return unseen and not folder.is_alive(job.id)
+
+        running = [job for job in active.values() if not has_ended(job)]
+        return cls(ledger, [job for job in queued if job not in active], running, probes)
+
+    def jobs_on(self, host: str) -> list[Entry]:
+        """A job that has not said where it runs may be on any host."""
+        return [job for job in self.running if job.host in (host, "")]
+
+    def free_gpus(self, host: str) -> list[int]:
+        probe = self.probes.get(host)
+        taken = {job.gpu for job in self.jobs_on(host)}
+        return sorted(probe.free - taken) if isinstance(probe, Probe) and None not in taken else []
+
+
+def open_hosts(settings: DqSettings, ledger: Ledger) -> set[str]:
+    if ledger.closed:
+        return set()
+    return {*settings.fixed_hosts, *ledger.admitted.intersection(settings.added_hosts)} - ledger.drained
+
+
+def view_of(census: Census, queued: list[Entry], refusals: Mapping[str, str], settings: DqSettings) -> ClusterView:
+    members = {*settings.fixed_hosts, *census.ledger.admitted}
+    in_use = {job.host for job in census.running}
+    nodes = tuple(
+        _node(census, host, admitted=host in members)
+        for host in reversed(settings.all_hosts)
+        if host in members or host in in_use or isinstance(census.probes[host], Probe)
+    )
+    names = frozenset(node.name for node in nodes)
+    next_host = next((host for host in settings.added_hosts if host not in members), None)
+
+    def waiting(job: Entry) -> Job:
+        needs = Needs(
+            ONE_GPU,
+            constraint=() if next_host in job.allowed else (Features(none_of=NEW_HOST),),
+            excluded_nodes=names.difference(job.allowed),
+        )
+        fault = job.fault or refusals.get(job.id, "")
+        hold = Hold.BLOCKED if fault else Hold.QUEUE_CLOSED if census.ledger.closed else None
+        return _job(job, needs)._replace(hold=hold, note=fault)
+
+    still_queued = set(census.queued)
+    return ClusterView(
+        jobs=(
+            *(waiting(job) for job in queued if job.id in still_queued),
+            *(
+                _job(job, Needs(ONE_GPU))._replace(nodes=(job.host,), started_at=job.since)
+                for job in census.running
+                if job.host in names
+            ),
+        ),
+        nodes=nodes,
+        queues=(Queue(QUEUE, open=not census.ledger.closed),),
+        counts_scratch=False,
+        new_node_features=NEW_HOST,
+    )
+
+
+def _job(job: Entry, needs: Needs) -> Job:
+    return Job(job.id, (needs,), name=job.name, user=job.owner, submitted_at=job.submitted_at, requeueable=False)
+
+
+def _node(census: Census, host: str, *, admitted: bool) -> Node:
+    probe = census.probes[host]
+    drain = Drain.OURS if host in census.ledger.drained else None
+    node = Node(host, Resources(), busy=bool(census.jobs_on(host)), drain=drain, admitted=admitted)
+    if isinstance(probe, Silence):
+        # It may be running work from outside dq, so its idle time must not count.
+        return replace(node, state=NodeState.UNRESPONSIVE, note=probe.reason, reserved=True)
+    used = probe.size.gpus - len(census.free_gpus(host))
+    return replace(node, size=probe.size, used=Resources(gpus=used), busy=node.busy or used > 0)

@@ -1,0 +1,221 @@
+"""dq's folder of jobs. Users write all of it, so a bad file spoils only its own job."""
+
+import os
+import re
+import shlex
+import stat
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import anyio
+
+from adapters._shared.locks import try_lock
+from adapters.dq.settings import LOGIN, DqSettings
+from controller.errors import Misconfigured, Unavailable
+from controller.model.cluster import FinishedJob
+from controller.model.resources import Resources
+
+T = TypeVar("T")
+
+ONE_GPU = Resources(gpus=1)
+MAX_FILE_KIB = 256
+STORAGE_DEADLINE = 30
+LOCK_DEADLINE = 30
+
+_ID = re.compile(r"[0-9]{1,18}-.+")
+_RANGE_VARIABLE = re.compile(r"^export (DQ_RANGE|DQ_EXCLUDE)=(.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A job in `queue/` or `active/`."""
+
+    id: str
+    name: str
+    submitted_at: float
+    since: float
+    """When it entered its present state."""
+    allowed: tuple[str, ...] = ()
+    """The hosts that may run it, in order of preference."""
+    fault: str = ""
+    """Why it can never start."""
+    host: str = ""
+    gpu: int | None = None
+    finished: bool = False
+    """Its script has returned, though its link may not have moved yet."""
+
+    @property
+    def owner(self) -> str:
+        return _owner(self.id)
+
+
+async def on_storage(work: Callable[[], T]) -> T:
+    """Shared storage can hang, so it is used from a thread and under a deadline."""
+    try:
+        with anyio.fail_after(STORAGE_DEADLINE):
+            return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+    except TimeoutError:
+        raise Unavailable(f"dq's folder gave no answer within {STORAGE_DEADLINE}s.") from None
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise Misconfigured(
+            f"Cannot use {error.filename}: {error.strerror}.",
+            "Check scheduler.folder, that it is mounted, and that this user is in dq's group.",
+        ) from None
+    except OSError as error:
+        raise Unavailable(f"Cannot use dq's folder: {error.strerror}.") from None
+
+
+class Folder:
+    """Except for `locked`, its methods block: call them through `on_storage`."""
+
+    def __init__(self, settings: DqSettings) -> None:
+        self._settings = settings
+        self._jobs = settings.folder / "jobs"
+        self.queue = self._jobs / "queue"
+
+    def of(self, job: str) -> Path:
+        return self._jobs / "backend" / job
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        """dq's own lock on the queue."""
+        path = self.queue / ".lock"
+        with await on_storage(lambda: _open_lock(path)) as file:
+            with anyio.move_on_after(LOCK_DEADLINE) as timer:
+                # Sleeping first gives way to dq's commands between one start and the next.
+                await anyio.sleep(0.01)
+                while not await on_storage(lambda: try_lock(file.fileno())):  # noqa: ASYNC110
+                    await anyio.sleep(0.05)
+            if timer.cancelled_caught:
+                raise Unavailable(f"{path} has been locked for {LOCK_DEADLINE}s.", "Find its holder with `lsof`.")
+            yield
+
+    def queued_ids(self) -> list[str]:
+        return _ids(self.queue)
+
+    def queued(self) -> list[Entry]:
+        return list(self._entries("queue", self._read_queued))
+
+    def active(self) -> list[Entry]:
+        """dq makes this folder only when it starts its first job."""
+        return list(self._entries("active", self._read_active)) if (self._jobs / "active").exists() else []
+
+    def finished(self, since: float) -> list[FinishedJob]:
+        found = []
+        for job in _ids(self._jobs / "complete") if (self._jobs / "complete").exists() else ():
+            # Jobs that were cancelled or killed have no finish.txt, and say nothing about run times.
+            with suppress(FileNotFoundError, PermissionError):
+                ended_at = (self.of(job) / "finish.txt").stat().st_mtime
+                if ended_at >= since:
+                    started_at = (self.of(job) / "start.txt").stat().st_mtime
+                    name, submitted_at = self._origin(job, started_at)
+                    found.append(FinishedJob(job, name, ONE_GPU, submitted_at, started_at, ended_at, _owner(job)))
+        return found
+
+    def is_alive(self, job: str) -> bool:
+        """A job holds its `lock` for as long as it lives."""
+        try:
+            descriptor = os.open(self.of(job) / "lock", os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
+        try:
+            return not try_lock(descriptor, shared=True)
+        finally:
+            os.close(descriptor)
+
+    def complete(self, job: str) -> None:
+        (self._jobs / "complete").mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):
+            (self._jobs / "active" / job).rename(self._jobs / "complete" / job)
+
+    def _entries(self, state: str, read: Callable[[str, float], Entry]) -> Iterator[Entry]:
+        for job in _ids(self._jobs / state):
+            try:
+                linked_at = (self._jobs / state / job).lstat().st_ctime
+            except FileNotFoundError:
+                continue
+            yield read(job, linked_at)
+
+    def _read_queued(self, job: str, linked_at: float) -> Entry:
+        name, submitted_at = self._origin(job, linked_at)
+        try:
+            if not re.fullmatch(LOGIN, _owner(job)) or _text(self.of(job) / "user.txt") != _owner(job):
+                raise ValueError("user.txt does not hold the login in the job's id")
+            allowed = _allowed_hosts(self._settings, *_range_variables(_text(self.of(job) / "env.txt")))
+        except ValueError as error:
+            return Entry(job, name, submitted_at, linked_at, fault=f"{error}.")
+        return Entry(job, name, submitted_at, linked_at, allowed)
+
+    def _read_active(self, job: str, linked_at: float) -> Entry:
+        host, gpu = "", None
+        with suppress(ValueError):
+            host = _text(self.of(job) / "host.txt")
+            gpu = int(_text(self.of(job) / "gpu.txt"))
+        started_at = linked_at
+        with suppress(FileNotFoundError, PermissionError):
+            started_at = (self.of(job) / "start.txt").stat().st_mtime
+        finished = os.path.lexists(self.of(job) / "finish.txt")
+        return Entry(job, *self._origin(job, linked_at), started_at, host=host, gpu=gpu, finished=finished)
+
+    def _origin(self, job: str, fallback: float) -> tuple[str, float]:
+        """The script's name, and when it was submitted. dq's own time stamps depend on the user's locale."""
+        with suppress(ValueError, OSError):
+            return Path(_text(self.of(job) / "script.txt")).name[:200], (self.of(job) / "user.txt").stat().st_mtime
+        return "", fallback
+
+
+def _owner(job: str) -> str:
+    return job.partition("-")[2]
+
+
+def _ids(folder: Path) -> list[str]:
+    names = (path.name for path in folder.iterdir() if _ID.fullmatch(path.name) and path.name.isprintable())
+    return sorted(names, key=lambda name: (int(name.partition("-")[0]), name))
+
+
+def _open_lock(path: Path) -> BinaryIO:
+    """Every user of dq opens it for writing, so our umask must not apply if we are the first."""
+    with suppress(FileExistsError):
+        file = path.open("xb")
+        os.fchmod(file.fileno(), 0o664)
+        return file
+    return path.open("r+b")
+
+
+def _text(path: Path) -> str:
+    """Other bytes than UTF-8 are harmless here: env.txt holds whatever was in the user's variables."""
+    try:
+        status = path.lstat()
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_KIB << 10:
+            raise ValueError(f"{path.name} is not a plain file of at most {MAX_FILE_KIB} KiB")
+        return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise ValueError(f"{path.name} cannot be read: {error.strerror}") from None
+
+
+def _range_variables(env: str) -> tuple[str, str]:
+    values = {}
+    for name, quoted in _RANGE_VARIABLE.findall(env):
+        try:
+            values[name] = " ".join(shlex.split(quoted))
+        except ValueError:
+            raise ValueError(f"{name} has a quote that is not closed") from None
+    return values.get("DQ_RANGE", ""), values.get("DQ_EXCLUDE", "")
+
+
+@lru_cache(maxsize=256)
+def _allowed_hosts(settings: DqSettings, wanted: str, unwanted: str) -> tuple[str, ...]:
+    def names(variable: str, numbers: str) -> tuple[str, ...]:
+        try:
+            return settings.names(numbers)
+        except ValueError as error:
+            raise ValueError(f"{variable} is wrong: {error}") from None
+
+    usable = set(settings.all_hosts) - set(names("DQ_EXCLUDE", unwanted))
+    if allowed := tuple(host for host in names("DQ_RANGE", wanted) or settings.all_hosts if host in usable):
+        return allowed
+    raise ValueError("DQ_RANGE and DQ_EXCLUDE allow none of the cluster's hosts")

@@ -1,0 +1,1 @@
+"""Workers on Amazon EC2. Only `api` imports boto3, which is an extra."""

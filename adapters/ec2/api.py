@@ -1,0 +1,117 @@
+"""boto3, off the event loop and under a deadline. It never retries: the controller does."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import anyio
+
+from adapters.ec2.refusals import REFUSED_CREDENTIALS, refusal
+from adapters.ec2.settings import Ec2Settings
+from controller.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
+from controller.units import format_duration
+
+MAX_PAGES = 200
+
+Reply = dict[str, Any]
+
+
+class Api:
+    def __init__(self, settings: Ec2Settings) -> None:
+        try:
+            import boto3
+        except ImportError:
+            raise Misconfigured(
+                "provider.kind is ec2, but boto3 is not installed.", "Run: pip install 'fleetkeeper[ec2]'"
+            ) from None
+        self._new_session = boto3.Session
+        self._settings = settings
+        self._client: Any = None
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    async def read(self, action: str, key: str, **parameters: object) -> list[Reply]:
+        """The items under `key`, from every page."""
+        items: list[Reply] = []
+        with self._deadline(action, Unavailable):
+            for _ in range(MAX_PAGES):
+                page = await self._call(action, parameters, Unavailable)
+                # botocore parses any XML, a proxy's page too, into an empty reply.
+                if key not in page:
+                    raise Unavailable(f"The reply to {action} is not EC2's.")
+                items += page[key]
+                if not page.get("NextToken"):
+                    return items
+                parameters["NextToken"] = page["NextToken"]
+        raise Unavailable(f"The reply to {action} has more than {MAX_PAGES} pages.")
+
+    async def change(self, action: str, **parameters: object) -> Reply:
+        with self._deadline(action, OutcomeUnknown):
+            return await self._call(action, parameters, OutcomeUnknown)
+
+    @contextmanager
+    def _deadline(self, action: str, unanswered: type[PortError]) -> Iterator[None]:
+        seconds = self._settings.request_timeout
+        try:
+            with anyio.fail_after(seconds):
+                yield
+        except TimeoutError:
+            raise unanswered(f"EC2 did not answer {action} within {format_duration(seconds)}.") from None
+
+    async def _call(self, action: str, parameters: Reply, unanswered: type[PortError]) -> Reply:
+        try:
+            return await anyio.to_thread.run_sync(self._send, action, parameters, unanswered, abandon_on_cancel=True)
+        except LockedOut:
+            # A client keeps the credentials that it was made with, and would never see corrected ones.
+            self._client = None
+            raise
+
+    def _send(self, action: str, parameters: Reply, unanswered: type[PortError]) -> Reply:
+        from botocore import exceptions, parsers, xform_name
+
+        try:
+            client = self._client = self._client or self._connect()
+            reply: Reply = getattr(client, xform_name(action))(**parameters)
+        except exceptions.ClientError as error:
+            raise refusal(action, error.response, unanswered) from None
+        except (
+            exceptions.NoCredentialsError,
+            exceptions.PartialCredentialsError,
+            exceptions.CredentialRetrievalError,
+            exceptions.SSOError,
+            exceptions.TokenRetrievalError,
+        ) as error:
+            raise LockedOut(f"There are no usable AWS credentials: {error}.", REFUSED_CREDENTIALS) from None
+        except (exceptions.ProfileNotFound, exceptions.ConfigParseError) as error:
+            raise Misconfigured(f"{error}.", "Check provider.profile and AWS's configuration files.") from None
+        except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError) as error:
+            raise Unavailable(f"EC2 cannot be reached. {error}.") from None
+        except exceptions.BotoCoreError as error:
+            raise unanswered(f"{action} failed: {str(error).rstrip('.')}.") from None
+        except (parsers.ResponseParserError, ValueError, RuntimeError) as error:
+            # botocore has no class for this error.
+            if str(error).startswith("Credentials were refreshed"):
+                raise LockedOut("The AWS credentials have expired.", REFUSED_CREDENTIALS) from None
+            # Their text quotes the reply, which may quote our signed request.
+            raise unanswered(f"The reply to {action} is not EC2's.") from None
+        return reply
+
+    def _connect(self) -> Any:
+        from botocore.config import Config
+
+        settings = self._settings
+        return self._new_session(profile_name=settings.profile, region_name=settings.region).client(
+            "ec2",
+            endpoint_url=str(settings.endpoint_url) if settings.endpoint_url else None,
+            config=Config(
+                retries={"total_max_attempts": 1},
+                connect_timeout=settings.request_timeout / 2,
+                read_timeout=settings.request_timeout,
+            ),
+        )
+
+
+def batches(items: Sequence[str], size: int) -> Iterator[list[str]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))

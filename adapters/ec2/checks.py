@@ -1,0 +1,136 @@
+"""What `doctor` checks of EC2. It reads, and makes dry runs."""
+
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from adapters._shared.findings import Finding, Grade
+from adapters.ec2.api import Api, Reply
+from adapters.ec2.flavors import read_flavors
+from adapters.ec2.instances import ROLE_TAG, Instance, Instances, Role, tag_list
+from adapters.ec2.inventory import FILE, written_records
+from adapters.ec2.launching import request, routes, template
+from adapters.ec2.refusals import WouldSucceed
+from adapters.ec2.settings import Ec2Settings
+from controller.errors import Misconfigured, PortError
+from controller.units import counted
+
+
+async def diagnose(settings: Ec2Settings, *, playbook_dir: Path | None) -> list[Finding]:
+    try:
+        with closing(Api(settings)) as api:
+            listing = await Instances(api, settings.cluster_id).listing()
+            return [finding async for finding in _findings(settings, api, listing, playbook_dir)]
+    except PortError as error:
+        return [_failed("ec2_access", error)]
+
+
+async def _findings(
+    settings: Ec2Settings, api: Api, listing: list[Instance], playbook_dir: Path | None
+) -> AsyncIterator[Finding]:
+    alive = [each for each in listing if not each.ended]
+    yield Finding("ec2_access", Grade.OK, f"{settings.region} lists {counted(len(alive), 'instance')} of this cluster.")
+    yield await _check("ec2_instance_types", _instance_types(settings, api))
+    yield await _check("ec2_subnets", _subnets(settings, api))
+    yield await _check("ec2_launch_template", _template(settings, api, by_playbook=playbook_dir is not None))
+    yield await _check("ec2_launch", _launch(settings, api))
+    yield await _check("ec2_instance_rights", _instance_rights(settings, api, alive))
+    if playbook_dir:
+        yield await _check("ec2_inventory", _inventory(playbook_dir))
+
+
+async def _check(name: str, check: Awaitable[str]) -> Finding:
+    try:
+        return Finding(name, Grade.OK, await check)
+    except PortError as error:
+        return _failed(name, error)
+
+
+def _failed(name: str, error: PortError) -> Finding:
+    return Finding(name, Grade.FAILED, error.detail, error.remedy or "Check provider.region and the way to EC2.")
+
+
+async def _instance_types(settings: Ec2Settings, api: Api) -> str:
+    flavors = await read_flavors(api, settings.instance_types)
+    return "; ".join(f"{flavor.name} has {flavor.size}" for flavor in flavors) + "."
+
+
+async def _subnets(settings: Ec2Settings, api: Api) -> str:
+    if not settings.subnets:
+        return "Instances go to the launch template's subnet, with no other to fall back on."
+    subnets = await api.read("DescribeSubnets", "Subnets", SubnetIds=list(settings.subnets))
+    if len(networks := sorted({subnet["VpcId"] for subnet in subnets})) > 1:
+        raise Misconfigured(
+            f"The subnets are in different networks: {', '.join(networks)}.",
+            "Keep those in the network of the template's security groups.",
+        )
+    zones = {subnet["AvailabilityZone"] for subnet in subnets}
+    return f"{counted(len(subnets), 'subnet')} in {counted(len(zones), 'zone')}."
+
+
+async def _template(settings: Ec2Settings, api: Api, *, by_playbook: bool) -> str:
+    which = template(settings)
+    version = which.pop("Version")
+    found = await api.read("DescribeLaunchTemplateVersions", "LaunchTemplateVersions", Versions=[version], **which)
+    if not found:
+        raise Misconfigured(f"The launch template has no version {version}.", "Mend launch_template_version.")
+    for flaw, remedy in _flaws(settings, found[0]["LaunchTemplateData"], by_playbook=by_playbook):
+        raise Misconfigured(f"The launch template {settings.launch_template} {flaw}.", remedy)
+    return f"Version {found[0]['VersionNumber']} of {settings.launch_template} suits these settings."
+
+
+def _flaws(settings: Ec2Settings, data: Reply, *, by_playbook: bool) -> list[tuple[str, str]]:
+    reads_its_role = settings.warm_pool.size and settings.warm_pool.stop_after is None
+    possible = [
+        (not data.get("ImageId"), "names no image", "Add one."),
+        (data.get("DisableApiTermination"), "protects instances from termination", "Turn that off."),
+        (data.get("InstanceMarketOptions"), "asks for a market", "Remove that, and set provider.market."),
+        (
+            data.get("NetworkInterfaces") and settings.subnets,
+            "has network interfaces, with which EC2 refuses a subnet",
+            "Remove them, or provider.subnets.",
+        ),
+        (
+            reads_its_role and data.get("MetadataOptions", {}).get("InstanceMetadataTags") != "enabled",
+            "hides its tags from the instance, so a warm one cannot tell that it has to power off",
+            "Allow tags in its metadata options.",
+        ),
+        (
+            settings.warm_pool.stop_after is not None and not by_playbook,
+            "has to join workers by itself, so a warm one may have a job when it is stopped",
+            "Remove warm_pool.stop_after, and have the user data power off.",
+        ),
+    ]
+    return [(flaw, remedy) for present, flaw, remedy in possible if present]
+
+
+async def _launch(settings: Ec2Settings, api: Api) -> str:
+    # Each type once and each route once: a right or an image fails for one of them, rarely for just one pair.
+    first, *others = settings.instance_types
+    trials = [(first, route) for route in routes(settings, first)]
+    trials += [(name, routes(settings, name)[0]) for name in others]
+    for name, route in trials:
+        await _dry_run(api, "RunInstances", **request(settings, name, route, Role.WORKER, "doctor", 1))
+    return "A dry run passes for every instance type, subnet and market."
+
+
+async def _instance_rights(settings: Ec2Settings, api: Api, alive: list[Instance]) -> str:
+    if not alive:
+        return "The right to terminate can be tried only while there is an instance."
+    instance = alive[0]
+    actions = ["TerminateInstances"]
+    actions += ["StartInstances"] if settings.warm_pool.size else []
+    actions += ["StopInstances"] if settings.warm_pool.stop_after is not None else []
+    for action in actions:
+        await _dry_run(api, action, InstanceIds=[instance.id])
+    await _dry_run(api, "CreateTags", Resources=[instance.id], Tags=tag_list({ROLE_TAG: instance.role}))
+    return f"Dry runs of {', '.join(actions)} and CreateTags pass on {instance.id}."
+
+
+async def _inventory(playbook_dir: Path) -> str:
+    return f"{playbook_dir / FILE} holds {counted(len(written_records(playbook_dir)), 'worker')}."
+
+
+async def _dry_run(api: Api, action: str, **parameters: object) -> None:
+    with suppress(WouldSucceed):
+        await api.change(action, DryRun=True, **parameters)

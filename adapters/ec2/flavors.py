@@ -1,0 +1,37 @@
+"""Instance types as flavors: their sizes come from EC2, their prices from the settings."""
+
+from collections.abc import Mapping
+
+from adapters.ec2.api import Api, Reply, batches
+from controller.errors import Unavailable
+from controller.model.cloud import Flavor
+from controller.model.resources import Resources
+
+_BATCH = 100
+_USABLE_MEMORY = 0.92
+"""The hypervisor and the kernel keep some. The controller learns the true figure from the first node."""
+
+
+async def read_flavors(api: Api, prices: Mapping[str, float]) -> tuple[Flavor, ...]:
+    described: list[Reply] = []
+    for names in batches(list(prices), _BATCH):
+        described += await api.read("DescribeInstanceTypes", "InstanceTypes", InstanceTypes=names)
+    try:
+        by_name = {each["InstanceType"]: each for each in described}
+        return tuple(_flavor(by_name[name], price) for name, price in prices.items())
+    except KeyError as error:
+        raise Unavailable(f"EC2's description of the instance types lacks {error}.") from None
+
+
+def _flavor(described: Reply, price: float) -> Flavor:
+    ram_mib = described["MemoryInfo"]["SizeInMiB"]
+    gpus = described.get("GpuInfo", {}).get("Gpus", [])
+    disk_gb = described.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0)
+    size = Resources(
+        cpus=described["VCpuInfo"]["DefaultVCpus"],
+        mem_mib=int(ram_mib * _USABLE_MEMORY),
+        # A fraction of a GPU, as on g6f, has a count of 0.
+        gpus=sum(gpu["Count"] or 1 for gpu in gpus),
+        tmp_mib=disk_gb * 10**9 >> 20,
+    )
+    return Flavor(described["InstanceType"], size, ram_mib, price, gpu_type=gpus[0]["Name"].lower() if gpus else "")

@@ -1,0 +1,162 @@
+"""This cluster's instances: what their tags and states mean, and the calls that change them."""
+
+from collections.abc import Collection, Mapping
+from enum import StrEnum, auto
+from typing import Annotated
+
+from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from adapters.ec2.api import Api, Reply, batches
+from adapters.ec2.refusals import BadInstance
+from controller.errors import OutcomeUnknown, Unavailable
+from controller.model.cloud import Worker, WorkerState
+from controller.units import MINUTE
+
+CLUSTER_TAG = "fleetkeeper:cluster"
+ROLE_TAG = "fleetkeeper:role"
+LAUNCH_TAG = "fleetkeeper:launch"
+STARTED_TAG = "fleetkeeper:started"
+SUBNET_TAG = "fleetkeeper:subnet"
+"""EC2 lists a terminated instance with its tags, but without its subnet."""
+NODE_TAG = "fleetkeeper:node"
+"""Set by the operator's user data, where a node has neither the instance's name nor its address."""
+
+LAG = 5 * MINUTE
+"""How long a listing may take to show a change."""
+_BATCH = 1000
+
+_STATES = {
+    "pending": WorkerState.BOOTING,
+    "running": WorkerState.ACTIVE,
+    "stopping": WorkerState.OFF,
+    "stopped": WorkerState.OFF,
+    "shutting-down": WorkerState.LEAVING,
+}
+_ENDED_BY_EC2 = {
+    "Server.SpotInstanceTermination": WorkerState.OFF,
+    "Server.InsufficientInstanceCapacity": WorkerState.OFF,
+    "Server.InternalError": WorkerState.FAILED,
+    "Client.InternalError": WorkerState.FAILED,
+    "Client.InvalidSnapshot.NotFound": WorkerState.FAILED,
+    "Client.InvalidKMSKey.InvalidState": WorkerState.FAILED,
+    "Client.VolumeLimitExceeded": WorkerState.FAILED,
+}
+
+# These go into the inventory, where Ansible would evaluate braces.
+_Plain = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{0,255}$")]
+
+
+class Role(StrEnum):
+    """The value of `ROLE_TAG`. An instance without it is a worker."""
+
+    WORKER = auto()
+    WARM = auto()
+    OVERDUE = auto()
+    """Meant for the warm pool, but it kept running. Now it is a worker."""
+    RELEASED = auto()
+    """Ended by EC2, and the controller has taken note."""
+
+
+class Instance(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: _Plain = Field(validation_alias="InstanceId", min_length=1)
+    type: _Plain = Field(validation_alias="InstanceType")
+    state: str = Field(validation_alias=AliasPath("State", "Name"))
+    reason: str = Field("", validation_alias=AliasPath("StateReason", "Code"))
+    launched: AwareDatetime = Field(validation_alias="LaunchTime")
+    zone: _Plain = Field("", validation_alias=AliasPath("Placement", "AvailabilityZone"))
+    ipv4: _Plain = Field("", validation_alias="PrivateIpAddress")
+    ipv6: _Plain = Field("", validation_alias="Ipv6Address")
+    dns_name: _Plain = Field("", validation_alias="PrivateDnsName")
+    tags: Mapping[str, str]
+
+    @property
+    def role(self) -> str:
+        return self.tags.get(ROLE_TAG, Role.WORKER)
+
+    @property
+    def subnet(self) -> str:
+        return self.tags.get(SUBNET_TAG, "")
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("shutting-down", "terminated")
+
+    @property
+    def fate(self) -> WorkerState | None:
+        """Set if EC2 ended it on its own: OFF where it wanted the room, FAILED where the launch broke."""
+        return _ENDED_BY_EC2.get(self.reason) if self.ended else None
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """None once it has ended: its address, and the name made from it, may be another machine's by now."""
+        short_name = self.dns_name.partition(".")[0]
+        names = self.tags.get(NODE_TAG, "").strip(), short_name, self.dns_name, self.ipv4, self.ipv6
+        return () if self.ended else tuple(dict.fromkeys(filter(None, names)))
+
+    def as_worker(self, now: float) -> Worker | None:
+        if self.fate and self.role != Role.RELEASED:
+            return Worker(self.id, self.type, self.fate, self.reason)
+        if self.state == "terminated":
+            return None
+        state = _STATES.get(self.state, WorkerState.UNKNOWN)
+        # One from the warm pool gets its tags first, and is listed as stopped until its start shows.
+        started = self.tags.get(STARTED_TAG, "")
+        if self.state == "stopped" and started.isdecimal() and now - LAG < int(started):
+            state = WorkerState.BOOTING
+        return Worker(self.id, self.type, state, self.state, self.aliases)
+
+
+class Instances:
+    def __init__(self, api: Api, cluster_id: str) -> None:
+        self._api = api
+        self._cluster_id = cluster_id
+
+    async def listing(self) -> list[Instance]:
+        """In the order of their ids, with those that ended in about the last hour."""
+        ours = [{"Name": f"tag:{CLUSTER_TAG}", "Values": [self._cluster_id]}]
+        reservations = await self._api.read("DescribeInstances", "Reservations", Filters=ours, MaxResults=_BATCH)
+        try:
+            found = {each.id: each for group in reservations for each in map(_parse, group["Instances"])}
+        except (ValidationError, KeyError):
+            raise Unavailable("EC2 listed an instance with a missing or malformed field.") from None
+        return [found[key] for key in sorted(found)]
+
+    async def tag(self, ids: Collection[str], tags: Mapping[str, str]) -> None:
+        for batch in batches(sorted(ids), _BATCH):
+            await self._api.change("CreateTags", Resources=batch, Tags=tag_list(tags))
+
+    async def start(self, ids: Collection[str]) -> None:
+        for batch in batches(sorted(ids), _BATCH):
+            await self._api.change("StartInstances", InstanceIds=batch)
+
+    async def stop(self, ids: Collection[str]) -> None:
+        for batch in batches(sorted(ids), _BATCH):
+            await self._api.change("StopInstances", InstanceIds=batch)
+
+    async def terminate(self, ids: Collection[str]) -> None:
+        """An instance that cannot be terminated spares no other."""
+        refusals: list[BadInstance] = []
+        waiting = list(batches(sorted(ids), _BATCH))
+        while waiting:
+            batch = waiting.pop()
+            try:
+                await self._api.change("TerminateInstances", InstanceIds=batch)
+            except BadInstance as error:
+                if len(batch) > 1:
+                    waiting += batch[::2], batch[1::2]
+                else:
+                    refusals.append(error)
+        if refusals:
+            # Only this error tells the controller that the others may be gone.
+            raise OutcomeUnknown(refusals[0].detail, "If the instance is protected, lift that or ignore the worker.")
+
+
+def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def _parse(reply: Reply) -> Instance:
+    tags = {tag["Key"]: tag.get("Value", "") for tag in reply.get("Tags", ())}
+    return Instance.model_validate({**reply, "tags": tags})

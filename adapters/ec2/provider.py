@@ -1,0 +1,83 @@
+"""The Provider port on EC2. A worker's name is its instance id, which is never used twice."""
+
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Self
+
+import anyio
+
+from adapters.ec2.api import Api
+from adapters.ec2.flavors import read_flavors
+from adapters.ec2.instances import ROLE_TAG, Instance, Instances, Role
+from adapters.ec2.inventory import render
+from adapters.ec2.launching import Launcher, routes
+from adapters.ec2.orders import Order, OrderBook
+from adapters.ec2.settings import Ec2Settings
+from adapters.ec2.warm_pool import Pool
+from controller.errors import Misconfigured, OutcomeUnknown, PortError
+from controller.model.cloud import CloudView, Flavor, Inventory
+
+
+class Ec2:
+    repeats_launches = True
+
+    def __init__(
+        self,
+        settings: Ec2Settings,
+        *,
+        playbook_dir: Path | None,
+        state_dir: Path | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """`state_dir` keeps a launch that fell back safe to repeat after a crash. Readers can do without it."""
+        self._settings = settings
+        self._playbook_dir = playbook_dir
+        self._clock = clock
+        self._api = Api(settings)
+        self._instances = Instances(self._api, settings.cluster_id)
+        self._book = OrderBook(state_dir)
+        self._launcher = Launcher(settings, self._api, self._instances, self._book, clock)
+        self._turn = anyio.Lock()
+        self._flavors: tuple[Flavor, ...] = ()
+        self._latest: list[Instance] = []
+        pool = Pool(settings, self._instances, self._launcher, self._book, clock, self._turn)
+        self.warm_pool = pool if settings.warm_pool.size else None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._api.close()
+
+    async def observe(self) -> CloudView:
+        self._flavors = self._flavors or await read_flavors(self._api, self._settings.instance_types)
+        self._latest = await self._instances.listing()
+        # With the pool switched off, what is left of it shows as workers, and so is deleted.
+        unparked = (each for each in self._latest if not (self.warm_pool and each.role == Role.WARM))
+        workers = (each.as_worker(self._clock()) for each in unparked)
+        return CloudView(tuple(filter(None, workers)), self._flavors)
+
+    async def launch(self, flavor: str, count: int, token: str) -> int:
+        if flavor not in self._settings.instance_types:
+            raise Misconfigured(f"{flavor} is not one of provider.instance_types.", "Add it with its price.")
+        async with self._turn:
+            return await self._launcher.fill(token, self._book.get(token) or self._new_order(flavor, count))
+
+    def _new_order(self, flavor: str, count: int) -> Order:
+        warm = self.warm_pool.ready(self._latest, flavor)[:count] if self.warm_pool else ()
+        return Order(flavor, Role.WORKER, count, routes(self._settings, flavor, self._latest), tuple(warm))
+
+    async def release(self, workers: Collection[str]) -> None:
+        # The listing proves that they carry our tag, and leaves out the ids that EC2 has forgotten.
+        ours = [each for each in await self._instances.listing() if each.id in workers]
+        try:
+            await self._instances.terminate([each.id for each in ours if not each.ended])
+            await self._instances.tag([each.id for each in ours if each.fate], {ROLE_TAG: Role.RELEASED})
+        except PortError as error:
+            if len(ours) == 1:
+                raise
+            raise OutcomeUnknown(error.detail, error.remedy) from None
+
+    async def inventory(self, workers: Collection[str]) -> Inventory:
+        return render(workers, self._latest, self._flavors, self._playbook_dir)

@@ -1,0 +1,86 @@
+"""The settings of `provider.kind: ec2`."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, HttpUrl, NonNegativeFloat, NonNegativeInt, model_validator
+
+from controller.section import AnyCase, Section
+from controller.units import MINUTE, Duration, Interval
+
+
+def _like(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"write {advice}")
+        return text
+
+    return AfterValidator(check)
+
+
+InstanceType = Annotated[str, AnyCase, _like(r"[a-z0-9-]+\.[a-z0-9-]+", "an instance type, such as c6i.2xlarge")]
+Region = Annotated[str, AnyCase, _like(r"[a-z]+(-[a-z]+)+-[0-9]+", "a region, such as eu-central-1")]
+Subnet = Annotated[str, AnyCase, _like(r"subnet-[0-9a-f]+", "a subnet's id, such as subnet-0a1b2c3d")]
+# In EC2's filters, * and ? would match the instances of other clusters.
+ClusterId = Annotated[str, _like(r"[A-Za-z0-9._-]{1,128}", "up to 128 letters, digits, dots, hyphens and underscores")]
+
+
+def _version(text: str) -> str:
+    if (word := text.removeprefix("$").title()) in ("Default", "Latest"):
+        return f"${word}"
+    if not text.isdecimal():
+        raise ValueError("write default, latest or a number")
+    return text
+
+
+class WarmPoolSettings(Section):
+    size: NonNegativeInt = 0
+    """How many stopped instances to keep. They are on-demand, and only their disks cost money."""
+    instance_type: InstanceType | None = None
+    """Their type. Unset: the first of `instance_types`."""
+    stop_after: Duration | None = None
+    """Stop a new one after this long. Only for instances that cannot join by themselves; the others power off."""
+    timeout: Interval = 15 * MINUTE
+    """How long a new one may take to power off. Then it counts as a worker, since it may have joined."""
+
+
+class Ec2Settings(Section):
+    kind: Literal["ec2"] = "ec2"
+    """Instances of Amazon EC2."""
+    cluster_id: ClusterId
+    """The value of the tag `fleetkeeper:cluster`. Every instance with it is ours, and no other."""
+    region: Region
+    """Such as `eu-central-1`."""
+    launch_template: Annotated[str, Field(min_length=3, max_length=128)]
+    """The name or id of the template that gives the image, security groups, disks and user data."""
+    launch_template_version: Annotated[str, AfterValidator(_version)] = "$Default"
+    """`default`, `latest` or a number."""
+    instance_types: Annotated[Mapping[InstanceType, NonNegativeFloat], Field(min_length=1)]
+    """The types to choose from, each with the price of an hour."""
+    subnets: tuple[Subnet, ...] = ()
+    """Tried in this order. Empty: the template's subnet."""
+    market: Literal["on_demand", "spot", "spot_then_on_demand"] = "on_demand"
+    """`spot_then_on_demand` buys on demand what no subnet has as spot."""
+    warm_pool: WarmPoolSettings = WarmPoolSettings()
+    """Stopped instances that are started before new ones are launched."""
+    profile: str | None = None
+    """A profile of AWS's credentials file. Unset: boto3's usual sources, such as the head node's role."""
+    endpoint_url: HttpUrl | None = None
+    """In place of the region's public endpoint."""
+    poll_interval: Interval = 10
+    """How often the instances are listed."""
+    request_timeout: Interval = MINUTE
+    """The longest that one call, or one whole listing, may take."""
+
+    @property
+    def warm_type(self) -> str:
+        return self.warm_pool.instance_type or next(iter(self.instance_types))
+
+    @model_validator(mode="after")
+    def _pool_can_be_used(self) -> Self:
+        if self.warm_type not in self.instance_types:
+            raise ValueError(f"warm_pool.instance_type {self.warm_type} is not one of instance_types")
+        if self.warm_pool.size and self.market == "spot":
+            raise ValueError("a warm pool holds on-demand instances; set market to spot_then_on_demand or on_demand")
+        return self

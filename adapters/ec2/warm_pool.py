@@ -1,0 +1,101 @@
+"""Stopped instances that have had their first boot.
+
+An instance that boots may join the cluster and get a job, and this module cannot see jobs. So it terminates
+only stopped instances, and stops one only where `stop_after` vouches that it cannot join. Any other that is
+not wanted becomes a worker, which the controller drains before it deletes it.
+"""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import anyio
+
+from adapters.ec2.instances import LAG, LAUNCH_TAG, ROLE_TAG, Instance, Instances, Role
+from adapters.ec2.launching import Launcher, routes
+from adapters.ec2.orders import Order, OrderBook
+from adapters.ec2.settings import Ec2Settings
+from controller.errors import Misconfigured, OutcomeUnknown
+from controller.model.cloud import PoolChange, PoolGoal, WorkerState
+
+
+@dataclass
+class Pool:
+    settings: Ec2Settings
+    instances: Instances
+    launcher: Launcher
+    book: OrderBook
+    clock: Callable[[], float]
+    turn: anyio.Lock
+    """Shared with launches, so that none takes an instance which is about to be terminated."""
+    _refill_token: str = ""
+    _refilled_at: float = 0
+
+    def ready(self, listing: Sequence[Instance], instance_type: str) -> list[str]:
+        return [each.id for each in self._members(listing) if each.state == "stopped" and each.type == instance_type]
+
+    async def tend(self, goal: PoolGoal) -> PoolChange | None:
+        """One kind of change at a time, so that a refill that fails hides no other."""
+        async with self.turn:
+            listing = await self.instances.listing()
+            size = 0 if goal is PoolGoal.EMPTY else self.settings.warm_pool.size
+            members = sorted(self._members(listing), key=lambda each: each.state != "stopped")
+            kept = [each for each in members if each.type == self.settings.warm_type][:size]
+            if stopped := await self._park([each for each in kept if each.state == "running"]):
+                return PoolChange(stopped=stopped)
+            if deleted := await self._dismiss([each for each in members if each not in kept]):
+                return PoolChange(deleted=deleted)
+            if goal is PoolGoal.FILL and len(kept) < size and (count := await self._refill(size - len(kept), listing)):
+                return PoolChange(self.settings.warm_type, count)
+            return None
+
+    def _members(self, listing: Sequence[Instance]) -> list[Instance]:
+        # A listing that lags still shows an instance as warm after a launch took it.
+        taken = self.book.taken_from_pool(since=self.clock() - LAG)
+        return [each for each in listing if each.role == Role.WARM and not each.ended and each.id not in taken]
+
+    async def _dismiss(self, members: Sequence[Instance]) -> tuple[str, ...]:
+        await self.instances.tag([each.id for each in members if each.state != "stopped"], {ROLE_TAG: Role.WORKER})
+        stopped = tuple(each.id for each in members if each.state == "stopped")
+        await self.instances.terminate(stopped)
+        return stopped
+
+    async def _park(self, running: Sequence[Instance]) -> tuple[str, ...]:
+        pool = self.settings.warm_pool
+        limit = pool.timeout if pool.stop_after is None else pool.stop_after
+        due = tuple(each.id for each in running if self.clock() - each.launched.timestamp() >= limit)
+        if pool.stop_after is None:
+            await self.instances.tag(due, {ROLE_TAG: Role.OVERDUE})
+            return ()
+        await self.instances.stop(due)
+        return due
+
+    async def _refill(self, count: int, listing: Sequence[Instance]) -> int:
+        _refuse_after_a_failure(listing)
+        listed = any(each.tags.get(LAUNCH_TAG) == self._refill_token for each in listing)
+        if not listed and self.clock() < self._refilled_at + LAG:
+            return 0
+        token, instance_type = uuid.uuid4().hex, self.settings.warm_type
+        on_demand = tuple(route for route in routes(self.settings, instance_type, listing) if not route.spot)
+        try:
+            accepted = await self.launcher.fill(token, Order(instance_type, Role.WARM, count, on_demand))
+        except OutcomeUnknown:
+            self._refill_token, self._refilled_at = token, self.clock()
+            raise
+        self._refill_token, self._refilled_at = token, self.clock()
+        return accepted
+
+
+def _refuse_after_a_failure(listing: Sequence[Instance]) -> None:
+    """The next would fail alike. EC2 lists an ended instance for about an hour, which paces the attempts."""
+    for each in listing:
+        if each.role == Role.OVERDUE:
+            raise Misconfigured(
+                f"The warm pool is not refilled, because {each.id} did not power off in time.",
+                f"Have the user data power off while the tag {ROLE_TAG} is {Role.WARM}, as docs/ec2.md shows.",
+            )
+        if each.role == Role.WARM and each.fate is WorkerState.FAILED:
+            raise Misconfigured(
+                f"The warm pool is not refilled, because {each.id} ended with {each.reason}.",
+                "Check the launch template's image and disks.",
+            )

@@ -1,0 +1,1 @@
+"""Docker Swarm as the scheduler, through the Engine API of a manager."""

@@ -1,0 +1,106 @@
+"""The calls to a manager's Engine API."""
+
+from typing import TypeVar
+
+import anyio
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from adapters.swarm.objects import NodeSpec, Service, SwarmNode, Task
+from adapters.swarm.settings import SwarmSettings
+from controller.errors import Misconfigured, Unavailable
+from controller.units import format_duration
+
+MAX_REPLY_MIB = 256
+
+T = TypeVar("T")
+_NODES, _SERVICES, _TASKS = TypeAdapter(list[SwarmNode]), TypeAdapter(list[Service]), TypeAdapter(list[Task])
+
+
+class StaleVersion(Exception):
+    """The node changed, or went, after it was read."""
+
+
+class Engine:
+    def __init__(self, settings: SwarmSettings) -> None:
+        self._socket = settings.socket
+        self._deadline = settings.request_timeout
+        self._client = httpx.AsyncClient(
+            transport=httpx.AsyncHTTPTransport(uds=str(settings.socket), verify=False),
+            base_url="http://docker",
+            timeout=None,
+        )
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def api_version(self) -> str:
+        """The engine's own. No fixed one would do: Docker 20.10 ends at 1.41, and 29.0 begins at 1.44."""
+        reply = await self._send("GET", "/_ping")
+        version: str = reply.headers.get("Api-Version", "")
+        if not version.replace(".", "", 1).isdecimal():
+            raise Misconfigured(f"{self._socket} is not the socket of a Docker engine.", "Correct scheduler.socket.")
+        return version
+
+    async def list_all(self) -> tuple[list[SwarmNode], list[Task], list[Service]]:
+        """Nodes come first: one that shows as closed then has no task that the list of tasks lacks."""
+        api = f"/v{await self.api_version()}"
+        return (
+            await self._list(f"{api}/nodes", _NODES),
+            await self._list(f"{api}/tasks", _TASKS),
+            await self._list(f"{api}/services", _SERVICES),
+        )
+
+    async def update(self, node: SwarmNode, spec: NodeSpec) -> None:
+        path = f"/v{await self.api_version()}/nodes/{node.id}/update?version={node.version}"
+        reply = await self._send("POST", path, spec.model_dump(by_alias=True))
+        if reply.status_code == httpx.codes.NOT_FOUND or "update out of sequence" in reply.text:
+            raise StaleVersion
+        self._check(reply)
+
+    async def remove(self, node: SwarmNode) -> None:
+        reply = await self._send("DELETE", f"/v{await self.api_version()}/nodes/{node.id}?force=1")
+        if reply.status_code != httpx.codes.NOT_FOUND:
+            self._check(reply)
+
+    async def _list(self, path: str, shape: TypeAdapter[list[T]]) -> list[T]:
+        reply = await self._send("GET", path)
+        self._check(reply)
+        try:
+            return shape.validate_json(reply.content)
+        except ValidationError as error:
+            # The input stays out of the message, since a task's specification holds its environment.
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"])) or "the top"
+            raise Unavailable(f"Docker's reply to {path} cannot be understood at {where}: {first['msg']}.") from None
+
+    async def _send(self, method: str, path: str, body: object = None) -> httpx.Response:
+        content = bytearray()
+        try:
+            with anyio.fail_after(self._deadline):
+                async with self._client.stream(method, path, json=body) as reply:
+                    async for chunk in reply.aiter_bytes():
+                        content += chunk
+                        if len(content) > MAX_REPLY_MIB << 20:
+                            raise Unavailable(f"Docker's reply to {path} is larger than {MAX_REPLY_MIB} MiB.")
+        except TimeoutError:
+            raise Unavailable(f"Docker gave no answer within {format_duration(self._deadline)}.") from None
+        except httpx.HTTPError as error:
+            raise Unavailable(
+                f"Cannot talk to Docker at {self._socket}: {str(error) or type(error).__name__}.",
+                "Check that it runs, that scheduler.socket is right, and that this user may open the socket.",
+            ) from None
+        version = {"Api-Version": reply.headers.get("Api-Version", "")}
+        return httpx.Response(reply.status_code, headers=version, content=bytes(content))
+
+    def _check(self, reply: httpx.Response) -> None:
+        if reply.is_success:
+            return
+        if "not a swarm manager" in reply.text:
+            raise Misconfigured(
+                f"The engine at {self._socket} is not a swarm manager.", "Set scheduler.socket to that of a manager."
+            )
+        detail = f"Docker answered {reply.status_code}: {' '.join(reply.text.split())[:300]}"
+        if reply.status_code == httpx.codes.FORBIDDEN:
+            raise Misconfigured(detail, "Allow reading nodes, tasks and services, and updating and removing nodes.")
+        raise Unavailable(detail)

@@ -1,0 +1,123 @@
+"""A worker node with its tasks: who drained it, and which changes to it are safe.
+
+Whenever an active node is updated, Swarm judges its tasks anew and kills those that it finds out of place. It leaves
+a paused node alone. So every change is two steps: pause; then, from a fresh list of tasks, make it active again only
+if no task would suffer. Each method that returns a specification gives the next step, or None if there is none.
+"""
+
+from dataclasses import dataclass
+
+from adapters.swarm.objects import NodeSpec, Service, SwarmNode, Task
+from adapters.swarm.placement import allows
+from adapters.swarm.settings import SwarmSettings
+from controller.model.cluster import Drain
+
+DRAIN_LABEL = "fleetkeeper.drained"
+"""Marks our drain. Its value is the availability that we left, so any other one is an administrator's."""
+
+
+@dataclass(frozen=True)
+class Member:
+    node: SwarmNode
+    tasks: tuple[Task, ...]
+    """All that Swarm remembers on this node, also those that have ended."""
+    services: dict[str, Service]
+    settings: SwarmSettings
+
+    @property
+    def live_tasks(self) -> list[Task]:
+        """Tasks on a lost node go on saying `running` after Swarm has given them up."""
+        return [task for task in self.tasks if task.holds_resources and (task.wanted or self.node.state != "down")]
+
+    @property
+    def daemons(self) -> list[Task]:
+        return [task for task in self.live_tasks if self._is_daemon(task)]
+
+    @property
+    def jobs(self) -> list[Task]:
+        return [task for task in self.live_tasks if not self._is_daemon(task)]
+
+    @property
+    def drain(self) -> Drain | None:
+        spec = self.node.spec
+        closed_by_label = self.settings.drain_by == "label" and self._ready not in (None, "true")
+        if spec.labels.get(DRAIN_LABEL) == spec.availability and (not self._active or self._ready == "false"):
+            return Drain.OURS
+        if self._just_joined or (self._active and not closed_by_label):
+            return None
+        return Drain.ADMIN
+
+    @property
+    def awaits_admission(self) -> bool:
+        if self.drain or not self.can_reopen:
+            return False
+        return not {*self.settings.node_labels, self.settings.ready_label} <= self.node.spec.labels.keys()
+
+    @property
+    def in_service(self) -> SwarmNode:
+        """The node as it would be once admitted or resumed."""
+        labels = {**self.settings.node_labels, **self.node.spec.labels, self.settings.ready_label: "true"}
+        labels.pop(DRAIN_LABEL, None)
+        return self._with("active", labels)
+
+    @property
+    def can_reopen(self) -> bool:
+        return not self._endangered(self.jobs, self.in_service)
+
+    def step_to_drain(self) -> NodeSpec | None:
+        if self.drain is None:
+            return self._marked("pause").spec
+        if self.drain is Drain.ADMIN or self.settings.drain_by != "label" or self._active or self.jobs:
+            return None
+        closed = self._with(
+            "active", {**self.node.spec.labels, self.settings.ready_label: "false", DRAIN_LABEL: "active"}
+        )
+        # The label keeps off only the services that ask for it. If there are others, the pause has to stay.
+        leaky = any(each.is_replicated and allows(each.placement, closed) for each in self.services.values())
+        return None if leaky or self._endangered(self.daemons, closed) else closed.spec
+
+    def step_to_resume(self) -> NodeSpec | None:
+        if self.drain is not Drain.OURS or not self.can_reopen:
+            return None
+        return self._marked("pause").spec if self._active else self.in_service.spec
+
+    def step_to_admit(self) -> NodeSpec | None:
+        """What is left after this step is to resume it."""
+        return self._marked("pause").spec if self.awaits_admission else None
+
+    def step_to_evict(self) -> NodeSpec | None:
+        if self.node.spec.availability == "drain":
+            return None
+        return (self._with("drain", self.node.spec.labels) if self.drain is Drain.ADMIN else self._marked("drain")).spec
+
+    @property
+    def _active(self) -> bool:
+        return self.node.spec.availability == "active"
+
+    @property
+    def _ready(self) -> str | None:
+        value = self.node.spec.labels.get(self.settings.ready_label)
+        return value and value.lower()
+
+    @property
+    def _just_joined(self) -> bool:
+        return self._ready is None and self.node.spec.availability == self.settings.join_availability
+
+    def _is_daemon(self, task: Task) -> bool:
+        return task.service_id in self.services and self.services[task.service_id].is_daemon
+
+    def _endangered(self, tasks: list[Task], updated: SwarmNode) -> bool:
+        """Besides broken constraints, some engines evict tasks that hold GPUs, and count jobs that have finished."""
+        counted = [task.reservations for task in self.tasks if task.wanted]
+        overbooked = (
+            sum(each.nano_cpus for each in counted) > updated.resources.nano_cpus
+            or sum(each.memory_bytes for each in counted) > updated.resources.memory_bytes
+        )
+        return any(overbooked or task.reservations.kinds or not allows(task.placement, updated) for task in tasks)
+
+    def _marked(self, availability: str) -> SwarmNode:
+        return self._with(availability, {**self.node.spec.labels, DRAIN_LABEL: availability})
+
+    def _with(self, availability: str, labels: dict[str, str]) -> SwarmNode:
+        spec = self.node.spec.model_copy(update={"availability": availability, "labels": labels})
+        return self.node.model_copy(update={"spec": spec})

@@ -1,0 +1,150 @@
+"""The parts of Docker's nodes, services and tasks that matter here. Docker leaves out whatever is empty."""
+
+from typing import Annotated
+
+from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_pascal
+
+_HOLDS_RESOURCES = {"assigned", "accepted", "preparing", "ready", "starting", "running"}
+_UNPLACED = {"new", "allocated", "pending"}
+_WANTED = {"ready", "running", "complete"}
+
+
+class _Object(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_pascal)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: object) -> object:
+        return {k: v for k, v in fields.items() if v is not None} if isinstance(fields, dict) else fields
+
+
+def _at(path: str) -> object:
+    return Field(validation_alias=AliasPath(*path.split(".")))
+
+
+class Generic(_Object):
+    """So many of a kind, or one that has a name."""
+
+    counted_kind: Annotated[str, _at("DiscreteResourceSpec.Kind")] = ""
+    count: Annotated[int, _at("DiscreteResourceSpec.Value")] = 0
+    named_kind: Annotated[str, _at("NamedResourceSpec.Kind")] = ""
+
+
+class Amounts(_Object):
+    nano_cpus: Annotated[int, _at("NanoCPUs")] = 0
+    memory_bytes: int = 0
+    generic_resources: tuple[Generic, ...] = ()
+
+    @property
+    def kinds(self) -> set[str]:
+        return {each.counted_kind or each.named_kind for each in self.generic_resources}
+
+    def count(self, kind: str) -> int:
+        return sum(
+            each.count if each.counted_kind == kind else each.named_kind == kind for each in self.generic_resources
+        )
+
+
+class Platform(_Object):
+    os: Annotated[str, _at("OS")] = ""
+    architecture: str = ""
+
+
+class Placement(_Object):
+    constraints: tuple[str, ...] = ()
+    platforms: tuple[Platform, ...] = ()
+    max_replicas: int = 0
+
+
+class NodeSpec(_Object):
+    """An update replaces all of it, so fields that we do not know are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    role: str
+    availability: str
+    labels: dict[str, str] = Field(default_factory=dict)
+
+
+class SwarmNode(_Object):
+    id: Annotated[str, _at("ID"), Field(pattern=r"^\w+$")]
+    version: Annotated[int, _at("Version.Index")]
+    created_at: AwareDatetime
+    spec: NodeSpec
+    state: Annotated[str, _at("Status.State")]
+    message: Annotated[str, _at("Status.Message")] = ""
+    address: Annotated[str, _at("Status.Addr")] = ""
+    hostname: Annotated[str, _at("Description.Hostname")] = ""
+    platform: Annotated[Platform, _at("Description.Platform")] = Platform()
+    resources: Annotated[Amounts, _at("Description.Resources")] = Amounts()
+    engine_labels: Annotated[dict[str, str] | None, _at("Description.Engine.Labels")] = None
+    manager_status: dict[str, object] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.hostname or self.id
+
+    @property
+    def is_manager(self) -> bool:
+        """Also while it is being promoted or demoted."""
+        return self.spec.role == "manager" or self.manager_status is not None
+
+
+class Port(_Object):
+    publish_mode: str = ""
+    published_port: int = 0
+
+
+class Service(_Object):
+    id: Annotated[str, _at("ID")]
+    name: Annotated[str, _at("Spec.Name")]
+    mode: Annotated[dict[str, object], _at("Spec.Mode")]
+    placement: Annotated[Placement, _at("Spec.TaskTemplate.Placement")] = Placement()
+    reservations: Annotated[Amounts, _at("Spec.TaskTemplate.Resources.Reservations")] = Amounts()
+    ports: Annotated[tuple[Port, ...], _at("Spec.EndpointSpec.Ports")] = ()
+
+    @property
+    def is_daemon(self) -> bool:
+        """It runs on every node for as long as the node lives, like an exporter."""
+        return "Global" in self.mode
+
+    @property
+    def is_replicated(self) -> bool:
+        return "Replicated" in self.mode or "ReplicatedJob" in self.mode
+
+    @property
+    def binds_host_port(self) -> bool:
+        return any(port.publish_mode == "host" and port.published_port for port in self.ports)
+
+
+class Task(_Object):
+    id: Annotated[str, _at("ID")]
+    service_id: Annotated[str, _at("ServiceID")] = ""
+    node_id: Annotated[str, _at("NodeID")] = ""
+    created_at: AwareDatetime
+    desired_state: str
+    state: Annotated[str, _at("Status.State")]
+    state_since: Annotated[AwareDatetime, _at("Status.Timestamp")]
+    error: Annotated[str, _at("Status.Err")] = ""
+    placement: Annotated[Placement, _at("Spec.Placement")] = Placement()
+    reservations: Annotated[Amounts, _at("Spec.Resources.Reservations")] = Amounts()
+    restart: Annotated[str, _at("Spec.RestartPolicy.Condition")] = "any"
+
+    @property
+    def short_id(self) -> str:
+        """As `docker service ps` prints it."""
+        return self.id[:12]
+
+    @property
+    def wanted(self) -> bool:
+        return self.desired_state in _WANTED
+
+    @property
+    def waits(self) -> bool:
+        """A pending task of a global service has its node already, so no other would help it."""
+        return self.wanted and self.state in _UNPLACED and not self.node_id
+
+    @property
+    def holds_resources(self) -> bool:
+        return self.state in _HOLDS_RESOURCES

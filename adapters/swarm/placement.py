@@ -1,0 +1,125 @@
+"""Swarm's placement rules. A node's features are spelled as the constraints that it meets: `node.labels.disk==ssd`."""
+
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from typing import NamedTuple
+
+from adapters.swarm.objects import Amounts, Placement, Platform, Service, SwarmNode, Task
+from adapters.swarm.settings import SwarmSettings
+from controller.model.resources import Features, Needs, Resources
+
+_GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+class Constraint(NamedTuple):
+    key: str
+    equal: bool
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Constraint":
+        """Only the name of a label is compared with its letter case."""
+        key, operator, value = text.partition("==" if "==" in text else "!=")
+        key = key.strip()
+        label = re.fullmatch(r"((?:node|engine)\.labels\.)(.+)", key, re.IGNORECASE)
+        return cls(label[1].lower() + label[2] if label else key.lower(), operator != "!=", value.strip().lower())
+
+    @property
+    def feature(self) -> str:
+        return f"{self.key}=={self.value}"
+
+    @property
+    def is_about_identity(self) -> bool:
+        return self.key in ("node.id", "node.hostname", "node.ip")
+
+    def allows(self, node: SwarmNode) -> bool:
+        return self._describes(node) == self.equal
+
+    def _describes(self, node: SwarmNode) -> bool:
+        match self.key:
+            case "node.id":
+                return node.id.lower() == self.value
+            case "node.hostname":
+                return node.hostname.lower() == self.value
+            case "node.ip":
+                with suppress(ValueError):
+                    return ip_address(node.address) in ip_network(self.value, strict=False)
+                return False
+        return self.feature in features_of(node)
+
+
+def allows(placement: Placement, node: SwarmNode) -> bool:
+    return all(Constraint.parse(text).allows(node) for text in placement.constraints)
+
+
+def size_of(amounts: Amounts, gpu_resource: str) -> Resources:
+    """CPUs are rounded down to 1/1024, so that sums are exact and ten tenths fit into one."""
+    return Resources(amounts.nano_cpus * 1024 // 10**9 / 1024, amounts.memory_bytes >> 20, amounts.count(gpu_resource))
+
+
+def features_of(node: SwarmNode) -> frozenset[str]:
+    described = _features(node.spec.role, node.platform, node.spec.labels, node.engine_labels or {})
+    return described | {f"resource=={kind}" for kind in node.resources.kinds}
+
+
+def new_node_features(settings: SwarmSettings) -> frozenset[str]:
+    os, architecture = settings.platform.split("/")
+    platform = Platform.model_validate({"OS": os, "Architecture": architecture})
+    return _features("worker", platform, {**settings.node_labels, settings.ready_label: "true"}, settings.engine_labels)
+
+
+def needs_of(task: Task, service: Service | None, nodes: Collection[SwarmNode], gpu_resource: str) -> Needs:
+    all_of = {f"resource=={kind}" for kind in task.reservations.kinds - {gpu_resource}}
+    none_of: set[str] = set()
+    named: set[str] = set()
+    excluded: set[str] = set()
+    for constraint in map(Constraint.parse, task.placement.constraints):
+        if not constraint.is_about_identity:
+            (all_of if constraint.equal else none_of).add(constraint.feature)
+            continue
+        allowed = {node.name for node in nodes if constraint.allows(node)}
+        # A new worker is taken to be in a subnet if some node is in it already.
+        if constraint.equal and not (allowed and "/" in constraint.value):
+            named |= allowed or {constraint.value}
+        else:
+            excluded |= {node.name for node in nodes} - allowed
+
+    max_per_node = 1 if service and service.binds_host_port else task.placement.max_replicas or None
+    if max_per_node:
+        # The planner counts jobs with equal needs, and the limit is for each service. No node has this feature.
+        none_of.add(f"service=={task.service_id}")
+    return Needs(
+        size_of(task.reservations, gpu_resource),
+        constraint=tuple(
+            dict.fromkeys(
+                Features(frozenset(all_of | _image_features(platform)), frozenset(none_of))
+                for platform in task.placement.platforms or [Platform()]
+            )
+        ),
+        named_nodes=frozenset(named),
+        excluded_nodes=frozenset(excluded),
+        max_per_node=max_per_node,
+    )
+
+
+def _features(
+    role: str, platform: Platform, labels: Mapping[str, str], engine_labels: Mapping[str, str]
+) -> frozenset[str]:
+    values = {
+        "node.role": role,
+        "node.platform.arch": platform.architecture,
+        **{f"node.labels.{name}": value for name, value in labels.items()},
+        **{f"engine.labels.{name}": value for name, value in engine_labels.items()},
+    }
+    return frozenset(f"{key}=={value.lower()}" for key, value in values.items()) | _image_features(platform)
+
+
+def _image_features(platform: Platform) -> set[str]:
+    """Swarm takes `x86_64` for `amd64` when it matches an image, but not in a constraint."""
+    values = {
+        "node.platform.os": platform.os,
+        "image.arch": _GO_ARCHITECTURES.get(platform.architecture, platform.architecture),
+    }
+    return {f"{key}=={value.lower()}" for key, value in values.items() if value}
