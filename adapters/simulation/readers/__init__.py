@@ -1,0 +1,1 @@
+"""Workloads and flavors, from the files and the accounting that users have."""

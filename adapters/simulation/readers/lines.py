@@ -1,0 +1,74 @@
+"""What every workload file must satisfy, whatever its format. Each fault is named with its line."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
+
+from adapters.simulation.workload import WorkloadJob
+from controller.errors import Misconfigured
+from controller.units import DAY
+
+_YEAR = 366 * DAY
+_LONGEST_ID = 64
+
+RANGES: Mapping[str, tuple[int, int]] = {
+    "submit_s": (0, 3 * _YEAR),
+    "runtime_s": (1, _YEAR),
+    "cpus": (1, 1_000_000),
+    "mem_mib": (0, 2**30),
+    "gpus": (0, 10_000),
+    "tmp_mib": (0, 2**32),
+    "time_limit_s": (0, 100 * _YEAR),
+    "lag_s": (0, _YEAR),
+    "nodes": (1, 100_000),
+}
+"""Anything beyond is a slip, such as a date for seconds or bytes for MiB."""
+
+
+def within_range(column: str, value: int) -> int:
+    least, most = RANGES[column]
+    if not least <= value <= most:
+        raise ValueError(f"{column} is {value}, but must be from {least} to {most}")
+    return value
+
+
+def job_id(text: str) -> str:
+    """A spreadsheet may write the id 7 as 7.0 in one column, and as 007 in another."""
+    if not 0 < len(text) <= _LONGEST_ID or len(text.split()) > 1:
+        raise ValueError(f"{text[:40]!r} is not an id, which is one word of at most {_LONGEST_ID} characters")
+    number = re.fullmatch(r"([0-9]+)(?:\.00?)?", text)
+    return str(int(number[1])) if number else text
+
+
+@contextmanager
+def on_line(source: str, line: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise _fault(source, line, str(error)) from None
+
+
+def consistent(numbered: Iterable[tuple[int, WorkloadJob]], source: str) -> list[WorkloadJob]:
+    """The jobs, once it is certain that each has an id of its own and can get its turn."""
+    jobs: list[WorkloadJob] = []
+    lines: dict[str, int] = {}
+    for line, job in numbered:
+        if job.id in lines:
+            raise _fault(source, line, f"the id {job.id} is also in line {lines[job.id]}")
+        lines[job.id] = line
+        jobs.append(job)
+    for job in jobs:
+        if unknown := next((other for other in job.after if other not in lines), None):
+            raise _fault(source, lines[job.id], f"job {job.id} comes after {unknown}, but no job has that id")
+    try:
+        TopologicalSorter({job.id: job.after for job in jobs if job.after}).prepare()
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        shown = circle if len(circle) <= 6 else [*circle[:4], "...", circle[-1]]
+        raise _fault(source, lines[circle[0]], f"job {circle[0]} waits for itself: {' after '.join(shown)}") from None
+    return jobs
+
+
+def _fault(source: str, line: int, cause: str) -> Misconfigured:
+    return Misconfigured(f"{source}, line {line}: {cause}.", "Mend or delete that line.")

@@ -1,0 +1,99 @@
+"""The Scheduler port of the embedded world."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from adapters.simulation.world import SimJob, SimNode, World
+from controller.model.cluster import ClusterView, Drain, FinishedJob, Hold, Job, Node, NodeState, Queue
+from controller.model.resources import Needs
+
+QUEUE = "batch"
+
+
+class SimScheduler:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._view, self._version = ClusterView(), -1
+
+    async def observe(self) -> ClusterView:
+        world = self._world
+        world.catch_up()
+        if self._version != world.version:
+            self._version = world.version
+            self._view = ClusterView(
+                tuple(self._job(job) for job in (*world.running.values(), *world.waiting)),
+                tuple(self._node(name, node) for name, node in world.nodes.items()),
+                (Queue(QUEUE, world.queue_open),),
+            )
+        return self._view
+
+    def _job(self, job: SimJob) -> Job:
+        spec, epoch = job.spec, self._world.site.epoch
+        return Job(
+            spec.id,
+            (Needs(spec.size, spec.nodes),),
+            spec.name,
+            spec.user,
+            spec.comment,
+            submitted_at=epoch + (job.visible_at or 0),
+            time_limit=spec.time_limit_s or None,
+            hold=None if job.nodes or self._world.queue_open else Hold.QUEUE_CLOSED,
+            nodes=tuple(node.machine.name for node in job.nodes),
+            started_at=epoch + (job.started_at or 0) if job.nodes else 0,
+            requeueable=spec.requeueable,
+        )
+
+    def _node(self, name: str, node: SimNode) -> Node:
+        size = node.machine.flavor.size
+        state = NodeState.UP if node.responds else NodeState.UNRESPONSIVE
+        return Node(name, size, size.minus(node.free)._replace(tmp_mib=0), bool(node.jobs), state, node.drain)
+
+    async def history(self, since: float) -> Sequence[FinishedJob]:
+        return ()
+
+    async def drain(self, nodes: Collection[str]) -> None:
+        for name, node in self._existing(nodes):
+            if node.drain is None:
+                node.drain = Drain.OURS
+                self._world.record("worker_drained", worker=name)
+
+    async def resume(self, nodes: Collection[str]) -> None:
+        for name, node in self._existing(nodes):
+            if node.drain is Drain.OURS:
+                node.drain = None
+                self._world.record("worker_resumed", worker=name)
+                self._world.schedule()
+
+    async def admit(self, nodes: Collection[str]) -> None:
+        """The world's scheduler looks at a node in the second in which it joins."""
+
+    async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
+        for name, node in self._existing(nodes):
+            if not node.jobs:
+                del self._world.nodes[name]
+                self._world.version += 1
+
+    async def close_queues(self, queues: Collection[str]) -> None:
+        self._set_queue(queues, is_open=False)
+
+    async def open_queues(self, queues: Collection[str]) -> None:
+        self._set_queue(queues, is_open=True)
+
+    async def evict(self, jobs: Collection[Job]) -> None:
+        world = self._world
+        world.catch_up()
+        for job in jobs:
+            if job.id in world.running:
+                world.evict(world.running[job.id])
+        world.schedule()
+
+    def _existing(self, names: Collection[str]) -> Iterator[tuple[str, SimNode]]:
+        self._world.catch_up()
+        return ((name, self._world.nodes[name]) for name in names if name in self._world.nodes)
+
+    def _set_queue(self, queues: Collection[str], *, is_open: bool) -> None:
+        world = self._world
+        world.catch_up()
+        if QUEUE in queues:
+            world.queue_open = is_open
+            world.version += 1
+            world.schedule()

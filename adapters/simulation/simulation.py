@@ -1,0 +1,43 @@
+"""The real controller, wired to the embedded world."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+from adapters.simulation.cloud import SimCloud, SimPlaybook
+from adapters.simulation.scheduler import SimScheduler
+from adapters.simulation.stores import SimJournal, SimStatus
+from adapters.simulation.virtual_time import elapsed
+from adapters.simulation.workload import Site, WorkloadJob
+from adapters.simulation.world import World
+from controller.events import Event
+from controller.fleet import requested
+from controller.ports import Log, Ports, Publisher
+
+
+def raise_crashes(event: Event, /, **fields: object) -> None:
+    """The log of a simulation that nobody reads. A bug must not pass for a result."""
+    if isinstance(error := fields.get("exc_info"), Exception):
+        raise error
+
+
+class Simulation:
+    def __init__(
+        self, site: Site, jobs: Iterable[WorkloadJob], *, log: Log = raise_crashes, publishers: Sequence[Publisher] = ()
+    ) -> None:
+        self.world = World(site, jobs)
+        self.status = SimStatus()
+        self.playbook = SimPlaybook(self.world)
+        self.ports = Ports(
+            scheduler=SimScheduler(self.world),
+            provider=SimCloud(self.world),
+            configurator=self.playbook,
+            status=self.status,
+            journal=SimJournal(),
+            log=log,
+            clock=lambda: site.epoch + elapsed(),
+            random=random.Random(0).random,
+            publishers=publishers,
+        )
+
+    def request(self, *, start: bool) -> None:
+        self.status.state = requested(self.status.state, start=start)

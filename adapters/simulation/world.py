@@ -1,0 +1,193 @@
+"""The truth of a simulation: machines, the queue and a first-come, first-served scheduler, in whole seconds.
+
+Nothing here runs by itself. Whoever looks at the world or changes it first calls `catch_up`.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from itertools import count
+
+from adapters.simulation.virtual_time import elapsed
+from adapters.simulation.workload import Site, WorkloadJob
+from controller.model.cloud import Flavor, WorkerState
+from controller.model.cluster import Drain
+from controller.model.resources import Resources
+
+
+class Step(IntEnum):
+    """The order of things within a second. The scheduler's pass comes last."""
+
+    FINISH = auto()
+    SUBMIT = auto()
+    OTHER = auto()
+
+
+@dataclass(eq=False)
+class Machine:
+    name: str
+    flavor: Flavor
+    created_at: int
+    state: WorkerState = WorkerState.BOOTING
+    deleted_at: int | None = None
+
+
+@dataclass(eq=False)
+class SimNode:
+    machine: Machine
+    free: Resources
+    drain: Drain | None = None
+    responds: bool = True
+    jobs: list["SimJob"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class SimJob:
+    spec: WorkloadJob
+    visible_at: int | None = None
+    started_at: int | None = None
+    ended_at: int | None = None
+    nodes: list[SimNode] = field(default_factory=list)
+    runs: int = 0
+
+
+class World:
+    def __init__(self, site: Site, jobs: Iterable[WorkloadJob] = ()) -> None:
+        self.site = site
+        self.now = 0
+        self.machines: list[Machine] = []
+        """Those that are not deleted, in order of creation."""
+        self.deleted: list[Machine] = []
+        self.nodes: dict[str, SimNode] = {}
+        self.jobs: dict[str, SimJob] = {}
+        self.waiting: list[SimJob] = []
+        self.running: dict[str, SimJob] = {}
+        self.unfinished = 0
+        self.queue_open = True
+        self.events: list[dict[str, object]] = []
+        self.version = 0
+        """It changes with anything that the scheduler shows."""
+        self._agenda: list[tuple[int, Step, int, Callable[[], None]]] = []
+        self._order = count()
+        self._successors: dict[str, list[SimJob]] = defaultdict(list)
+        self._predecessors_left: dict[SimJob, int] = {}
+        self.submit(jobs)
+
+    def at(self, second: int, happen: Callable[[], None], step: Step = Step.OTHER) -> None:
+        heapq.heappush(self._agenda, (max(second, self.now), step, next(self._order), happen))
+
+    def catch_up(self) -> None:
+        until, agenda = int(elapsed()), self._agenda
+        while agenda and agenda[0][0] <= until:
+            self.now = agenda[0][0]
+            while agenda and agenda[0][0] == self.now:
+                heapq.heappop(agenda)[3]()
+            self.schedule()
+        self.now = until
+
+    def record(self, event: str, **fields: object) -> None:
+        self.events.append({"t": self.now, "event": event, **fields})
+        self.version += 1
+
+    def submit(self, specs: Iterable[WorkloadJob]) -> None:
+        for spec in specs:
+            job = self.jobs[spec.id] = SimJob(spec)
+            self.unfinished += 1
+            if spec.after:
+                self._predecessors_left[job] = len(set(spec.after))
+            for predecessor in set(spec.after):
+                self._successors[predecessor].append(job)
+            if not spec.after:
+                self._appear_at(job, spec.submit_s)
+
+    def schedule(self) -> None:
+        """Each job in turn starts on the first nodes that have room. Nothing is reserved for one that must wait."""
+        if not (self.waiting and self.queue_open):
+            return
+        nodes = (self.nodes.get(machine.name) for machine in self.machines)
+        open_nodes = [node for node in nodes if node and node.responds and not node.drain]
+        self.waiting.sort(key=lambda job: (job.visible_at, len(job.spec.id), job.spec.id))
+        no_room = set()
+        for job in self.waiting:
+            needs = job.spec.size, job.spec.nodes
+            if needs not in no_room and self.may_start(job):
+                fitting = [node for node in open_nodes if node.free.holds(job.spec.size)][: job.spec.nodes]
+                if len(fitting) == job.spec.nodes:
+                    self._start(job, fitting)
+                else:
+                    no_room.add(needs)
+        self.waiting = [job for job in self.waiting if not job.nodes]
+
+    def may_start(self, job: SimJob) -> bool:
+        return True
+
+    def join(self, machine: Machine) -> None:
+        self.nodes[machine.name] = SimNode(machine, machine.flavor.size)
+        self.record("worker_joined", worker=machine.name)
+
+    def delete(self, machine: Machine) -> None:
+        self.machines.remove(machine)
+        self.deleted.append(machine)
+        machine.deleted_at = self.now
+        node = self.nodes.get(machine.name)
+        if node and node.machine is machine:
+            node.responds = False
+        self.record("worker_deleted", worker=machine.name)
+
+    def evict(self, job: SimJob) -> None:
+        """Requeue it if it allows that, and otherwise cancel it."""
+        self._vacate(job)
+        self.record("job_evicted", job=_numbered(job.spec.id))
+        if job.spec.requeueable:
+            self.waiting.append(job)
+        else:
+            self._end(job)
+
+    def _appear_at(self, job: SimJob, second: int) -> None:
+        def appear() -> None:
+            job.visible_at = self.now
+            self.waiting.append(job)
+            self.version += 1
+
+        self.at(second, appear, Step.SUBMIT)
+
+    def _start(self, job: SimJob, nodes: list[SimNode]) -> None:
+        def finish() -> None:
+            if job.runs == run and job.nodes and self.may_finish(job):
+                self.record("job_finished", job=_numbered(job.spec.id), worker=nodes[0].machine.name)
+                self._vacate(job)
+                self._end(job)
+
+        job.started_at, job.nodes, job.runs = self.now, nodes, job.runs + 1
+        run = job.runs
+        self.running[job.spec.id] = job
+        for node in nodes:
+            node.free = node.free.minus(job.spec.size)
+            node.jobs.append(job)
+        self.record("job_started", job=_numbered(job.spec.id), worker=nodes[0].machine.name)
+        self.at(self.now + job.spec.runtime_s, finish, Step.FINISH)
+
+    def may_finish(self, job: SimJob) -> bool:
+        """A job on a dead machine stays in the scheduler until someone ends it."""
+        return all(node.machine.state is WorkerState.ACTIVE and node.machine.deleted_at is None for node in job.nodes)
+
+    def _vacate(self, job: SimJob) -> None:
+        for node in job.nodes:
+            node.free = node.free.plus(job.spec.size)
+            node.jobs.remove(job)
+        job.nodes = []
+        del self.running[job.spec.id]
+
+    def _end(self, job: SimJob) -> None:
+        job.ended_at = self.now
+        self.unfinished -= 1
+        for successor in self._successors.pop(job.spec.id, ()):
+            self._predecessors_left[successor] -= 1
+            if not self._predecessors_left[successor]:
+                self._appear_at(successor, max(successor.spec.submit_s, self.now + successor.spec.lag_s))
+
+
+def _numbered(job: str) -> int | str:
+    return int(job) if job.isascii() and job.isdigit() else job
