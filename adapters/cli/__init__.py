@@ -1,0 +1,1 @@
+"""Settings and commands: the only place that wires the adapters to the controller."""

@@ -1,0 +1,8 @@
+"""`demo`: a first look."""
+
+
+def demo() -> None:
+    """Watch the controller run a simulated cluster. It needs no settings, and touches nothing."""
+    from adapters.cli.showing import show_demo
+
+    show_demo()

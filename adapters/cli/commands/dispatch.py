@@ -1,0 +1,39 @@
+"""`dispatch`, which dq's scripts call in place of `dq-churn`."""
+
+import typer
+
+from adapters.cli.errors import Mistake
+from adapters.cli.options import Config, Json
+from adapters.cli.output import note, say, show_json
+
+
+def dispatch(as_json: Json = False, config: Config = None) -> None:
+    """Start the dq jobs that have a free GPU, in one pass.
+
+    It works with or without a running controller, and fails if a job that was given a GPU did not start.
+    """
+    import anyio
+
+    from adapters.cli.settings.loading import load_settings
+    from adapters.dq.scheduler import Dq
+    from adapters.dq.settings import DqSettings
+    from controller.units import counted
+
+    settings = load_settings(config)
+    if not isinstance(settings.scheduler, DqSettings):
+        raise Mistake(f"{settings.scheduler.kind} starts its jobs itself.", "`dispatch` is for `scheduler.kind: dq`.")
+    done = anyio.run(Dq(settings.scheduler, state_dir=settings.state_dir).make_pass)
+    if as_json:
+        show_json({"started": dict(done.started), "failed": done.failed, "unfit": done.unfit})
+    else:
+        for job, host in done.started:
+            say(f"Started {job} on {host}.")
+        if not done.started:
+            say("No job was started.")
+        for job, why in (done.failed | done.unfit).items():
+            note(f"{job}: {why}")
+        if done.closed:
+            note("A stop has closed the queue. Jobs wait for `fleetkeeper start`.")
+        elif done.resting:
+            note(f"Left out {counted(len(done.resting), 'job')} that failed to start within the last minute.")
+    raise typer.Exit(1 if done.failed else 0)

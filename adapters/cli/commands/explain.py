@@ -1,0 +1,99 @@
+"""`status`, `plan` and `why`: what the controller does, and for which reasons."""
+
+import os
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from adapters.cli.errors import Failure
+from adapters.cli.options import Columns, Config, Json
+from adapters.cli.output import console, note, say, show, show_json
+
+_MOST_ANSWERS = 20
+_REFRESH_SECONDS = 1
+
+
+def status(
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep a live view up until Ctrl-C.")] = False,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Show the fleet status, workers, cost, work under way and what is wrong."""
+    from adapters.cli.looking import published
+    from adapters.cli.settings.loading import load_state_dir
+    from adapters.cli.views.status import status_json, status_view
+
+    folder = load_state_dir(config)
+    if not os.path.lexists(folder):
+        note(f"There is no state folder {folder}. If a controller has run here, name its settings with --config.")
+    if watch and console().is_terminal and not as_json:
+        _watch(folder)
+        return
+    shown = None
+    with suppress(KeyboardInterrupt):
+        while True:
+            sight = published(folder)
+            if (sight.bulletin, sight.running) != shown:
+                shown = (sight.bulletin, sight.running)
+                if as_json:
+                    show_json(status_json(sight.bulletin, running=sight.running))
+                else:
+                    show(status_view(sight.bulletin, sight.controller))
+            if not watch:
+                return
+            time.sleep(_REFRESH_SECONDS)
+
+
+def _watch(folder: Path) -> None:
+    from rich.live import Live
+
+    from adapters.cli.looking import published
+    from adapters.cli.views.status import LiveView
+
+    with suppress(KeyboardInterrupt), Live(console=console(), screen=True, auto_refresh=False) as live:
+        while True:
+            sight = published(folder)
+            live.update(LiveView(sight.bulletin, sight.now, sight.controller), refresh=True)
+            time.sleep(_REFRESH_SECONDS)
+
+
+def plan(columns: Columns = None, as_json: Json = False, config: Config = None) -> None:
+    """Read once, change nothing, and show what the controller would do."""
+    import anyio
+
+    from adapters.cli.running import read_once
+    from adapters.cli.settings.loading import load_settings
+    from adapters.cli.views.demand import chosen_columns
+    from adapters.cli.views.plan import plan_json, plan_view
+
+    chosen = chosen_columns(columns)
+    publication = anyio.run(partial(read_once, load_settings(config), with_differences=True))
+    if problem := publication.snapshot.read_problem:
+        raise Failure(problem.detail, problem.remedy)
+    if as_json:
+        show_json(plan_json(publication.plan))
+    else:
+        show(plan_view(publication, chosen))
+
+
+def why(
+    name: Annotated[str, typer.Argument(metavar="JOB|NODE", help="A job's id, or a worker's or node's name.")],
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Say why a job has no worker yet, or why a node stays or goes."""
+    from adapters.cli.looking import latest
+    from adapters.cli.views.why import explain
+
+    first, *others = answers = explain(latest(config), name, time.time())
+    if as_json:
+        show_json(first.fields | {"others": [answer.fields for answer in others]})
+        return
+    for line in dict.fromkeys(line for answer in answers[:_MOST_ANSWERS] for line in answer.lines):
+        say(line)
+    if len(answers) > _MOST_ANSWERS:
+        say(f"And {len(answers) - _MOST_ANSWERS:,} more, which --json lists.")

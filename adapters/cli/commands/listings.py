@@ -1,0 +1,65 @@
+"""`jobs`, `flavors` and `modes`."""
+
+from typing import Annotated
+
+import typer
+
+from adapters.cli.options import Config, Json
+from adapters.cli.output import show, show_json
+
+
+def jobs(
+    history: Annotated[bool, typer.Option("--history", help="Show the run times learnt from finished jobs.")] = False,
+    limit: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The most rows in the table; 0 for all. JSON has all.")
+    ] = 200,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """List the running and waiting jobs as the controller reads them."""
+    import anyio
+
+    from adapters.cli.settings.loading import load_settings, load_state_dir
+    from adapters.cli.views import listings
+    from adapters.cli.wiring import read_cluster
+    from adapters.storage.journal import ReadOnlyJournal
+
+    if history:
+        listing = listings.of_history(ReadOnlyJournal(load_state_dir(config)).load())
+    else:
+        listing = listings.of_jobs(anyio.run(read_cluster, load_settings(config)).jobs)
+    if as_json:
+        show_json(listing.records)
+    else:
+        show(listing.table(limit or None))
+
+
+def flavors(as_json: Json = False, config: Config = None) -> None:
+    """List the provider's flavors, with what jobs can get on each."""
+    import anyio
+
+    from adapters.cli.prices import offers_of
+    from adapters.cli.settings.loading import load_settings
+    from adapters.cli.views import listings
+    from adapters.cli.wiring import read_cloud
+    from adapters.storage.journal import ReadOnlyJournal
+
+    settings = load_settings(config)
+    listed, memory = anyio.run(read_cloud, settings).flavors, ReadOnlyJournal(settings.state_dir).load()
+    listing = listings.of_flavors(offers_of(listed, settings.policy, memory))
+    if as_json:
+        show_json(listing.records)
+    else:
+        show(listing.table())
+
+
+def modes(as_json: Json = False) -> None:
+    """List the modes, and the settings that each stands for."""
+    from adapters.cli.settings.model import MODES
+    from adapters.cli.views import listings
+
+    listing = listings.of_modes(MODES)
+    if as_json:
+        show_json(listing.records)
+    else:
+        show(listing.table())

@@ -1,0 +1,125 @@
+"""`simulate`: what a workload would cost, and how long its jobs would wait."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from adapters.cli.errors import Mistake
+from adapters.cli.options import Config, Json, drawable, duration_option
+from adapters.cli.output import note, show, show_json
+
+_LONGEST_STEP = 3600
+
+
+def simulate(
+    workload: Annotated[
+        Path | None,
+        typer.Argument(metavar="WORKLOAD", help="CSV, the output of `sacct -P`, or the Standard Workload Format."),
+    ] = None,
+    last: Annotated[
+        float | None, duration_option("--last", "Fetch this much of the cluster's accounting instead, such as 7d.")
+    ] = None,
+    flavors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The flavors, as JSON. Without it: the provider's.")
+    ] = None,
+    modes: Annotated[
+        list[str] | None,
+        typer.Option("--mode", metavar="MODE", help="Repeat it to compare. Without it: your policy's."),
+    ] = None,
+    boot: Annotated[
+        float | None, duration_option("--boot-time", "From a launch until the worker is up. Without it: 2m.")
+    ] = None,
+    playbook: Annotated[
+        float | None, duration_option("--playbook-time", "Of one playbook run. Without it: 90s.")
+    ] = None,
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write what workers and jobs did, as JSON lines.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", callback=drawable, help="Draw the run, as .png, .pdf or .html.")
+    ] = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Replay a workload in virtual time, to see its cost and its waits in each mode."""
+    from adapters.cli import workloads
+    from adapters.cli.prices import currency_of, offers_of, require_prices
+    from adapters.cli.replaying import run_of
+    from adapters.cli.settings.loading import load_settings
+    from adapters.cli.settings.rules import rules_in_modes
+    from adapters.cli.settings.source import open_settings
+    from adapters.cli.views.comparison import comparison_json, comparison_view
+    from adapters.cli.views.text import some_of
+    from adapters.simulation.unfit import unfit_jobs
+    from controller.model.memory import Memory
+    from controller.units import format_duration
+
+    if (workload is None) == (last is None):
+        raise Mistake("Give either a workload's file or --last.", "See `fleetkeeper simulate --help`.")
+    settings = open_settings(config)
+    if not (flavors or settings.path):
+        raise Mistake("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
+    _check_outputs([events, report], inputs=[workload, flavors, settings.path])
+    all_rules = rules_in_modes(settings, modes or ())
+    site = workloads.read_flavors(flavors) if flavors else workloads.fetch_flavors(config)
+    currency = currency_of(None if flavors else load_settings(config).provider.kind)
+    site = replace(
+        site,
+        boot_s=_whole_seconds("--boot-time", boot, site.boot_s),
+        playbook_s=_whole_seconds("--playbook-time", playbook, site.playbook_s),
+    )
+    for rules in all_rules:
+        require_prices(rules.policy, site.flavors)
+        if not any(offer.allowed for offer in offers_of(site.flavors, rules.policy, Memory())):
+            raise Mistake(
+                f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.flavors])}.",
+                "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch.",
+            )
+        if site.boot_s + site.playbook_s >= rules.policy.boot_timeout:
+            raise Mistake(
+                f"No worker would join within policy.boot_timeout, {format_duration(rules.policy.boot_timeout)}.",
+                "Raise it, or shorten --boot-time or --playbook-time.",
+            )
+
+    jobs, epoch = workloads.read_workload(workload) if workload else workloads.fetch_workload(config, last or 0)
+    title = workload.name if workload else f"The last {format_duration(last or 0)}"
+    unfit = unfit_jobs(jobs, site.flavors)
+    if not (fitting := [job for job in jobs if job.id not in unfit]):
+        job, cause = next(iter(unfit.items()))
+        raise Mistake(f"No job can run. Job {job} {cause}.", "Check the flavors, and the units of memory.")
+
+    runs = [run_of(fitting, replace(site, epoch=epoch), rules, sampled=report is not None) for rules in all_rules]
+    outcomes = {run.mode: run.outcome for run in runs}
+    if as_json:
+        show_json(comparison_json(len(jobs), outcomes, unfit))
+    else:
+        policy = f", under the policy of {settings.path}" if settings.values.get("policy") else ""
+        show(comparison_view(f"{title}: {len(fitting):,} of {len(jobs):,} jobs replayed{policy}", outcomes, unfit))
+    for run in runs:
+        suffix = f"-{run.mode}" if len(runs) > 1 else ""
+        if events:
+            run.write_events(file := events.with_stem(events.stem + suffix))
+            note(f"Wrote {file}.")
+        if report:
+            run.write_report(file := report.with_stem(report.stem + suffix), title, currency)
+            note(f"Wrote {file}.")
+
+
+def _whole_seconds(option: str, typed: float | None, usual: int) -> int:
+    if typed is not None and not 1 <= typed <= _LONGEST_STEP:
+        raise Mistake(f"{option} must be from 1s to 1h.")
+    return usual if typed is None else round(typed)
+
+
+def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Before the replay, which may take minutes."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise Mistake(f"{path} is given twice, and would be overwritten.", "Choose another file.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise Mistake(f"Cannot write {path}.", "Name a file in a folder that exists.")
+        taken.add(path.resolve())

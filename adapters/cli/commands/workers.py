@@ -1,0 +1,118 @@
+"""`workers` and `configure`: by hand, through the same safe paths as the controller's own decisions."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from adapters.cli.help import Command, Group
+from adapters.cli.options import Columns, Config, Json, Timeout, duration_option
+from adapters.cli.output import note, show, show_json
+from controller.model.reasons import NodeReason
+from controller.model.requests import Ask
+
+app = typer.Typer(cls=Group, help="List, add, remove, drain, resume or keep workers.")
+
+Names = Annotated[list[str], typer.Argument(metavar="WORKER...", help="As `workers list` names them.")]
+Waits = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until a running controller has done it.")]
+
+_LIST_COLUMNS = ("name", "state", "flavor", "jobs", "price", "reason")
+
+
+@app.command("list", cls=Command)
+def list_workers(columns: Columns = None, as_json: Json = False, config: Config = None) -> None:
+    """List the workers, and why each stays or goes."""
+    from adapters.cli.looking import latest
+    from adapters.cli.views.demand import WorkerTable, chosen_columns, node_json
+
+    chosen = chosen_columns(columns)
+    bulletin = latest(config)
+    workers = [*bulletin.workers, *(row for row in bulletin.nodes if row.reason is NodeReason.IGNORED)]
+    if as_json:
+        show_json(list(map(node_json, workers)))
+    else:
+        show(WorkerTable(workers, time.time(), chosen, usual=_LIST_COLUMNS))
+
+
+@app.command(cls=Command)
+def add(
+    flavor: Annotated[str, typer.Argument(help="As `flavors` names it. Without it: the spare flavor.")] = "",
+    count: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, max=10_000, help="How many.")] = 1,
+    wait: Waits = True,
+    timeout: Timeout = None,
+    config: Config = None,
+) -> None:
+    """Launch workers. They stay for the grace period, even if idle."""
+    _ask(config, Ask.ADD, wait=wait, timeout=timeout, flavor=flavor.strip(), count=count)
+
+
+@app.command(cls=Command)
+def remove(
+    names: Names,
+    force: Annotated[bool, typer.Option("--force", help="End their jobs instead of waiting for them.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="With --force, do not ask first.")] = False,
+    wait: Waits = True,
+    timeout: Timeout = None,
+    config: Config = None,
+) -> None:
+    """Drain workers, wait for their jobs, and delete them."""
+    workers = _distinct(names)
+    if force:
+        _name_the_jobs(config, workers)
+        if not yes:
+            typer.confirm("Go on?", abort=True, err=True)
+    _ask(config, Ask.REMOVE, wait=wait, timeout=timeout, workers=workers, force=force)
+
+
+@app.command(cls=Command)
+def drain(names: Names, timeout: Timeout = None, config: Config = None) -> None:
+    """Keep new jobs off workers. They stay until resumed or removed."""
+    _ask(config, Ask.DRAIN, timeout=timeout, workers=_distinct(names))
+
+
+@app.command(cls=Command)
+def resume(names: Names, timeout: Timeout = None, config: Config = None) -> None:
+    """Undo a drain, a keep, or a removal that still waits for jobs."""
+    _ask(config, Ask.RESUME, timeout=timeout, workers=_distinct(names))
+
+
+@app.command(cls=Command)
+def keep(
+    names: Names,
+    duration: Annotated[float | None, duration_option("--for", "Such as 2h. Without it: until resumed.")] = None,
+    timeout: Timeout = None,
+    config: Config = None,
+) -> None:
+    """Keep workers even while they are idle."""
+    _ask(config, Ask.KEEP, timeout=timeout, workers=_distinct(names), duration=duration)
+
+
+def configure(wait: Waits = True, timeout: Timeout = None, config: Config = None) -> None:
+    """Run the playbook now."""
+    _ask(config, Ask.CONFIGURE, wait=wait, timeout=timeout)
+
+
+def _ask(config: Path | None, what: Ask, *, timeout: float | None, wait: bool = True, **details: Any) -> None:
+    from adapters.cli.asking import ask
+
+    ask(config, what, timeout=timeout, enough=lambda _: None if wait else "The controller has the request.", **details)
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+def _name_the_jobs(config: Path | None, workers: tuple[str, ...]) -> None:
+    from adapters.cli.errors import Failure
+    from adapters.cli.looking import latest
+
+    bulletin = latest(config)
+    if not bulletin.sighted:
+        note("The scheduler or the cloud cannot be read, so there may be more jobs than these.")
+    rows = {name: row for row in bulletin.workers for name in (row.node, row.name) if name}
+    for name in workers:
+        if name not in rows:
+            raise Failure(f"There is no worker called {name}.", "See `fleetkeeper workers list`.")
+        note(f"This would end on {name}: {', '.join(rows[name].running) or 'no job so far'}.")
+    note("A job is requeued if it can be, and cancelled if not.")

@@ -1,0 +1,1 @@
+"""Where `adapters.legacy` meets the commands."""

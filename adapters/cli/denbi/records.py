@@ -1,0 +1,130 @@
+"""The flags that show the cluster, and those that write, draw or delete its records."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import anyio
+
+from adapters.cli.commands import listings, workers
+from adapters.cli.denbi.home import find_settings
+from adapters.cli.errors import Failure, Mistake
+from adapters.cli.looking import latest
+from adapters.cli.output import note, say, show
+from adapters.cli.running import read_once
+from adapters.cli.settings.loading import load_settings
+from adapters.cli.settings.model import Settings
+from adapters.cli.views.demand import WorkerTable
+from adapters.cli.views.text import gib, iso_time, table
+from adapters.cli.wiring import open_cluster
+from adapters.legacy.csv_log import append_rows
+from adapters.legacy.csv_rows import Occasion, row_of
+from adapters.legacy.csv_timeline import read_csv
+from adapters.legacy.pid_file import require_old_script_ended
+from adapters.legacy.settings import CSV_FILE, DATABASE_FILE, LOG_FILES
+from adapters.storage.folder import writing
+from adapters.storage.journal import SqliteJournal
+from adapters.storage.lock import FolderInUse, hold_folder
+from adapters.telemetry.logs import open_log
+from adapters.telemetry.report import write_report
+from controller.model.cluster import FinishedJob
+from controller.model.history import History
+from controller.units import counted, format_duration
+
+_RANGE = re.compile(r"[0-9:-]+")
+
+
+def show_flavors() -> None:
+    listings.flavors(config=find_settings())
+
+
+def show_workers() -> None:
+    workers.list_workers(config=find_settings())
+
+
+def show_nodes() -> None:
+    nodes = [row for row in latest(find_settings()).nodes if row.node]
+    show(WorkerTable(nodes, time.time(), ("node", "state", "jobs", "cpus", "gib", "reason")))
+
+
+def show_jobs() -> None:
+    listings.jobs(limit=0, config=find_settings())
+
+
+def show_finished_jobs() -> None:
+    async def read(settings: Settings) -> Sequence[FinishedJob]:
+        async with open_cluster(settings) as cluster:
+            return await cluster.scheduler.history(time.time() - settings.policy.history.recall)
+
+    rows = [
+        (
+            job.id,
+            job.name,
+            f"{job.size.cpus:g}",
+            gib(job.size.mem_mib),
+            format_duration(job.ended_at - job.started_at),
+            iso_time(job.ended_at) or "",
+        )
+        for job in anyio.run(read, load_settings(find_settings()))
+    ]
+    if rows:
+        show(table(["id", "name", "cpus", "gib", "ran", "ended"], rows, numbers={"cpus", "gib", "ran"}))
+    else:
+        say("The accounting has no finished jobs.")
+
+
+def log_sample() -> None:
+    settings = load_settings(find_settings())
+    path, publication = _folder(settings) / CSV_FILE, anyio.run(read_once, settings)
+    if problem := publication.snapshot.read_problem:
+        raise Failure(problem.detail, problem.remedy)
+    with writing(path):
+        append_rows(path, [row_of(publication, publication.at, Occasion.SAMPLE)])
+    say(f"Added a row to {path}.")
+
+
+def draw(range_or_file: str = "") -> None:
+    since, until = _hours(range_or_file) if _RANGE.fullmatch(range_or_file) else (None, None)
+    names_a_file = range_or_file and since is None
+    path = Path(range_or_file) if names_a_file else _folder(load_settings(find_settings())) / CSV_FILE
+    timeline, skipped = read_csv(path)
+    if skipped:
+        note(f"Left out {counted(len(skipped), 'row')} that cannot be read, the first at {skipped[0]}.")
+    output = path.with_name(f"{path.name}_visual.pdf")
+    write_report(timeline.between(since, until), output)
+    say(f"Wrote {output}.")
+
+
+def clean() -> None:
+    settings = load_settings(find_settings())
+    folder = _folder(settings)
+    require_old_script_ended(folder)
+    try:
+        with hold_folder(settings.state_dir, "autoscaling -clean"), open_log(settings.logs) as log:
+            journal = SqliteJournal(settings.state_dir, log)
+            journal.save(replace(journal.load(), history=History()))
+    except FolderInUse:
+        raise Failure("The service is running, so nothing was deleted.", "Run `autoscaling -stop` first.") from None
+    for name in (*LOG_FILES, CSV_FILE, DATABASE_FILE):
+        with writing(folder / name):
+            (folder / name).unlink(missing_ok=True)
+    say(f"Deleted the history, the CSV and the old script's logs. Ours, in {settings.state_dir}, rotate by themselves.")
+
+
+def _folder(settings: Settings) -> Path:
+    if settings.denbi_folder is None:
+        raise Mistake("These settings name no folder of de.NBI's script.", "Set legacy.folder.")
+    return settings.denbi_folder
+
+
+def _hours(typed: str) -> tuple[float, float]:
+    try:
+        since, until = (datetime.strptime(each, "%Y-%m-%d-%H").replace(tzinfo=UTC) for each in typed.split(":"))
+        if since < until:
+            return since.timestamp(), until.timestamp()
+    except ValueError:
+        pass
+    raise Mistake(f"{typed[:40]!r} is not a range of hours.", "Write it in UTC, as in 2026-03-01-00:2026-03-02-12.")

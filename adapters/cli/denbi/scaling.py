@@ -1,0 +1,176 @@
+"""The flags that add and remove workers. They take the same safe paths as `fleetkeeper workers`."""
+
+import re
+import time
+from collections.abc import Sequence
+
+import anyio
+import typer
+
+from adapters.cli.commands import workers
+from adapters.cli.denbi.home import find_settings
+from adapters.cli.denbi.menus import choose_one, choose_some
+from adapters.cli.errors import Failure, Mistake
+from adapters.cli.looking import latest
+from adapters.cli.output import say
+from adapters.cli.prices import offers_of
+from adapters.cli.settings.loading import load_settings
+from adapters.cli.wiring import read_cloud
+from controller.catalogue import Offer
+from controller.model.memory import Memory
+from controller.model.phase import Phase
+from controller.model.plan import NodeVerdict
+from controller.model.reasons import NodeReason
+from controller.units import counted
+
+MOST_AT_ONCE = 10_000
+LOOK_EVERY = 5
+
+_BROKEN = {NodeReason.FAILED, NodeReason.DEBUGGING}
+_UNUSED = {
+    NodeReason.IDLE,
+    NodeReason.WARM,
+    NodeReason.UNNEEDED,
+    NodeReason.KEPT,
+    NodeReason.MINIMUM,
+    NodeReason.SPARE,
+    NodeReason.DRAINED,
+}
+_BATCH = re.compile(r"bibigrid-worker-([0-9]+)-[0-9]+-[0-9a-z]+")
+
+
+def run_playbook() -> None:
+    workers.configure(config=find_settings())
+
+
+def add_default(count: str = "1") -> None:
+    workers.add(count=_number(count), config=find_settings())
+
+
+def add_one() -> None:
+    add_default()
+
+
+def add(flavor: str, count: str) -> None:
+    workers.add(flavor, _number(count), config=find_settings())
+
+
+def add_chosen() -> None:
+    flavor = choose_one("Flavor", {offer.name: str(offer.machine.size) for offer in _offers()})
+    add(flavor, typer.prompt("How many", default="1"))
+
+
+def try_out() -> None:
+    add(_offers()[0].name, "1")
+    remove_idle()
+    say("The test passed.")
+
+
+def drain_chosen() -> None:
+    workers.drain(choose_some("Workers to drain, with commas between", _menu()), config=find_settings())
+
+
+def remove_named(names: str) -> None:
+    if not (named := re.findall(r"[^\s,'\"\[\]]+", names)):
+        raise Mistake("No worker is named.", "Write their names with commas between.")
+    _remove(named)
+
+
+def remove_chosen() -> None:
+    _remove(choose_some("Workers to remove, with commas between", _menu()))
+
+
+def remove_batch(batch: str = "") -> None:
+    batches: dict[int, list[str]] = {}
+    for worker in _workers():
+        if match := _BATCH.fullmatch(worker.name):
+            batches.setdefault(int(match[1]), []).append(worker.name)
+    if not batches:
+        raise Failure("No worker has a batch number in its name.", "Choose workers with `autoscaling -sdc`.")
+    if not batch:
+        for number, names in sorted(batches.items()):
+            say(f"Batch {number}: {', '.join(names)}")
+    number = _number(batch or typer.prompt("Batch to remove"), least=0)
+    if number not in batches:
+        raise Mistake(f"There is no batch {number}.", f"Choose from {', '.join(map(str, sorted(batches)))}.")
+    _remove(batches[number])
+
+
+def remove_all() -> None:
+    _remove([worker.name for worker in _workers()])
+
+
+def remove_idle() -> None:
+    _remove([worker.name for worker in _workers() if worker.reason in _UNUSED | _BROKEN and not worker.running])
+
+
+def remove_broken() -> None:
+    present = _workers()
+    for worker in present:
+        if worker.reason is NodeReason.SUSPECT:
+            say(f"{worker.name} stays until the service has confirmed a fault, or -sds names it. {worker.detail}")
+    _remove([worker.name for worker in present if worker.reason in _BROKEN])
+
+
+def check_workers() -> None:
+    deadline = time.monotonic() + load_settings(find_settings()).policy.boot_timeout
+    if awaited := _booting():
+        say(f"Waiting for {', '.join(sorted(awaited))} to boot.")
+    while awaited and time.monotonic() < deadline:
+        time.sleep(LOOK_EVERY)
+        awaited &= _booting()
+    if awaited:
+        _remove(sorted(awaited))
+    remove_broken()
+
+
+def synchronise() -> None:
+    provider = load_settings(find_settings()).provider
+    if provider.kind == "portal" and provider.generation == 2:
+        check_workers()
+    run_playbook()
+
+
+def _booting() -> set[str]:
+    return {row.name for row in _workers() if row.phase is Phase.BOOTING and row.reason is NodeReason.ON_ITS_WAY}
+
+
+def _remove(names: Sequence[str]) -> None:
+    if not names:
+        say("There is no worker to remove.")
+        return
+    busy = [worker for worker in _workers() if worker.running and {worker.name, worker.node} & set(names)]
+    for worker in busy:
+        say(f"{worker.name} runs {counted(len(worker.running), 'job')}, so it is drained, and deleted once empty.")
+    if busy:
+        say("`fleetkeeper workers remove --force` ends jobs, as the old script did.")
+    workers.remove(list(names), wait=not busy, config=find_settings())
+
+
+def _workers() -> list[NodeVerdict]:
+    bulletin = latest(find_settings())
+    if not bulletin.sighted:
+        raise Failure("The scheduler or the cloud cannot be read.", "See `fleetkeeper status`.")
+    return [worker for worker in bulletin.workers if worker.phase not in (Phase.REQUESTED, Phase.DELETING)]
+
+
+def _menu() -> dict[str, str]:
+    if choices := {worker.name: f"{worker.flavor}, {counted(len(worker.running), 'job')}" for worker in _workers()}:
+        return choices
+    raise Failure("There are no workers.")
+
+
+def _offers() -> list[Offer]:
+    """Cheapest first."""
+    settings = load_settings(find_settings())
+    offers = offers_of(anyio.run(read_cloud, settings).flavors, settings.policy, Memory())
+    if usable := [offer for offer in offers if offer.allowed and offer.flavor.available != 0]:
+        return usable
+    raise Failure("No flavor is both allowed and available.", "See `autoscaling -fv`.")
+
+
+def _number(typed: str, *, least: int = 1) -> int:
+    text = typed.strip()
+    if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= MOST_AT_ONCE):
+        raise Mistake(f"{text[:40]!r} is not a whole number from {least} to {MOST_AT_ONCE}.")
+    return int(text)

@@ -1,0 +1,114 @@
+"""The `fleetkeeper` command."""
+
+import io
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from adapters.cli.commands import (
+    demo,
+    dispatch,
+    explain,
+    fleet,
+    health,
+    listings,
+    migrate,
+    report,
+    run,
+    setup,
+    simulate,
+    workers,
+)
+from adapters.cli.errors import Failure, Mistake
+from adapters.cli.help import Command, Group
+from adapters.cli.output import note, say
+from controller.errors import PortError
+
+COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
+    "Set up and run": [setup.init, migrate.migrate, setup.password, setup.doctor, run.run, dispatch.dispatch],
+    "Look": [
+        explain.status,
+        explain.plan,
+        explain.why,
+        listings.jobs,
+        listings.flavors,
+        listings.modes,
+        report.report,
+        health.health,
+    ],
+    "Steer": [fleet.start, fleet.stop, fleet.pause, fleet.unpause, workers.configure],
+    "Try it out": [demo.demo, simulate.simulate],
+}
+
+# A rich traceback would print local variables, and one of them may be the password.
+app = typer.Typer(cls=Group, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
+for heading, commands in COMMANDS.items():
+    for command in commands:
+        app.command(cls=Command, rich_help_panel=heading)(command)
+app.add_typer(workers.app, name="workers", rich_help_panel="Steer")
+
+
+@app.callback(invoke_without_command=True)
+def _program(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            "--config",
+            "-c",
+            envvar="FLEETKEEPER_CONFIG",
+            metavar="FILE",
+            readable=False,
+            help="The settings file. Without it: fleetkeeper.yaml, here or in /etc/fleetkeeper.",
+        ),
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """An autoscaler for batch clusters that never loses a job and can say why it did anything."""
+    if version:
+        from importlib import metadata
+
+        say(f"fleetkeeper {metadata.version('fleetkeeper')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+        raise typer.Exit(Mistake.exit_status)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    sys.exit(exit_status_of(app, "fleetkeeper", arguments))
+
+
+def exit_status_of(program: typer.Typer, name: str, arguments: Sequence[str] | None) -> int:
+    """Run a command line, and put an expected error into one or two lines."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A job's name may hold letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
+    try:
+        status = program(arguments, prog_name=name, standalone_mode=False) or 0
+    except* (Failure, PortError, typer.TyperException, typer.Abort) as errors:
+        error: BaseException = errors
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        failure = _as_failure(error, name)
+        for line in filter(None, (failure.detail, failure.remedy)):
+            note(line)
+        status = failure.exit_status
+    return status
+
+
+def _as_failure(error: BaseException, name: str) -> Failure:
+    match error:
+        case Failure():
+            return error
+        case PortError():
+            return Failure(error.detail, error.remedy)
+        case typer.TyperException():
+            command = getattr(getattr(error, "ctx", None), "command_path", name)
+            return Mistake(" ".join(error.format_message().split()), f"See `{command} --help`.")
+        case _:
+            return Failure("Called off; nothing was changed.")

@@ -1,0 +1,37 @@
+"""The provider's flavors as the planner sees them. A limit on cost holds only where their prices are known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from adapters.cli.errors import Mistake
+from adapters.cli.views.text import some_of
+from controller.catalogue import Offer, catalogue
+from controller.model.cloud import Flavor
+from controller.model.cluster import ClusterView
+from controller.model.memory import Memory
+from controller.policy import Policy
+
+_LIMITS = ("max_cost_per_hour", "budget_per_day", "budget_per_month")
+
+
+def offers_of(flavors: Sequence[Flavor], policy: Policy, memory: Memory) -> list[Offer]:
+    listed = replace(memory, flavors={flavor.name: flavor for flavor in flavors})
+    return list(catalogue(listed, ClusterView(counts_scratch=False), policy).values())
+
+
+def cost_limits(policy: Policy) -> list[str]:
+    return [f"policy.{key}" for key in _LIMITS if getattr(policy, key) is not None]
+
+
+def require_prices(policy: Policy, flavors: Sequence[Flavor]) -> None:
+    limits = cost_limits(policy)
+    unpriced = [offer.name for offer in offers_of(flavors, policy, Memory()) if offer.allowed and offer.price is None]
+    if limits and unpriced:
+        raise Mistake(
+            f"{limits[0]} limits the cost, but there are no prices for {some_of(unpriced)}.",
+            "Give each a `price` under policy.flavors, deny it, or limit policy.max_workers instead.",
+        )
+
+
+def currency_of(provider_kind: str | None) -> str:
+    return "USD" if provider_kind == "ec2" else "credits"

@@ -1,0 +1,1 @@
+"""From a file and variables to checked settings."""

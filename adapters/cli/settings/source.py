@@ -1,0 +1,34 @@
+"""Where the settings are. `health` stops here, before anything that is slow to import."""
+
+import os
+from pathlib import Path
+
+from adapters.cli.errors import Mistake
+from adapters.cli.settings.document import Document, read_document
+
+PREFIX = "FLEETKEEPER_"
+USUAL_FILES = (Path("fleetkeeper.yaml"), Path("/etc/fleetkeeper/fleetkeeper.yaml"))
+DEFAULT_STATE_DIR = Path("/var/lib/fleetkeeper")
+
+
+def open_settings(file: Path | None) -> Document:
+    """With no file anywhere, the variables are all there is."""
+    file = file or next((usual for usual in USUAL_FILES if os.path.lexists(usual)), None)
+    document = read_document(file) if file else Document()
+    if "scaling" in document.values:
+        from adapters.cli.denbi.configuration import translated
+
+        return translated(document, user=os.geteuid())
+    return document
+
+
+def variable_of(key: str) -> str:
+    return PREFIX + key.replace(".", "__").upper()
+
+
+def state_dir_in(document: Document) -> Path:
+    given = os.environ.get(variable_of("state_dir")) or document.values.get("state_dir") or DEFAULT_STATE_DIR
+    try:
+        return document.folder / Path(given).expanduser()
+    except (TypeError, RuntimeError):
+        raise Mistake(f"{document.path}: state_dir is not a path.", f"Write one such as {DEFAULT_STATE_DIR}.") from None

@@ -1,0 +1,68 @@
+"""What `simulate` prints: the modes side by side, and the jobs that did not run."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+
+from rich.console import Group, RenderableType
+
+from adapters.cli.views.text import labelled, money, some_of, table, text
+from adapters.simulation.replay import Outcome
+from controller.units import format_duration
+
+_MOST_CAUSES = 10
+_FIGURES: Mapping[str, Callable[[Outcome], str]] = {
+    "Cost": lambda outcome: money(outcome.credits),
+    "Mean wait": lambda outcome: format_duration(outcome.mean_wait_s),
+    "95th-percentile wait": lambda outcome: format_duration(outcome.p95_wait_s),
+    "Workers started": lambda outcome: f"{outcome.workers_started:,}",
+    "Playbook runs": lambda outcome: f"{outcome.playbook_runs:,}",
+    "CPU utilisation": lambda outcome: f"{outcome.utilisation:.0%}",
+}
+
+
+def comparison_view(heading: str, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]) -> Group:
+    rows = [[label, *map(figure, outcomes.values())] for label, figure in _FIGURES.items()]
+    if any(outcome.never_ran for outcome in outcomes.values()):
+        rows.append(["Jobs that never ran", *(f"{len(outcome.never_ran):,}" for outcome in outcomes.values())])
+    figures = table(["", *outcomes], rows, numbers=outcomes)
+    return Group(text(heading), text(""), figures, *_left_out(unfit), *_never_ran(outcomes))
+
+
+def _left_out(unfit: Mapping[str, str]) -> Iterator[RenderableType]:
+    by_cause = defaultdict(list)
+    for job, cause in unfit.items():
+        by_cause[cause].append(job)
+    if by_cause:
+        yield text("")
+        yield text(f"Left out: {len(unfit):,} of the jobs", "bold")
+        yield labelled((some_of(jobs), cause) for cause, jobs in list(by_cause.items())[:_MOST_CAUSES])
+    if len(by_cause) > _MOST_CAUSES:
+        yield text("and more, which --json lists", "dim")
+
+
+def _never_ran(outcomes: Mapping[str, Outcome]) -> Iterator[RenderableType]:
+    if rows := [(mode, some_of(outcome.never_ran, 10)) for mode, outcome in outcomes.items() if outcome.never_ran]:
+        yield text("")
+        yield text("Never ran, since the policy or the quota allowed no worker for them", "bold")
+        yield labelled(rows)
+
+
+def comparison_json(jobs: int, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]) -> dict[str, object]:
+    return {
+        "jobs": jobs,
+        "unfit": [{"id": job, "detail": f"Job {job} {cause}."} for job, cause in unfit.items()],
+        "modes": [
+            {
+                "mode": mode,
+                "cost": outcome.credits,
+                "mean_wait_seconds": outcome.mean_wait_s,
+                "p95_wait_seconds": outcome.p95_wait_s,
+                "launched": outcome.workers_started,
+                "playbook_runs": outcome.playbook_runs,
+                "utilisation": outcome.utilisation,
+                "simulated_seconds": outcome.seconds,
+                "never_ran": outcome.never_ran,
+            }
+            for mode, outcome in outcomes.items()
+        ],
+    }

@@ -1,0 +1,174 @@
+"""The demand table: a row for each present and planned worker, then the waiting jobs by reason."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from adapters.cli.errors import Mistake
+from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, some_of, table, text
+from controller.model.phase import Phase
+from controller.model.plan import JobVerdict, NodeVerdict
+from controller.model.reasons import JobReason, NodeReason
+from controller.units import format_duration
+
+_GAP = 2
+_SENTENCES_PER_REASON = 3
+_COLOURS = {Phase.READY: "green", Phase.DRAINING: "magenta", Phase.DELETING: "red", Phase.GONE: "dim"}
+
+
+def state_of(row: NodeVerdict) -> str:
+    return row.phase or ("planned" if row.reason is NodeReason.PLANNED else "-")
+
+
+def _jobs(row: NodeVerdict) -> str:
+    return f"{len(row.running)}+{row.planned_jobs}" if row.planned_jobs else str(len(row.running))
+
+
+COLUMNS: Mapping[str, Callable[[NodeVerdict, float], Cell]] = {
+    "name": lambda row, _: row.name,
+    "node": lambda row, _: row.node,
+    "state": lambda row, _: text(state_of(row), _COLOURS.get(row.phase, "yellow") if row.phase else "cyan"),
+    "flavor": lambda row, _: row.flavor,
+    "jobs": lambda row, _: _jobs(row),
+    "job_ids": lambda row, _: some_of(row.running, 10),
+    "cpus": lambda row, _: f"{row.free.cpus:g}/{row.size.cpus:g}" if row.size.cpus else "",
+    "gib": lambda row, _: f"{gib(row.free.mem_mib)}/{gib(row.size.mem_mib)}" if row.size.mem_mib else "",
+    "gpus": lambda row, _: f"{row.free.gpus}/{row.size.gpus}" if row.size.gpus else "",
+    "scratch": lambda row, _: gib(row.size.tmp_mib) if row.size.tmp_mib else "",
+    "price": lambda row, _: "" if row.price is None else money(row.price),
+    "left": lambda row, now: "" if row.until is None else format_duration(row.until - now),
+    "reason": lambda row, _: row.reason,
+    "detail": lambda row, _: row.detail,
+}
+USUAL_COLUMNS = ("name", "state", "flavor", "jobs", "cpus", "gib", "gpus", "left", "reason")
+_NUMBERS = {"jobs", "cpus", "gib", "gpus", "scratch", "price", "left"}
+
+
+def chosen_columns(typed: str | None) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(re.findall(r"[^,\s]+", (typed or "").lower())))
+    for name in names:
+        if name not in COLUMNS:
+            raise Mistake(f"There is no column {name!r}.", f"Choose from {', '.join(COLUMNS)}.")
+    return names
+
+
+@dataclass(frozen=True)
+class WorkerTable:
+    """Chosen columns are shown as they are. The usual ones give way, step by step, to a narrow terminal."""
+
+    rows: Sequence[NodeVerdict]
+    now: float
+    chosen: Sequence[str] = ()
+    usual: Sequence[str] = USUAL_COLUMNS
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if not self.rows:
+            yield text("No workers.")
+            return
+        rows = sorted(self.rows, key=lambda row: (row.flavor, row.phase is None, _in_natural_order(row.name)))
+        cells = {name: [text(COLUMNS[name](row, self.now)) for row in rows] for name in self.chosen or self.usual}
+        if not self.chosen:
+            cells = {name: column for name, column in cells.items() if any(column)}
+        if self.chosen or _width(cells) <= options.max_width:
+            yield table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS)
+            return
+        cells.pop("flavor", None)
+        if _width(cells) > options.max_width and (prefix := _shared_prefix(rows)):
+            cells["name"] = [text(re.sub(f"^{re.escape(prefix)}", "…", row.name)) for row in rows]
+            yield from _under_flavors(rows, cells, options.max_width)
+            yield text(f"… stands for {prefix}", "dim")
+        else:
+            yield from _under_flavors(rows, cells, options.max_width)
+
+
+def _widths(cells: Mapping[str, Sequence[Text]]) -> dict[str, int]:
+    return {name: max(len(name), *(cell.cell_len for cell in column)) for name, column in cells.items()}
+
+
+def _width(cells: Mapping[str, Sequence[Text]]) -> int:
+    return sum(_widths(cells).values()) + _GAP * (len(cells) - 1)
+
+
+def _under_flavors(rows: Sequence[NodeVerdict], cells: Mapping[str, Sequence[Text]], room: int) -> RenderResult:
+    widths = _widths(cells)
+    widths["name"] = max(8, widths["name"] - max(0, _width(cells) - room))
+
+    def part(lines: Sequence[Sequence[Cell]], *, header: bool = False) -> Table:
+        result = table(list(cells), lines, numbers=_NUMBERS)
+        result.show_header = header
+        for column, width in zip(result.columns, widths.values(), strict=True):
+            column.width = width
+        return result
+
+    by_flavor = defaultdict(list)
+    for row, line in zip(rows, zip(*cells.values(), strict=True), strict=True):
+        by_flavor[row.flavor].append(line)
+    yield part([], header=True)
+    for flavor, lines in by_flavor.items():
+        yield text(f"{flavor or 'No flavor'}:", "italic")
+        yield part(lines)
+
+
+def _shared_prefix(rows: Sequence[NodeVerdict]) -> str:
+    """Of the longest names, up to their last separator."""
+    longest = max(len(row.name) for row in rows)
+    names = [re.split(r"(?=[-_.])", row.name)[:-1] for row in rows if len(row.name) > longest * 2 // 3]
+    return "".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*names, strict=False)))
+
+
+def _in_natural_order(name: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
+
+
+def by_reason(verdicts: Sequence[JobVerdict]) -> dict[JobReason, list[JobVerdict]]:
+    groups: dict[JobReason, list[JobVerdict]] = {reason: [] for reason in JobReason}
+    for verdict in verdicts:
+        groups[verdict.reason].append(verdict)
+    return {reason: group for reason, group in groups.items() if group}
+
+
+def waiting_jobs(verdicts: Sequence[JobVerdict]) -> Table | Text:
+    if not verdicts:
+        return text("No jobs are waiting.")
+    result = labelled([[text(heading, "bold") for heading in ("WAITING", "REASON", "WHY")]], columns=3)
+    result.columns[0].justify = "right"
+    for reason, group in by_reason(verdicts).items():
+        tasks = sum(verdict.tasks for verdict in group)
+        result.add_row(f"{tasks:,}", text(reason), Text("\n").join(_sentences(group)))
+    return result
+
+
+def _sentences(group: Sequence[JobVerdict]) -> Iterator[Text]:
+    largest = sorted(group, key=lambda verdict: -verdict.tasks)
+    for verdict in largest[:_SENTENCES_PER_REASON]:
+        first, *others = verdict.jobs
+        yield text(verdict.sentence(f"{first} (like {len(others):,} more)" if others else first))
+    if rest := [job for verdict in largest[_SENTENCES_PER_REASON:] for job in verdict.jobs]:
+        yield text(f"Also {some_of(rest)}.", "dim")
+
+
+def node_json(row: NodeVerdict) -> dict[str, object]:
+    return {
+        "name": row.name,
+        "reason": row.reason,
+        "detail": row.detail,
+        "state": None if state_of(row) == "-" else state_of(row),
+        "node": row.node or None,
+        "flavor": row.flavor or None,
+        "price": row.price,
+        "size": row.size._asdict(),
+        "free": row.free._asdict(),
+        "job_ids": row.running,
+        "planned_jobs": row.planned_jobs,
+        "until": iso_time(row.until),
+    }
+
+
+def job_json(job: str, verdict: JobVerdict) -> dict[str, object]:
+    return {"id": job, "reason": verdict.reason, "detail": verdict.sentence(job)}

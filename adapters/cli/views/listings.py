@@ -1,0 +1,159 @@
+"""Plain lists. A table is drawn from the same records that `--json` prints."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Group
+from rich.text import Text
+
+from adapters.cli.views.text import Cell, gib, iso_time, money, table, text
+from controller.catalogue import Offer
+from controller.model.cluster import Job
+from controller.model.memory import Memory
+from controller.policy import Mode, Policy
+from controller.units import format_duration
+
+Record = dict[str, Any]
+_NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "available", "runs", "mean"}
+_LONGEST_NAME = 24
+_DURATIONS = {"patience", "max_wait", "idle_timeout", "warm_timeout", "launch_delay"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    records: list[Record]
+    columns: Mapping[str, Callable[[Record], Cell]]
+    if_empty: str = ""
+    footnote: str = ""
+
+    def table(self, limit: int | None = None) -> Group:
+        footnote = [text(self.footnote)] if self.footnote else []
+        if not self.records:
+            return Group(text(self.if_empty), *footnote)
+        shown = self.records[:limit]
+        cells = {heading: list(map(cell, shown)) for heading, cell in self.columns.items()}
+        cells = {heading: column for heading, column in cells.items() if any(column)}
+        hidden = len(self.records) - len(shown)
+        more = [text(f"and {hidden:,} more; --limit 0 shows all", "dim")] if hidden else []
+        return Group(table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS), *more, *footnote)
+
+
+def _size_columns(size: Callable[[Record], Record]) -> dict[str, Callable[[Record], Cell]]:
+    return {
+        "cpus": lambda record: f"{size(record)['cpus']:g}",
+        "gib": lambda record: gib(size(record)["mem_mib"]) if size(record)["mem_mib"] else "",
+        "gpus": lambda record: str(size(record)["gpus"] or ""),
+        "scratch": lambda record: gib(size(record)["tmp_mib"]) if size(record)["tmp_mib"] else "",
+    }
+
+
+def _shortened(name: str) -> Text:
+    cell = text(name)
+    cell.truncate(_LONGEST_NAME, overflow="ellipsis")
+    return cell
+
+
+def _times(job: Record) -> str:
+    parts = " + ".join(str(part["nodes"]) for part in job["needs"])
+    tasks = [f"{job['tasks']} tasks"] if job["tasks"] > 1 else []
+    return ", ".join(tasks + ([] if parts == "1" else [f"{parts} nodes"]))
+
+
+def of_jobs(jobs: Sequence[Job]) -> Listing:
+    records = [
+        {
+            "id": job.id,
+            "name": job.name,
+            "user": job.user,
+            "state": "running" if job.nodes else job.hold or "waiting",
+            "note": job.note,
+            "tasks": job.copies,
+            "needs": [{"nodes": needs.nodes, **needs.size._asdict()} for needs in job.needs],
+            "nodes": job.nodes,
+            "submitted_at": iso_time(job.submitted_at or None),
+            "started_at": iso_time(job.started_at or None),
+            "time_limit_seconds": job.time_limit,
+        }
+        for job in sorted(jobs, key=lambda job: (not job.nodes, job.hold is not None, -job.priority))
+    ]
+    columns: dict[str, Callable[[Record], Cell]] = {
+        "id": lambda job: job["id"],
+        "name": lambda job: _shortened(job["name"]),
+        "user": lambda job: job["user"],
+        "state": lambda job: job["state"],
+        **_size_columns(lambda job: job["needs"][0]),
+        "times": _times,
+    }
+    return Listing(records, columns, "There are no jobs.")
+
+
+def of_history(memory: Memory) -> Listing:
+    history = memory.history
+    records = [
+        {"by": by, "key": key, "runs": times.count, "mean_seconds": times.mean, "last_seen": iso_time(times.last_seen)}
+        for by, learnt in (("name", history.by_name), ("size", history.by_size))
+        for key, times in sorted(learnt.items(), key=lambda entry: -entry[1].last_seen)
+    ]
+    columns: dict[str, Callable[[Record], Cell]] = {
+        "by": lambda kind: kind["by"],
+        "kind of job": lambda kind: kind["key"],
+        "runs": lambda kind: f"{kind['runs']:,}",
+        "mean": lambda kind: format_duration(kind["mean_seconds"]),
+        "last seen": lambda kind: kind["last_seen"],
+    }
+    steps = (("boot", memory.boot_seconds), ("join", memory.join_seconds))
+    takes = " and ".join(f"{format_duration(seconds)} to {step}" for step, seconds in steps if seconds is not None)
+    return Listing(records, columns, "No run time has been learnt yet.", takes and f"A worker takes {takes}.")
+
+
+def _availability(count: int | None) -> str:
+    return "" if count is None else str(count)
+
+
+def of_flavors(offers: Sequence[Offer]) -> Listing:
+    records = [
+        {
+            "name": offer.name,
+            "size": offer.machine.size._asdict(),
+            "ram_mib": offer.flavor.ram_mib,
+            "gpu_type": offer.machine.gpu_type or None,
+            "price": offer.price,
+            "available": offer.flavor.available,
+            "allowed": offer.allowed,
+        }
+        for offer in offers
+    ]
+    columns: dict[str, Callable[[Record], Cell]] = {
+        "flavor": lambda flavor: flavor["name"],
+        **_size_columns(lambda flavor: flavor["size"]),
+        "advertised": lambda flavor: f"{gib(flavor['ram_mib'])} GiB",
+        "price": lambda flavor: money(flavor["price"]),
+        "available": lambda flavor: _availability(flavor["available"]) if flavor["allowed"] else "denied",
+    }
+    return Listing(records, columns, "The provider offers no flavors.")
+
+
+def _as_typed(settings: Mapping[str, object], section: str = "") -> Iterator[str]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _as_typed(value, f"{section}{key}.")
+        elif key in _DURATIONS and isinstance(value, int | float):
+            yield f"{section}{key}={format_duration(value)}"
+        else:
+            yield f"{section}{key}={value if isinstance(value, str) else json.dumps(value)}"
+
+
+def of_modes(modes: Mapping[str, Mode]) -> Listing:
+    def described(mode: Record) -> Text:
+        settings = ", ".join(_as_typed(mode["settings"]))
+        return text(mode["summary"]) + Text("\n") + text(settings, "dim")
+
+    records = [
+        {"name": name, "default": name == Policy().mode, "summary": mode.summary, "settings": dict(mode.settings)}
+        for name, mode in modes.items()
+    ]
+    return Listing(
+        records, {"mode": lambda mode: mode["name"] + " (default)" * mode["default"], "what it does": described}
+    )

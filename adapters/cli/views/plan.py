@@ -1,0 +1,57 @@
+"""What `plan` prints."""
+
+from collections.abc import Sequence
+
+from rich.console import Group
+
+from adapters.cli.views.demand import WorkerTable, job_json, node_json, waiting_jobs
+from adapters.cli.views.problems import problem_json
+from adapters.cli.views.status import fleet_word, problem_rows
+from adapters.cli.views.text import Cell, labelled, money, text
+from controller.model.actions import Delete, DrainNodes, Launch, ResumeNodes
+from controller.model.plan import Plan
+from controller.model.publication import Publication
+from controller.model.reasons import NodeReason
+
+_LEGEND = "JOBS: running+planned. CPUS, GIB, GPUS: free/total once the planned jobs run."
+_LONGEST_ACTION = 200
+
+
+def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
+    plan = publication.plan
+    actions = [text(str(action)) for action in plan.actions] or [text("nothing")]
+    for action in actions:
+        action.truncate(_LONGEST_ACTION, overflow="ellipsis")
+    summary: list[tuple[Cell, Cell]] = [
+        (text("Fleet", "bold"), fleet_word(plan.fleet_status, publication.memory.paused)),
+        (text("Cost", "bold"), _cost(plan)),
+        *((text("" if index else "Would do", "bold"), action) for index, action in enumerate(actions)),
+        *problem_rows(plan.problems),
+    ]
+    legend = [text(_LEGEND, "dim")] if plan.nodes and not columns else []
+    workers = WorkerTable(plan.nodes, publication.at, columns)
+    return Group(workers, *legend, "", waiting_jobs(plan.jobs), "", labelled(summary))
+
+
+def _cost(plan: Plan) -> str:
+    planned = [row.price for row in plan.nodes if row.reason is NodeReason.PLANNED]
+    if plan.cost_per_hour is None or None in planned:
+        return "unknown, since a flavor has no price"
+    then = plan.cost_per_hour + sum(filter(None, planned))
+    return f"{money(plan.cost_per_hour)} per hour" + (f", {money(then)} with the planned workers" if planned else "")
+
+
+def plan_json(plan: Plan) -> dict[str, object]:
+    return {
+        "fleet_status": plan.fleet_status,
+        "launch": [{"flavor": launch.flavor, "count": launch.count} for launch in plan.actions_of(Launch)],
+        "drain": [node for action in plan.actions_of(DrainNodes) for node in action.nodes],
+        "resume": [node for action in plan.actions_of(ResumeNodes) for node in action.nodes],
+        "delete": [worker for action in plan.actions_of(Delete) for worker in action.workers],
+        "actions": list(map(str, plan.actions)),
+        "cost_per_hour": plan.cost_per_hour,
+        "budget_left": plan.budget_left,
+        "problems": list(map(problem_json, plan.problems)),
+        "jobs": [job_json(job, verdict) for verdict in plan.jobs for job in verdict.jobs],
+        "nodes": list(map(node_json, plan.nodes)),
+    }

@@ -1,0 +1,104 @@
+"""Goes on with `autoscaling.csv`: a sample each minute, and a row for each of the old script's events."""
+
+import csv
+import io
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from adapters.legacy.csv_rows import Occasion, Row, row_of
+from adapters.telemetry.gaps import Gaps
+from adapters.telemetry.lines import append_line
+from controller.events import Event
+from controller.model.actions import Configure, Delete, Launch
+from controller.model.cloud import WorkerState
+from controller.model.problems import Trouble
+from controller.model.publication import Heartbeat, Publication
+from controller.model.reasons import JobReason, NodeReason
+from controller.ports import Log
+from controller.units import MINUTE
+
+
+def append_rows(path: Path, rows: Iterable[Row]) -> None:
+    text = io.StringIO()
+    header = [] if path.exists() and path.stat().st_size else [Row._fields]
+    csv.writer(text, lineterminator="\n").writerows([*header, *rows])
+    append_line(path, text.getvalue().removesuffix("\n"))
+
+
+class CsvLog:
+    """Both a `Log` and a `Publisher`: a pass logs its events, and then publishes the cluster that goes with them."""
+
+    def __init__(self, path: Path, log: Log) -> None:
+        self._path, self._gaps = path, Gaps("csv", log)
+        self._latest: Publication | None = None
+        self._events: list[tuple[Event, Mapping[str, Any]]] = []
+        self._ends_as: dict[str, Occasion] = {}
+        self._sampled_at = -math.inf
+
+    def __call__(self, event: Event, /, **fields: object) -> None:
+        self._events.append((event, fields))
+
+    def publish(self, publication: Publication) -> None:
+        before, self._latest = self._latest, publication
+        events, self._events = self._events, []
+        workers = Counter(self._of_worker(event, fields, publication) for event, fields in events if "worker" in fields)
+        changes: list[tuple[Occasion, int | str]] = [(occasion, n) for occasion, n in workers.items() if occasion]
+        changes += dict.fromkeys(filter(None, (_of_failure(event, fields) for event, fields in events)))
+        if (problem := publication.snapshot.cloud.problem) and not (before and before.snapshot.cloud.problem):
+            changes.append((Occasion.FLAVORS_UNREAD if "flavors" in problem.detail else Occasion.WORKERS_UNREAD, 0))
+        self._write([row_of(publication, publication.at, *change) for change in changes])
+        self._sample(publication.at)
+
+    def beat(self, heartbeat: Heartbeat) -> None:
+        self._sample(heartbeat.at)
+
+    def _sample(self, now: float) -> None:
+        if self._latest and self._latest.snapshot.sighted and abs(now - self._sampled_at) >= MINUTE:
+            self._sampled_at = now
+            self._write([row_of(self._latest, now, Occasion.SAMPLE)])
+
+    def _of_worker(self, event: Event, fields: Mapping[str, Any], publication: Publication) -> Occasion | None:
+        name = fields["worker"]
+        record = publication.memory.workers.get(name)
+        match event:
+            case Event.WORKER_READY:
+                return Occasion.ADDED_BY_HAND if record and record.request else Occasion.JOINED
+            case Event.WORKER_DRAINING if fields["reason"] is NodeReason.OVERSIZED:
+                self._ends_as[name] = Occasion.OVERSIZED_DELETED
+            case Event.WORKER_RESUMED:
+                self._ends_as.pop(name, None)
+                return Occasion.RESUMED
+            case Event.WORKER_FAILED:
+                self._ends_as[name] = Occasion.BROKEN_DELETED
+                if record and record.joined:
+                    return Occasion.DOWN
+                states = {worker.state for worker in publication.snapshot.cloud.view.workers if worker.name == name}
+                return Occasion.BOOT_FAILED if WorkerState.FAILED in states else Occasion.STUCK
+            case Event.WORKER_GONE:
+                return self._ends_as.pop(name, Occasion.DELETED)
+        return None
+
+    def _write(self, rows: list[Row]) -> None:
+        if rows:
+            with self._gaps.tolerated(self._path):
+                append_rows(self._path, rows)
+
+
+def _of_failure(event: Event, fields: Mapping[str, Any]) -> tuple[Occasion, int | str] | None:
+    if event is Event.JOBS_WAITING and fields["reason"] is JobReason.QUOTA:
+        return Occasion.NO_CAPACITY, ""
+    if event is Event.PLAYBOOK_FINISHED and not fields["ok"]:
+        return Occasion.PLAYBOOK_FAILED, 0
+    match fields["kind"] if event is Event.ACTION_FAILED else None:
+        case Launch.kind if fields["trouble"] is Trouble.NO_CAPACITY:
+            return Occasion.NO_CAPACITY, fields["flavor"]
+        case Launch.kind:
+            return Occasion.LAUNCH_REFUSED, fields["count"]
+        case Delete.kind:
+            return Occasion.DELETE_FAILED, len(fields["workers"])
+        case Configure.kind:
+            return Occasion.PLAYBOOK_FAILED, 0
+    return None
