@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.embedded.fleet import Fleet
+
+
+@pytest.fixture
+def new_fleet():
+    fleets = []
+
+    def build(*flavors, **settings):
+        fleets.append(Fleet(flavors, **settings) if flavors else Fleet(**settings))
+        return fleets[-1]
+
+    yield build
+    for fleet in fleets:
+        fleet.close()
+
+
+@pytest.fixture
+def fleet(new_fleet):
+    return new_fleet()

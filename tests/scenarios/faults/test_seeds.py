@@ -1,0 +1,16 @@
+import pytest
+
+from controller.units import HOUR
+from tests.scenarios.faults.storm import storm
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_the_promises_hold_under_faults_and_the_fleet_empties_afterwards(seed):
+    assert storm(seed, HOUR).broken_promises == []
+
+
+def test_a_seed_replays_exactly():
+    first, second = storm(1000, HOUR // 2), storm(1000, HOUR // 2)
+
+    assert first.events
+    assert (first.events, first.log) == (second.events, second.log)

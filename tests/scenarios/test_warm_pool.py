@@ -1,0 +1,104 @@
+import pytest
+
+from adapters.simulation.virtual_time import elapsed
+from controller.errors import Unavailable
+from controller.events import Event
+from controller.model.cloud import PoolChange, PoolGoal
+from controller.model.problems import Trouble
+from controller.model.requests import Ask
+from controller.model.status import FleetStatus
+from controller.units import HOUR, MINUTE
+from tests.support.builders import SMALL
+from tests.support.embedded.world import Defect
+
+WARM_UP = 5 * MINUTE
+
+
+class PoolOfOne:
+    def __init__(self):
+        self.state, self._launched_at = None, 0
+
+    async def tend(self, goal):
+        if self.state and goal is PoolGoal.EMPTY:
+            self.state = None
+            return PoolChange(deleted=("p1",))
+        if self.state == "running" and elapsed() >= self._launched_at + WARM_UP:
+            self.state = "stopped"
+            return PoolChange(stopped=("p1",))
+        if not self.state and goal is PoolGoal.FILL:
+            self.state, self._launched_at = "running", elapsed()
+            return PoolChange(SMALL.name, 1)
+        return None
+
+
+@pytest.fixture
+def fleet(new_fleet):
+    """Its pool's machine has just been launched."""
+    fleet = new_fleet(running=False, budget_per_day=SMALL.price * 2 * MINUTE / HOUR, fleet={"protected_after": 1})
+    fleet.warm_pool = PoolOfOne()
+    fleet.run_controller()
+    fleet.until(lambda: fleet.warm_pool.state)
+    return fleet
+
+
+def spend_the_budget(fleet):
+    fleet.submit()
+    fleet.until(lambda: fleet.problem(Trouble.BUDGET_SPENT))
+
+
+def fail_a_boot(fleet):
+    fleet.cloud.next_defects.append(Defect.ERROR)
+    fleet.submit()
+    fleet.until(lambda: fleet.status is FleetStatus.PROTECTED)
+
+
+def pause(fleet):
+    fleet.have(Ask.PAUSE)
+
+
+def lose_the_scheduler(fleet):
+    fleet.calls.fail("scheduler", Unavailable("Slurm is down."))
+
+
+@pytest.mark.parametrize("halt_launches", [spend_the_budget, fail_a_boot, pause, lose_the_scheduler])
+def test_while_nothing_may_be_launched_a_warming_machine_is_still_stopped_but_none_is_added(fleet, halt_launches):
+    halt_launches(fleet)
+    assert fleet.warm_pool.state == "running"
+
+    fleet.until(lambda: fleet.warm_pool.state == "stopped")
+
+    fleet.warm_pool.state = None
+    fleet.wait(5 * MINUTE)
+    assert fleet.warm_pool.state is None
+
+
+def test_a_stop_empties_the_pool_only_after_a_pause(fleet):
+    pause(fleet)
+    fleet.stop()
+    fleet.wait(10 * MINUTE)
+    assert (fleet.warm_pool.state, fleet.status) == ("stopped", FleetStatus.STOPPING)
+
+    fleet.have(Ask.UNPAUSE)
+    fleet.until(lambda: fleet.status is FleetStatus.STOPPED)
+    assert fleet.warm_pool.state is None
+
+
+def test_the_log_tells_each_change_of_the_pool_and_nothing_between(fleet):
+    fleet.wait(20 * MINUTE)
+    fleet.stop()
+    fleet.wait(5 * MINUTE)
+
+    assert fleet.logged(Event.WARM_POOL_CHANGED) == [
+        {"flavor": "small", "count": 1, "stopped": [], "deleted": []},
+        {"flavor": None, "count": 0, "stopped": ["p1"], "deleted": []},
+        {"flavor": None, "count": 0, "stopped": [], "deleted": ["p1"]},
+    ]
+
+
+def test_a_command_that_runs_without_a_controller_leaves_the_pool_alone(fleet):
+    fleet.kill_controller()
+    fleet.wait(10 * MINUTE)
+
+    fleet.have(Ask.ADD, count=1)
+
+    assert fleet.warm_pool.state == "running"

@@ -1,0 +1,34 @@
+"""Keeps boto3 away from AWS: from real keys, from profiles, from proxies and from the metadata service."""
+
+import functools
+import os
+
+from botocore.loaders import JSONFileLoader
+
+from adapters.ec2.settings import Ec2Settings
+
+REGION = "eu-central-1"
+ENVIRONMENT = {
+    "AWS_ACCESS_KEY_ID": "dummy",
+    "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "BOTO_CONFIG": os.devnull,
+    "no_proxy": "*",
+}
+_load_once = staticmethod(functools.cache(JSONFileLoader().load_file))
+
+
+def isolate(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    # Else every client spends most of a second on reading the description of EC2's API.
+    monkeypatch.setattr(JSONFileLoader, "load_file", _load_once)
+
+
+def ec2_settings(endpoint_url, **changes):
+    given = {"cluster_id": "test", "launch_template": "worker", "instance_types": {"c5.xlarge": 0.2}, **changes}
+    return Ec2Settings.model_validate({"region": REGION, "endpoint_url": endpoint_url, **given})

@@ -1,0 +1,196 @@
+"""The embedded world and its ports, with the ways in which real ones go wrong."""
+
+from collections import deque
+from dataclasses import replace
+from enum import Enum, auto
+from itertools import count
+
+import anyio
+
+from adapters.simulation.cloud import SimCloud
+from adapters.simulation.scheduler import SimScheduler
+from adapters.simulation.world import Machine, World
+from controller.errors import NoCapacity
+from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
+
+
+class Defect(Enum):
+    ERROR = auto()
+    NEVER_BOOTS = auto()
+    UNREACHABLE = auto()
+    """The playbook fails on it."""
+    NEVER_REGISTERS = auto()
+    SILENT = auto()
+    """The playbook gives it a node, which never responds."""
+
+
+class FaultyWorld(World):
+    def __init__(self, site):
+        super().__init__(site)
+        self.holds = {}
+        """By job."""
+        self.masked = set()
+        """Jobs that never start, although the scheduler shows nothing against them."""
+        self.defects = {}
+        """By machine."""
+        self.lost_jobs = []
+
+    def changed(self):
+        self.version += 1
+        self.schedule()
+
+    def may_start(self, job):
+        return job.spec.id not in self.holds and job.spec.id not in self.masked
+
+    def may_finish(self, job):
+        return all(node.responds for node in job.nodes)
+
+    def machine(self, name):
+        (machine,) = (machine for machine in self.machines if machine.name == name)
+        return machine
+
+    def set_node(self, name, **fields):
+        for field, value in fields.items():
+            setattr(self.nodes[name], field, value)
+        self.changed()
+
+    def set_queue(self, *, is_open):
+        self.queue_open = is_open
+        self.changed()
+
+    def power_off(self, name):
+        self.machine(name).state = WorkerState.OFF
+        self.set_node(name, responds=False)
+
+    def vanish(self, name):
+        self.delete(self.machine(name))
+
+    def note_loss(self, name):
+        if (node := self.nodes.get(name)) and node.responds:
+            self.lost_jobs += [job.spec.id for job in node.jobs]
+
+
+class Scheduler(SimScheduler):
+    def __init__(self, world):
+        super().__init__(world)
+        self.static_nodes = False
+        """Only a playbook removes a node."""
+        self.hides_jobs = False
+        self.accounting = []
+        self.kept_names = set()
+
+    async def observe(self):
+        view = await super().observe()
+        return replace(view, jobs=()) if self.hides_jobs else view
+
+    def _job(self, job):
+        shown = super()._job(job)
+        return shown._replace(hold=self._world.holds.get(shown.id, shown.hold))
+
+    async def history(self, since):
+        return [job for job in self.accounting if job.ended_at >= since]
+
+    async def forget(self, nodes, *, keep_names=False):
+        self.kept_names = self.kept_names | set(nodes) if keep_names else self.kept_names - set(nodes)
+        if not self.static_nodes:
+            await super().forget(nodes)
+
+
+class Cloud(SimCloud):
+    def __init__(self, world):
+        super().__init__(world)
+        self.next_defects = deque()
+        """Of the next machines. None stands for a sound one."""
+        self.refused = set()
+        self.listed_as = {}
+        """What the listing claims of a flavor, by its name."""
+        self.twins = []
+        self.revision = ""
+        self.listing_lag = 0
+        self.most_per_launch = None
+        self.reuses_names = False
+        self.undeletable = set()
+        """Their delete is accepted, and nothing happens."""
+        self._accepted = {}
+
+    async def observe(self):
+        view, world = await super().observe(), self._world
+        unlisted = {machine.name for machine in world.machines if world.now < machine.created_at + self.listing_lag}
+        return replace(
+            view,
+            workers=(*(worker for worker in view.workers if worker.name not in unlisted), *self.twins),
+            flavors=tuple(self.listed_as.get(flavor.name, flavor) for flavor in view.flavors),
+            revision=self.revision,
+        )
+
+    async def launch(self, flavor, count, token):
+        if flavor in self.refused:
+            raise NoCapacity(f"No host has room for {flavor}.")
+        if not (self.repeats_launches and token in self._accepted):
+            self._accepted[token] = await super().launch(flavor, min(count, self.most_per_launch or count), token)
+        return self._accepted[token]
+
+    def create(self, flavor):
+        """As someone does in the cloud's web page."""
+        world = self._world
+        taken = {machine.name for machine in (*world.machines, *(() if self.reuses_names else world.deleted))}
+        machine = Machine(next(name for n in count(1) if (name := f"w{n}") not in taken), flavor, world.now)
+        defect = world.defects[machine] = self.next_defects.popleft() if self.next_defects else None
+        world.machines.append(machine)
+        if defect is not Defect.NEVER_BOOTS:
+            state = WorkerState.FAILED if defect is Defect.ERROR else WorkerState.ACTIVE
+            world.at(world.now + world.site.boot_s, lambda: setattr(machine, "state", state))
+        return machine
+
+    _create = create
+
+    async def release(self, workers):
+        self._world.catch_up()
+        for name in workers:
+            self._world.note_loss(name)
+        await super().release(set(workers) - self.undeletable)
+
+
+class Playbook:
+    """A run that comes to its end leaves the scheduler with the nodes of its inventory, and no others."""
+
+    def __init__(self, world):
+        self._world = world
+        self.seconds = world.site.playbook_s
+        self.error = ""
+        self.runs = []
+        self.running = False
+        self.finished = 0
+        self.at_end = lambda: None
+
+    async def run(self, inventory):
+        world, hosts = self._world, set(inventory.hosts)
+        self.runs.append(hosts)
+        self.running = True
+        try:
+            await anyio.sleep(self.seconds)
+        finally:
+            self.running = False
+        self.finished += 1
+        if self.error:
+            return PlaybookRun(error=self.error)
+        world.catch_up()
+        for name in world.nodes.keys() - hosts:
+            world.note_loss(name)
+            del world.nodes[name]
+        machines = [machine for machine in world.machines if machine.name in hosts]
+        unreachable = [machine.name for machine in machines if not self._configure(machine)]
+        self.at_end()
+        world.changed()
+        return PlaybookRun(dict.fromkeys(unreachable, HostFailure("Gathering Facts", "No route to host")))
+
+    def _configure(self, machine):
+        world = self._world
+        defect, earlier = world.defects.get(machine), world.nodes.get(machine.name)
+        if defect is Defect.UNREACHABLE or machine.state is not WorkerState.ACTIVE:
+            return False
+        if defect is not Defect.NEVER_REGISTERS and not (earlier and earlier.machine is machine):
+            world.join(machine)
+            # The scheduler keeps a drain by the node's name.
+            world.set_node(machine.name, responds=defect is not Defect.SILENT, drain=earlier and earlier.drain)
+        return True

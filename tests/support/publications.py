@@ -1,0 +1,84 @@
+"""Builders of what a pass publishes, and of what those who watch it need."""
+
+import resource
+import socket
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from controller.model.cloud import CloudView
+from controller.model.cluster import ClusterView, Job, Node
+from controller.model.memory import Memory, WorkerRecord
+from controller.model.phase import Phase
+from controller.model.plan import NodeVerdict, Plan
+from controller.model.publication import Publication
+from controller.model.reasons import NodeReason
+from controller.model.resources import Needs, Resources
+from controller.model.snapshot import Reading, Snapshot
+from controller.model.status import FleetStatus
+
+NOON = 1_798_200_000.0
+"""2026-12-25, 12:00 UTC."""
+SIZE = Resources(cpus=8, mem_mib=32768)
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    phase: Phase = Phase.READY
+    flavor: str = "large"
+    price: float | None = 60
+    fault: str = ""
+
+    @property
+    def node(self):
+        return self.name if self.phase in (Phase.READY, Phase.DRAINING) else ""
+
+
+def job(id, *, on=None, cpus=2, mem_mib=1024, **fields):
+    return Job(id, (Needs(Resources(cpus, mem_mib)),), nodes=(on,) if on else (), **fields)
+
+
+def publication(at=NOON, *machines, jobs=(), verdicts=(), fleet_status=FleetStatus.RUNNING, **plan):
+    def node(name):
+        used = Resources()
+        for each in jobs:
+            used = used.plus(each.needs[0].size, each.nodes.count(name))
+        return Node(name, SIZE, used, busy=any(used))
+
+    cluster = ClusterView(tuple(jobs), tuple(node(each.node) for each in machines if each.node))
+    rows = [NodeVerdict(m.name, NodeReason.BUSY, "", m.phase, m.node, m.flavor, m.price, SIZE) for m in machines]
+    records = {m.name: WorkerRecord(m.name, m.flavor, m.phase, at, at, at, m.node, fault=m.fault) for m in machines}
+    return Publication(
+        at,
+        Snapshot(Reading(cluster, at, at), Reading(CloudView(), at, at)),
+        Memory(at, workers=records),
+        Plan(fleet_status, jobs=tuple(verdicts), nodes=tuple(rows), **plan),
+    )
+
+
+def before_the_first_read(at):
+    blind = Snapshot(Reading(ClusterView()), Reading(CloudView()))
+    return replace(publication(at), snapshot=blind)
+
+
+class Logged(list):
+    """A `Log` that keeps its events."""
+
+    def __call__(self, event, /, **fields):
+        self.append({"event": event, **fields})
+
+
+@contextmanager
+def disk_full_at(size):
+    """The kernel lets no file of this process grow beyond this size, and cuts short the write that would."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"

@@ -1,0 +1,54 @@
+import os
+import socket
+
+import pytest
+
+from adapters._shared.findings import Grade
+from adapters.portal.checks import diagnose
+from tests.support.portal.cloud import Flavor, Quota
+from tests.support.portal.server import FLAVORS, LISTING, server_error
+
+
+async def complaints(bench, **keys):
+    findings = await diagnose(bench.settings.model_copy(update=keys), playbook_dir=bench.playbook)
+    bad = [finding for finding in findings if finding.grade is not Grade.OK]
+    assert all(finding.remedy for finding in bad)
+    return {finding.check: finding.grade for finding in bad}
+
+
+async def test_a_sound_set_up_passes_and_is_only_read(both):
+    assert await complaints(both) == {}
+    assert {call.route for call in both.portal.calls} == {LISTING, FLAVORS}
+    assert list(both.settings.password_file.parent.iterdir()) == [both.settings.password_file]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "check", "grade"),
+    [
+        (lambda bench: bench.settings.password_file.unlink(), "portal_password_file", Grade.FAILED),
+        (lambda bench: bench.settings.password_file.chmod(0o644), "portal_password_file", Grade.WARNING),
+        (lambda bench: bench.portal.fail(server_error), "portal_address", Grade.FAILED),
+        (lambda bench: bench.portal.new_password(), "portal_password", Grade.FAILED),
+        (lambda bench: setattr(bench.portal, "version", "1.9.0"), "portal_version", Grade.FAILED),
+        (lambda bench: setattr(bench.portal.cloud, "quota", Quota(0)), "portal_quota", Grade.WARNING),
+        (lambda bench: bench.portal.cloud.flavors.append(Flavor("new", 1, 2, None)), "portal_prices", Grade.WARNING),
+        (lambda bench: (bench.playbook / "ansible_hosts").unlink(), "portal_inventory", Grade.FAILED),
+    ],
+)
+async def test_each_fault_is_found_by_its_check(v1, spoil, check, grade):
+    spoil(v1)
+
+    assert await complaints(v1) == {check: grade}
+
+
+async def test_a_password_file_that_is_mounted_by_itself_is_found(v2, monkeypatch):
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == v2.settings.password_file)
+
+    assert await complaints(v2) == {"portal_password_file": Grade.FAILED}
+
+
+async def test_a_wrong_or_missing_cluster_id_is_found(v2, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "0123abcd")
+
+    assert await complaints(v2, cluster_id=None) == {"portal_cluster_id": Grade.FAILED}
+    assert await complaints(v2, cluster_id="other") == {"portal_address": Grade.FAILED}

@@ -1,0 +1,203 @@
+import errno
+import fcntl
+import json
+import os
+import shutil
+
+import anyio
+import pytest
+
+from adapters.portal.password import read_password, save_password
+from adapters.portal.provider import Portal
+from controller.errors import CannotWrite, LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
+from tests.support.portal import EXAMPLES
+from tests.support.portal.bench import bench_in
+from tests.support.portal.server import LISTING, UP, Held, Reply, answers, lost_reply
+
+
+def failing(number):
+    def fail(*_):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+async def until(condition):
+    with anyio.fail_after(10):
+        while not condition():
+            await anyio.sleep(0.005)
+
+
+def test_a_saved_password_has_the_format_of_the_original_script_and_is_private(tmp_path):
+    original, path = EXAMPLES / "cluster_pw.json", tmp_path / "cluster_pw.json"
+
+    save_password(path, f" {read_password(original)}\n")
+
+    assert path.read_text() == original.read_text()
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("saved", [b'\xef\xbb\xbf{\r\n"password": "pw"\r\n}\r\n', b'{"password": " pw ", "other": 1}'])
+def test_a_password_file_is_read_as_people_save_it(tmp_path, saved):
+    (tmp_path / "pw").write_bytes(saved)
+
+    assert read_password(tmp_path / "pw") == "pw"
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (b"hunter2", "not valid JSON"),
+        (b"[" * 50_000, "not valid JSON"),
+        (b'{"Password": "hunter2"}', "does not hold"),
+        (b'{"password": ""}', "does not hold"),
+        ('{"password": "hunter2"}'.encode("utf-16"), "not UTF-8"),
+        (b"hunter2" * 10_000, "larger than"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_password_file_names_the_cause_and_not_its_content(tmp_path, saved, cause):
+    (tmp_path / "pw").write_bytes(saved)
+
+    with pytest.raises(Misconfigured, match=cause) as refusal:
+        read_password(tmp_path / "pw")
+    assert "hunter2" not in str(refusal.value)
+
+
+async def test_scaling_calls_at_the_same_time_each_use_the_password_of_the_one_before(both):
+    async with anyio.create_task_group() as calls:
+        for _ in range(3):
+            calls.start_soon(both.provider.launch, "small", 1, "")
+
+    assert len(both.portal.cloud.workers) == 3
+    assert both.stored_password() == both.portal.passwords[3]
+
+
+async def test_a_lock_that_is_never_released_fails_the_scaling_call_unsent(tmp_path):
+    async with bench_in(tmp_path, scaling_timeout=0.1) as bench:
+        with bench.settings.password_file.with_suffix(".json.lock").open("w") as lock, anyio.fail_after(10):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with pytest.raises(Unavailable, match=r"holds .*cluster_pw\.json\.lock"):
+                await bench.provider.launch("small", 1, "")
+
+        assert bench.portal.calls == []
+
+
+@pytest.mark.parametrize(
+    ("call", "number"), [("posix_fallocate", errno.ENOSPC), ("replace", errno.EBUSY), ("open", errno.EROFS)]
+)
+async def test_no_scaling_call_is_made_unless_its_password_could_be_saved(v2, monkeypatch, call, number):
+    with monkeypatch.context() as disk:
+        disk.setattr(os, call, failing(number))
+        with pytest.raises(CannotWrite, match=os.strerror(number)):
+            await v2.provider.launch("small", 1, "")
+
+    assert v2.portal.calls == []
+
+
+async def test_a_password_that_the_disk_refuses_after_the_call_is_saved_once_it_can_be(v2, monkeypatch):
+    def break_disk(call, serve):
+        monkeypatch.setattr(os, "fsync", failing(errno.EIO))
+        return serve()
+
+    v2.portal.fail(break_disk, UP)
+    assert await v2.provider.launch("small", 1, "") == 1
+    with pytest.raises(CannotWrite):
+        await v2.provider.observe()
+
+    monkeypatch.undo()
+    assert len((await v2.provider.observe()).workers) == 1
+    assert v2.stored_password() == v2.portal.passwords[-1]
+
+
+async def test_a_password_that_a_killed_process_had_written_but_not_renamed_is_found(v2):
+    draft = v2.settings.password_file.with_name(".cluster_pw.json.k1ll3d_9")
+    draft.write_text(json.dumps({"password": v2.portal.new_password()}) + "\0" * 100)
+
+    await v2.provider.launch("small", 1, "")
+
+    assert v2.stored_password() == v2.portal.passwords[-1]
+    assert not draft.exists()
+
+
+async def test_a_cancelled_scaling_call_still_saves_its_password(v2):
+    v2.portal.fail(held := Held(), UP)
+
+    async with anyio.create_task_group() as call:
+        call.start_soon(v2.provider.launch, "small", 1, "")
+        await until(held.served.is_set)
+        call.cancel_scope.cancel()
+        held.release.set()
+
+    assert v2.stored_password() == v2.portal.passwords[1]
+
+
+@pytest.mark.parametrize("same_process", [True, False])
+async def test_a_read_that_races_a_scaling_call_is_no_lock_out(both, same_process):
+    both.portal.fail(held := Held(), UP)
+    both.portal.fail(refusal := Held(), LISTING, times=1)
+    refusal.release.set()
+
+    async def launch():
+        async with anyio.create_task_group() as call:
+            call.start_soon(both.provider.launch, "small", 1, "")
+            await until(refusal.served.is_set)
+            await anyio.sleep(0.05)
+            held.release.set()
+
+    async with Portal(both.settings, playbook_dir=None) as other, anyio.create_task_group() as beside:
+        beside.start_soon(launch)
+        await until(held.served.is_set)
+        view = await (both.provider if same_process else other).observe()
+
+    assert len(view.workers) == 1
+    assert [call.body["password"] for call in both.portal.calls_to(LISTING)] == both.portal.passwords
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+async def test_a_lock_out_names_the_web_page_and_ends_when_the_file_is_corrected(tmp_path, generation):
+    async with bench_in(tmp_path, generation, web_page="https://portal.example.org/#/clusters") as bench:
+        password = bench.portal.new_password()
+        for call in bench.provider.observe, lambda: bench.provider.launch("small", 1, ""):
+            with pytest.raises(LockedOut, match=r"scaled the cluster in the portal's web page.*org/#/clusters"):
+                await call()
+
+        save_password(bench.settings.password_file, password)
+
+        assert await bench.provider.launch("small", 1, "") == 1
+
+
+async def test_a_lock_out_after_a_lost_reply_says_so(v2):
+    v2.portal.fail(lost_reply, UP)
+    with pytest.raises(OutcomeUnknown):
+        await v2.provider.launch("small", 1, "")
+
+    with pytest.raises(LockedOut, match="never arrived"):
+        await v2.provider.observe()
+
+
+async def test_a_refusal_that_replaces_the_password_has_it_saved(v2):
+    v2.portal.fail(lambda *_: Reply(400, {"error": "over quota", "password": v2.portal.new_password()}), UP)
+
+    with pytest.raises(NoCapacity):
+        await v2.provider.launch("small", 1, "")
+
+    assert v2.stored_password() == v2.portal.passwords[1]
+
+
+async def test_a_refusal_that_echoes_a_masked_password_leaves_ours_alone(v2):
+    v2.portal.fail(answers(400, {"error": "over quota", "password": "********"}), UP)
+
+    with pytest.raises(NoCapacity):
+        await v2.provider.launch("small", 1, "")
+
+    assert v2.stored_password() == v2.portal.passwords[0]
+
+
+async def test_a_password_file_that_is_a_link_stays_one(v2, tmp_path):
+    real = shutil.move(v2.settings.password_file, tmp_path / "real.json")
+    v2.settings.password_file.symlink_to(real)
+
+    await v2.provider.launch("small", 1, "")
+
+    assert read_password(real) == v2.portal.passwords[1]

@@ -1,0 +1,224 @@
+import math
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from adapters.storage import journal as journal_module
+from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
+from controller.errors import CannotWrite, Misconfigured, Unavailable
+from controller.model.cloud import Flavor
+from controller.model.history import History, RunTimes
+from controller.model.memory import Backoff, Intent, Memory, NodeShape, Order, Playbook, Spending, WorkerRecord
+from controller.model.phase import Phase
+from controller.model.problems import Problem, Trouble
+from controller.model.requests import Answer, Ask, Request
+from controller.model.resources import Resources
+from controller.model.status import FleetState, FleetStatus
+from tests.support.publications import NOON, Logged, disk_full_at
+
+BUSY_DAY = Memory(
+    at=NOON,
+    fleet=FleetState(FleetStatus.STOPPING, immediate=True),
+    closed_queues=frozenset({"main", "gpu"}),
+    workers={
+        "w'1": WorkerRecord("w'1", "große", Phase.DRAINING, 1, 2, 3, keep_until=math.inf, order=Order.REMOVE),
+    },
+    intents=(Intent("token", "large", 2, 3, NOON, NOON + 1200),),
+    launches=((NOON, 3),),
+    resting={"gpu": Backoff(2, NOON + 60, Problem(Trouble.NO_CAPACITY, "gpu", "Sold out."))},
+    playbook=Playbook(frozenset({"w'1"}), "abc", unfinished=True),
+    flavors={"large": Flavor("large", Resources(16, 31000, 1, 50), 32768, 4.5)},
+    shapes={"large": NodeShape(Resources(0.5, 100), frozenset({"main"}))},
+    spending=Spending("2026-12-25", 1, 2, 3),
+    history=History({"blast": RunTimes(3, 61.5, NOON)}),
+)
+
+
+@pytest.fixture
+def logged():
+    return Logged()
+
+
+@pytest.fixture
+def journal(tmp_path, logged):
+    journal = SqliteJournal(tmp_path, logged)
+    journal.load()
+    journal.save(BUSY_DAY)
+    return journal
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "journal.sqlite"
+
+
+def after_a_restart(folder, log=None):
+    return SqliteJournal(folder, Logged() if log is None else log).load()
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def seconds_later(memory, seconds):
+    spent = replace(memory.spending, today=memory.spending.today + seconds)
+    return replace(memory, at=memory.at + seconds, spending=spent)
+
+
+def test_a_new_folder_remembers_nothing(tmp_path):
+    assert after_a_restart(tmp_path) == Memory()
+
+
+def test_the_memory_survives_a_restart(journal, tmp_path):
+    memory = after_a_restart(tmp_path)
+    assert memory == BUSY_DAY
+    assert memory.workers["w'1"].phase is Phase.DRAINING
+    assert isinstance(memory.flavors["large"].size, Resources)
+
+
+def test_passes_in_which_only_time_went_by_write_nothing_for_a_minute(journal, path, tmp_path):
+    before = path.read_bytes()
+    for second in range(60):
+        journal.save(seconds_later(BUSY_DAY, second))
+    assert path.read_bytes() == before
+    journal.save(seconds_later(BUSY_DAY, 60))
+    assert after_a_restart(tmp_path) == seconds_later(BUSY_DAY, 60)
+
+
+@pytest.mark.parametrize(
+    "change", [{"paused": True}, {"spending": replace(BUSY_DAY.spending, per_hour=9)}, {"at": NOON - 3600}], ids=str
+)
+def test_any_other_change_is_written_at_once_with_the_time_and_the_totals(journal, tmp_path, change):
+    changed = replace(seconds_later(BUSY_DAY, 5), **change)
+    journal.save(changed)
+    assert after_a_restart(tmp_path) == changed
+
+
+def test_a_clean_end_writes_the_totals_that_lagged(journal, tmp_path):
+    journal.save(seconds_later(BUSY_DAY, 5))
+    journal.flush()
+    assert after_a_restart(tmp_path) == seconds_later(BUSY_DAY, 5)
+
+
+def test_a_field_that_did_not_change_is_not_written(journal, path):
+    sql(path, "UPDATE memory SET value = '{}' WHERE field = 'history'")
+    journal.save(replace(BUSY_DAY, paused=True))
+    assert sql(path, "SELECT value FROM memory WHERE field = 'history'") == [("{}",)]
+
+
+def test_fields_that_another_release_added_or_lacked_do_no_harm(journal, path, tmp_path):
+    sql(path, "UPDATE memory SET field = 'yet_to_come' WHERE field = 'history'")
+    assert after_a_restart(tmp_path) == replace(BUSY_DAY, history=History())
+
+
+DAMAGE = {
+    "garbage": lambda path: path.write_bytes(b"not a database" * 100),
+    "cut off": lambda path: path.write_bytes(path.read_bytes()[:5000]),
+    "scrambled page": lambda path: path.write_bytes(path.read_bytes()[:4096] + b"\xff" * (path.stat().st_size - 4096)),
+    "lost table": lambda path: sql(path, "DROP TABLE memory"),
+    "wrong value": lambda path: sql(path, "UPDATE memory SET value = '7' WHERE field = 'workers'"),
+    "not UTF-8": lambda path: sql(path, "UPDATE memory SET value = CAST(x'ff' AS TEXT)"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_journal_is_set_aside_and_logged(journal, path, tmp_path, logged, damage):
+    DAMAGE[damage](path)
+    evidence = path.read_bytes()
+    assert after_a_restart(tmp_path, logged) == Memory()
+    (aside,) = tmp_path.glob("*.damaged-*")
+    assert aside.read_bytes() == evidence
+    assert [(entry["event"], entry["path"]) for entry in logged] == [("journal_set_aside", str(aside))]
+
+
+@pytest.mark.parametrize("mishap", [DAMAGE["garbage"], lambda path: path.unlink()], ids=["damaged", "deleted"])
+def test_a_journal_that_is_lost_under_the_controller_is_written_again_in_full(journal, path, tmp_path, mishap):
+    mishap(path)
+    assert journal.open_requests() == []
+    assert after_a_restart(tmp_path) == BUSY_DAY
+
+
+def test_a_write_that_was_killed_halfway_is_rolled_back(journal, path, tmp_path, logged):
+    killed = (
+        "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA cache_size = 1');"
+        "db.execute('UPDATE memory SET value = zeroblob(100000)'); os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", killed, path], check=True)
+    assert (tmp_path / "journal.sqlite-journal").exists()
+    assert after_a_restart(tmp_path, logged) == BUSY_DAY
+    assert logged == []
+
+
+@pytest.mark.parametrize("load", [after_a_restart, lambda folder: ReadOnlyJournal(folder).load()], ids=["run", "plan"])
+def test_a_journal_from_a_newer_release_is_refused_and_left_alone(journal, path, tmp_path, load):
+    sql(path, "PRAGMA user_version = 2")
+    before = path.read_bytes()
+    with pytest.raises(Misconfigured, match="newer release"):
+        load(tmp_path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+def test_a_change_that_a_full_disk_refused_is_written_once_there_is_room(journal, tmp_path, logged):
+    paused = replace(BUSY_DAY, paused=True)
+    with disk_full_at(0), pytest.raises(CannotWrite, match=r"journal\.sqlite"):
+        journal.save(paused)
+    journal.save(paused)
+    assert after_a_restart(tmp_path) == paused
+    assert logged == []
+
+
+def test_a_request_is_open_until_its_first_answer(journal, tmp_path):
+    commands = Requests(tmp_path)
+    add, keep = Request("b", Ask.ADD, flavor="large", count=2), Request("a", Ask.KEEP, ("w1",), duration=60)
+    for request in (add, keep, add):
+        commands.submit(request)
+    assert journal.open_requests() == [add, keep]
+    assert commands.answer_to("b") is None
+    journal.answer(Answer("b", True, "Added."))
+    journal.answer(Answer("b", False, "Too late."))
+    assert journal.open_requests() == [keep]
+    assert commands.answer_to("b") == Answer("b", True, "Added.")
+
+
+def test_old_answers_make_room_but_an_open_request_never_does(journal, path, tmp_path, monkeypatch):
+    monkeypatch.setattr(journal_module, "KEPT_ANSWERS", 3)
+    commands = Requests(tmp_path)
+    commands.submit(Request("slow", Ask.REMOVE, ("w1",)))
+    for number in "12345":
+        commands.submit(Request(number, Ask.PAUSE))
+        journal.answer(Answer(number, True, "Paused."))
+    journal.answer(Answer("slow", True, "Removed."))
+    assert sql(path, "SELECT id FROM requests ORDER BY number") == [("slow",), ("4",), ("5",)]
+    assert not commands.answer_to("1").ok
+
+
+def test_requests_cannot_pile_up_without_end(journal, tmp_path, monkeypatch):
+    monkeypatch.setattr(journal_module, "MAX_OPEN_REQUESTS", 1)
+    Requests(tmp_path).submit(Request("1", Ask.PAUSE))
+    with pytest.raises(Unavailable, match="no answer yet"):
+        Requests(tmp_path).submit(Request("2", Ask.PAUSE))
+
+
+def test_a_reader_beside_the_controller_sees_its_memory_and_changes_nothing(journal, path, tmp_path):
+    Requests(tmp_path).submit(Request("1", Ask.PAUSE))
+    before = path.read_bytes()
+    reader = ReadOnlyJournal(tmp_path)
+    assert reader.load() == BUSY_DAY
+    assert reader.open_requests() == [Request("1", Ask.PAUSE)]
+    reader.save(Memory())
+    reader.answer(Answer("1", True, "Paused."))
+    assert reader.open_requests() == []
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+def test_a_reader_neither_begins_a_journal_nor_sets_one_aside(path, tmp_path):
+    assert ReadOnlyJournal(tmp_path / "absent").load() == Memory()
+    DAMAGE["garbage"](path)
+    reader = ReadOnlyJournal(tmp_path)
+    assert (reader.load(), reader.open_requests()) == (Memory(), [])
+    assert list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,134 @@
+from dataclasses import replace
+
+import pytest
+
+from controller.model.actions import ResumeNodes
+from controller.model.cloud import WorkerState
+from controller.model.cluster import Drain
+from controller.model.reasons import JobReason
+from tests.support.builders import (
+    FLAVORS,
+    GPU,
+    HIGHMEM,
+    LARGE,
+    SMALL,
+    flavor,
+    job,
+    launches,
+    needs,
+    node,
+    plain_plan,
+    sold_out,
+    verdict_of,
+    worker,
+)
+
+
+def test_several_jobs_share_a_worker():
+    assert launches(plain_plan([job(needs(cpus)) for cpus in (3, 3, 2, 2, 1, 1)], flavors=[SMALL])) == {"small": 3}
+
+
+def test_the_cheapest_mix_is_bought():
+    flavors = [flavor("small", 4, 16, price=6), flavor("large", 16, 64, price=16)]
+
+    assert launches(plain_plan([job(needs(4), copies=9)], flavors=flavors)) == {"large": 2, "small": 1}
+
+
+def test_small_jobs_fill_the_room_that_a_large_one_leaves():
+    assert launches(plain_plan([job(needs(2), copies=2), job(needs(12))])) == {"large": 1}
+
+
+def test_without_prices_flavors_rank_by_size_and_the_cost_is_unknown():
+    flavors = [replace(each, price=None) for each in reversed(FLAVORS)]
+
+    plan = plain_plan([job(needs(4), copies=2)], flavors=flavors, nodes=[node("w1")], workers=[worker("w1")])
+
+    assert (launches(plan), plan.cost_per_hour) == ({"small": 1}, None)
+
+
+@pytest.mark.parametrize("special", [GPU, HIGHMEM])
+def test_a_special_flavor_is_not_bought_for_a_plain_job_however_cheap_or_available(special):
+    bargain = replace(special, price=0.1)
+
+    assert launches(plain_plan([job()], flavors=[SMALL, bargain])) == {"small": 1}
+    assert launches(plain_plan([job()], flavors=[sold_out(SMALL), bargain])) == {}
+
+
+def test_free_room_comes_first_then_a_draining_worker_then_one_on_its_way_then_a_new_one():
+    jobs = [job(needs(4), id=str(n)) for n in range(4)]
+    workers = [worker("booting", state=WorkerState.BOOTING), worker("draining"), worker("idle")]
+
+    plan = plain_plan(jobs, flavors=[SMALL], workers=workers, nodes=[node("draining", drain=Drain.OURS), node("idle")])
+
+    assert [verdict_of(plan, each.id).reason for each in jobs] == [
+        JobReason.HAS_ROOM,
+        JobReason.RESUMING,
+        JobReason.WORKER_COMING,
+        JobReason.LAUNCHING,
+    ]
+    assert plan.actions_of(ResumeNodes) == [ResumeNodes(("draining",))]
+
+
+@pytest.mark.parametrize(("first", "bought"), [(needs(16), "large"), (needs(gpus=1), "gpu")])
+def test_when_not_all_fit_priority_decides(first, bought):
+    jobs = [job(needs(16, 200), priority=1), job(first, priority=2)]
+
+    assert launches(plain_plan(jobs, max_workers=1)) == {bought: 1}
+
+
+def test_under_a_limit_on_workers_a_long_queue_gets_the_large_ones():
+    assert launches(plain_plan([job(needs(4), copies=100)], max_workers=2)) == {"large": 2}
+
+
+@pytest.mark.parametrize("gang", [[needs(4, nodes=3)], [needs(4, nodes=2), needs(2)]])
+def test_a_job_of_several_nodes_gets_all_its_workers_or_none_and_then_blocks_no_other(gang):
+    flavors = [replace(SMALL, available=2)]
+
+    plan = plain_plan([job(*gang, id="gang", priority=9), job(needs(4))], flavors=flavors)
+
+    assert (launches(plan), verdict_of(plan, "gang").reason) == ({"small": 1}, JobReason.QUOTA)
+
+
+def test_a_job_of_several_nodes_buys_only_those_that_it_lacks():
+    workers = [worker("w1"), worker("w2", state=WorkerState.BOOTING)]
+
+    assert launches(plain_plan([job(needs(4, nodes=3))], workers=workers, nodes=[node("w1")])) == {"small": 1}
+
+
+def test_two_jobs_of_several_nodes_do_not_both_count_on_one_worker():
+    jobs = [job(needs(2, 8, nodes=2), priority=2), job(needs(4, nodes=3))]
+
+    plan = plain_plan(jobs, flavors=[SMALL], workers=[worker("w1", state=WorkerState.BOOTING)])
+
+    assert launches(plan) == {"small": 4}
+
+
+def test_a_job_of_several_nodes_may_take_them_from_several_flavors():
+    flavors = [replace(SMALL, available=2), LARGE]
+
+    assert launches(plain_plan([job(needs(4, nodes=3))], flavors=flavors)) == {"small": 2, "large": 1}
+
+
+def test_the_preferred_flavor_is_bought_while_it_can_be_had():
+    assert launches(plain_plan([job()], preferred_flavor="large")) == {"large": 1}
+    assert launches(plain_plan([job()], preferred_flavor="large", flavors=[SMALL, sold_out(LARGE)])) == {"small": 1}
+
+
+@pytest.mark.parametrize("preferred", [HIGHMEM, GPU])
+def test_a_special_flavor_can_be_the_preferred_one(preferred):
+    assert launches(plain_plan([job()], preferred_flavor=preferred.name)) == {preferred.name: 1}
+    gone = [SMALL, sold_out(preferred)]
+    assert launches(plain_plan([job()], preferred_flavor=preferred.name, flavors=gone)) == {"small": 1}
+
+
+def test_a_gpu_job_falls_back_from_the_preferred_gpu_flavor():
+    flavors = [SMALL, sold_out(GPU), flavor("dearer", 16, 64, gpus=4)]
+
+    assert launches(plain_plan([job(needs(gpus=1))], preferred_flavor="gpu", flavors=flavors)) == {"dearer": 1}
+
+
+@pytest.mark.parametrize(("limit", "bought"), [({}, {"large": 4}), ({"max_cost_per_hour": 20}, {"small": 2})])
+def test_jobs_of_several_nodes_share_large_workers_if_that_is_cheaper(limit, bought):
+    flavors = [SMALL, replace(LARGE, price=12)]
+
+    assert launches(plain_plan([job(needs(4, nodes=2), copies=8)], flavors=flavors, **limit)) == bought
