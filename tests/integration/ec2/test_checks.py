@@ -1,0 +1,84 @@
+import pytest
+
+from adapters._shared.findings import Grade
+from adapters.ec2.checks import diagnose
+
+
+@pytest.fixture
+def failures(account, faults):
+    async def find(playbook_dir=None, **changes):
+        findings = await diagnose(account.settings(faults.url, **changes), playbook_dir=playbook_dir)
+        failed = [finding for finding in findings if finding.grade is not Grade.OK]
+        assert all(finding.remedy for finding in failed)
+        return {finding.check: finding.detail for finding in failed}
+
+    return find
+
+
+async def test_a_sound_set_up_passes_and_nothing_is_changed(failures, account, faults, tmp_path):
+    instance = account.launch_by_hand({"fleetkeeper:cluster": account.cluster_id})
+
+    assert not await failures(tmp_path, market="spot_then_on_demand", warm_pool={"size": 1, "stop_after": 60})
+    assert list(account.instances("running")) == [instance]
+    assert all(call["Action"].startswith("Describe") or call["DryRun"] == "true" for call in faults.calls)
+
+
+async def test_refused_credentials_are_the_only_finding(failures, faults):
+    faults.refuse("DescribeInstances", "AuthFailure", 401)
+
+    assert list(await failures()) == ["ec2_access"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "check", "named"),
+    [
+        ({"instance_types": {"c5.xlrge": 1}}, "ec2_instance_types", "c5.xlrge"),
+        ({"subnets": ["subnet-0bad"]}, "ec2_subnets", "subnet-0bad"),
+        ({"launch_template": "absent"}, "ec2_launch_template", "NotFound"),
+        ({"warm_pool": {"size": 1}}, "ec2_launch_template", "hides its tags"),
+        ({"warm_pool": {"size": 1, "stop_after": 60}}, "ec2_launch_template", "may have a job"),
+    ],
+)
+async def test_a_wrong_setting_is_named(failures, changes, check, named):
+    assert named in (await failures(**changes))[check]
+
+
+@pytest.mark.parametrize(
+    ("data", "named"),
+    [
+        ({"ImageId": None, "InstanceType": "c5.large"}, "no image"),
+        ({"DisableApiTermination": True}, "protects"),
+        ({"InstanceMarketOptions": {"MarketType": "spot"}}, "market"),
+        ({"NetworkInterfaces": [{"DeviceIndex": 0}]}, "network interfaces"),
+    ],
+)
+async def test_a_flaw_of_the_template_is_named(failures, account, data, named):
+    assert named in (await failures(launch_template=account.new_template(**data)))["ec2_launch_template"]
+
+
+async def test_subnets_of_two_networks_fail(failures, account):
+    network = account.client.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    stray = account.client.create_subnet(VpcId=network, CidrBlock="10.9.0.0/24")["Subnet"]["SubnetId"]
+
+    assert network in (await failures(subnets=[*account.subnets, stray]))["ec2_subnets"]
+
+
+@pytest.mark.parametrize(
+    ("action", "check"),
+    [
+        ("RunInstances", "ec2_launch"),
+        ("TerminateInstances", "ec2_instance_rights"),
+        ("CreateTags", "ec2_instance_rights"),
+    ],
+)
+async def test_a_missing_right_is_named(failures, account, faults, action, check):
+    account.launch_by_hand({"fleetkeeper:cluster": account.cluster_id})
+    faults.denied = {action}
+
+    assert await failures() == {check: f"EC2 refused {action} with UnauthorizedOperation: Not authorized."}
+
+
+async def test_an_inventory_that_is_a_file_fails(failures, tmp_path):
+    (tmp_path / "ansible_hosts").write_text("[master]\nhead\n")
+
+    assert "has to be a folder" in (await failures(tmp_path))["ec2_inventory"]
