@@ -1,0 +1,114 @@
+"""The JSON that the real commands print, on a made-up cluster where no list of objects is empty."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+from adapters.cli import wiring
+from adapters.storage.journal import SqliteJournal
+from adapters.storage.publisher import FilePublisher
+from controller.model.cloud import CloudView
+from controller.model.cluster import ClusterView
+from controller.model.memory import Memory
+from tests.interface import state_1_0
+from tests.support.builders import FLAVORS, job, needs, node, worker
+from tests.support.dq.folder import DqFolder
+from tests.support.publications import Logged
+from tests.support.terminal import fleetkeeper
+
+CALLS = {
+    "status": "status",
+    "health": "health",
+    "why JOB": "why 8",
+    "why RUNNING_JOB": "why 7",
+    "why NODE": "why w1",
+    "workers list": "workers list",
+    "jobs --history": "jobs --history",
+    "report": "report",
+    "modes": "modes",
+    "doctor": "doctor",
+    "jobs": "jobs --config new.yaml",
+    "flavors": "flavors --config new.yaml",
+    "plan": "plan --config new.yaml",
+    "dispatch": "dispatch --config dq.yaml",
+    "simulate": "simulate jobs.csv --flavors flavors.json --mode speed --config new.yaml",
+}
+_KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings"}
+
+_CLUSTER = ClusterView((job(needs(16, 32)),), (node("w1"),))
+# A worker that is listed twice gives the plan a problem to show.
+_CLOUD = CloudView((worker("w1"), worker("w2"), worker("w2")), FLAVORS)
+# With this prefix, `doctor` reaches no Slurm that the machine may have.
+_SETTINGS = {"scheduler": {"command_prefix": ["false"]}, "provider": {"kind": "none"}, "configurator": {"kind": "none"}}
+
+
+@dataclass
+class _Showing:
+    view: object
+    repeats_launches = False
+
+    async def observe(self):
+        return self.view
+
+    async def history(self, since):
+        return ()
+
+
+async def _cluster(*_):
+    return wiring.Cluster(_Showing(_CLUSTER))
+
+
+async def _cloud(*_):
+    return wiring.Cloud(_Showing(_CLOUD))
+
+
+def _lay_out(folder: Path) -> None:
+    state_1_0.write(folder)
+    FilePublisher(folder / "state").publish(state_1_0.publication(time.time()))
+    (folder / "new").mkdir()
+    SqliteJournal(folder / "new", Logged()).save(Memory())
+    dq = {"kind": "dq", "folder": str(DqFolder(folder / "dq").path), "host_prefix": "deep", "hosts": "1"}
+    files = {
+        "fleetkeeper.yaml": _SETTINGS | {"state_dir": "state"},
+        "new.yaml": _SETTINGS | {"state_dir": "new", "policy": {"mode": "speed"}},
+        "dq.yaml": _SETTINGS | {"state_dir": "new", "scheduler": dq},
+        "flavors.json": {"flavors": [{"name": "small", "cpus": 4, "mem_mib": 8000, "credits_per_hour": 10}]},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    (folder / "jobs.csv").write_text("id,submit_s,runtime_s,cpus,mem_mib\n1,0,60,4,1000\n2,0,60,999,1000\n")
+
+
+def keys_in(value: object, path: str) -> Iterator[str]:
+    """As jq spells them."""
+    if isinstance(value, dict) and path not in _KEYED_BY_DATA:
+        for key, inner in value.items():
+            yield (inner_path := f"{path.removesuffix('.')}.{key}")
+            yield from keys_in(inner, inner_path)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from keys_in(inner, f"{path}[]")
+
+
+def json_keys() -> list[str]:
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("FLEETKEEPER_")}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        chdir(folder),
+        patch.dict(os.environ, variables, clear=True),
+        patch.dict(wiring.SCHEDULERS, slurm=_cluster),
+        patch.dict(wiring.PROVIDERS, none=_cloud),
+    ):
+        _lay_out(Path(folder))
+        keys = []
+        for name, call in CALLS.items():
+            outcome = fleetkeeper(*call.split(), "--json")
+            assert outcome.out, f"`{call}` printed nothing: {outcome.err}"
+            keys += keys_in(outcome.json, f"{name} .")
+        return keys

@@ -1,0 +1,92 @@
+"""Every release opens, whole, what release 1.0 stored."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from adapters.cli.settings.loading import load_settings
+from adapters.dq.ledger import Ledger
+from adapters.ec2.orders import OrderBook
+from adapters.portal.password import read_password
+from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
+from adapters.storage.publisher import read_bulletin
+from adapters.storage.pulse import read_pulse
+from adapters.storage.status_file import StatusFile
+from adapters.telemetry.samples import read_timeline
+from tests.interface import state_1_0 as stored
+from tests.support.publications import Logged
+from tests.support.terminal import fleetkeeper
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(stored.FOLDER, tmp_path / "copy")
+
+
+@pytest.fixture
+def state(folder):
+    return folder / "state"
+
+
+def test_a_controller_remembers_everything(state):
+    logged = Logged()
+    assert SqliteJournal(state, logged).load() == stored.MEMORY
+    assert logged == []
+
+
+def test_a_plan_remembers_everything_before_any_controller_has_run(state):
+    assert ReadOnlyJournal(state).load() == stored.MEMORY
+
+
+def test_a_controller_carries_on_in_the_same_journal(state):
+    journal = SqliteJournal(state, Logged())
+    journal.save(replace(journal.load(), paused=False))
+    assert SqliteJournal(state, Logged()).load() == replace(stored.MEMORY, paused=False)
+
+
+def test_an_open_request_is_still_open_and_an_answer_still_stands(state):
+    assert SqliteJournal(state, Logged()).open_requests() == [stored.OPEN_REQUEST]
+    assert Requests(state).answer_to(stored.ANSWER.request) == stored.ANSWER
+
+
+def test_a_status_that_was_reached_is_not_taken_for_a_request(state):
+    assert StatusFile(state).read() == stored.FLEET
+
+
+def test_what_was_published_is_read(state):
+    assert read_bulletin(state) == stored.BULLETIN
+    assert read_pulse(state) == stored.PULSE
+
+
+def test_the_samples_are_read(state):
+    assert read_timeline(state, title="").samples == [stored.SAMPLE]
+
+
+def test_a_launch_on_ec2_goes_on_where_it_was(state):
+    assert OrderBook(state).get("token") == stored.EC2_ORDER
+
+
+def test_dq_keeps_its_drains_admissions_and_claims(folder):
+    assert Ledger.load(folder / "dq-queue") == stored.DQ_LEDGER
+
+
+def test_the_settings_and_the_password_are_read(folder, state):
+    settings = load_settings(folder / "fleetkeeper.yaml")
+    assert (settings.state_dir, settings.policy.mode, settings.policy.idle_timeout) == (state, "economy", 5400)
+    assert read_password(settings.provider.password_file) == stored.PASSWORD
+
+
+def test_the_commands_show_what_was_stored(folder):
+    def shown(*words):
+        return fleetkeeper(*words, "--json", "--config", folder / "fleetkeeper.yaml").json
+
+    status, report = shown("status"), shown("report")
+    assert (status["fleet_status"], status["paused"], status["spent_this_month"]) == ("STOPPED", True, 340.75)
+    assert (report["start"], report["cost"], report["launched"]) == ("2026-12-25T11:00:00Z", 20.25, 3)
+    assert [(kind["key"], kind["runs"]) for kind in shown("jobs", "--history")] == [("blast", 3), ("4 CPUs", 9)]
+
+
+def test_the_history_shows_the_boot_and_playbook_times(folder):
+    shown = fleetkeeper("jobs", "--history", "-c", folder / "fleetkeeper.yaml").words
+    assert "A worker takes 3m4s to boot and 1m11s to join." in shown
