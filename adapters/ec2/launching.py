@@ -1,6 +1,7 @@
 """One launch: the warm pool first, then subnet after subnet, as spot before on-demand."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,8 @@ from controller.model.cloud import WorkerState
 
 _BATCH = 100
 _AS_SPOT = {"on_demand": (False,), "spot": (True,), "spot_then_on_demand": (True, False)}
+# A template's name may begin with `lt-` too, so only the whole form tells an id.
+_TEMPLATE_ID = re.compile(r"lt-[0-9a-f]{17}")
 
 
 def routes(settings: Ec2Settings, instance_type: str, listing: Sequence[Instance] = ()) -> tuple[Route, ...]:
@@ -34,7 +37,7 @@ def routes(settings: Ec2Settings, instance_type: str, listing: Sequence[Instance
 
 
 def template(settings: Ec2Settings) -> dict[str, str]:
-    key = "LaunchTemplateId" if settings.launch_template.startswith("lt-") else "LaunchTemplateName"
+    key = "LaunchTemplateId" if _TEMPLATE_ID.fullmatch(settings.launch_template) else "LaunchTemplateName"
     return {key: settings.launch_template, "Version": settings.launch_template_version}
 
 

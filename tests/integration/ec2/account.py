@@ -18,8 +18,8 @@ class Account:
         self.cluster_id = f"test-{uuid.uuid4().hex[:8]}"
         self.template = self.new_template()
 
-    def new_template(self, user_data="", **data):
-        name = f"worker-{uuid.uuid4().hex[:8]}"
+    def new_template(self, user_data="", *, name=None, **data):
+        name = name or f"worker-{uuid.uuid4().hex[:8]}"
         data = {"ImageId": self.image, "UserData": base64.b64encode(user_data.encode()).decode(), **data}
         self.client.create_launch_template(
             LaunchTemplateName=name, LaunchTemplateData={key: value for key, value in data.items() if value}

@@ -23,6 +23,10 @@ async def test_a_sound_set_up_passes_and_nothing_is_changed(failures, account, f
     assert all(call["Action"].startswith("Describe") or call["DryRun"] == "true" for call in faults.calls)
 
 
+async def test_a_template_whose_name_begins_like_an_id_is_found(failures, account):
+    assert not await failures(launch_template=account.new_template(name=f"lt-{account.cluster_id}"))
+
+
 async def test_refused_credentials_are_the_only_finding(failures, faults):
     faults.refuse("DescribeInstances", "AuthFailure", 401)
 

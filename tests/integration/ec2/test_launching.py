@@ -32,6 +32,14 @@ async def test_a_template_may_be_given_by_id_and_version_and_may_choose_the_subn
     assert "SubnetId" not in faults.made("RunInstances")[0]
 
 
+@pytest.mark.parametrize(
+    "name", ["lt-workers", "lt-2026", "lt-0a1b2c3d", "lt-genomics-workers1", "lt-0123456789abcdef0-gpu"]
+)
+async def test_a_template_whose_name_begins_like_an_id_is_asked_for_by_name(new_ec2, account, faults, name):
+    assert await new_ec2(launch_template=account.new_template(name=name)).launch(SMALL, 1, "t") == 1
+    assert faults.made("RunInstances")[0]["LaunchTemplate.LaunchTemplateName"] == name
+
+
 async def test_what_one_subnet_cannot_give_comes_from_the_next(new_ec2, account, faults):
     faults.room[account.subnets[0]] = 2
 
