@@ -7,7 +7,7 @@ if no task would suffer. Each method that returns a specification gives the next
 
 from dataclasses import dataclass
 
-from adapters.swarm.objects import NodeSpec, Service, SwarmNode, Task
+from adapters.swarm.objects import NodeSpec, Placement, Service, SwarmNode, Task
 from adapters.swarm.placement import allows
 from adapters.swarm.settings import SwarmSettings
 from controller.model.cluster import Drain
@@ -107,13 +107,25 @@ class Member:
         return task.service_id in self.services and self.services[task.service_id].is_daemon
 
     def _endangered(self, tasks: list[Task], updated: SwarmNode) -> bool:
-        """Besides broken constraints, some engines evict tasks that hold GPUs, and count jobs that have finished."""
+        """Besides broken constraints, some engines evict tasks that hold GPUs, and count jobs that have finished.
+
+        Swarm passes over a task that it has told to stop.
+        """
         counted = [task.reservations for task in self.tasks if task.wanted]
         overbooked = (
             sum(each.nano_cpus for each in counted) > updated.resources.nano_cpus
             or sum(each.memory_bytes for each in counted) > updated.resources.memory_bytes
         )
-        return any(overbooked or task.reservations.kinds or not allows(task.placement, updated) for task in tasks)
+        return any(
+            overbooked or task.reservations.kinds or not allows(self._enforced_placement(task), updated)
+            for task in tasks
+            if task.wanted
+        )
+
+    def _enforced_placement(self, task: Task) -> Placement:
+        """Swarm judges an assigned task by its service's present constraints, which an update may have changed."""
+        service = self.services.get(task.service_id)
+        return service.placement if service else task.placement
 
     def _marked(self, availability: str) -> SwarmNode:
         return self._with(availability, {**self.node.spec.labels, DRAIN_LABEL: availability})

@@ -11,6 +11,7 @@ from adapters.swarm.settings import SwarmSettings
 from controller.model.resources import Features, Needs, Resources
 
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_KNOWN_KEY = re.compile(r"node\.(id|hostname|ip|role|platform\.(os|arch))|(node|engine)\.labels\..+")
 
 
 class Constraint(NamedTuple):
@@ -34,8 +35,18 @@ class Constraint(NamedTuple):
     def is_about_identity(self) -> bool:
         return self.key in ("node.id", "node.hostname", "node.ip")
 
+    @property
+    def is_valid(self) -> bool:
+        """Swarm accepts an unknown key or a malformed address, but then no node matches, not even with `!=`."""
+        if self.key == "node.ip":
+            try:
+                ip_network(self.value, strict=False)
+            except ValueError:
+                return False
+        return bool(_KNOWN_KEY.fullmatch(self.key))
+
     def allows(self, node: SwarmNode) -> bool:
-        return self._describes(node) == self.equal
+        return self.is_valid and self._describes(node) == self.equal
 
     def _describes(self, node: SwarmNode) -> bool:
         match self.key:
@@ -76,6 +87,10 @@ def needs_of(task: Task, service: Service | None, nodes: Collection[SwarmNode], 
     named: set[str] = set()
     excluded: set[str] = set()
     for constraint in map(Constraint.parse, task.placement.constraints):
+        if not (constraint.equal or constraint.is_valid):
+            # No node has this feature, so no worker is bought for the task.
+            all_of.add(f"{constraint.key}!={constraint.value}")
+            continue
         if not constraint.is_about_identity:
             (all_of if constraint.equal else none_of).add(constraint.feature)
             continue

@@ -36,8 +36,9 @@ def node(name="w1", availability="active", labels=None, *, id=None, state="ready
     }
 
 
-def service(id="app", mode="Replicated", **spec):
-    return {"ID": id, "Spec": {"Name": id, "Mode": {mode: {}}, **spec}}
+def service(id="app", mode="Replicated", constraints=(), **spec):
+    template = {"Placement": {"Constraints": constraints}}
+    return {"ID": id, "Spec": {"Name": id, "Mode": {mode: {}}, "TaskTemplate": template, **spec}}
 
 
 def task(*constraints, of="app", on=None, state=None, desired="running", size=None, **placement):

@@ -31,6 +31,8 @@ def suits_a_new_worker(waiting, **settings):
         ("node.platform.os==linux", True),
         ("node.platform.arch==x86_64", True),
         ("node.platform.arch==amd64", False),
+        ("node.lables.disk!=hdd", False),
+        ("node.ip!=192.0.2", False),
     ],
 )
 def test_a_new_worker_is_judged_by_dockers_rules(constraint, suitable):
@@ -159,7 +161,8 @@ def test_labels_wait_while_writing_them_could_kill_a_task(tasks):
 def test_a_node_stays_paused_if_its_label_would_stop_an_exporter():
     def step(*constraints):
         paused = node("w1", "pause", {READY: "true", "fleetkeeper.drained": "pause"})
-        swarm = listing([paused], [task(*constraints, on="w1")], [service(mode="Global")], drain_by="label")
+        exporter = service(mode="Global", constraints=constraints)
+        swarm = listing([paused], [task(*constraints, on="w1")], [exporter], drain_by="label")
         return swarm.namesakes["w1"][0].step_to_drain()
 
     assert step().availability == "active"
