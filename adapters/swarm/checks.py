@@ -41,7 +41,8 @@ def _ready_constraint(services: list[Service], settings: SwarmSettings) -> Findi
         (service.name for service in services if not closing & _constraints(service)),
         good="Every replicated service asks for the ready label.",
         bad="These services lack the ready constraint, so drained nodes have to stay paused",
-        remedy=f"Run `docker service update --constraint-add {ready}==true` on each. It restarts their tasks.",
+        remedy=f"Run `docker service update --constraint-add {ready}==true` on each. "
+        "It restarts only the tasks on nodes where that label is not true.",
     )
 
 
