@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,20 +21,6 @@ def run(*command, cwd):
     done = attempt(*command, cwd=cwd)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    """The working tree, committed elsewhere: the test sees today's changes, and no build litters the checkout."""
-    if not shutil.which("git"):
-        pytest.skip("needs git; run tests/integration/package/prepare")
-    folder = tmp_path_factory.mktemp("source") / "fleetkeeper"
-    shutil.copytree(CHECKOUT, folder, ignore=shutil.ignore_patterns(".git", ".venv*", "*cache*", "build", "*.egg-info"))
-    run("git", "init", cwd=folder)
-    run("git", "add", ".", cwd=folder)
-    author = "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"
-    run("git", *author, "commit", "--no-verify", "--message", "Snapshot", cwd=folder)
-    return folder
 
 
 def from_a_wheel(repository, folder):
