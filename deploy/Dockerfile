@@ -8,7 +8,7 @@ ARG PIP_CERT
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 RUN python3 -m venv /opt/fleetkeeper
 
-# All of Ansible's collections would double the image, so it gets those that cluster playbooks use.
+# For a head node without an Ansible of its own. All collections would double the image, so these are the usual ones.
 ARG COLLECTIONS="ansible/posix community/crypto community/docker community/general community/mysql"
 RUN /opt/fleetkeeper/bin/pip download --quiet --no-deps --dest /tmp ansible==12.3.0 \
     && mkdir /collections \

@@ -16,13 +16,13 @@ services:
 
     # This makes `localhost` the head node, and gives the container its host name, which holds the cluster id.
     network_mode: host
-    # To see, and wait for, a run of the playbook that someone else has started.
+    # Where Ansible runs in the container: to see, and wait for, a run that someone else has started.
     pid: host
     environment:
       # Slurm's commands run on the head node, so they always have the cluster's version, configuration and munge.
       FLEETKEEPER_SCHEDULER__COMMAND_PREFIX: '["fleetkeeper-on-head"]'
       FLEETKEEPER_SCHEDULER__CHANGE_PREFIX: '["fleetkeeper-on-head", "sudo", "-n"]'
-      # With a local connection, the playbook would configure the container.
+      # The playbook runs on the head node too, with the cluster's own Ansible if there is one.
       FLEETKEEPER_CONFIGURATOR__HEAD_ADDRESS: ${HEAD_ADDRESS:-localhost}
       FLEETKEEPER_CONFIGURATOR__PLAYBOOK_DIR: ${PLAYBOOK_DIR:-/opt/playbook}
 

@@ -14,6 +14,7 @@ from controller.errors import Misconfigured, Unavailable
 from controller.units import format_duration
 
 MAX_OUTPUT_MIB = 512
+STOP_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,13 @@ async def run(
     deadline: float,
     env: Mapping[str, str] | None = None,
     stdin: bytes | None = None,
+    stop: bytes = b"",
 ) -> Completed:
-    """Run without a shell. At the deadline, or if cancelled, the process is killed with its children."""
+    """Run without a shell. At the deadline, or if cancelled, the process is killed with its children.
+
+    With `stop`, its input stays open, and it is first sent that and given time to end. Unlike a signal, that also
+    reaches a program at the far end of SSH.
+    """
     try:
         process = await anyio.open_process(
             command,
@@ -50,24 +56,25 @@ async def run(
                 async with anyio.create_task_group() as pipes:
                     pipes.start_soon(_collect, process, process.stdout, stdout)
                     pipes.start_soon(_collect, process, process.stderr, stderr)
-                    await _feed(process, stdin)
+                    await _feed(process, stdin, close=not stop)
                 status = await process.wait()
         except BaseException:
-            _kill(process)
+            await _end(process, stop)
             raise
         if timer.cancelled_caught:
-            _kill(process)
+            await _end(process, stop)
             raise Unavailable(f"{command[0]} gave no answer within {format_duration(deadline)}.")
     if max(len(stdout), len(stderr)) > MAX_OUTPUT_MIB << 20:
         raise Unavailable(f"{command[0]} printed more than {MAX_OUTPUT_MIB} MiB.")
     return Completed(status, bytes(stdout), stderr.decode(errors="replace").strip())
 
 
-async def _feed(process: Process, data: bytes | None) -> None:
+async def _feed(process: Process, data: bytes | None, *, close: bool) -> None:
     if process.stdin and data is not None:
         with suppress(anyio.BrokenResourceError, ConnectionError):
             await process.stdin.send(data)
-            await process.stdin.aclose()
+            if close:
+                await process.stdin.aclose()
 
 
 async def _collect(process: Process, stream: ByteReceiveStream | None, into: bytearray) -> None:
@@ -78,6 +85,16 @@ async def _collect(process: Process, stream: ByteReceiveStream | None, into: byt
         if len(into) > MAX_OUTPUT_MIB << 20:
             _kill(process)
             return
+
+
+async def _end(process: Process, stop: bytes) -> None:
+    try:
+        if stop:
+            with anyio.move_on_after(STOP_SECONDS, shield=True):
+                await _feed(process, stop, close=True)
+                await process.wait()
+    finally:
+        _kill(process)
 
 
 def _kill(process: Process) -> None:

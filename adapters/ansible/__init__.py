@@ -1,1 +1,1 @@
-"""Ansible, through ansible-runner, as a Configurator."""
+"""Ansible as a Configurator, run here or on the head node."""

@@ -5,13 +5,11 @@ import os
 import re
 from collections.abc import Collection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from adapters._shared import process
 from adapters._shared.findings import Finding, Grade
 from adapters.ansible import invocation
-from adapters.ansible.results import NO_HOSTS, first_error
-from adapters.ansible.running import play
+from adapters.ansible.control_node import ControlNode, find_control_node
+from adapters.ansible.results import NO_HOSTS, complaint, outcome
 from adapters.ansible.settings import AnsibleSettings
 from controller.errors import PortError
 from controller.model.cloud import Inventory
@@ -20,22 +18,24 @@ from controller.units import MINUTE
 CONTAINER_MARKS = Path("/.dockerenv"), Path("/run/.containerenv")
 _DEADLINE = 2 * MINUTE
 _MISSING = re.compile(r"couldn't resolve module|role .* was not found", re.IGNORECASE)
-_GREETING = [{"hosts": "all", "gather_facts": False, "tasks": [{"name": "Connect", "raw": "true"}]}]
+_USE_THE_CLUSTERS_OWN = "set configurator.executable to the ansible-playbook of the head node"
 
 
 async def diagnose(settings: AnsibleSettings, *, placeholders: Collection[str] = ()) -> list[Finding]:
     """`placeholders` are the hosts of the inventory that are no machines."""
     findings: list[Finding] = []
-    check = "ansible_executable"
+    check = "ansible_playbook"
     try:
-        findings.append(Finding(check, Grade.OK, f"The playbook is run by {invocation.executable(settings)}."))
-        check = "ansible_playbook"
         playbook = invocation.playbook(settings)
+        check = "ansible_executable"
+        node = await find_control_node(settings)
+        where = "on the head node, over SSH." if node.is_remote else f"here. {node.why_here}".strip()
+        findings.append(Finding(check, Grade.OK, f"The playbook is run by {node.executable} {where}"))
         findings.append(_folder(settings.playbook_dir))
-        with TemporaryDirectory(prefix="fleetkeeper-") as scratch:
-            findings.append(await _syntax(settings, playbook, Path(scratch)))
-            check = "ansible_inventory"
-            findings += await _hosts(settings, frozenset(placeholders), Path(scratch))
+        check = "ansible_playbook"
+        findings.append(syntax := await _syntax(node, playbook))
+        check = "ansible_inventory"
+        findings += await _hosts(node, playbook if syntax.grade is Grade.OK else None, frozenset(placeholders))
     except PortError as error:
         findings.append(Finding(check, Grade.FAILED, error.detail, error.remedy or "Try the same by hand."))
     return findings
@@ -47,31 +47,35 @@ def _folder(folder: Path) -> Finding:
     return Finding("ansible_folder", Grade.FAILED, f"{folder} cannot be written.", "Give our user the right to.")
 
 
-async def _syntax(settings: AnsibleSettings, playbook: Path, scratch: Path) -> Finding:
-    done = await _ansible(settings, scratch, "ansible-playbook", "--syntax-check", "-i", "localhost,", str(playbook))
+async def _syntax(node: ControlNode, playbook: Path) -> Finding:
+    done = await invocation.check_syntax(node, playbook, seconds=_DEADLINE)
     if done.status == 0:
         return Finding("ansible_playbook", Grade.OK, f"{playbook} has sound syntax, and its modules are installed.")
-    detail = f"Ansible refuses {playbook}: {first_error(done.stderr) or done.stderr[-200:]}"
+    detail = f"Ansible refuses {playbook}: {complaint(done)}"
     if _MISSING.search(done.stderr):
-        remedy = "Install it with ansible-galaxy, or set configurator.executable to the cluster's own Ansible."
+        remedy = f"Install it with ansible-galaxy, or {_USE_THE_CLUSTERS_OWN}. {node.why_here}".strip()
         return Finding("ansible_collections", Grade.FAILED, detail, remedy)
-    remedy = "Mend it. If it was written for an older Ansible, set configurator.executable."
+    remedy = f"Mend it. If it was written for an older Ansible, {_USE_THE_CLUSTERS_OWN}."
     return Finding("ansible_playbook", Grade.FAILED, detail, remedy)
 
 
-async def _hosts(settings: AnsibleSettings, placeholders: frozenset[str], scratch: Path) -> list[Finding]:
-    path = settings.playbook_dir / invocation.INVENTORY
+async def _hosts(node: ControlNode, playbook: Path | None, placeholders: frozenset[str]) -> list[Finding]:
+    """`playbook` is None if Ansible cannot load it."""
+    path = node.settings.playbook_dir / invocation.INVENTORY
     if not path.exists():
         detail = f"There is no {path} yet, so SSH was not tried."
         return [Finding("ansible_inventory", Grade.WARNING, detail, "Create it, with the head node in it.")]
-    sources = [f"--inventory={source}" for source in invocation.inventories(settings, scratch)]
-    done = await _ansible(settings, scratch, "ansible-inventory", "--list", *sources)
+    done = await invocation.list_inventory(node, seconds=_DEADLINE)
     if done.status != 0:
-        detail = f"Ansible cannot read {path}: {first_error(done.stderr)}"
-        return [Finding("ansible_inventory", Grade.FAILED, detail, "Mend it.")]
+        return [
+            Finding("ansible_inventory", Grade.FAILED, f"Ansible cannot read {path}: {complaint(done)}", "Mend it.")
+        ]
     variables = json.loads(done.stdout)["_meta"]["hostvars"]
     local = [host for host in variables if str(variables[host].get("ansible_connection")).endswith("local")]
-    return [_head_node(local), await _ssh(settings, placeholders, scratch)]
+    findings = [_head_node([] if node.is_remote else local), await _ssh(node, placeholders)]
+    if playbook:
+        findings.append(await _local_tasks(node, playbook, placeholders, lists_localhost="localhost" in variables))
+    return findings
 
 
 def _head_node(local: list[str]) -> Finding:
@@ -85,21 +89,40 @@ def _head_node(local: list[str]) -> Finding:
     return Finding("ansible_head_node", Grade.OK, "No play for the head node ends up in a container.")
 
 
-async def _ssh(settings: AnsibleSettings, placeholders: frozenset[str], scratch: Path) -> Finding:
-    greeting = scratch / "greeting.yaml"
-    greeting.write_text(json.dumps(_GREETING))
-    hurried = settings.model_copy(update={"timeout": _DEADLINE})
-    run = await play(hurried, greeting, Inventory({}, placeholders=placeholders), scratch)
-    if run.error and run.error != NO_HOSTS:
-        return Finding(
-            "ansible_ssh", Grade.FAILED, run.error, "Check the SSH key and user, and that the name resolves."
-        )
+async def _ssh(node: ControlNode, placeholders: frozenset[str]) -> Finding:
+    if error := await _try_connection(node, placeholders, hosts="all"):
+        return Finding("ansible_ssh", Grade.FAILED, error, "Check the SSH key and user, and that the name resolves.")
     return Finding("ansible_ssh", Grade.OK, "Every host of the inventory can be reached.")
 
 
-async def _ansible(settings: AnsibleSettings, scratch: Path, program: str, *arguments: str) -> process.Completed:
-    path = invocation.executable(settings)
-    path = path if program == "ansible-playbook" else path.with_name(program)
-    # Ansible looks for its configuration in the current folder.
-    command = ["env", f"--chdir={settings.playbook_dir}", str(path), *arguments]
-    return await process.run(command, deadline=_DEADLINE, env=invocation.environment(settings, scratch))
+async def _local_tasks(
+    node: ControlNode, playbook: Path, placeholders: frozenset[str], *, lists_localhost: bool
+) -> Finding:
+    """A task that is delegated to localhost calls sudo wherever Ansible runs, if its play has `become`."""
+    check, plays = "ansible_local_tasks", [{"import_playbook": str(playbook)}]
+    without_tasks = "--check", "--skip-tags=all,always"
+    done = await invocation.run_plays(
+        node, plays, *without_tasks, placeholders=placeholders, seconds=_DEADLINE, callback="local_tasks"
+    )
+    if not done.events:
+        if done.status == 0:
+            return Finding(check, Grade.OK, "No task of the playbook needs sudo on localhost.")
+        detail = f"The playbook's tasks cannot be listed: {complaint(done)}"
+        return Finding(check, Grade.WARNING, detail, "Run `doctor` again once the playbook and its variables load.")
+    needs = f"The task `{done.events[0]['task']}` needs sudo on localhost"
+    if node.why_here and not lists_localhost:
+        # Trying it would mislead: in a shell, `doctor` has the sudo that the service's sandbox forbids.
+        detail = f"{needs}, which is our container or sandbox. {node.why_here}"
+        return Finding(check, Grade.FAILED, detail, f"Mend that, or {_USE_THE_CLUSTERS_OWN}.")
+    if error := await _try_connection(node, placeholders, hosts="localhost", become=True):
+        remedy = "Use a user who may run sudo without a password. In a container, set configurator.head_address."
+        return Finding(check, Grade.FAILED, f"{needs}. {error}", remedy)
+    return Finding(check, Grade.OK, f"{needs}, and gets it.")
+
+
+async def _try_connection(node: ControlNode, placeholders: frozenset[str], **keywords: object) -> str:
+    """The error of a play that only connects. `--check` tells a running controller that it need not wait for it."""
+    play = {"gather_facts": False, "tasks": [{"name": "Connect", "raw": "true", "check_mode": False}], **keywords}
+    done = await invocation.run_plays(node, [play], "--check", placeholders=placeholders, seconds=_DEADLINE)
+    error = outcome(done, Inventory({}), _DEADLINE).error
+    return "" if error == NO_HOSTS else error

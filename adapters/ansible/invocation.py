@@ -1,30 +1,20 @@
-"""Which Ansible runs, on what, and with which environment."""
+"""The command lines of Ansible's programs, and the files that go with them."""
 
 import json
 import os
-import re
-import sysconfig
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from adapters.ansible.control_node import ControlNode, Finished, remote_source
 from adapters.ansible.results import LAST_PLAY
 from adapters.ansible.settings import AnsibleSettings
 from controller.errors import Misconfigured
 
-BIBIGRID_EXECUTABLE = Path("/opt/bibigrid-venv/bin/ansible-playbook")
 INVENTORY = "ansible_hosts"
-# All else is withheld, since it may be a secret: ansible-runner stores the environment, and local tasks inherit it.
-_INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|TZ|TMPDIR|SLURM_CONF|SSH_AUTH_SOCK|SSL_CERT_\w+|ANSIBLE_\w+|(?i:(https?|no)_proxy)"
-)
+OUR_PLAYBOOK = "fleetkeeper-run.yaml"
+"""The outermost playbook. By its name, a run that outlived a killed controller is known as ours."""
 
-
-def executable(settings: AnsibleSettings) -> Path:
-    # Ours is not on PATH after an installation with pipx or uv.
-    ours = Path(sysconfig.get_path("scripts"), "ansible-playbook")
-    path = settings.executable or (BIBIGRID_EXECUTABLE if os.access(BIBIGRID_EXECUTABLE, os.X_OK) else ours)
-    if not os.access(path, os.X_OK) or path.is_dir():
-        raise Misconfigured(f"Cannot run {path}.", "Set configurator.executable to the path of ansible-playbook.")
-    return path
+Play = Mapping[str, object]
 
 
 def playbook(settings: AnsibleSettings) -> Path:
@@ -38,37 +28,48 @@ def playbook(settings: AnsibleSettings) -> Path:
     )
 
 
-def with_last_play(playbook: Path, scratch: Path) -> Path:
-    """Once every host of a play or batch has failed, Ansible drops all later plays, and no event says so."""
+async def run_plays(
+    node: ControlNode,
+    plays: Sequence[Play],
+    *options: str,
+    placeholders: Collection[str],
+    seconds: float,
+    callback: str = "events",
+) -> Finished:
+    scratch = node.new_scratch()
+    sources, files = _inventories(node, scratch)
+    # Once every host of a play or batch has failed, Ansible drops all later plays, and no event says so.
     last = {"name": LAST_PLAY, "hosts": "all", "gather_facts": False, "tasks": []}
-    whole = scratch / "playbook.yaml"
-    whole.write_text(json.dumps([{"import_playbook": str(playbook)}, last], ensure_ascii=False))
-    # Unlike roles and variables, collections are looked for only beside the outermost playbook.
-    (scratch / "collections").symlink_to(playbook.parent / "collections")
-    return whole
+    files[OUR_PLAYBOOK] = json.dumps([*plays, last], ensure_ascii=False)
+    files[f"callback_plugins/fleetkeeper_{callback}.py"] = remote_source(callback)
+    command = [
+        str(node.executable),
+        *options,
+        *sources,
+        "--forks",
+        str(node.settings.forks or 4 * (os.cpu_count() or 1)),
+    ]
+    if placeholders:
+        command += ["--limit", ",".join(["all", "localhost", *(f"!{host}" for host in sorted(placeholders))])]
+    return await node.run([*command, str(scratch / OUR_PLAYBOOK)], scratch=scratch, files=files, seconds=seconds)
 
 
-def environment(settings: AnsibleSettings, scratch: Path) -> dict[str, str]:
-    return {
-        **{name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
-        "LC_ALL": "C.UTF-8",
-        "ANSIBLE_NOCOLOR": "1",
-        "ANSIBLE_FORCE_COLOR": "0",
-        "ANSIBLE_HOST_KEY_CHECKING": str(settings.host_key_checking),
-        # Ansible would otherwise warn, and succeed without the hosts.
-        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
-        "ANSIBLE_LOCAL_TEMP": str(scratch),
-        # A connection that an earlier run kept open may lead to a deleted machine whose address was reused.
-        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(scratch),
-        # The image's SSH configuration reaches workers through the head node.
-        "FLEETKEEPER_CONFIGURATOR__HEAD_ADDRESS": settings.head_address or "",
-    }
+async def check_syntax(node: ControlNode, path: Path, *, seconds: float) -> Finished:
+    command = [str(node.executable), "--syntax-check", "--inventory", "localhost,", str(path)]
+    return await node.run(command, scratch=node.new_scratch(), files={}, seconds=seconds)
 
 
-def inventories(settings: AnsibleSettings, scratch: Path) -> list[str]:
-    """With `head_address`, further inventories turn each local connection of the first into SSH."""
-    paths = [settings.playbook_dir / INVENTORY]
-    if settings.head_address:
+async def list_inventory(node: ControlNode, *, seconds: float) -> Finished:
+    scratch = node.new_scratch()
+    sources, files = _inventories(node, scratch)
+    command = [str(node.executable.with_name("ansible-inventory")), "--list", *sources]
+    return await node.run(command, scratch=scratch, files=files, seconds=seconds, keep_stdout=True)
+
+
+def _inventories(node: ControlNode, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    """The options, and the files that they name. Away from the head node, local connections are turned into SSH."""
+    settings, files = node.settings, {}
+    if settings.head_address and not node.is_remote:
         user, _, host = settings.head_address.rpartition("@")
         # The connection is set last, because the others are set only while it is local.
         changes = {"ansible_host": host, "ansible_user": user, "ansible_connection": "ssh"}
@@ -76,6 +77,6 @@ def inventories(settings: AnsibleSettings, scratch: Path) -> list[str]:
         compose = {key: f"'{value}' if {is_local} else undef()" for key, value in changes.items() if value}
         # Until all inventories are read, a host lacks the variables of `all`, unless it is put into that group.
         for name, step in {"all": {"groups": {"all": "true"}}, "head": {"compose": compose}}.items():
-            paths.append(scratch / f"{name}.yaml")
-            paths[-1].write_text(json.dumps({"plugin": "constructed", "use_vars_plugins": True, **step}))
-    return [str(path) for path in paths]
+            files[f"{name}.yaml"] = json.dumps({"plugin": "constructed", "use_vars_plugins": True, **step})
+    paths = [settings.playbook_dir / INVENTORY, *(scratch / name for name in files)]
+    return [word for path in paths for word in ("--inventory", str(path))], files

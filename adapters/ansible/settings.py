@@ -28,10 +28,10 @@ class AnsibleSettings(Section):
     timeout: Interval = 30 * MINUTE
     """The deadline for a run, and for the wait for someone else's."""
     executable: SettingsPath | None = None
-    """The `ansible-playbook` to use. Unset: BiBiGrid's if it is installed, else the one that comes with us."""
+    """The `ansible-playbook` to use, first on the head node. Unset: BiBiGrid's if it is installed, else our own."""
     forks: PositiveInt | None = None
     """How many hosts are configured at once. Unset: four for each CPU."""
     host_key_checking: bool = False
     """Whether SSH insists on known host keys. New workers have new keys, often at an old address."""
     head_address: Annotated[str, AfterValidator(_ssh_address)] | None = None
-    """In a container: `HOST` or `USER@HOST`, where SSH reaches the hosts that the inventory connects to locally."""
+    """In a container or sandbox: `HOST` or `USER@HOST`, where SSH reaches the head node to run the playbook."""

@@ -84,7 +84,7 @@ def _configurator(settings: Settings) -> Configurator | None:
         return None
     from adapters.ansible.configurator import Ansible
 
-    return Ansible(settings.configurator, work_dir=settings.state_dir / "ansible")
+    return Ansible(settings.configurator)
 
 
 @asynccontextmanager

@@ -25,8 +25,8 @@ def unreachable(site, host):
     write_files(site.folder, {f"host_vars/{host}.yml": f"ansible_connection: ssh\nansible_ssh_executable: {ssh}"})
 
 
-async def test_a_sound_set_up_passes_and_nothing_is_run_or_written(site):
-    site.play({"raw": f"touch '{site.folder}/ran'"})
+async def test_a_sound_set_up_passes_and_nothing_is_run_or_written(site, either_place):
+    site.play({"raw": f"touch '{site.folder}/ran'", "check_mode": False, "tags": ["always"]})
     unreachable(site, "w1")
     before = sorted(site.folder.rglob("*"))
 
@@ -68,3 +68,45 @@ async def test_a_head_address_ends_the_container_trap_and_is_tried(site, monkeyp
     monkeypatch.setenv("ANSIBLE_SSH_EXECUTABLE", str(site.script("ssh", "exit 255")))
 
     assert await complaints(site, head_address="192.0.2.1") == {"ansible_ssh": Grade.FAILED}
+
+
+def with_sudo(site, monkeypatch, works):
+    passes = 'for last; do :; done; exec sh -c "$last"'
+    monkeypatch.setenv("ANSIBLE_BECOME_EXE", str(site.script("sudo", passes if works else "echo no >&2; exit 1")))
+    monkeypatch.setenv("ANSIBLE_BECOME_ALLOW_SAME_USER", "1")
+
+
+LOCAL_TASK = {"name": "Look for a folder", "stat": {"path": "/"}, "delegate_to": "localhost"}
+
+
+@pytest.mark.parametrize(
+    ("task", "keys", "needs_sudo"),
+    [
+        ({"block": [LOCAL_TASK]}, {"become": "yes"}, True),
+        ({"local_action": "stat path=/", "become": True}, {}, True),
+        ({"stat": {"path": "/"}}, {"hosts": "localhost", "become": True}, True),
+        (LOCAL_TASK, {}, False),
+        (LOCAL_TASK | {"become": False}, {"become": True}, False),
+        ({"debug": {}, "delegate_to": "localhost"}, {"become": True}, False),
+    ],
+)
+async def test_a_task_that_needs_sudo_on_localhost_is_found_where_sudo_fails(site, monkeypatch, task, keys, needs_sudo):
+    site.play(task, **keys)
+    with_sudo(site, monkeypatch, works=False)
+
+    assert await complaints(site) == ({"ansible_local_tasks": Grade.FAILED} if needs_sudo else {})
+
+
+async def test_sudo_on_localhost_passes_where_it_works(site, monkeypatch, either_place):
+    site.play(LOCAL_TASK, become=True)
+    with_sudo(site, monkeypatch, works=True)
+
+    assert await complaints(site) == {}
+
+
+async def test_the_sudo_of_a_shell_does_not_count_for_a_service_whose_ansible_stays_in_its_sandbox(site, monkeypatch):
+    site.play(LOCAL_TASK, become=True)
+    with_sudo(site, monkeypatch, works=True)
+    monkeypatch.setenv("ANSIBLE_SSH_EXECUTABLE", str(site.script("ssh", "true")))
+
+    assert await complaints(site, head_address="localhost") == {"ansible_local_tasks": Grade.FAILED}

@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import re
 import subprocess
 import sys
 import sysconfig
@@ -11,11 +12,13 @@ from adapters.ansible.files import write_files
 from controller.errors import Unavailable
 from controller.model.cloud import PlaybookRun
 
+pytestmark = pytest.mark.usefixtures("either_place")
+
 CONTROLLER = """
 import pickle, sys, anyio
 from adapters.ansible.configurator import Ansible
-settings, work_dir, inventory = pickle.load(sys.stdin.buffer)
-anyio.run(Ansible(settings, work_dir=work_dir).run, inventory)
+settings, inventory = pickle.load(sys.stdin.buffer)
+anyio.run(Ansible(settings).run, inventory)
 """
 
 
@@ -29,21 +32,31 @@ def hang(site):
     """The task ignores SIGTERM, and has a child in a session of its own."""
     child = site.script("child", "trap '' TERM HUP; while :; do sleep 0.1; done")
     task = site.script("task", f"trap '' TERM HUP; setsid {child} & touch {site.top}/began; wait")
-    site.play({"command": str(task)})
+    site.play(site.note_scratch(), {"command": str(task)})
     return (site.top / "began").exists
 
 
 def gate(site):
     """The task notes its start and its end, and lasts until there is a file `open`."""
     log, opened = site.top / "log", site.top / "open"
-    site.play({"raw": f"echo start >> {log}; until test -e {opened}; do sleep 0.05; done; echo end >> {log}"})
+    wait = {"raw": f"echo start >> {log}; until test -e {opened}; do sleep 0.05; done; echo end >> {log}"}
+    site.play(site.note_scratch(), wait)
     return log, opened
+
+
+def waiting_supervisors():
+    """How many have looked at the processes, and sleep until they look again."""
+    shown = subprocess.run(["ps", "-e", "-ww", "-o", "wchan:40=,args="], capture_output=True, text=True).stdout
+    return len(re.findall(r"^\S*nanosleep +\S*python\S* -I -X utf8", shown, re.MULTILINE))
 
 
 def controller_of(site):
     controller = subprocess.Popen([sys.executable, "-c", CONTROLLER], stdin=subprocess.PIPE)
     with controller.stdin:
-        pickle.dump((site.settings(), site.work_dir, site.inventory()), controller.stdin)
+        pickle.dump(
+            (site.settings(executable=f"{sysconfig.get_path('scripts')}/ansible-playbook"), site.inventory()),
+            controller.stdin,
+        )
     return controller
 
 
@@ -71,7 +84,7 @@ async def test_a_cancelled_run_ends_with_all_its_children(site, natively):
     await asyncio.wait([task])
 
     assert site.processes() == ""
-    assert list(site.work_dir.iterdir()) == []
+    assert site.scratch_is_gone()
 
 
 async def test_a_run_that_is_cancelled_as_it_starts_leaves_no_process(site):
@@ -90,13 +103,13 @@ async def test_a_run_that_survived_our_kill_is_waited_for(site):
         controller.kill()
 
     ours = asyncio.create_task(site.run(site.inventory(files={"ours": "written"})))
-    await anyio.wait_all_tasks_blocked()
+    await until(lambda: waiting_supervisors() >= 2)
     assert not (site.folder / "ours").exists()
     opened.touch()
 
     assert await ours == PlaybookRun()
     assert log.read_text().split() == ["start", "end", "start", "end"]
-    assert list(site.work_dir.iterdir()) == []
+    assert site.scratch_is_gone()
 
 
 async def test_a_survivor_that_hangs_is_ended_at_the_deadline(site):
@@ -124,7 +137,7 @@ async def test_someone_elses_run_is_waited_for_never_ended_and_not_followed_by_a
             with pytest.raises(Unavailable, match=f"process {other.pid}.* has not ended"):
                 await site.run(inventory, timeout=0.1)
             ours = asyncio.create_task(site.run(inventory))
-            await anyio.wait_all_tasks_blocked()
+            await until(lambda: waiting_supervisors() >= 1)
             assert not ours.done()
         finally:
             opened.touch()

@@ -24,8 +24,8 @@ def notes(site):
     return sorted((site.top / "notes").read_text().split())
 
 
-async def test_a_run_configures_every_host_but_the_placeholders_quietly_and_leaves_nothing(site, capfd):
-    site.play(note(site))
+async def test_a_run_configures_every_host_but_the_placeholders_quietly_and_leaves_nothing(site, capfd, either_place):
+    site.play(note(site), site.note_scratch())
     handlers = signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)
     inventory = site.inventory("w1", "w2", placeholders=["dummy"])
 
@@ -33,11 +33,11 @@ async def test_a_run_configures_every_host_but_the_placeholders_quietly_and_leav
 
     assert (run, notes(site)) == (PlaybookRun(), ["head", "w1"])
     assert capfd.readouterr() == ("", "")
-    assert list(site.work_dir.iterdir()) == []
+    assert site.scratch_is_gone()
     assert (signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)) == handlers
 
 
-async def test_each_failed_worker_has_its_task_and_message_and_the_others_are_configured(site):
+async def test_each_failed_worker_has_its_task_and_message_and_the_others_are_configured(site, either_place):
     refusing_ssh = site.script("ssh", "echo 'No route to host' >&2; exit 255")
     site.play(
         on("fails", {"fail": {"msg": "disk\nfull"}}, "Mount the volume"),
@@ -69,7 +69,7 @@ async def test_a_failure_on_the_head_node_is_the_error_of_the_run(site):
     assert run == PlaybookRun(error="The playbook failed on head, at Restart slurmctld: bad conf")
 
 
-async def test_what_lies_beside_the_playbook_is_found(site):
+async def test_what_lies_beside_the_playbook_is_found(site, either_place):
     role = "collections/ansible_collections/our/own/roles/greet/tasks/main.yml"
     files = {role: json.dumps([note(site, "{{ greeting }}-{{ playbook_dir | basename | first }}")])}
     site.play({"include_role": {"name": "our.own.greet"}}, hosts="head")
@@ -121,18 +121,29 @@ async def test_templates_in_the_portals_text_stay_text(site):
     assert (run, json.loads((site.top / "seen").read_text())) == (PlaybookRun(), texts)
 
 
-async def test_no_secret_of_our_environment_reaches_a_task_or_an_artifact(site, monkeypatch):
+async def test_no_secret_of_ours_reaches_a_task_and_none_of_the_playbook_a_working_file(
+    site, monkeypatch, either_place
+):
     monkeypatch.setenv("FLEETKEEPER_NOTIFICATIONS__WEBHOOK", "hunter2")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
-    site.play({"raw": f"env > {site.top}/env; cp -a {site.work_dir} {site.top}/copy"})
+    site.play(
+        {"debug": {"msg": "hunter2"}}, {"raw": f"env > {site.top}/env; cp -a $ANSIBLE_LOCAL_TEMP {site.top}/copy"}
+    )
 
     await site.run()
 
-    (private,) = (site.top / "copy").iterdir()
-    files = [site.top / "env", *filter(os.path.isfile, private.rglob("*"))]
-    assert "command" in {path.name for path in files}
-    assert not [path for path in files if "hunter2" in path.read_text()]
-    assert private.stat().st_mode & 0o777 == 0o700
+    files = [site.top / "env", *filter(os.path.isfile, (site.top / "copy").rglob("*"))]
+    assert {"events", "stdout", "stderr"} <= {path.name for path in files}
+    assert not [path for path in files if b"hunter2" in path.read_bytes()]
+    assert (site.top / "copy").stat().st_mode & 0o777 == 0o700
+
+
+async def test_ansibles_own_log_still_gets_every_task(site):
+    site.play({"name": "Mount the volume", "debug": {}})
+
+    await site.run(site.inventory(files={"ansible.cfg": f"[defaults]\nlog_path = {site.top}/ansible.log\n"}))
+
+    assert "Mount the volume" in (site.top / "ansible.log").read_text()
 
 
 async def test_it_runs_with_a_bare_path_and_locale_and_keeps_the_clusters_configuration(site, monkeypatch):
@@ -148,13 +159,13 @@ async def test_it_runs_with_a_bare_path_and_locale_and_keeps_the_clusters_config
 
 async def test_the_setting_or_else_bibigrid_provides_the_ansible(site):
     real = f"{sysconfig.get_path('scripts')}/ansible-playbook"
-    for name in "bibigrid", "chosen":
+    for name in "ansible-playbook", "chosen":
         site.script(name, f'echo {name} >> {site.top}/notes; exec {real} "$@"')
 
     assert await site.run(executable=site.top / "chosen") == PlaybookRun()
     assert notes(site) == ["chosen"]
     assert await site.run() == PlaybookRun()
-    assert notes(site) == ["bibigrid", "chosen"]
+    assert notes(site) == ["ansible-playbook", "chosen"]
 
 
 async def test_a_head_address_turns_local_connections_into_ssh_and_leaves_the_others(site, monkeypatch):
@@ -179,3 +190,29 @@ async def test_the_inventory_may_be_a_folder(site):
     run = await site.run(replace(inventory, files={"ansible_hosts/cloud": inventory.files["ansible_hosts"]}))
 
     assert run == PlaybookRun()
+
+
+async def test_on_the_head_node_local_tasks_stay_local_and_ansibles_variables_come_along(site, head, monkeypatch):
+    monkeypatch.setenv("ANSIBLE_TIMEOUT", "77")
+    site.play(note(site, "$WHERE-$ANSIBLE_TIMEOUT"), note(site, "delegated-$WHERE") | {"delegate_to": "localhost"})
+
+    assert (await site.run(), notes(site)) == (PlaybookRun(), ["delegated-head", "head-77"])
+
+
+@pytest.mark.parametrize(
+    ("on_head", "cause"),
+    [
+        ("echo 'Connection refused' >&2; exit 255", "SSH fails (Connection refused)"),
+        ("exit 1", "that lacks"),
+        ("echo 1; echo 2", "another folder there"),
+    ],
+)
+async def test_where_the_head_node_cannot_run_the_playbook_it_runs_here_and_a_failure_says_so(
+    site, head, on_head, cause
+):
+    site.script("fleetkeeper-on-head", on_head)
+    site.play({"fail": {"msg": "no sudo"}})
+
+    error = (await site.run()).error
+
+    assert "no sudo" in error and cause in error

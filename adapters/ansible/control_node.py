@@ -1,0 +1,158 @@
+"""The machine where Ansible runs: this one, or the head node when we are in a container or a sandbox.
+
+A cluster's playbook expects the head node's own Ansible, collections, files and sudo. BiBiGrid's needs all four.
+"""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files as package_files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from adapters._shared import process
+from adapters.ansible.settings import AnsibleSettings
+from controller.errors import Misconfigured, Unavailable
+from controller.units import MINUTE
+
+BIBIGRID_EXECUTABLE = Path("/opt/bibigrid-venv/bin/ansible-playbook")
+ON_HEAD = "fleetkeeper-on-head"
+
+_SSH_FAILED = 255
+# All else is withheld, since it may be a secret, and local tasks inherit the environment.
+_OF_THIS_MACHINE = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|RUNTIME_DIRECTORY|SSH_AUTH_SOCK|SSL_CERT_\w+")
+_PASSED_ON = re.compile(r"TZ|SLURM_CONF|ANSIBLE_\w+|(?i:(https?|no)_proxy)")
+_LOAD_SUPERVISOR = "import json, sys; exec(json.loads(sys.stdin.buffer.raw.readline()))"
+
+
+class Finished(NamedTuple):
+    status: int | None
+    """None if the program was ended at its deadline."""
+    stdout: str
+    """Empty unless it was asked for: a playbook's output may quote its secrets."""
+    stderr: str
+    events: list[dict[str, Any]]
+    """What our callbacks noted."""
+
+
+@dataclass(frozen=True)
+class ControlNode:
+    settings: AnsibleSettings
+    executable: Path
+    is_remote: bool = False
+    why_here: str = ""
+    """Why Ansible does not run on the head node, although `head_address` is set."""
+
+    def new_scratch(self) -> Path:
+        """The name for a run's working folder. It is short, because SSH's sockets go there."""
+        return Path("/tmp" if self.is_remote else tempfile.gettempdir(), f"fleetkeeper-{secrets.token_hex(6)}")
+
+    async def run(
+        self,
+        command: Sequence[str],
+        *,
+        scratch: Path,
+        files: Mapping[str, str],
+        seconds: float,
+        keep_stdout: bool = False,
+    ) -> Finished:
+        """Runs one of Ansible's programs in the playbook's folder, where Ansible looks for its configuration."""
+        arguments = {"command": command, "env": self._environment(scratch), "scratch": str(scratch), "files": files}
+        reply = await self._ask("run", seconds, keep_stdout=keep_stdout, **arguments)
+        # A run that was ended may have left half a line.
+        events = [json.loads(line) for line in reply["events"].split("\n")[:-1]]
+        return Finished(reply["status"], reply["stdout"], reply["stderr"], events)
+
+    async def give_way(self, our_playbook: str) -> tuple[int | None, bool]:
+        """Waits for other runs of the playbook. Gives the process id of someone else's, and whether it has ended."""
+        reply = await self._ask("give_way", self.settings.timeout, our_playbook=our_playbook)
+        return reply["other"], reply["ended"]
+
+    async def _ask(self, operation: str, seconds: float, **arguments: object) -> Any:
+        request = {"operation": operation, "folder": str(self.settings.playbook_dir), "seconds": seconds, **arguments}
+        python = [ON_HEAD, "python3"] if self.is_remote else [sys.executable]
+        done = await process.run(
+            [*python, "-I", "-X", "utf8", "-c", _LOAD_SUPERVISOR],
+            # The supervisor keeps the real deadline, and may wait twice: for our old run, then for someone else's.
+            deadline=2 * seconds + MINUTE,
+            env=_launching_environment(self.settings),
+            stdin=f"{json.dumps(remote_source('supervisor'))}\n{json.dumps(request)}\n".encode(),
+            stop=b"stop\n",
+        )
+        if done.status:
+            where = "on the head node" if self.is_remote else "here"
+            raise Unavailable(f"Cannot run Ansible {where}: {_last_line(done)}.", "Check /tmp, Python and SSH there.")
+        # A login script may have printed something first.
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def _environment(self, scratch: Path) -> dict[str, str]:
+        return {
+            **_variables(_PASSED_ON),
+            "LC_ALL": "C.UTF-8",
+            "ANSIBLE_NOCOLOR": "1",
+            "ANSIBLE_FORCE_COLOR": "0",
+            "ANSIBLE_HOST_KEY_CHECKING": str(self.settings.host_key_checking),
+            "ANSIBLE_RETRY_FILES_ENABLED": "0",
+            # Ansible would otherwise warn, and succeed without the hosts.
+            "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
+            "ANSIBLE_LOCAL_TEMP": str(scratch),
+            # A connection that an earlier run kept open may lead to a deleted machine whose address was reused.
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(scratch),
+        }
+
+
+async def find_control_node(settings: AnsibleSettings) -> ControlNode:
+    why_here = ""
+    if settings.head_address:
+        executable = settings.executable or BIBIGRID_EXECUTABLE
+        if not (obstacle := await _obstacle_on_head(settings, executable)):
+            return ControlNode(settings, executable, is_remote=True)
+        why_here = f"Ansible does not run on the head node, because {obstacle}."
+    # Ours is not on PATH after an installation with pipx or uv.
+    ours = Path(sysconfig.get_path("scripts"), "ansible-playbook")
+    executable = settings.executable or (BIBIGRID_EXECUTABLE if os.access(BIBIGRID_EXECUTABLE, os.X_OK) else ours)
+    if not os.access(executable, os.X_OK) or executable.is_dir():
+        detail = f"Cannot run {executable}. {why_here}".strip()
+        raise Misconfigured(detail, "Set configurator.executable to the path of ansible-playbook.")
+    return ControlNode(settings, executable, why_here=why_here)
+
+
+async def _obstacle_on_head(settings: AnsibleSettings, executable: Path) -> str:
+    """A clause that says why the head node cannot run the playbook, or nothing if it can."""
+    if not shutil.which(ON_HEAD):
+        return f"{ON_HEAD} is not installed"
+    folder = settings.playbook_dir
+    command = [ON_HEAD, "stat", "--dereference", "--format=%i", "--", str(executable), str(folder)]
+    done = await process.run(command, deadline=MINUTE, env=_launching_environment(settings))
+    if done.status == _SSH_FAILED:
+        return f"SSH fails ({_last_line(done)})"
+    if done.status:
+        return f"that lacks {executable} or {folder}"
+    # The inventory is written here and read there, so it has to be one folder. A mount keeps the inode's number.
+    if done.stdout.split()[-1:] != [b"%d" % folder.stat().st_ino]:
+        return f"{folder} is another folder there than here"
+    return ""
+
+
+def remote_source(name: str) -> str:
+    return package_files("adapters.ansible.remote").joinpath(f"{name}.py").read_text(encoding="utf-8")
+
+
+def _launching_environment(settings: AnsibleSettings) -> dict[str, str]:
+    # `fleetkeeper-on-head` reads the address. The image's SSH configuration also reaches workers through it.
+    return {**_variables(_OF_THIS_MACHINE), "FLEETKEEPER_CONFIGURATOR__HEAD_ADDRESS": settings.head_address or ""}
+
+
+def _variables(names: re.Pattern[str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if names.fullmatch(name)}
+
+
+def _last_line(done: process.Completed) -> str:
+    return done.stderr.rpartition("\n")[2].strip(". \r")[:300] or f"exit status {done.status}"
