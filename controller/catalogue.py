@@ -78,6 +78,13 @@ def price_of(flavor: str, memory: Memory, policy: Policy) -> float | None:
     return memory.flavors[flavor].price if price is None and flavor in memory.flavors else price
 
 
+def estimated_size(flavor: Flavor, policy: Policy) -> Resources:
+    """What jobs are expected to get on a flavor until the scheduler has shown a node of it."""
+    if formula := policy.usable_memory:
+        return flavor.size._replace(mem_mib=max(0, int(flavor.ram_mib * formula.share) - formula.minus_mib))
+    return flavor.size
+
+
 def _rules_for(flavor: str, policy: Policy) -> FlavorRules:
     for pattern, rules in policy.flavors.items():
         if _matches(flavor, pattern):
@@ -104,11 +111,9 @@ def _size_rank(flavor: Flavor) -> float:
 
 def _machine(flavor: Flavor, memory: Memory, cluster: ClusterView, policy: Policy) -> Machine:
     rules, shown = _rules_for(flavor.name, policy), memory.shapes.get(flavor.name)
-    size = flavor.size
+    size = estimated_size(flavor, policy)
     if shown:
         size = shown.size if cluster.counts_scratch else shown.size._replace(tmp_mib=size.tmp_mib)
-    elif formula := policy.usable_memory:
-        size = size._replace(mem_mib=max(0, int(flavor.ram_mib * formula.share) - formula.minus_mib))
     queues = None if rules.partitions is None else frozenset(rules.partitions)
     if queues is None and shown and shown.queues:
         queues = shown.queues | (cluster.queue_names - shown.other_queues)

@@ -33,10 +33,20 @@ def as_port_error(error: Exception, task: str, ports: Ports) -> PortError:
 
 class Observer(Generic[V]):
     def __init__(
-        self, subject: str, read: Callable[[], Awaitable[V]], empty: V, interval: float, ports: Ports, changed: Alarm
+        self,
+        subject: str,
+        read: Callable[[], Awaitable[V]],
+        empty: V,
+        interval: float,
+        ports: Ports,
+        changed: Alarm,
+        *,
+        steady_interval: float = 0,
     ) -> None:
         self._subject, self._read, self._interval, self._ports, self._changed = subject, read, interval, ports, changed
-        self._max_age = 60 + 3 * interval
+        self._steady_extra = max(0, steady_interval - interval)
+        self._max_age = 60 + 3 * interval + self._steady_extra
+        self._steady = self._overdue = False
         self._view = empty
         self._read_at: float | None = None
         self._good_since: float | None = None
@@ -46,7 +56,8 @@ class Observer(Generic[V]):
         self._failures = 0
 
     def reading(self, now: float) -> Reading[V]:
-        return Reading(self._view, self._read_at, self._good_since if self._covers(now) else None, self._problem)
+        good_since = self._good_since if self._covers(now) else None
+        return Reading(self._view, self._read_at, good_since, self._problem, self._overdue)
 
     @property
     def read_at(self) -> float | None:
@@ -59,9 +70,18 @@ class Observer(Generic[V]):
             self._alarm.ring()
         await self._next_read.wait()
 
+    def set_steady(self, steady: bool) -> None:
+        """While the fleet is steady, reads are further apart. When that ends, an overdue read is made at once."""
+        if self._steady and self._overdue and not steady:
+            self._alarm.ring()
+        self._steady = steady
+
     async def run(self) -> None:
         while True:
-            await self._alarm.wait(await self.poll())
+            rung = await self._alarm.wait(await self.poll())
+            if self._steady and self._steady_extra and not (rung or self._problem):
+                self._overdue = True
+                await self._alarm.wait(self._steady_extra)
 
     async def poll(self) -> float:
         """Reads once, and gives the time until the next read."""
@@ -74,6 +94,10 @@ class Observer(Generic[V]):
         # The lane wakes first, so that one pass has both its result and the view.
         if waiting:
             waiting.set()
+        if self._overdue and not self._steady:
+            # A pass may be waiting for this read, even if it shows no change.
+            self._changed.ring()
+        self._overdue = False
         if isinstance(outcome, PortError):
             return self._failed(outcome)
         self._succeeded(outcome, began)

@@ -156,6 +156,8 @@ class Rules:
     fleet: FleetRules = FleetRules()  # noqa: RUF009
     scheduler_interval: float = 5
     provider_interval: float = 10
+    steady_provider_interval: float = 0
+    """Used while the fleet is steady, if it is longer than `provider_interval`."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Scheduler(Protocol):
         """Put nodes that have just joined to work. It reopens no closed queue."""
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
-        """Remove the nodes of deleted workers. One that is busy, or that only a playbook can remove, stays.
+        """Remove the nodes of deleted workers. One that is busy, or not `removable`, stays.
 
         With `keep_names`, jobs may still mention the names, though views no longer show them, until they are
         forgotten once more without it.

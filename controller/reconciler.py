@@ -48,7 +48,13 @@ class Reconciler:
             "scheduler", self.reader.read, ClusterView(), rules.scheduler_interval, ports, self.changed
         )
         self.cloud = Observer(
-            "provider", ports.provider.observe, CloudView(), rules.provider_interval, ports, self.changed
+            "provider",
+            ports.provider.observe,
+            CloudView(),
+            rules.provider_interval,
+            ports,
+            self.changed,
+            steady_interval=rules.steady_provider_interval,
         )
         self.operator = OperatorObserver(ports, self.changed)
         read_again = {
@@ -71,6 +77,7 @@ class Reconciler:
     def reconcile(self, *, may_start: bool) -> tuple[Publication, Sequence[Action]]:
         """A whole pass. The actions that it gives are in the journal, and must now be started."""
         thought = self.think()
+        self.cloud.set_steady(thought.plan.steady)
         results, self.actuator.results = self.actuator.results, []
         actions: Sequence[Action] = ()
         if not self._dry_run:

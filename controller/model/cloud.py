@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
+from controller.model.problems import Problem
 from controller.model.resources import Resources
 
 
@@ -58,6 +59,8 @@ class CloudView:
     flavors: tuple[Flavor, ...] = ()
     revision: str = ""
     """A digest of what the inventory holds besides workers, such as placeholders. A change calls for a run."""
+    inventory_problem: Problem | None = None
+    """Why no inventory can be made until a person acts. A new worker could not join, so none is launched."""
 
 
 class PoolGoal(StrEnum):

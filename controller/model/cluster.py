@@ -89,6 +89,8 @@ class Node:
     """Set aside by a reservation: it offers no room, and is not idle."""
     admitted: bool = True
     """False for a node that takes no job until `Scheduler.admit`."""
+    removable: bool = True
+    """False for a node that `Scheduler.forget` must leave: for now, or until a playbook removes it."""
     queues: frozenset[str] = frozenset()
     features: frozenset[str] = frozenset()
     gpu_type: str = ""

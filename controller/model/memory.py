@@ -109,6 +109,8 @@ class NodeShape:
     seen_at: float = 0
     other_queues: frozenset[str] = frozenset()
     """Those that it was not in. Of one that is created later, nothing is known."""
+    excludes_reserved: bool = False
+    """False as release 1.0 stored it, with the memory and cores that Slurm keeps from jobs still in `size`."""
 
 
 @dataclass(frozen=True, slots=True)

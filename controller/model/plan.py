@@ -68,6 +68,8 @@ class Plan:
     next_status: FleetStatus | None = None
     next_deadline: float | None = None
     """When the plan may change although the views do not."""
+    steady: bool = False
+    """Nothing is under way and no decision waits for news from the cloud, so it may be read less often."""
 
     def actions_of(self, kind: type[A]) -> list[A]:
         return [action for action in self.actions if isinstance(action, kind)]

@@ -22,6 +22,8 @@ class Reading(Generic[V]):
     good_since: float | None = None
     """Since when reads have succeeded without a gap. None while they fail, or the view is too old."""
     problem: Problem | None = None
+    overdue: bool = False
+    """Polls were left out since this read, because the fleet was steady."""
 
     @property
     def fresh(self) -> bool:

@@ -93,7 +93,7 @@ def _changed(request: Request, members: list[Member], situation: Situation) -> t
     present = [member for member in members if member.record.phase is not Phase.GONE]
     if any(member.record.order not in (Order.REMOVE, Order.FORCE_REMOVE) for member in present):
         return False, "The removal was called off."
-    if present or any(member.node and member.record.forgotten_at is None for member in members):
+    if present or any(m.node and m.node.removable and m.record.forgotten_at is None for m in members):
         return None
     return True, f"Removed {names}."
 

@@ -129,6 +129,8 @@ def _barriers(situation: Situation) -> Iterable[_Limit]:
     if situation.protected:
         detail = "the fleet is PROTECTED after boot failures. Mend their cause and run `fleetkeeper start`"
         yield _Limit(0, _one, Refusal(JobReason.PROTECTED, detail))
+    if problem := situation.snapshot.cloud.view.inventory_problem:
+        yield _Limit(0, _one, Refusal(JobReason.NO_VIEW, f"a new worker could not join. {str(problem).rstrip('.')}"))
     if lacks_prices(situation):
         yield _Limit(0, _one, _limit("a limit on cost is set and prices are missing. Set them under `policy.flavors`"))
     if budget_left(situation) == 0:

@@ -11,6 +11,7 @@ from controller.model.requests import Answer
 from controller.model.snapshot import Snapshot
 from controller.planning import by_hand, limits, table, upkeep
 from controller.planning.playbook import playbook_run
+from controller.planning.polling import is_steady
 from controller.planning.problems import find_problems
 from controller.planning.removal import Fate, decide_fates
 from controller.planning.reserve import wanted_reserve
@@ -60,6 +61,7 @@ def plan(snapshot: Snapshot, memory: Memory, rules: Rules, now: float) -> Plan:
         budget_left=limits.budget_left(situation),
         next_status=None if snapshot.on_request_only else upkeep.following_status(situation),
         next_deadline=situation.next_deadline,
+        steady=is_steady(situation, actions, scaling, fates, reserve),
     )
 
 

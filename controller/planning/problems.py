@@ -24,7 +24,7 @@ def find_problems(
 ) -> Iterator[Problem]:
     snapshot = situation.snapshot
     yield from snapshot.problems
-    yield from filter(None, (snapshot.scheduler_problem, snapshot.cloud.problem))
+    yield from filter(None, (snapshot.scheduler_problem, snapshot.cloud.problem, snapshot.cloud.view.inventory_problem))
     yield from _with_actions(situation, {type(action).__name__ for action in (*wanted, *snapshot.under_way)})
     yield from _with_launching(situation)
     yield from _with_workers(situation, fates)

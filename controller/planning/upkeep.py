@@ -65,12 +65,14 @@ def following_status(situation: Situation) -> FleetStatus | None:
 
 def _is_swept(situation: Situation) -> bool:
     memory, snapshot, roster = situation.memory, situation.snapshot, situation.roster
+    nodes = [member.node for member in roster.members if member.node]
+    nodes += [node for node in roster.others if node.drain is Drain.OURS]
     return (
         snapshot.sighted
         and not (memory.intents or snapshot.under_way)
         and not any(queue.open for queue in situation.cluster.queues)
-        and not any(member.node for member in roster.members)
-        and not any(node.drain is Drain.OURS for node in roster.others)
+        # Without a playbook, nothing will ever remove a node from the scheduler's own configuration.
+        and not any(node.removable or snapshot.abilities.configures for node in nodes)
         and (memory.pool_emptied or not snapshot.abilities.parks)
         and _stay_unlisted(situation)
     )

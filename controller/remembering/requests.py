@@ -29,7 +29,8 @@ def take_up(memory: Memory, snapshot: Snapshot, policy: Policy, now: float) -> M
             memory, progress[request.id] = replace(memory, paused=request.ask is Ask.PAUSE), Progress()
         elif problem := snapshot.scheduler_problem or snapshot.cloud.problem:
             progress[request.id] = Progress(error=str(problem))
-        elif not snapshot.sighted:
+        elif not snapshot.sighted or snapshot.cloud.overdue:
+            # An answer is final, so it must not rest on an old quota or list of workers.
             continue
         elif error := _objection(request, memory, snapshot):
             progress[request.id] = Progress(error=error)

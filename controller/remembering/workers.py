@@ -14,6 +14,7 @@ from controller.model.status import FleetStatus
 from controller.policy import Policy
 from controller.remembering import faults
 from controller.remembering.backoff import without
+from controller.remembering.sizes import correct_old_sizes
 from controller.roster import Member, take_roll
 from controller.units import DAY, MINUTE
 
@@ -24,6 +25,7 @@ NEWEST_BOOT_WEIGHT = 0.3
 
 def follow(memory: Memory, snapshot: Snapshot, policy: Policy, now: float) -> Memory:
     roster = take_roll(snapshot, memory.workers, policy.ignore_workers)
+    memory = correct_old_sizes(memory, roster.members, policy)
     elapsed = now - memory.at if memory.watching and memory.at is not None else 0
     for member in roster.members:
         before = member.record
@@ -112,7 +114,7 @@ def _note_arrival(
         memory = replace(memory, boot_seconds=boot, join_seconds=_blend(memory.join_seconds, joining, policy))
     if not before.inherited_node or record.configured:
         others = snapshot.cluster.view.queue_names - node.queues
-        shape = NodeShape(node.size, node.queues, node.features, node.gpu_type, now, others)
+        shape = NodeShape(node.size, node.queues, node.features, node.gpu_type, now, others, excludes_reserved=True)
         memory = replace(memory, shapes={**memory.shapes, record.flavor: shape})
     return replace(
         memory,

@@ -330,3 +330,15 @@ def test_a_status_file_that_cannot_be_read_does_not_start_a_stopped_fleet(fleet,
     fleet.wait(MINUTE)
 
     assert (fleet.plan.fleet_status, fleet.bought) == (FleetStatus.STOPPED, [])
+
+
+def test_a_stop_ends_beside_a_node_that_neither_we_nor_a_playbook_can_remove(fleet):
+    fleet.scheduler.static_nodes = True
+    fleet.leave_idle(1)
+    fleet.playbook = None
+    fleet.restart_controller()
+
+    fleet.stop()
+
+    fleet.until(lambda: fleet.status is FleetStatus.STOPPED)
+    assert (fleet.workers, list(fleet.world.nodes), fleet.calls["scheduler.forget"]) == ([], ["w1"], [])

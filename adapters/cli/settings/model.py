@@ -107,4 +107,5 @@ class Settings(Section):
     @property
     def rules(self) -> Rules:
         provider_interval = getattr(self.provider, "poll_interval", Rules.provider_interval)
-        return Rules(self.policy, self.fleet, self.scheduler.poll_interval, provider_interval)
+        steady_interval = getattr(self.provider, "steady_poll_interval", Rules.steady_provider_interval)
+        return Rules(self.policy, self.fleet, self.scheduler.poll_interval, provider_interval, steady_interval)

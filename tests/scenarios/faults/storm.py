@@ -1,7 +1,7 @@
 """One seeded run: a workload under faults, crashes and meddling, and then calm until all is done."""
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
@@ -116,6 +116,7 @@ class Storm:
         traits = list(TRAITS.values())[seed % len(TRAITS)]
         mode = weather.choice(["speed", "balanced", "economy"])
         self.rules = rules(mode, ignore_workers=["ignored"], max_workers=weather.choice([None, 6]))
+        self.rules = replace(self.rules, steady_provider_interval=MINUTE * (seed // len(TRAITS) % 2))
         site = Site(FLAVORS, quota_cpus=weather.choice([None, 60]))
         self.world = world = CheckedWorld(site, self._workload(seconds), traits, self.rules.policy.boot_timeout)
         self.scheduler = FaultyScheduler(world, weather)

@@ -81,6 +81,8 @@ class Scheduler(SimScheduler):
 
     async def observe(self):
         view = await super().observe()
+        if self.static_nodes:
+            view = replace(view, nodes=tuple(replace(node, removable=False) for node in view.nodes))
         return replace(view, jobs=()) if self.hides_jobs else view
 
     def _job(self, job):

@@ -5,7 +5,7 @@ import pytest
 from controller.model.actions import Delete, DrainNodes, Evict
 from controller.model.cloud import WorkerState
 from controller.model.memory import Intent
-from controller.model.problems import Trouble
+from controller.model.problems import Problem, Trouble
 from controller.model.reasons import JobReason
 from controller.units import HOUR
 from tests.support.builders import (
@@ -19,6 +19,8 @@ from tests.support.builders import (
     needs,
     node,
     plain_plan,
+    plan_for,
+    snapshot,
     verdict_of,
     worker,
 )
@@ -105,3 +107,14 @@ def test_no_room_is_made_while_the_limit_still_allows_workers_for_the_job():
     plan = plain_plan([job(needs(16), copies=9)], flavors=[SMALL, LARGE], max_workers=4, **idle)
 
     assert (launches(plan), plan.actions_of(DrainNodes)) == ({"large": 3}, [])
+
+
+def test_nothing_is_launched_while_no_inventory_can_be_made_and_the_remedy_is_told():
+    problem = Problem(Trouble.VERSION_REFUSED, "inventory", "The portal refuses version 1.", "Set it to 2.")
+    seen = snapshot([job(id="7")])
+    seen = replace(seen, cloud=replace(seen.cloud, view=replace(seen.cloud.view, inventory_problem=problem)))
+
+    plan = plan_for(seen)
+
+    assert (launches(plan), plan.problems) == ({}, (problem,))
+    assert verdict_of(plan, "7").detail.endswith("could not join. The portal refuses version 1. Set it to 2.")
