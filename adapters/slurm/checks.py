@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters._shared.findings import Finding, Grade
-from adapters.slurm import placeholders
+from adapters.slurm import placeholders, reserved
 from adapters.slurm.client import Client
 from adapters.slurm.config import Config, Version
 from adapters.slurm.hostlist import expand
+from adapters.slurm.nodes import is_placeholder
 from adapters.slurm.scheduler import Slurm
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.values import names
-from adapters.slurm.view import understanding
 from controller.errors import PortError
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView, Node
@@ -46,9 +46,7 @@ async def diagnose(
         return findings
     try:
         view = await slurm.observe()
-        with understanding("scontrol"):
-            shown = await client.read("scontrol", "--all", "--future", "--oneliner", "show", "node")
-            present = placeholders.read_placeholders(shown, settings)
+        nodes = list((await client.node_records(config)).values())
     except PortError as error:
         return [*findings, _failed("slurm_queue", error)]
 
@@ -59,7 +57,8 @@ async def diagnose(
     return [
         *findings,
         _queue(view),
-        placeholders.judge(present, flavors, features, widest),
+        placeholders.judge([node for node in nodes if is_placeholder(node.name, settings)], flavors, features, widest),
+        reserved.judge(nodes, config.heads, flavors),
         power_saving(config, [node for node in view.nodes if node.name in workers]),
         accounting,
     ]

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import anyio
 
 from adapters._shared import process
-from adapters.slurm import nodes
+from adapters.slurm import node_records, nodes
 from adapters.slurm.config import Config
+from adapters.slurm.node_records import NodeRecord
 from adapters.slurm.nodes import SlurmNode
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks, format_option
@@ -77,6 +78,13 @@ class Client:
         marks = Marks.fresh()
         with understanding("sinfo"):
             return nodes.read_nodes(await self.node_output(marks), marks, self._settings.adopted_drain_reasons)
+
+    async def node_record_output(self) -> bytes:
+        return await self.read(*node_records.COMMAND)
+
+    async def node_records(self, config: Config) -> dict[str, NodeRecord]:
+        with understanding("scontrol"):
+            return node_records.read_node_records(await self.node_record_output(), config)
 
     async def partition_output(self) -> bytes:
         return await self.read("scontrol", "--all", "--oneliner", "show", "partition")

@@ -62,6 +62,16 @@ def may_be_worker(name: str, settings: SlurmSettings, config: Config) -> bool:
     return not is_placeholder(name, settings) and name.partition(".")[0] not in config.heads
 
 
+def is_removable(flags: frozenset[str]) -> bool:
+    """Whether `scontrol delete` may be used on a node with these flags. On others it can crash slurmctld.
+
+    Up to 22.05.8 and in 23.02.0, the backfill scheduler crashes when a node that it has planned for a job is gone. It
+    drops a drained node from its plans in its next cycle. Before 23.11, a node of slurm.conf can be deleted too, and
+    the next `scontrol reconfigure` is then fatal.
+    """
+    return "dynamic_norm" in flags and "planned" not in flags
+
+
 def read_partitions(output: bytes) -> dict[str, str]:
     """Each one's state, from `scontrol -o show partition`."""
     *lines, rest = output.decode(errors="replace").split("\n")
@@ -88,6 +98,7 @@ def _node(row: list[str], adopted_reasons: Collection[str]) -> SlurmNode:
         drain=_drain(flags, reason, adopted_reasons),
         note=reason,
         reserved=bool(flags & {"reserved", "maintenance"}),
+        removable=is_removable(flags),
         queues=names(partition.removesuffix("*")),
         features=names(features),
         gpu_type=gpus(gres).type,

@@ -1,15 +1,11 @@
 """Whether sbatch accepts, while there is no worker, every job that a flavor could run."""
 
-import re
 from collections.abc import Collection, Sequence
 from itertools import count as counting
 from math import ceil
-from typing import NamedTuple
 
 from adapters._shared.findings import Finding, Grade
-from adapters.slurm.nodes import is_placeholder
-from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.values import count, gpus, mib, names
+from adapters.slurm.node_records import NodeRecord
 from controller.model.cloud import Flavor
 from controller.model.resources import Resources
 from controller.units import counted
@@ -22,47 +18,17 @@ _WHERE = (
 )
 
 
-class Placeholder(NamedTuple):
-    name: str
-    size: Resources
-    gpu_type: str
-    features: frozenset[str]
-    flags: frozenset[str]
-    partitions: frozenset[str]
-
-    def covers(self, flavor: Flavor) -> bool:
-        return self.size.holds(flavor.size) and (not flavor.size.gpus or flavor.gpu_type in ("", self.gpu_type))
-
-
-def read_placeholders(output: bytes, settings: SlurmSettings) -> list[Placeholder]:
-    """From `scontrol --future -o show node`, since sinfo leaves out FUTURE nodes."""
-    found = []
-    for line in output.decode(errors="replace").split("\n"):
-        # The first of each key counts: free text comes last.
-        shown = dict(reversed(re.findall(r"(\w+)=(\S*)", line)))
-        if line.startswith("NodeName=") and is_placeholder(shown["NodeName"], settings):
-            cpus, memory, disk, gres, features, state, partitions = (
-                shown.get(key, "")
-                for key in ("CPUTot", "RealMemory", "TmpDisk", "Gres", "AvailableFeatures", "State", "Partitions")
-            )
-            size = Resources(count(cpus), mib(memory), gpus(gres).amount, mib(disk))
-            flags = frozenset(state.split("+"))
-            found.append(
-                Placeholder(shown["NodeName"], size, gpus(gres).type, names(features), flags, names(partitions))
-            )
-    return found
-
-
 def judge(
-    placeholders: Sequence[Placeholder], flavors: Sequence[Flavor], features: Collection[str], widest_job: int
+    placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor], features: Collection[str], widest_job: int
 ) -> Finding:
-    if live := [p.name for p in placeholders if "CLOUD" in p.flags and not p.flags & {"DOWN", "DRAIN"}]:
+    if live := [p.name for p in placeholders if "cloud" in p.flags and not p.flags & {"down", "drain"}]:
         detail = f"Slurm may allocate jobs to the placeholder {', '.join(live)}, where they would never run."
-        return Finding(CHECK, Grade.WARNING, detail, f"Give it State=DOWN in slurm.conf. {_WHERE}")
+        remedy = f"On the portal, run `fleetkeeper configure`. Elsewhere, give it State=DOWN in slurm.conf. {_WHERE}"
+        return Finding(CHECK, Grade.WARNING, detail, remedy)
     usable = [p for p in placeholders if p.partitions]
     featured = [p for p in usable if p.features.issuperset(features)]
     if len(featured) >= widest_job and not _short(featured, flavors, widest_job):
-        widest = min((sum(p.covers(flavor) for p in featured) for flavor in flavors), default=len(featured))
+        widest = min((sum(_covers(p, flavor) for p in featured) for flavor in flavors), default=len(featured))
         return Finding(CHECK, Grade.OK, f"The placeholders let sbatch accept jobs of up to {counted(widest, 'node')}.")
 
     if not usable:
@@ -81,11 +47,16 @@ def judge(
     return Finding(CHECK, grade, detail, "\n".join(["Add to slurm.conf:", *lines, _WHERE]))
 
 
-def _short(placeholders: Sequence[Placeholder], flavors: Sequence[Flavor], wanted: int) -> list[Flavor]:
-    return [flavor for flavor in flavors if sum(p.covers(flavor) for p in placeholders) < wanted]
+def _covers(placeholder: NodeRecord, flavor: Flavor) -> bool:
+    has_the_type = not flavor.size.gpus or flavor.gpu_type in ("", placeholder.gpu_type)
+    return placeholder.size.holds(flavor.size) and has_the_type
 
 
-def _lines(flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[Placeholder]) -> list[str]:
+def _short(placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor], wanted: int) -> list[Flavor]:
+    return [flavor for flavor in flavors if sum(_covers(p, flavor) for p in placeholders) < wanted]
+
+
+def _lines(flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[NodeRecord]) -> list[str]:
     """One line for each type of GPU, as large as the largest of its flavors."""
     sizes: dict[str, Resources] = {}
     for flavor in flavors:

@@ -15,7 +15,8 @@ from adapters.slurm.config import Config
 from adapters.slurm.hostlist import expand
 from adapters.slurm.jobs import Question
 from adapters.slurm.needs import Details
-from adapters.slurm.nodes import OUR_REASON, SlurmNode, may_be_worker
+from adapters.slurm.node_records import NodeRecord
+from adapters.slurm.nodes import OUR_REASON, SlurmNode, is_removable, may_be_worker
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks, format_option
 from adapters.slurm.view import Contradiction, Outputs, Parsed, parse, understanding
@@ -29,8 +30,10 @@ _CONFIG_LIFETIME = MINUTE
 _PING_TIME = 8
 # Slurm would read anything else as a list of nodes, or as all of them.
 _ONE_NODE = re.compile(r"(?!all$)\w[\w.-]*", re.ASCII | re.IGNORECASE)
-# The last is how Slurm refuses, since 23.11, to delete a node of slurm.conf.
-_NODE_STAYS = "Invalid node name|nodes are busy|Invalid node state"
+_NODE_STAYS = "Invalid node name|nodes are busy"
+# From this release on, every version survives the deletion of a node that backfill has planned for.
+_FORGIVES_PLANNED = (23, 11)
+_BACKFILL_RUNS = b"in the middle of backfilling"
 _JOB_LEFT = "Invalid job id|already (finished|complet)|pending execution|not running|presently disabled"
 
 
@@ -78,16 +81,19 @@ class Slurm:
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         with self._client.deadline():
-            config, present, suspended = await self._config(), await self._client.nodes(), await self._suspended()
+            config = await self._config()
+            if config.controller < _FORGIVES_PLANNED:
+                await self._await_end_of_backfill()
+            present, suspended = await self._client.node_records(config), await self._suspended()
             for name in sorted(set(nodes) - suspended):
-                shown = present.get(name)
+                record = present.get(name)
                 if not _ONE_NODE.fullmatch(name) or not may_be_worker(name, self._settings, config):
                     continue
-                # sinfo does not show a kept name, so a node that it lacks may still be there.
-                if shown or not keep_names:
+                is_kept_name = keep_names and record is not None and "future" in record.flags
+                if record and is_removable(record.flags) and not is_kept_name:
                     await self._client.change("scontrol", "delete", f"NodeName={name}", unless=_NODE_STAYS)
                 if keep_names:
-                    await self._keep_name(name, shown)
+                    await self._keep_name(name, record)
 
     async def close_queues(self, queues: Collection[str]) -> None:
         with self._client.deadline():
@@ -139,6 +145,7 @@ class Slurm:
             nodes=nodes,
             jobs=queue,
             partitions=await self._client.partition_output(),
+            node_records=await self._client.node_record_output(),
             licences=await read("scontrol", "--oneliner", "show", "licenses") if queue else b"",
             exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
         )
@@ -170,6 +177,14 @@ class Slurm:
         with understanding("squeue"):
             return {name for hosts in output.decode(errors="replace").split() for name in expand(hosts)}
 
+    async def _await_end_of_backfill(self) -> None:
+        """The flag `planned` is missing from all nodes while a backfill cycle runs, also from those that it plans."""
+        with anyio.move_on_after(self._settings.request_timeout / 10):
+            while _BACKFILL_RUNS in await self._client.read("sdiag"):  # noqa: ASYNC110
+                await anyio.sleep(0.2)
+            return
+        raise Unavailable("Slurm's backfill scheduler is in a long cycle, during which no node can be deleted safely.")
+
     async def _update(self, nodes: Sequence[SlurmNode], *changes: str) -> None:
         if nodes:
             names = ",".join(shown.node.name for shown in nodes)
@@ -192,9 +207,9 @@ class Slurm:
                     "scontrol", "update", f"PartitionName={name}", f"State={state}", unless="Invalid partition name"
                 )
 
-    async def _keep_name(self, name: str, former: SlurmNode | None) -> None:
+    async def _keep_name(self, name: str, former: NodeRecord | None) -> None:
         # A worker that registers under the name inherits this size, so it had better be a real one.
-        size = [f"CPUs={former.node.size.cpus:.0f}", f"RealMemory={former.node.size.mem_mib}"] if former else []
+        size = [f"CPUs={former.size.cpus:.0f}", f"RealMemory={former.size.mem_mib}"] if former else []
         # Slurm refuses if the name is still there, or if the cluster has no room for dynamic nodes.
         await self._client.change(
             "scontrol", "create", f"NodeName={name}", *size, "State=FUTURE", unless="rror creating"

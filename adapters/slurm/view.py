@@ -9,6 +9,7 @@ from adapters.slurm.config import Config
 from adapters.slurm.holds import free_licences
 from adapters.slurm.jobs import JobReader, Question, exclusions
 from adapters.slurm.needs import Details
+from adapters.slurm.node_records import NodeRecord, read_node_records
 from adapters.slurm.nodes import may_be_worker, read_nodes, read_partitions
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks
@@ -26,6 +27,7 @@ class Outputs:
     nodes: bytes
     jobs: bytes
     partitions: bytes
+    node_records: bytes = b""
     licences: bytes = b""
     exclusions: bytes = b""
 
@@ -55,6 +57,7 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, 
         ]
     with understanding("scontrol"):
         partitions = read_partitions(outputs.partitions)
+        records = read_node_records(outputs.node_records, outputs.config)
     reader = JobReader(
         outputs.config,
         outputs.marks,
@@ -77,7 +80,7 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, 
     view = ClusterView(
         jobs=jobs,
         nodes=tuple(
-            _beside_its_jobs(node, occupied.get(node.name, []))
+            _beside_its_jobs(_without_reserved(node, records.get(node.name)), occupied.get(node.name, []))
             for node in everything
             if may_be_worker(node.name, settings, outputs.config)
         ),
@@ -86,6 +89,11 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, 
         counts_scratch=any(node.size.tmp_mib for node in everything),
     )
     return Parsed(view, reader.questions)
+
+
+def _without_reserved(node: Node, record: NodeRecord | None) -> Node:
+    """sinfo counts the cores and memory that Slurm keeps from jobs. A node that was deleted since has no record."""
+    return replace(node, size=node.size.minus(record.reserved)) if record else node
 
 
 def _beside_its_jobs(node: Node, jobs: list[Job]) -> Node:

@@ -83,12 +83,14 @@ class Rig:
         tmp: int = 0,
         gres: str = "",
         features: Sequence[str] = (),
+        spec: str = "",
         dynamic: bool = True,
         ssh: bool = False,
         join: bool = True,
     ) -> str:
         """Boot a worker and give its address. Without `join`, `nodes/NAME/start-slurmd` joins it later."""
         options = ["--cpus", cpus, "--mem", mem, "--tmp", tmp, "--gres", gres, "--features", ",".join(features)]
+        options += ["--spec", spec]
         flags = {"--dynamic": dynamic, "--ssh": ssh, "--no-join": not join}
         return self._script("add-node", name, *options, *(flag for flag, given in flags.items() if given))
 
@@ -99,6 +101,15 @@ class Rig:
     def pull_plug(self, name: str) -> None:
         """End the machine without telling Slurm, as a cloud does."""
         self._script("del-node", name, "--vm-only")
+
+    def make_ssh_keys(self) -> None:
+        """`ssh/id` opens every worker, and `ssh/host` is their host key."""
+        self._script("ssh-keys")
+
+    @property
+    def head_pid(self) -> int:
+        """The head node's first process, whose namespaces can be entered."""
+        return int((self.folder / "run/head.id").read_text().split()[0])
 
     def stop_slurmctld(self) -> None:
         self._script("ctld", "stop")
@@ -135,7 +146,9 @@ class Rig:
 
 
 @contextmanager
-def running(*, accounting: bool = False, conf: Sequence[str] = ()) -> Iterator[Rig]:
+def running(
+    *, accounting: bool = False, conf: Sequence[str] = (), head: str = "head", throw_away_root: bool = False
+) -> Iterator[Rig]:
     """A rig with no workers, or a skip. The lines of `conf` replace those of slurm.conf with the same key."""
     sysroot = os.environ.get("RIG_SYSROOT")
     if sysroot:
@@ -144,13 +157,15 @@ def running(*, accounting: bool = False, conf: Sequence[str] = ()) -> Iterator[R
     if obstacle := _obstacle(sysroot, accounting):
         pytest.skip(f"the Slurm rig {obstacle}")
     # Not pytest's folder, whose path is too long for a socket.
-    with tempfile.TemporaryDirectory(prefix="rig", dir="/tmp") as top:
+    # A service on a throw-away root may have a /tmp of its own, and still has to see slurm.conf.
+    with tempfile.TemporaryDirectory(prefix="rig", dir="/srv" if throw_away_root else "/tmp") as top:
         Path(top).chmod(0o755)
         rig, extra = Rig(Path(top, "c")), Path(top, "extra.conf")
         extra.write_text("".join(f"{line}\n" for line in conf))
-        options = ["--conf", extra, *(["--acct"] if accounting else [])]
-        if sysroot:
-            options += ["--sysroot", sysroot]
+        options = ["--conf", extra, "--head", head, *(["--acct"] if accounting else [])]
+        options += ["--sysroot", sysroot] if sysroot else []
+        options += ["--overlay"] if throw_away_root else []
+        if sysroot or throw_away_root:
             for folder in {str(CHECKOUT), sys.prefix, sys.base_prefix} - {"/usr"}:
                 options += ["--bind", folder]
         rig._script("up", *options)

@@ -1,19 +1,23 @@
 #!/bin/bash
 # A throw-away Slurm cluster of real daemons, kept in one folder.
 #
-#   rig.sh up       DIR [--acct] [--conf FILE] [--sysroot ROOT [--bind FOLDER]...]
+#   rig.sh up       DIR [--acct] [--conf FILE] [--head NAME] [--sysroot ROOT] [--overlay] [--bind FOLDER]...
 #   rig.sh add-node DIR NAME [--cpus 28] [--mem 64000] [--tmp MB] [--gres gpu:a100:2]
-#                            [--features a,b] [--dynamic] [--ssh] [--no-join]
+#                            [--features a,b] [--spec "KEY=VALUE..."] [--dynamic] [--ssh] [--no-join]
 #   rig.sh del-node DIR NAME [--vm-only]
 #   rig.sh exec     DIR COMMAND...      run a command on the head node
 #   rig.sh on       DIR NAME COMMAND... run a command on a worker
 #   rig.sh ctld     DIR start|stop|restart
+#   rig.sh ssh-keys DIR                 make DIR/ssh now, and not with the first worker that needs it
 #   rig.sh down     DIR                 stop everything; the folder and its logs stay
 #
 #   --acct     also run MariaDB and slurmdbd (sacct, QOS and association limits)
 #   --conf     extra slurm.conf lines; they replace default lines with the same key
+#   --head     the head node's host name; by default `head`
 #   --sysroot  run the Slurm of another root file system (made with debootstrap; needs root)
-#   --bind     a folder of the host that stays visible under --sysroot, at the same path
+#   --overlay  keep all changes to the root file system in memory, so that they end with the rig (needs root)
+#   --bind     a folder of the host that stays visible under --sysroot or --overlay, at the same path
+#   --spec     more keys for the node's line, such as MemSpecLimit=4000
 #   --dynamic  join with `slurmd -Z`; without it, slurm.conf is rewritten and slurmctld restarted
 #   --ssh      run sshd on the worker: `ssh -F DIR/ssh/config NAME` works from the head node
 #   --no-join  boot the machine only; DIR/nodes/NAME/start-slurmd starts its slurmd later
@@ -80,7 +84,7 @@ write_conf() {
     {
         cat <<END
 ClusterName=rig
-SlurmctldHost=head($NET.1)
+SlurmctldHost=$HEAD($NET.1)
 SlurmUser=$RIG_USER
 SlurmdUser=$RIG_USER
 AuthType=auth/munge
@@ -114,7 +118,7 @@ PartitionName=main Nodes=ALL Default=YES MaxTime=UNLIMITED State=UP
 END
         if [[ -n $ACCT ]]; then cat <<END
 AccountingStorageType=accounting_storage/slurmdbd
-AccountingStorageHost=head
+AccountingStorageHost=$HEAD
 AccountingStoragePass=$DIR/run/munge.sock
 AccountingStorageTRES=gres/gpu
 END
@@ -123,6 +127,18 @@ END
                  END { printf "%s", extra }' "$DIR/etc/extra.conf" - >"$DIR/etc/slurm.conf"
     echo "Include $DIR/etc/nodes.conf" >>"$DIR/etc/slurm.conf"
     echo "# written by rig.sh" | tee "$DIR/etc/nodes.conf" >"$DIR/etc/gres.conf"
+}
+
+make_ssh_keys() {
+    [[ ! -e $DIR/ssh/id ]] || return 0
+    for k in id host; do ssh-keygen -q -t ed25519 -N '' -C rig -f "$DIR/ssh/$k"; done
+    echo "* $(cat "$DIR/ssh/host.pub")" >"$DIR/ssh/known_hosts"
+    printf '%s\n' "IdentityFile $DIR/ssh/id" "IdentitiesOnly yes" "BatchMode yes" \
+        "UserKnownHostsFile $DIR/ssh/known_hosts" >"$DIR/ssh/config"
+    # With the user's own HOME, each login would run their .bashrc, and a killed machine leave its locks there.
+    printf '%s\n' "HostKey $DIR/ssh/host" "AuthorizedKeysFile $DIR/ssh/id.pub" "StrictModes no" \
+        "PasswordAuthentication no" "PidFile none" "Subsystem sftp internal-sftp" \
+        "PermitUserRC no" "SetEnv SLURM_CONF=$SLURM_CONF HOME=$DIR/ssh" >"$DIR/ssh/sshd_config"
 }
 
 start_accounting() {
@@ -135,7 +151,7 @@ start_accounting() {
     (umask 077; cat >"$DIR/etc/slurmdbd.conf" <<END
 AuthType=auth/munge
 AuthInfo=socket=$DIR/run/munge.sock
-DbdHost=head
+DbdHost=$HEAD
 SlurmUser=$RIG_USER
 PidFile=$DIR/run/slurmdbd.pid
 LogFile=$DIR/log/slurmdbd.log
@@ -161,10 +177,12 @@ esac
 
 case $CMD in
 up)
-    ACCT='' SYSROOT='' BINDS=() EXTRA=/dev/null AS_USER='' RIG_USER=$(id -un) RIG_PATH=$PATH
+    ACCT='' HEAD=head OVERLAY='' SYSROOT='' BINDS=() EXTRA=/dev/null AS_USER='' RIG_USER=$(id -un) RIG_PATH=$PATH
     while (($#)); do case $1 in
         --acct) ACCT=1; shift ;;
         --conf) EXTRA=$2; shift 2 ;;
+        --head) HEAD=$2; shift 2 ;;
+        --overlay) OVERLAY=1; shift ;;
         --sysroot) SYSROOT=$(realpath -e "$2"); shift 2 ;;
         --bind) BINDS+=("$(realpath -e "$2")"); shift 2 ;;
         *) die "unknown option $1" ;;
@@ -176,8 +194,8 @@ up)
     ((EUID == 0)) || AS_USER="unshare --map-user=$EUID --map-group=$(id -g)"
     mkdir -p "$DIR"/{bin,etc,log,nodes,run,spool,ssh,state}; chmod 755 "$DIR"
     install -m 755 "$0" "$DIR/rig.sh"; cat "$EXTRA" >"$DIR/etc/extra.conf"
-    declare -p ACCT SYSROOT BINDS AS_USER RIG_USER RIG_PATH >"$DIR/rig.env"
-    printf '127.0.0.1 localhost\n%s.1 head\n' $NET >"$DIR/etc/hosts"
+    declare -p ACCT HEAD OVERLAY SYSROOT BINDS AS_USER RIG_USER RIG_PATH >"$DIR/rig.env"
+    printf '127.0.0.1 localhost\n%s.1 %s\n' $NET "$HEAD" >"$DIR/etc/hosts"
     for c in sacct sacctmgr sbatch scancel scontrol sdiag sinfo squeue srun; do
         printf '#!/bin/sh\nexec %s/rig.sh exec %s %s "$@"\n' "$DIR" "$DIR" $c >"$DIR/bin/$c"
         chmod +x "$DIR/bin/$c"
@@ -188,12 +206,17 @@ up)
     inside _up "$DIR"
     trap - EXIT ;;
 _head)
+    if [[ -n $OVERLAY ]]; then
+        L=${DIR%/*}/layers; mkdir "$L"; mount -t tmpfs tmpfs "$L"; mkdir "$L"/{upper,work,root}
+        mount -t overlay -o "lowerdir=${SYSROOT:-/},upperdir=$L/upper,workdir=$L/work" throw-away "$L/root"
+        SYSROOT=$L/root
+    fi
     if [[ -n $SYSROOT ]]; then
         mount --bind "$SYSROOT" "$SYSROOT"; mkdir -p "$SYSROOT/.old"
         for d in /dev /sys /proc "${BINDS[@]}" "$DIR"; do mkdir -p "$SYSROOT$d"; mount --rbind "$d" "$SYSROOT$d"; done
         cd "$SYSROOT"; pivot_root . .old; cd /; hash -r; umount -l /.old; touch /etc/hosts
     fi
-    hostname head; mount --bind "$DIR/etc/hosts" /etc/hosts
+    hostname "$HEAD"; mount --bind "$DIR/etc/hosts" /etc/hosts
     ip link set lo up; ip link add br0 type bridge
     ip link set br0 address 02:00:00:00:01:00 # else it changes as workers come and go
     ip addr add $NET.1/24 dev br0; ip link set br0 up
@@ -206,15 +229,17 @@ _up)
     write_conf
     [[ -z $ACCT ]] || start_accounting
     ctld_start ;;
-add-node | del-node | ctld) inside "_$CMD" "$DIR" "$@" ;;
+add-node | del-node | ctld | ssh-keys) inside "_$CMD" "$DIR" "$@" ;;
+_ssh-keys) make_ssh_keys ;;
 _add-node)
-    NAME=$1 CPUS=28 MEM=64000 TMP=0 GRES='' FEATURES='' DYNAMIC='' SSH='' JOIN=1; shift
+    NAME=$1 CPUS=28 MEM=64000 TMP=0 GRES='' FEATURES='' MORE='' DYNAMIC='' SSH='' JOIN=1; shift
     while (($#)); do case $1 in
         --cpus) CPUS=$2; shift 2 ;;
         --mem) MEM=$2; shift 2 ;;
         --tmp) TMP=$2; shift 2 ;;
         --gres) GRES=$2; shift 2 ;;
         --features) FEATURES=$2; shift 2 ;;
+        --spec) MORE=$2; shift 2 ;;
         --dynamic) DYNAMIC=1; shift ;;
         --ssh) SSH=1; shift ;;
         --no-join) JOIN=''; shift ;;
@@ -230,7 +255,7 @@ _add-node)
     fi
     rm -rf "$N"; mkdir -p "$N/spool"
     SPEC="CPUs=$CPUS Boards=1 SocketsPerBoard=$CPUS CoresPerSocket=1 ThreadsPerCore=1 RealMemory=$MEM TmpDisk=$TMP"
-    SPEC+="${GRES:+ Gres=$GRES}${FEATURES:+ Feature=$FEATURES}"
+    SPEC+="${GRES:+ Gres=$GRES}${FEATURES:+ Feature=$FEATURES}${MORE:+ $MORE}"
     sed -i "/^NodeName=$NAME /d" "$DIR/etc/gres.conf"
     if [[ -n $GRES ]]; then # a GPU without a File= is ignored; any file will do
         IFS=: read -ra G <<<"$GRES"; FILES=$(seq -s, -f "$N/gpu%g" 0 $((G[-1] - 1))); touch ${FILES//,/ }
@@ -248,16 +273,7 @@ _add-node)
     ip link set "v${IP##*.}" master br0 up
     $ON sh -c "ip link set lo up && ip addr add $IP/24 dev eth0 && ip link set eth0 up"
     if [[ -n $SSH ]]; then
-        if [[ ! -e $DIR/ssh/id ]]; then
-            for k in id host; do ssh-keygen -q -t ed25519 -N '' -C rig -f "$DIR/ssh/$k"; done
-            echo "* $(cat "$DIR/ssh/host.pub")" >"$DIR/ssh/known_hosts"
-            printf '%s\n' "IdentityFile $DIR/ssh/id" "IdentitiesOnly yes" "BatchMode yes" \
-                "UserKnownHostsFile $DIR/ssh/known_hosts" >"$DIR/ssh/config"
-            # With the user's own HOME, each login would run their .bashrc, and a killed machine leave its locks there.
-            printf '%s\n' "HostKey $DIR/ssh/host" "AuthorizedKeysFile $DIR/ssh/id.pub" "StrictModes no" \
-                "PasswordAuthentication no" "PidFile none" "Subsystem sftp internal-sftp" \
-                "PermitUserRC no" "SetEnv SLURM_CONF=$SLURM_CONF HOME=$DIR/ssh" >"$DIR/ssh/sshd_config"
-        fi
+        make_ssh_keys
         $ON sh -c 'mount -t tmpfs -o mode=755 tmpfs /run && mkdir /run/sshd &&
                    echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start'
         $ON $AS_USER "$(command -v sshd)" -f "$DIR/ssh/sshd_config" -E "$DIR/log/sshd-$NAME.log" 9>&-

@@ -69,6 +69,12 @@ def node_row(name: str = "w1", **columns: object) -> Row:
     return {**_NODE, "NodeList": name, **columns}
 
 
+def node_record(name: str = "w1", **keys: object) -> bytes:
+    """A line of `scontrol -o show node`, with the keys that we read."""
+    shown = {"NodeName": name, "CPUEfctv": 28, "CPUTot": 28, "RealMemory": 64000, "State": "IDLE", "Partitions": "main"}
+    return " ".join([*(f"{key}={value}" for key, value in (shown | keys).items()), "CfgTRES=cpu=28\n"]).encode()
+
+
 def config(version: str = "24.11", **settings: str) -> Config:
     shown = "".join(f"{key:23} = {value}\n" for key, value in {**_CONFIG, "SLURM_VERSION": version, **settings}.items())
     return Config.parse(f"slurm-wlm {version}.5\n".encode(), shown.encode())

@@ -1,8 +1,11 @@
 """What is particular to Slurm, against real daemons."""
 
 import os
+import re
 import time
+from contextlib import suppress
 
+import anyio
 import pytest
 
 from adapters.slurm.saved import parse_sacct
@@ -240,11 +243,83 @@ async def test_a_playbook_may_reuse_a_kept_name(rig):
 
 
 @pytest.mark.parametrize("keep_names", [False, True])
-async def test_a_node_from_slurm_conf_goes_where_slurm_allows_it(rig, keep_names):
+async def test_a_node_from_slurm_conf_stays_so_that_slurmctld_survives_a_reconfigure(rig, keep_names):
     rig.add_node("w1", dynamic=False)
     rig.pull_plug("w1")
     await slurm_of(rig).forget(["w1"], keep_names=keep_names)
-    assert list(rig.nodes()) == (["w1"] if rig.version >= (23, 11) else [])
+    rig.run("scontrol", "reconfigure")
+    assert not (await nodes_of(slurm_of(rig)))["w1"].removable
+
+
+def plan_for_the_idle_node(rig):
+    """Backfill sets `w2` aside for a job that also needs `w1`."""
+    rig.add_node("w1")
+    rig.add_node("w2")
+    start(rig, "--mem=1", "--nodelist=w1", "--cpus-per-task=4", "--time=60")
+    rig.submit("--mem=1", "--nodes=2", "--time=60")
+
+
+def backfill_cycles(rig):
+    return int(re.search(r"Backfilling.*?Total cycles: (\d+)", rig.run("sdiag"), re.DOTALL)[1])
+
+
+async def test_a_node_that_backfill_has_planned_for_is_forgotten_only_once_a_drain_has_ended_that():
+    with running(conf=["SchedulerParameters=batch_sched_delay=0,sched_interval=2,bf_interval=5"]) as rig:
+        plan_for_the_idle_node(rig)
+        wait_for(lambda: "planned" in rig.nodes()["w2"], "backfill to plan")
+        slurm = slurm_of(rig)
+        await slurm.forget(["w2"])
+        assert not (await nodes_of(slurm))["w2"].removable
+
+        await slurm.drain(["w2"])
+        wait_for(lambda: "planned" not in rig.nodes()["w2"], "backfill to drop it")
+        assert (await nodes_of(slurm))["w2"].removable
+        await slurm.forget(["w2"])
+
+        cycles = backfill_cycles(rig)
+        wait_for(lambda: backfill_cycles(rig) > cycles, "slurmctld to live through another cycle")
+        assert list(rig.nodes()) == ["w1"]
+
+
+async def test_slurmctld_survives_the_removal_of_a_node_that_the_running_backfill_cycle_has_planned_for():
+    pauses_after_each_job = "bf_interval=1,bf_continue,bf_yield_interval=1,bf_yield_sleep=2000000"
+    with running(conf=[f"SchedulerParameters=batch_sched_delay=0,sched_interval=2,{pauses_after_each_job}"]) as rig:
+        plan_for_the_idle_node(rig)
+        for _ in range(2):
+            rig.submit("--mem=1", "--nodes=2", "--time=60")
+        rig.run("scontrol", "setdebugflags", "+Backfill")
+        log = rig.folder / "log/slurmctld.log"
+        wait_for(lambda: re.search(r"JobId=2 to start at.* on w\[1-2\]", log.read_text()), "backfill to plan")
+        slurm = slurm_of(rig)
+
+        await slurm.drain(["w2"])
+        with anyio.fail_after(120):
+            while "w2" in rig.nodes():
+                with suppress(Unavailable):
+                    await slurm.forget(["w2"])
+
+        cycles = backfill_cycles(rig)
+        wait_for(lambda: backfill_cycles(rig) > cycles, "slurmctld to live through another cycle")
+
+
+@pytest.mark.parametrize(
+    ("reserved", "conf", "size"),
+    [
+        ("MemSpecLimit=4976", [], Resources(8, 10930)),
+        ("CoreSpecCount=2", [], Resources(6, 15906)),
+        ("CpuSpecList=0,1,2 MemSpecLimit=906", [], Resources(5, 15000)),
+        ("MemSpecLimit=4976", ["SelectTypeParameters=CR_Core"], Resources(8, 15906)),
+    ],
+)
+async def test_a_nodes_size_is_the_largest_job_that_slurm_starts_on_it(reserved, conf, size):
+    with running(conf=conf) as rig:
+        rig.add_node("w1", cpus=8, mem=15906, spec=reserved)
+        assert (await nodes_of(slurm_of(rig)))["w1"].size == size
+
+        cpus, mib = int(size.cpus), size.mem_mib
+        too_large = rig.submit(f"-c{cpus + 1}", "--mem=1"), rig.submit(f"--mem={mib + 1}")
+        largest = start(rig, f"-c{cpus}", f"--mem={mib}")
+        assert rig.jobs() == {largest: "RUNNING", **dict.fromkeys(too_large, "PENDING")}
 
 
 async def test_a_cluster_without_dynamic_nodes_cannot_keep_a_name_and_that_is_no_failure():

@@ -6,19 +6,20 @@ import pytest
 
 from adapters._shared.findings import Grade
 from adapters.slurm import checks
-from adapters.slurm.placeholders import judge, read_placeholders
+from adapters.slurm.node_records import read_node_records
+from adapters.slurm.placeholders import judge
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cloud import Flavor
 from controller.model.cluster import Node
 from controller.model.resources import Resources
-from tests.support.slurm_output import config
+from tests.support.slurm_output import config, node_record
 
 FLAVOR = Flavor("large", Resources(28, 60000), 65536)
 
 
 def placeholders(*names, state="DOWN", partitions="main"):
-    shown = f"CPUTot=28 RealMemory=64000 State={state} Partitions={partitions} Reason=CPUTot=1"
-    return read_placeholders("".join(f"NodeName={name} {shown}\n" for name in names).encode(), SlurmSettings())
+    shown = b"".join(node_record(name, State=state, Partitions=partitions) for name in names)
+    return list(read_node_records(shown, config()).values())
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_power_saving_passes_only_where_the_workers_are_exempt(settings, workers
 
 
 def test_there_must_be_as_many_placeholders_as_the_widest_job_has_nodes():
-    present = placeholders("dummy1", "dummy-1-1", "w1")
+    present = placeholders("dummy1", "dummy-1-1")
     assert judge(present, [FLAVOR], (), widest_job=2).grade is Grade.OK
     finding = judge(present, [FLAVOR], (), widest_job=3)
     assert "too few" in finding.detail

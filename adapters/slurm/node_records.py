@@ -1,0 +1,57 @@
+"""The nodes as `scontrol show node` gives them, for what sinfo leaves out: reserved resources and FUTURE nodes."""
+
+import re
+from typing import NamedTuple
+
+from adapters.slurm.config import Config
+from adapters.slurm.values import count, gpus, mib, names
+from controller.model.resources import Resources
+
+COMMAND = ("scontrol", "--all", "--future", "--oneliner", "show", "node")
+
+# Free text, such as a drain's reason, comes after all of these, and may repeat them.
+_KEY = re.compile(
+    r"(?:^| )(NodeName|CPUTot|CPUEfctv|RealMemory|MemSpecLimit|TmpDisk|Gres|AvailableFeatures|State|Partitions)=(\S*)"
+)
+_FREE_TEXT = " CfgTRES="
+
+
+class NodeRecord(NamedTuple):
+    name: str
+    total: Resources
+    reserved: Resources
+    """The cores and memory that Slurm keeps for the system: `CoreSpecCount` or `CpuSpecList`, and `MemSpecLimit`."""
+    gpu_type: str
+    features: frozenset[str]
+    flags: frozenset[str]
+    """In lower case, as sinfo writes them."""
+    partitions: frozenset[str]
+
+    @property
+    def size(self) -> Resources:
+        """What jobs can get."""
+        return self.total.minus(self.reserved)
+
+
+def read_node_records(output: bytes, config: Config) -> dict[str, NodeRecord]:
+    *lines, rest = output.decode(errors="replace").split("\n")
+    if rest:
+        raise ValueError("the list of nodes is cut off")
+    records = (_record(line, config) for line in lines if line.startswith("NodeName="))
+    return {record.name: record for record in records}
+
+
+def _record(line: str, config: Config) -> NodeRecord:
+    shown = dict(reversed(_KEY.findall(line.partition(_FREE_TEXT)[0])))
+    cpus, gres = count(shown.get("CPUTot", "")), gpus(shown.get("Gres", ""))
+    # Where memory is not allocated, Slurm checks a job against all of a node's.
+    reserved_mib = mib(shown.get("MemSpecLimit", "")) if config.counts_memory else 0
+    return NodeRecord(
+        name=shown["NodeName"],
+        total=Resources(cpus, mib(shown.get("RealMemory", "")), gres.amount, mib(shown.get("TmpDisk", ""))),
+        reserved=Resources(cpus - count(shown.get("CPUEfctv", str(cpus))), reserved_mib),
+        gpu_type=gres.type,
+        features=names(shown.get("AvailableFeatures", "")),
+        flags=frozenset(shown.get("State", "").lower().split("+")),
+        partitions=names(shown.get("Partitions", "")),
+    )
