@@ -1,15 +1,19 @@
 """What `doctor` checks about the portal. It makes no scaling call, and writes nothing."""
 
 import os
+import re
 from pathlib import Path
 
 from adapters._shared.findings import Finding, Grade
 from adapters.portal.password import read_password
+from adapters.portal.playbook import Playbook
 from adapters.portal.provider import Portal
 from adapters.portal.settings import PortalSettings
 from controller.errors import LockedOut, PortError, VersionRefused
-from controller.model.cloud import CloudView
+from controller.model.cloud import CloudView, Inventory
 from controller.units import counted
+
+_SLURM_TEMPLATE = "roles/bibigrid/templates/slurm/slurm.j2"
 
 
 async def diagnose(settings: PortalSettings, *, playbook_dir: Path | None = None) -> list[Finding]:
@@ -52,7 +56,7 @@ async def _ask(portal: Portal, settings: PortalSettings, playbook_dir: Path | No
         _quota(view),
         _prices(view),
     ]
-    return [*findings, await _inventory(portal, view)] if playbook_dir else findings
+    return [*findings, *await _inventory(portal, view, Playbook(playbook_dir))] if playbook_dir else findings
 
 
 def _quota(view: CloudView) -> Finding:
@@ -69,12 +73,26 @@ def _prices(view: CloudView) -> Finding:
     return Finding("portal_prices", Grade.OK, "Every flavor has a price.")
 
 
-async def _inventory(portal: Portal, view: CloudView) -> Finding:
+async def _inventory(portal: Portal, view: CloudView, playbook: Playbook) -> list[Finding]:
     try:
-        await portal.inventory([worker.name for worker in view.workers])
+        inventory = await portal.inventory([worker.name for worker in view.workers])
+        power_saving = _power_saving(inventory, playbook)
     except PortError as error:
-        return _failed("portal_inventory", error, "Check that provider.version is of the cluster's generation.")
-    return Finding("portal_inventory", Grade.OK, "The playbook's files can be made from the portal's listing.")
+        return [_failed("portal_inventory", error, "Check that provider.version is of the cluster's generation.")]
+    made = Finding("portal_inventory", Grade.OK, "The playbook's files can be made from the portal's listing.")
+    return [made, power_saving]
+
+
+def _power_saving(inventory: Inventory, playbook: Playbook) -> Finding:
+    check, effect = "portal_power_saving", "so a job on a new worker would wait in CONFIGURING for a boot"
+    if re.search(r"^NodeName=.*\bState=CLOUD\b", playbook.text(_SLURM_TEMPLATE) or "", re.MULTILINE | re.IGNORECASE):
+        detail = f"{playbook.folder / _SLURM_TEMPLATE} gives nodes State=CLOUD whatever their variables say, {effect}."
+        return Finding(check, Grade.FAILED, detail, "Write State={{ node.state }} there, as BiBiGrid does.")
+    for path, text in inventory.files.items():
+        if path.startswith("group_vars/") and text and re.search(r"^state: CLOUD$", text, re.MULTILINE):
+            detail = f"The portal marks the workers of {path} as on demand, {effect}, and Slurm may delete them."
+            return Finding(check, Grade.WARNING, detail, "Use a cluster whose workers are not on demand.")
+    return Finding(check, Grade.OK, "Slurm will not take a new worker for powered down.")
 
 
 def _failed(check: str, error: PortError, remedy: str = "") -> Finding:

@@ -14,6 +14,7 @@ from adapters._shared.http import http_client
 from adapters.portal.password import STORE_IT, PasswordFile
 from adapters.portal.replies import MAX_DEPTH, MAX_MIB, Reply, parse_body, parse_retry_after, quotable
 from adapters.portal.settings import PortalSettings, cluster_id_of
+from adapters.portal.versions import Version, of_autoscaling_py, of_scaling_py
 from controller.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
 from controller.units import format_duration
 
@@ -55,8 +56,16 @@ class Client:
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def read(self, route: str, fields: Mapping[str, object] | None = None) -> Any:
-        fields = fields or {}
+    async def read(self, route: str) -> Any:
+        return await self._read(route, {}, of_autoscaling_py(self._settings))
+
+    async def read_as_scaling_py(self) -> Any:
+        """The listing as de.NBI's script for scaling by hand gets it, with the inventory. It changes nothing."""
+        version = of_scaling_py(self._settings)
+        fields = {"scaling": "scaling_up", "scaling_type": "manualscaling", "version": version.number}
+        return await self._read(LISTING, fields, version)
+
+    async def _read(self, route: str, fields: Mapping[str, object], version: Version) -> Any:
         with anyio.move_on_after(self._settings.request_timeout):
             password = self._password.read()
             while (reply := await self._post(route, password, fields)).refuses_password(self._settings.generation):
@@ -65,7 +74,7 @@ class Client:
                 if (password := self._password.read()) == reply.sent_password:
                     raise self._locked_out(password)
             if not reply.ok:
-                raise reply.failure(str(fields.get("version", self._settings.version)), scaling=False)
+                raise reply.failure(version, scaling=False)
             if reply.content is None:
                 raise Unavailable(f"The portal's {route} is not JSON of at most {MAX_MIB} MiB and {MAX_DEPTH} levels.")
             return reply.content
@@ -99,7 +108,7 @@ class Client:
         if reply.refuses_password(self._settings.generation):
             raise self._locked_out(reply.sent_password)
         if not reply.ok:
-            raise reply.failure(self._settings.version, scaling=True)
+            raise reply.failure(of_autoscaling_py(self._settings), scaling=True)
         if not reply.text("password").strip():
             raise OutcomeUnknown("The portal answered a scaling call without a new password.")
 

@@ -142,6 +142,7 @@ def _group_vars(
                 variables |= _never_smaller(variables, playbook.load(path))
             elif "[" in str(variables.get("name")):
                 variables["name"] = _slurm_names(hosts)
+            variables |= _without_power_saving(variables, is_placeholder=bool(hosts & PLACEHOLDERS))
             files[path] = dump(variables)
     return files
 
@@ -157,6 +158,20 @@ def _never_smaller(placeholder: Mapping[str, Any], former: Mapping[str, Any]) ->
         if isinstance(had, int) and isinstance(flavor[key], int):
             flavor[key] = max(had, flavor[key])
     return {"flavor": flavor} if flavor else {}
+
+
+def _without_power_saving(variables: Mapping[str, Any], *, is_placeholder: bool) -> dict[str, Any]:
+    """BiBiGrid gives every worker the state `CLOUD`, so Slurm takes it for powered down, though it runs already.
+
+    Slurm would give it a job, ask for a boot, and wait out `ResumeTimeout` for one. Only a worker that is on demand
+    is Slurm's to boot.
+    """
+    if str(variables.get("state")).upper() != "CLOUD":
+        return {}
+    if is_placeholder:
+        # Slurm would suspend one that is on demand after an hour, and that puts it back in service.
+        return {"state": "DOWN", "on_demand": False}
+    return {} if variables.get("on_demand") else {"state": "UNKNOWN"}
 
 
 def _slurm_names(hosts: Collection[str]) -> str:

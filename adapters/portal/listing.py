@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from typing import Any
 
-from adapters.portal.replies import version_refused
 from adapters.portal.settings import PortalSettings
+from adapters.portal.versions import of_autoscaling_py
 from controller.errors import Unavailable
 from controller.model.cloud import Worker, WorkerState
 
@@ -61,7 +61,7 @@ def parse_listing(content: Any, settings: PortalSettings) -> Listing:
     content = mapping(content)
     version = content.get("VERSION" if old else "AUTOSCALING_VERSION")
     if version not in (None, settings.version):
-        raise version_refused(settings.version, str(version))
+        raise of_autoscaling_py(settings).refused(str(version))
     records = content.get("active_worker" if old else "workers")
     if not isinstance(records, list):
         raise Unavailable("The portal's scale-data has no list of workers.")

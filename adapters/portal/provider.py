@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -14,10 +13,11 @@ from adapters.portal.flavors import parse_flavors
 from adapters.portal.listing import Listing, mapping, parse_listing
 from adapters.portal.playbook import Playbook, scheduler_config
 from adapters.portal.settings import PortalSettings
-from controller.errors import PortError, VersionRefused
+from adapters.portal.versions import of_scaling_py
+from controller.errors import Misconfigured, PortError, VersionRefused
 from controller.model.cloud import CloudView, Flavor, Inventory
+from controller.model.problems import Problem
 
-_AS_SCALING_PY = {"scaling": "scaling_up", "scaling_type": "manualscaling", "version": "0.10.0"}
 _INVENTORY_KEYS = "ansible_hosts", "groups_vars", "host_entries", "cluster_cidrs"
 
 
@@ -31,6 +31,7 @@ class Portal:
         self._listing: Listing | None = None
         self._flavors: dict[str, Flavor] = {}
         self._revision = ""
+        self._inventory_problem: Problem | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -40,14 +41,19 @@ class Portal:
 
     async def observe(self) -> CloudView:
         listing = await self._refresh()
-        # Trouble with the playbook's files must not blind us to the workers. `inventory` reports it.
-        with suppress(PortError):
+        # Trouble with the playbook's files must not blind us to the workers.
+        try:
             listing = self._listing = await self._with_inventory(listing)
-            self._revision = _digest(self._render(listing, ()))
+            self._revision, self._inventory_problem = _digest(self._render(listing, ())), None
+        except (VersionRefused, Misconfigured) as error:
+            self._inventory_problem = error.problem("inventory")
+        except PortError:
+            # It may pass by itself. If it has not by the next playbook run, `inventory` reports it.
+            pass
         generation = inventory_v1 if self._settings.generation == 1 else inventory_v2
         workers = sorted(generation.workers(listing), key=lambda worker: worker.name)
         flavors = sorted(self._flavors.values(), key=lambda flavor: flavor.name)
-        return CloudView(tuple(workers), tuple(flavors), self._revision)
+        return CloudView(tuple(workers), tuple(flavors), self._revision, self._inventory_problem)
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
         await self._client.scale(SCALE_UP, {"worker_flavor_name": flavor, "upscale_count": count})
@@ -75,11 +81,9 @@ class Portal:
     async def _with_inventory(self, listing: Listing) -> Listing:
         if not self._playbook or self._settings.generation == 1 or inventory_v2.has_inventory(listing.content):
             return listing
-        try:
-            content = mapping(await self._client.read(LISTING, _AS_SCALING_PY))
-        except VersionRefused as refusal:
-            detail = f"The portal lists no inventory, and not for scaling.py either. {refusal.detail}"
-            raise VersionRefused(detail, "This needs a release of fleetkeeper for the portal's new protocol.") from None
+        content, version = mapping(await self._client.read_as_scaling_py()), of_scaling_py(self._settings)
+        if not inventory_v2.has_inventory(content) and content.get("VERSION") not in (None, version.number):
+            raise version.refused(str(content["VERSION"]))
         return replace(listing, content={**listing.content, **{key: content.get(key) for key in _INVENTORY_KEYS}})
 
     def _render(self, listing: Listing, workers: Collection[str]) -> Inventory:

@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from controller.errors import Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable, VersionRefused
+from adapters.portal.versions import Version
+from controller.errors import Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
 from controller.units import HOUR
 
 MAX_MIB = 16
@@ -58,11 +59,11 @@ class Reply:
     def _says_wrong_password(self) -> bool:
         return "invalid password" in self.message.lower()
 
-    def failure(self, version: str, *, scaling: bool) -> PortError:
+    def failure(self, version: Version, *, scaling: bool) -> PortError:
         """For any reply but a success or a refused password."""
         said = f"HTTP {self.status}{self.quoted(self.message)}"
         if self.refuses_version:
-            return version_refused(version, self.text("latest_version"))
+            return version.refused(self.text("latest_version"))
         if scaling and self.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             return OutcomeUnknown(f"The portal answered a scaling call with {said}.", retry_after=self.retry_after)
         if scaling and self.status != HTTPStatus.TOO_MANY_REQUESTS and _NO_CAPACITY.search(self.message):
@@ -71,15 +72,6 @@ class Reply:
         if self.status < HTTPStatus.BAD_REQUEST or (self.status == HTTPStatus.NOT_FOUND and not scaling):
             return Misconfigured(f"The portal answered with {said}.", "Check provider.url and provider.cluster_id.")
         return Unavailable(f"The portal answered with {said}.", retry_after=self.retry_after)
-
-
-def version_refused(sent: str, wanted: str) -> VersionRefused:
-    if not re.fullmatch(r"[0-9.]{1,20}", wanted):
-        wanted = "the version of de.NBI's current autoscaling script"
-    return VersionRefused(
-        f"The portal refuses version {sent}.",
-        f"Check that its protocol is unchanged, then set provider.version (FLEETKEEPER_PROVIDER__VERSION) to {wanted}.",
-    )
 
 
 def quotable(text: str, passwords: Iterable[str]) -> str:

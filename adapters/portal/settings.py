@@ -49,8 +49,10 @@ class PortalSettings(Section):
     """Every scaling call replaces it, so its folder must be writable."""
     version: Annotated[str, AfterValidator(_version)] = "2.3.0"
     """The version that is sent to the portal. 1.x selects the older protocol and playbook files."""
+    scaling_py_version: Annotated[str, AfterValidator(_version)] = "0.10.0"
+    """The version of de.NBI's `scaling.py`, in whose name a 2.x inventory is asked for if the listing lacks it."""
     poll_interval: Interval = 10
-    """How often workers and flavors are read."""
+    """How often workers and flavors are read. While nothing is under way, six times as long, up to a minute."""
     request_timeout: Interval = MINUTE
     """The deadline for a read."""
     scaling_timeout: Interval = 10 * MINUTE
@@ -61,6 +63,11 @@ class PortalSettings(Section):
     """Give the 1.x placeholder the flavors' GPUs, so that GPU jobs can queue. The playbook must support GPUs."""
     scheduler_settings: str | None = None
     """Lines of slurm.conf for the playbook's `vars/scheduler_config.yml`, if that has `priority_settings`."""
+
+    @property
+    def steady_poll_interval(self) -> float:
+        """The portal's limits are unknown, and de.NBI's own script asks it once a minute."""
+        return min(6 * self.poll_interval, MINUTE)
 
     @property
     def generation(self) -> Literal[1, 2]:

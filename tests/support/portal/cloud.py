@@ -66,6 +66,8 @@ class Cloud:
         self.generation = generation
         self.flavors = list(FLAVORS)
         self.quota = Quota()
+        self.reaches_head_by_ssh = False
+        """As BiBiGrid's own inventory does. Otherwise the inventory connects to the head node locally."""
         self.boot_seconds = boot_seconds
         """None: workers stay `building` until `finish_boots`."""
         self.failing_boots = 0

@@ -52,17 +52,27 @@ def listing_v2(cloud: Cloud, *, with_inventory: bool) -> dict:
         return {"workers": records}
     groups = {worker.name.replace("-", "_"): worker for worker in workers if worker.status == "active"}
     master = {"ansible_connection": "local", "ansible_python_interpreter": "/usr/bin/python3"}
+    if cloud.reaches_head_by_ssh:
+        master = _SSH
     return {
         "workers": records,
         "cluster_cidrs": ["192.0.2.0/24"],
         "ansible_hosts": {
-            "vpn": {"children": {"master": {"hosts": {MASTER: master}}}},
+            "vpn": {"children": {"master": {"hosts": {MASTER: master}}, "vpngtw": {"hosts": {}}}},
             "workers": {"children": {group: {"hosts": {worker.name: _SSH}} for group, worker in groups.items()}},
         },
-        "groups_vars": {group: {"name": w.name, "flavor": _flavor(w.flavor)} for group, w in groups.items()},
+        "groups_vars": {group: group_variables(w.name, w.flavor) for group, w in groups.items()},
         "host_entries": {"host_entries": {worker.name: worker.ip for worker in groups.values()}},
     }
 
 
+def group_variables(name: str, flavor: Flavor) -> dict:
+    """As BiBiGrid writes them for a permanent worker."""
+    in_slurm = {"state": "CLOUD", "on_demand": False, "partitions": ["openstack", "all"]}
+    return {"name": name, "flavor": _flavor(flavor), "cloud_identifier": "openstack", **in_slurm}
+
+
 def _flavor(flavor: Flavor) -> dict:
-    return {"name": flavor.name, "ram": flavor.ram_gib * 1024, "vcpus": flavor.cpus, "ephemeral": flavor.scratch_gb}
+    size = {"ram": flavor.ram_gib * 1024, "vcpus": flavor.cpus, "ephemeral": flavor.scratch_gb}
+    gres = {"gres": [{"name": "gpu", "type": "a100", "count": flavor.gpus}]} if flavor.gpus else {}
+    return {"name": flavor.name, **size, **gres}

@@ -18,7 +18,6 @@ from tests.support.portal.cloud import CLUSTER_ID, Cloud
 
 LISTING, FLAVORS, UP, DOWN = ROUTES = ("scale-data", "usable_flavors", "scale-up", "scale-down/specific")
 VERSIONS = {1: "1.8.7", 2: "2.3.0"}
-MANUAL_VERSION = "0.10.0"
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,7 @@ class StandIn:
     def __init__(self, cloud: Cloud, listener: socket.socket | None = None):
         self.cloud = cloud
         self.version = VERSIONS[cloud.generation]
+        self.scaling_py_version = "0.10.0"
         self.lists_inventory = True
         """False: only `scaling.py`'s request gets the inventory."""
         self.passwords: list[str] = []
@@ -141,9 +141,10 @@ class StandIn:
     def _serve(self, call: Call) -> Reply:
         old = self.cloud.generation == 1
         manual = call.route == LISTING and call.body.get("scaling_type") == "manualscaling"
-        if call.body["version"] != (MANUAL_VERSION if manual else self.version):
+        latest = self.scaling_py_version if manual else self.version
+        if call.body["version"] != latest:
             message = "Please update." if old else "Wrong script version!"
-            return Reply(400 if old else 401, {"message": message, "latest_version": self.version})
+            return Reply(400 if old else 401, {"message": message, "latest_version": latest})
         if call.body["password"] != self.passwords[-1]:
             return Reply(401, b"" if old else {"message": "Invalid Password"})
         if call.route == FLAVORS:
@@ -155,7 +156,7 @@ class StandIn:
         if old:
             return Reply(200, {"VERSION": self.version, **replies.listing_v1(self.cloud)})
         listing = replies.listing_v2(self.cloud, with_inventory=manual or self.lists_inventory)
-        return Reply(200, {"AUTOSCALING_VERSION": self.version, "VERSION": MANUAL_VERSION, **listing})
+        return Reply(200, {"AUTOSCALING_VERSION": self.version, "VERSION": self.scaling_py_version, **listing})
 
     def _scale_up(self, body: dict) -> str | None:
         flavor = next((flavor for flavor in self.cloud.flavors if flavor.name == body["worker_flavor_name"]), None)

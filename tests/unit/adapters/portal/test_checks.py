@@ -52,3 +52,30 @@ async def test_a_wrong_or_missing_cluster_id_is_found(v2, monkeypatch):
 
     assert await complaints(v2, cluster_id=None) == {"portal_cluster_id": Grade.FAILED}
     assert await complaints(v2, cluster_id="other") == {"portal_address": Grade.FAILED}
+
+
+async def test_a_new_version_of_scaling_py_is_found(v2):
+    v2.portal.lists_inventory, v2.portal.scaling_py_version = False, "0.11.0"
+
+    assert await complaints(v2) == {"portal_inventory": Grade.FAILED}
+    assert await complaints(v2, scaling_py_version="0.11.0") == {}
+
+
+@pytest.mark.parametrize(
+    ("state", "found"), [("CLOUD", {"portal_power_saving": Grade.FAILED}), ("{{ node.state }}", {})]
+)
+async def test_a_template_that_makes_every_worker_a_cloud_node_is_found(v2, state, found):
+    template = v2.playbook / "roles/bibigrid/templates/slurm/slurm.j2"
+    template.parent.mkdir(parents=True)
+    template.write_text(f"# Not State=CLOUD\nNodeName={{{{ node.name }}}} State={state}\n")
+
+    assert await complaints(v2) == found
+
+
+async def test_workers_that_slurm_is_to_power_up_are_found(v2):
+    listing = v2.example("scale-data.response")
+    for variables in listing["groups_vars"].values():
+        variables["on_demand"] = True
+    v2.serve(listing)
+
+    assert await complaints(v2) == {"portal_power_saving": Grade.WARNING}

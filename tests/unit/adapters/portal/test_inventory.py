@@ -1,8 +1,11 @@
+import re
+
 import pytest
 import yaml
 
 from adapters.portal.playbook import Playbook
 from controller.errors import Misconfigured, Unavailable, VersionRefused
+from controller.model.problems import Trouble
 from tests.support.portal import EXAMPLES
 from tests.support.portal.bench import bench_in
 from tests.support.portal.server import LISTING, answers
@@ -14,6 +17,14 @@ DUMMY = "bibigrid-worker-autoscaling-dummy"
 
 def files_in(folder):
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+def outside_power_saving(files):
+    """The examples hold the portal's variables as they are, with the state `CLOUD`."""
+    return {
+        path: text.replace("state: CLOUD", "state: DOWN" if "dummy" in path else "state: UNKNOWN")
+        for path, text in files.items()
+    }
 
 
 def load(bench, path):
@@ -31,14 +42,15 @@ async def test_the_examples_playbook_before_becomes_playbook_after(both, asked):
 
     inventory = await both.hand_off(*(names[index] for index in asked))
 
-    assert files_in(both.playbook) == files_in(EXAMPLES / f"v{both.settings.generation}" / "playbook-after")
+    expected = files_in(EXAMPLES / f"v{both.settings.generation}" / "playbook-after")
+    assert files_in(both.playbook) == outside_power_saving(expected)
     assert set(inventory.hosts) == {names[0], names[2]}
     assert inventory.placeholders == ({DUMMY} if both.settings.generation == 2 else set())
 
 
 async def test_the_files_of_an_unlisted_worker_that_is_asked_for_stay_as_they_were(both):
     both.serve()
-    before = files_in(both.playbook)
+    before = outside_power_saving(files_in(both.playbook))
 
     await both.hand_off(*names_for(both)[:2])
 
@@ -174,13 +186,52 @@ async def test_a_listing_without_the_inventory_is_asked_for_it_as_scaling_py_doe
     assert v2.portal.calls_to(LISTING)[-1].body == expected
 
 
-async def test_a_refusal_of_scaling_pys_version_does_not_blame_our_setting(v2):
-    refusal = answers(401, v2.example("error-401-outdated"))
-    v2.portal.lists_inventory = False
-    v2.portal.fail(lambda call, serve: refusal(call, serve) if "scaling" in call.body else serve(), LISTING)
+@pytest.mark.parametrize("by_status", [True, False], ids=["401", "200-without-an-inventory"])
+async def test_a_refusal_of_scaling_pys_version_is_shown_beside_the_workers_with_its_setting(v2, by_status):
+    v2.portal.lists_inventory, v2.portal.scaling_py_version = False, "0.11.0"
+    if not by_status:
+        refusal = answers(200, {"VERSION": "0.11.0"})
+        v2.portal.fail(lambda call, serve: refusal(call, serve) if "scaling" in call.body else serve(), LISTING)
+    await v2.provider.launch("small", 1, "")
 
-    with pytest.raises(VersionRefused, match="needs a release"):
-        await v2.hand_off()
+    view = await v2.provider.observe()
+
+    assert (len(view.workers), view.inventory_problem.trouble) == (1, Trouble.VERSION_REFUSED)
+    assert view.inventory_problem.detail == "The portal refuses version 0.10.0 of scaling.py."
+    assert re.search(r"set provider.scaling_py_version .* to 0.11.0", view.inventory_problem.remedy)
+    with pytest.raises(VersionRefused, match="scaling_py_version"):
+        await v2.provider.inventory([])
+
+    v2.portal.recover()
+    v2.portal.scaling_py_version = "0.10.0"
+    assert (await v2.provider.observe()).inventory_problem is None
+
+
+async def test_the_setting_follows_a_new_version_of_scaling_py(tmp_path):
+    async with bench_in(tmp_path, scaling_py_version="0.11.0") as bench:
+        bench.portal.lists_inventory, bench.portal.scaling_py_version = False, "0.11.0"
+
+        assert (await bench.hand_off()).placeholders == {DUMMY}
+
+
+@pytest.mark.parametrize(
+    ("given", "worker", "placeholder"),
+    [
+        ({"state": "CLOUD", "on_demand": False}, ("UNKNOWN", False), ("DOWN", False)),
+        ({"state": "CLOUD", "on_demand": True}, ("CLOUD", True), ("DOWN", False)),
+        ({"state": "UNKNOWN", "on_demand": False}, ("UNKNOWN", False), ("UNKNOWN", False)),
+    ],
+)
+async def test_slurm_is_left_to_power_up_only_workers_that_are_on_demand(v2, given, worker, placeholder):
+    listing = v2.example("scale-data.response")
+    for variables in listing["groups_vars"].values():
+        variables |= given
+    v2.serve(listing)
+
+    await v2.hand_off(NEW[2])
+
+    written = (load(v2, f"group_vars/{name.replace('-', '_')}.yaml") for name in (NEW[2], DUMMY))
+    assert [(variables["state"], variables["on_demand"]) for variables in written] == [worker, placeholder]
 
 
 @pytest.mark.parametrize("lacking", [{"ansible_hosts": {}}, {"ansible_hosts": {"vpn": {}}}, {"groups_vars": None}])

@@ -1,0 +1,32 @@
+"""The portal serves only the exact current version of each of de.NBI's two scripts, in whose names we ask."""
+
+import re
+from typing import NamedTuple
+
+from adapters.portal.settings import PortalSettings
+from controller.errors import VersionRefused
+
+
+class Version(NamedTuple):
+    script: str
+    number: str
+    key: str
+    """The setting under `provider` that holds the number."""
+
+    def refused(self, wanted: str) -> VersionRefused:
+        """`wanted` is the portal's text, so it is quoted only if it looks like a version."""
+        if not re.fullmatch(r"[0-9.]{1,20}", wanted):
+            wanted = f"the version of de.NBI's current {self.script}"
+        setting = f"provider.{self.key} (FLEETKEEPER_PROVIDER__{self.key.upper()})"
+        return VersionRefused(
+            f"The portal refuses version {self.number} of {self.script}.",
+            f"Check that its protocol is unchanged, then set {setting} to {wanted}.",
+        )
+
+
+def of_autoscaling_py(settings: PortalSettings) -> Version:
+    return Version("autoscaling.py", settings.version, "version")
+
+
+def of_scaling_py(settings: PortalSettings) -> Version:
+    return Version("scaling.py", settings.scaling_py_version, "scaling_py_version")
