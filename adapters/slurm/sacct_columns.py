@@ -1,0 +1,98 @@
+"""The columns that sacct has in Slurm 20.11 to 26.05, and what each can hold."""
+
+import re
+from typing import NamedTuple
+
+from adapters.slurm.sacct_job import JOB_ID
+
+
+class Typed(NamedTuple):
+    """A column that Slurm fills. Its value is one cell, without a line break."""
+
+    shape: re.Pattern[str]
+    has_commas: bool = False
+    """Whether it is a list, which `--delimiter=,` cuts into several cells."""
+    usually_filled: bool = False
+    """Whether it is empty only for steps and for jobs that have not run."""
+
+
+class Text(NamedTuple):
+    """A column that people fill. sacct quotes nothing, so it can hold the delimiter and line breaks."""
+
+    usual_start: re.Pattern[str] = re.compile("")
+    rank: int = 2
+    """Where several texts could hold a delimiter equally well, that of the lowest rank gets it."""
+
+
+def _typed(shape: str, *, has_commas: bool = False, usually_filled: bool = False) -> Typed:
+    return Typed(re.compile(f" *(?:{shape}) *", re.IGNORECASE), has_commas, usually_filled)
+
+
+_TIME = r"[0-9]{9,10}|[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9:.+Z-]+"
+_SPAN = r"(?:[0-9]+-)?[0-9]+:[0-9]{2}:[0-9]{2}"
+_STATES = (
+    "BOOT_FAIL CANCELLED COMPLETED COMPLETING CONFIGURING DEADLINE EXPEDITING FAILED NODE_FAIL OUT_OF_MEMORY PENDING "
+    "PREEMPTED REQUEUED REQUEUE_FED REQUEUE_HOLD RESIZING RESV_DEL_HOLD REVOKED RUNNING SIGNALING SPECIAL_EXIT "
+    "STAGE_OUT STOPPED SUSPENDED TIMEOUT"
+)
+_USAGE = " ".join(
+    f"TRESUsage{way}{figure}"
+    for way in ("In", "Out")
+    for figure in ("Ave", "Max", "MaxNode", "MaxTask", "Min", "MinNode", "MinTask", "Tot")
+)
+_EXTREMES = ("MaxDiskRead", "MaxDiskWrite", "MaxPages", "MaxRSS", "MaxVMSize", "MinCPU")
+
+RESOURCE = re.compile(r"(billing|cpu|energy|mem|node|pages|vmem|(?:bb|fs|gres|ic|license)/[^\s=,]+)=[\w.:-]+")
+"""One item of a list such as AllocTRES."""
+
+UNLIKE_TEXT = re.compile(rf"^ *(?:{_TIME}|{_SPAN}|(?:billing|cpu)=[0-9]+,\S+) *$", re.MULTILINE)
+"""Values that every row has some of, and that hardly ever stand between two delimiters in a text."""
+
+_KINDS: dict[str, Typed | Text] = {
+    # An id has eight digits at most, except in a federation, so ten are taken for seconds since the epoch.
+    "JobID JobIDRaw": _typed(rf"(?!1[5-9][0-9]{{8}}\b){JOB_ID.pattern}"),
+    "Submit Eligible Start End": _typed(f"{_TIME}|Unknown|None"),
+    "Elapsed": _typed(rf"{_SPAN}|[0-9]+:[0-9]{{2}}|INVALID"),
+    "ElapsedRaw AllocCPUS NCPUS ReqCPUS NNodes": _typed(r"[0-9]{1,8}"),
+    "AllocNodes ReqNodes": _typed(r"[0-9]{1,8}|[0-9]+(?:\.[0-9]{2})?K|0\.00[MGTP]"),
+    "AllocTRES ReqTRES": _typed(rf"(?:{RESOURCE.pattern}(?:,\S+)?)?", usually_filled=True),
+    "ReqMem": _typed(r"(?:(?:0|[0-9]+(?:\.[0-9]+)?[KMGTP?])[cn]?)?", usually_filled=True),
+    "Timelimit TimelimitRaw": _typed(
+        rf"[0-9]{{0,8}}|{_SPAN}|[0-9]+:[0-9]{{2}}|UNLIMITED|Partition_Limit|INVALID", usually_filled=True
+    ),
+    "State": _typed(rf"(?:{_STATES.replace(' ', '|')})(?: by [0-9]+)?"),
+    "ExitCode DerivedExitCode": _typed(r"(?:[0-9]+:[0-9]+)?"),
+    "AveCPU CPUTime MinCPU Planned PlannedCPU Reserved ResvCPU Suspended SystemCPU TotalCPU UserCPU": _typed(
+        r"(?:[0-9-]+:[0-9:.]+|INVALID)?"
+    ),
+    "AssocID AveCPUFreq AveDiskRead AveDiskWrite AvePages AveRSS AveVMSize ConsumedEnergy ConsumedEnergyRaw CPUTimeRAW "
+    "DBIndex GID MaxDiskRead MaxDiskWrite MaxPages MaxRSS MaxVMSize NTasks PlannedCPURAW Priority QOSRAW ReservationId "
+    "Restarts ResvCPURAW SegmentSize UID WCKeyID " + " ".join(f"{name}Task" for name in _EXTREMES): _typed(
+        r"(?:-?[0-9]+(?:\.[0-9]+)?[KMGTP?]?)?"
+    ),
+    "BlockID Cluster Exclusive FailedNode Layout OriginalSLUID OverSubscribe QOS ReqCPUFreq ReqCPUFreqGov "
+    "ReqCPUFreqMax ReqCPUFreqMin SLUID " + " ".join(f"{name}Node" for name in _EXTREMES): _typed(r"[^\s/]*"),
+    "User": _typed(r"[^\s/]*", usually_filled=True),
+    "Group": _typed(r"[^\n/]*"),
+    "NodeList": _typed(r"[\w.,\[\]-]*|None assigned", has_commas=True),
+    "AllocGRES Flags Partition QOSREQ ReqGRES": _typed(r"[^\s=]*", has_commas=True),
+    "Reason": _typed(r".*", has_commas=True),
+    _USAGE: _typed(r"(?:\S+=\S*)?"),
+    "JobName": Text(re.compile(r"\s*\S"), rank=0),
+    "Comment": Text(rank=0),
+    "Constraints": Text(rank=1),
+    "SubmitLine": Text(re.compile(r"\s*(?:\S*(?:sbatch|srun|salloc)\b|$)"), rank=1),
+    "WorkDir": Text(re.compile(r"\s*(?:/|$)")),
+    "Account AdminComment Container Extra Licenses McsLabel ReqReservation Reservation StdErr StdIn StdOut "
+    "SystemComment WCKey": Text(),
+}
+_KIND_OF = {name: kind for names, kind in _KINDS.items() for name in names.split()}
+
+SPELLINGS = {name.lower(): name for name in _KIND_OF}
+"""sacct's spelling of each column, by its name in lower case."""
+
+
+def kind_of(column: str, delimiter: str) -> Typed | Text:
+    """A column that is not known, as from a later Slurm, can hold anything. `sacct -p` ends in one without a name."""
+    kind = _KIND_OF.get(column, Text()) if column else _typed("")
+    return Text() if isinstance(kind, Typed) and kind.has_commas and delimiter == "," else kind

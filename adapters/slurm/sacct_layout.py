@@ -1,0 +1,186 @@
+"""Finds which cells of a row belong to which column, when free text holds the delimiter.
+
+A row then has more cells than the header has columns. A typed column takes one cell, which must have its shape, and a
+text column takes one or more.
+"""
+
+import re
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+from adapters.slurm.sacct_columns import RESOURCE, UNLIKE_TEXT, Text, Typed, kind_of
+from adapters.slurm.sacct_header import Header
+from adapters.slurm.sacct_job import DECISIVE, IDS, BadColumn
+
+_COMMA_CELL = re.compile(r"((?:\[[0-9,:%-]*+\]|[^,])*+),")
+
+# Of several alignments that fit the shapes, the one with the least sum of these penalties and of `Text.rank` is taken.
+_VALUE_IN_TEXT = 10**12
+_UNUSUAL_START = 10**9
+_EMPTY_VALUE = 10**6
+_EMPTY_CELL_IN_TEXT = 10**3
+
+_Choices = dict[int, tuple[int, int]]
+"""For each cell before which a column can end: the least penalty so far, and the cell at which that column begins."""
+
+
+class Progress(NamedTuple):
+    """How far the cells of a line carry a row."""
+
+    complete: bool
+    """Whether the row can end with the line."""
+    text_column: int | None
+    """The last text column that the row has reached. The row can go on in it after a line break."""
+    stuck_at: tuple[int, str | None]
+    """The furthest column that was tried, with the cell that did not fit it, or None if no cell was left."""
+
+
+class Alignment(NamedTuple):
+    values: list[str]
+    rivals: dict[str, list[str]]
+    """The columns of a job's id, times and size that another alignment fills differently, with their values."""
+    quotes: bool
+    """Whether a text column holds what looks like the cells of a row."""
+
+
+class Layout:
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.width = len(header.columns)
+        self._kinds = [kind_of(column, header.delimiter) for column in header.columns]
+        self._id_column = next(header.columns.index(column) for column in IDS if column in header.columns)
+        shapes = [kind.shape if isinstance(kind, Typed) else None for kind in self._kinds]
+        self._plain = re.compile(
+            "".join(f"(?>{shape.pattern if shape else '.*'}\n)" for shape in shapes), re.IGNORECASE
+        )
+        # No cell fits after the last column.
+        self._shapes = [*shapes, re.compile("(?!)")]
+
+    def cells(self, text: str) -> list[str]:
+        return _comma_cells(text) if self.header.delimiter == "," else text.split(self.header.delimiter)
+
+    def is_plain(self, cells: Sequence[str]) -> bool:
+        """Whether the cells of one line fit the columns one to one."""
+        return len(cells) == self.width and bool(self._plain.fullmatch("\n".join(cells) + "\n"))
+
+    def has_id(self, cells: Sequence[str]) -> bool:
+        """Whether the cells begin as a row does, up to and with the job's id."""
+        pairs = zip(self._shapes[: self._id_column + 1], cells, strict=False)
+        return len(cells) > max(1, self._id_column) and all(not shape or shape.fullmatch(cell) for shape, cell in pairs)
+
+    def follow(self, cells: Sequence[str], text_column: int | None = None) -> Progress:
+        """For a line that begins a row, or else one that goes on after a line break in the text column.
+
+        Text can take any cells, so once a text column is reached the columns before it need not be tried again.
+        """
+        # The columns that the next cell can begin, the furthest first.
+        awaited = [0 if text_column is None else text_column + 1]
+        stuck_at: tuple[int, str | None] = (-1, None)
+        for cell in cells[0 if text_column is None else 1 :]:
+            tried, awaited = awaited, []
+            for column in tried:
+                if (shape := self._shapes[column]) is None:
+                    text_column = column
+                    break
+                if shape.fullmatch(cell):
+                    awaited.append(column + 1)
+                elif column > stuck_at[0]:
+                    stuck_at = (column, cell)
+            if text_column is not None:
+                awaited.append(text_column + 1)
+        if awaited and awaited[0] > stuck_at[0]:
+            stuck_at = (awaited[0], None)
+        return Progress(self.width in awaited, text_column, stuck_at)
+
+    def align(self, cells: Sequence[str]) -> Alignment:
+        """Raises `BadColumn` if there is no alignment.
+
+        With one cell for each column no shape is checked, so that an odd value in an unused column does no harm.
+        """
+        if not (surplus := len(cells) - self.width):
+            return Alignment(list(cells), {}, False)
+        if surplus < 0:
+            raise self._fault(cells)
+        table: list[_Choices] = [{0: (0, 0)}]
+        for column, kind in enumerate(self._kinds):
+            if isinstance(kind, Text):
+                table.append(_fill_text(kind, cells, table[-1], last=column + surplus))
+            else:
+                table.append(_fill_typed(kind, cells, table[-1]))
+            if not table[-1]:
+                break
+        if len(cells) not in table[-1]:
+            raise self._fault(cells)
+
+        values, rivals, quotes = [""] * self.width, {}, False
+        end, possible_ends = len(cells), {len(cells)}
+        for column in reversed(range(self.width)):
+            start = table[column + 1][end][1]
+            values[column] = self.header.delimiter.join(cells[start:end])
+            if isinstance(self._kinds[column], Text):
+                quotes |= end - start > 1 and any(map(UNLIKE_TEXT.search, cells[start:end]))
+                latest = max(possible_ends)
+                possible_ends = {cell for cell in table[column] if cell < latest}
+            else:
+                possible_ends = {cell - 1 for cell in possible_ends}
+                name = self.header.columns[column]
+                if name in DECISIVE and len(others := {cells[cell].strip() for cell in possible_ends} - {""}) > 1:
+                    rivals[name] = sorted(others)
+            end = start
+        return Alignment(values, rivals, quotes)
+
+    def _fault(self, cells: Sequence[str]) -> BadColumn:
+        column, cell = self.follow(cells).stuck_at
+        names = self.header.columns
+        name = names[min(column, self.width - 1)] or names[min(column, self.width - 1) - 1]
+        if cell is None:
+            return BadColumn(name, "the row is cut off")
+        if column >= self.width or not names[column]:
+            return BadColumn(name, f"{cell[:40]!r} comes after it, though it is the last column")
+        return BadColumn(name, f"{cell[:40]!r} does not fit it")
+
+
+def _fill_typed(kind: Typed, cells: Sequence[str], before: _Choices) -> _Choices:
+    return {
+        start + 1: (penalty + (_EMPTY_VALUE if kind.usually_filled and not cells[start].strip() else 0), start)
+        for start, (penalty, _) in before.items()
+        if kind.shape.fullmatch(cells[start])
+    }
+
+
+def _fill_text(kind: Text, cells: Sequence[str], before: _Choices, last: int) -> _Choices:
+    """`last` is the last cell that leaves one for each later column. In a tie, the earlier text gets the surplus."""
+    choices: _Choices = {}
+    going_on: list[tuple[int, int]] = []
+    for index in range(min(before), last + 1):
+        empty = 0 if cells[index] else _EMPTY_CELL_IN_TEXT
+        value = _VALUE_IN_TEXT if UNLIKE_TEXT.search(cells[index]) else 0
+        added = value + empty + kind.rank
+        ending = going_on = [(penalty + added, start) for penalty, start in going_on]
+        if index in before:
+            penalty = before[index][0] + value + (0 if kind.usual_start.match(cells[index]) else _UNUSUAL_START)
+            ending = [(penalty, index), *going_on]
+            going_on = [min([(penalty + empty, index), *going_on], key=itemgetter(0))]
+        choices[index + 1] = min(ending, key=itemgetter(0))
+    return choices
+
+
+def _comma_cells(text: str) -> list[str]:
+    """The commas in `w[1,3]` and in `cpu=1,mem=1G` part no cells. A resource that comes again begins the next list."""
+    cells: list[str] = []
+    listed: set[str] = set()
+    for cell in _COMMA_CELL.findall(text + ","):
+        # Each line is cut as it would be alone, since rows are found line by line.
+        lines = cell.split("\n")
+        resource = RESOURCE.fullmatch(lines[0])
+        if resource and listed and resource[1] not in listed:
+            cells[-1] += f",{cell}"
+        else:
+            cells.append(cell)
+            listed = set()
+        if len(lines) > 1:
+            resource, listed = RESOURCE.fullmatch(lines[-1]), set()
+        if resource:
+            listed.add(resource[1])
+    return cells
