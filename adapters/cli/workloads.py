@@ -1,9 +1,10 @@
 """The jobs and the flavors of a simulation, from files or from the real cluster and cloud."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import anyio
 
@@ -12,24 +13,28 @@ from adapters.cli.errors import Failure, Mistake
 from adapters.cli.settings.loading import load_settings
 from adapters.cli.settings.model import Settings
 from adapters.cli.wiring import open_cluster, read_cloud
-from adapters.simulation.readers.accounting import Workload, workload_of
+from adapters.simulation.readers.accounting import workload_of
 from adapters.simulation.readers.flavors import parse_flavors, site_of
 from adapters.simulation.readers.swf import is_swf, parse_swf
 from adapters.simulation.readers.table import REQUIRED, is_table, parse_table
-from adapters.simulation.workload import Site
-from adapters.slurm.saved import is_sacct, parse_sacct
+from adapters.simulation.workload import Site, SkippedRow, Workload
+from adapters.slurm.saved import REMEDY, is_sacct, parse_sacct
 from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
 from controller.units import format_duration
 
-T = TypeVar("T")
-
-MAX_WORKLOAD_KIB = 64 * 1024
+MAX_WORKLOAD_MIB = 256
 MAX_FLAVORS_KIB = 1024
+
+_HEAD = 256 * 1024
+"""The characters that the format is told from, so that a large file of another kind is refused at once."""
 
 
 def read_workload(path: Path) -> Workload:
-    workload = _read(path, _parse_workload, MAX_WORKLOAD_KIB)
+    with _reading(path):
+        workload = _parse_workload(_workload_text(path), str(path))
+    if not workload.jobs and workload.skipped:
+        raise Mistake(f"{path} has no job to replay. {_first_fault(workload)}", REMEDY)
     if not workload.jobs:
         raise Mistake(
             f"{path} has no job to replay.", "Of a log, only jobs that ran and ended count, not steps like 7.0."
@@ -38,7 +43,8 @@ def read_workload(path: Path) -> Workload:
 
 
 def read_flavors(path: Path) -> Site:
-    return _read(path, parse_flavors, MAX_FLAVORS_KIB)
+    with _reading(path):
+        return parse_flavors(read_text(path, max_kib=MAX_FLAVORS_KIB), str(path))
 
 
 def fetch_workload(config: Path | None, seconds: float) -> Workload:
@@ -48,7 +54,9 @@ def fetch_workload(config: Path | None, seconds: float) -> Workload:
             f"The scheduler knows of no job that ended in the last {format_duration(seconds)}.",
             "Go further back. `fleetkeeper doctor` tells whether the cluster has accounting.",
         )
-    return workload_of(finished, "The cluster's accounting")
+    if not (workload := workload_of(finished)).jobs:
+        raise Failure(f"The cluster's accounting has no job to replay. {_first_fault(workload)}", "Go further back.")
+    return workload
 
 
 def fetch_flavors(config: Path | None) -> Site:
@@ -63,23 +71,45 @@ async def _finished_since(settings: Settings, since: float) -> Sequence[Finished
         return await cluster.scheduler.history(since)
 
 
-def _read(path: Path, parse: Callable[[str, str], T], max_kib: int) -> T:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        return parse(read_text(path, max_kib=max_kib), str(path))
+        yield
     except OSError as error:
         raise Mistake(f"Cannot read {path}: {error.strerror}.") from None
     except Misconfigured as error:
         raise Mistake(error.detail, error.remedy) from None
 
 
+def _workload_text(path: Path) -> str:
+    # sacct prints a job's name in whatever bytes its user gave, and one such name must not cost the whole file.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_WORKLOAD_MIB * 2**20 + 1)
+    if len(text) > MAX_WORKLOAD_MIB * 2**20:
+        raise Misconfigured(
+            f"{path} is larger than {MAX_WORKLOAD_MIB} MiB.", "Give sacct -X, fewer columns or a shorter time."
+        )
+    return text
+
+
 def _parse_workload(text: str, source: str) -> Workload:
-    if is_table(text):
+    head = text[:_HEAD]
+    if is_table(head):
         return Workload(parse_table(text, source))
-    if is_swf(text) or source.lower().endswith(".swf"):
+    if is_swf(head) or source.lower().endswith(".swf"):
         return Workload(parse_swf(text, source))
-    if is_sacct(text):
-        return workload_of(parse_sacct(text, source), source)
+    if is_sacct(head):
+        export = parse_sacct(text, source)
+        workload = workload_of(export.jobs)
+        skipped = [*(SkippedRow(row.column, row.cause, row.line) for row in export.bad_rows), *workload.skipped]
+        return replace(workload, skipped=skipped, unfinished=export.unfinished, assumptions=export.assumptions)
     raise Misconfigured(
         f"{source} has no header that is known." if text.strip() else f"{source} is empty.",
-        f"Give CSV with the columns {','.join(REQUIRED)}, the output of `sacct -P`, or the Standard Workload Format.",
+        f"Give UTF-8 text: CSV with the columns {','.join(REQUIRED)}, the output of `sacct -P`, "
+        "or the Standard Workload Format.",
     )
+
+
+def _first_fault(workload: Workload) -> str:
+    row = workload.skipped[0]
+    return f"Rows skipped: {len(workload.skipped):,}. The first is {row.place}, for {row.column}: {row.cause}."

@@ -27,6 +27,32 @@ class WorkloadJob:
     requeueable: bool = True
 
 
+@dataclass(frozen=True, slots=True)
+class SkippedRow:
+    """A row of accounting that is of no use. It is known by its line, or else by its job."""
+
+    column: str
+    cause: str
+    line: int | None = None
+    job: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"job {self.job}" if self.line is None else f"line {self.line}"
+
+
+@dataclass(frozen=True)
+class Workload:
+    jobs: Sequence[WorkloadJob]
+    epoch: float = EPOCH
+    """The date of second 0. Only accounting tells it."""
+    skipped: Sequence[SkippedRow] = ()
+    unfinished: int = 0
+    """The rows of a saved sacct whose jobs never ran, or had not ended."""
+    assumptions: Sequence[str] = ()
+    """Sentences on what the file left open."""
+
+
 @dataclass(frozen=True)
 class Site:
     flavors: Sequence[Flavor]

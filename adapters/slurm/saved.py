@@ -2,113 +2,172 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from adapters.slurm.accounting import COLUMNS, finished_job, is_job_id
+from adapters.slurm.accounting import COLUMNS
+from adapters.slurm.sacct_header import Header, header_in
+from adapters.slurm.sacct_job import ARRIVALS, CPUS, ELAPSED, NODES, TRES, WAITS, BadColumn, finished_job, is_step
+from adapters.slurm.sacct_layout import Layout
+from adapters.slurm.sacct_rows import FoundRow, RowFinder, is_filler
 from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
 
 MAX_TITLE_LINES = 20
+REMEDY = f"Save the output of `TZ=UTC sacct -a -X -P -S now-7days -o {','.join(COLUMNS)}`."
 
-_REMEDY = f"Save the output of `sacct -a -X -P -S now-7days -o {','.join(COLUMNS)}`."
-_FREE_TEXT = ("jobname", "comment")
-_REQUIRED = {
-    "Submit": {"submit", "eligible"},
-    "Start": {"start"},
-    "End": {"end", "elapsed", "elapsedraw"},
-    "AllocTRES": {"alloctres", "reqtres", "alloccpus", "ncpus", "reqcpus"},
+_ASSUMPTIONS = {
+    (*ARRIVALS, *WAITS): "There is no Submit or Eligible column, so each job is submitted when it really started.",
+    (*TRES, "ReqMem"): "There is no AllocTRES, ReqTRES or ReqMem column, so no job needs memory.",
+    TRES: "There is no AllocTRES or ReqTRES column, so no job needs a GPU.",
+    (*TRES, *NODES): "There is no AllocTRES, NNodes or NodeList column, so each job runs on one node.",
+    ("End", "State"): "There is no End or State column, so jobs that were still running count as ended.",
 }
 
 
-class _Header(NamedTuple):
+class BadRow(NamedTuple):
     line: int
-    separator: str
-    columns: list[str]
+    column: str
+    cause: str
+
+
+@dataclass
+class Export:
+    jobs: list[FinishedJob] = field(default_factory=list)
+    """Those that ran and ended, without their steps."""
+    bad_rows: list[BadRow] = field(default_factory=list)
+    unfinished: int = 0
+    """The rows of jobs that never ran, or had not ended."""
+    assumptions: list[str] = field(default_factory=list)
+    """Sentences on what the file left open."""
+
+
+_Reader = Callable[[Sequence[str], Layout], Iterator[FoundRow | BadRow]]
 
 
 def is_sacct(text: str) -> bool:
-    """Whether the text has sacct's header, with a JobID column."""
-    return _header(_lines(text)) is not None
+    """Whether the text has sacct's header."""
+    return _first_header(_lines(text, most=MAX_TITLE_LINES)) is not None
 
 
-def parse_sacct(text: str, source: str = "The sacct output") -> list[FinishedJob]:
-    """The jobs that ran and ended, without their steps. `source` names the file in errors."""
+def parse_sacct(text: str, source: str = "The sacct output") -> Export:
+    """`source` names the file in errors, which are raised only for its header."""
     lines = _lines(text)
-    if not (header := _header(lines)):
-        raise Misconfigured(f"{source} has no header with a JobID column and `|` between the columns.", _REMEDY)
-    if missing := [name for name, spellings in _REQUIRED.items() if spellings.isdisjoint(header.columns)]:
-        raise Misconfigured(f"{source} lacks the column {' and the column '.join(missing)}.", _REMEDY)
+    if not (first := _first_header(lines)):
+        raise Misconfigured(f"{source} has no header with a JobID column and `|` between the columns.", REMEDY)
+    if missing := _missing(first[1]):
+        raise Misconfigured(f"{source} lacks {', and '.join(missing)}.", REMEDY)
 
-    jobs, number = [], header.line
-    as_printed = header.separator == "|" and '"' not in lines[header.line - 1]
-    records = _sacct_records if as_printed else _spreadsheet_records
-    try:
-        for number, cells in records(lines, header):  # noqa: B007
-            if (row := _row(cells, header)) and (job := finished_job(row)):
-                jobs.append(job)
-    except ValueError as error:
-        raise Misconfigured(f"{source}, line {number}: {error}.", "Mend or delete that line.") from None
-    except csv.Error as error:
-        raise Misconfigured(f"{source}, after line {number}: {error}.", "Check the quotation marks.") from None
-    return jobs
+    export = Export()
+    for offset, header, body in _sections(lines, *first):
+        layout = Layout(header)
+        parts = [_export(reader(body, layout), layout, offset) for reader in _readers(header, body)]
+        part = max(parts, key=lambda part: (len(part.jobs), -len(part.bad_rows)))
+        export.jobs += part.jobs
+        export.bad_rows += part.bad_rows
+        export.unfinished += part.unfinished
+        lacking = [sentence for columns, sentence in _ASSUMPTIONS.items() if {*columns}.isdisjoint(header.columns)]
+        export.assumptions = list(dict.fromkeys([*export.assumptions, *lacking, *part.assumptions]))
+    return export
 
 
-def _lines(text: str) -> list[str]:
+def _lines(text: str, most: int = 0) -> list[str]:
     # Not splitlines, which also breaks at control characters that a job's name may hold.
-    return re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+    return re.split(r"\r\n?|\n", text.removeprefix("\ufeff"), maxsplit=most)
 
 
-def _header(lines: list[str]) -> _Header | None:
-    for number, line in enumerate(lines[:MAX_TITLE_LINES], 1):
-        for separator in "|\t;,":
-            columns = [cell.strip().strip('"').strip().lower() for cell in line.split(separator)]
-            if len(columns) > 1 and {"jobid", "jobidraw"} & set(columns):
-                return _Header(number, separator, columns)
-    return None
+def _first_header(lines: Sequence[str]) -> tuple[int, Header] | None:
+    found = [(index, header) for index, line in enumerate(lines[:MAX_TITLE_LINES]) if (header := header_in(line))]
+    return max(found, key=lambda each: each[1].has_id, default=None)
 
 
-def _sacct_records(lines: list[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """sacct quotes nothing, so a `|` or a line break in a name or comment has to be put back."""
-    columns = header.columns
-    free = [index for index, column in enumerate(columns) if column in _FREE_TEXT]
-    id_column = columns.index("jobid" if "jobid" in columns else "jobidraw")
+def _missing(header: Header) -> list[str]:
+    def has(*columns: str) -> bool:
+        return any(column in header.columns for column in columns)
 
-    def continues(width: int, line: list[str]) -> bool:
-        """Whether the line is the rest of a row that has so many cells so far."""
-        if not free or width <= free[0] or (len(line) > id_column and is_job_id(line[id_column].strip())):
-            return False
-        return width < len(columns) or (free[-1] == len(columns) - 1 and len(line) < len(columns))
+    needs = {
+        "the column JobID, which tells jobs from their steps": header.has_id,
+        "a column for when jobs came (Submit, Eligible or Start)": has(*ARRIVALS, "Start", "End"),
+        "columns for how long jobs ran (Elapsed, or Start and End)": has(*ELAPSED) or (has("Start") and has("End")),
+        "a column for the jobs' CPUs (AllocTRES, ReqTRES or NCPUS)": has(*TRES, *CPUS),
+    }
+    return [what for what, present in needs.items() if not present]
 
-    records: list[tuple[int, list[str]]] = []
-    width = 0
-    for number, line in enumerate(lines[header.line :], header.line + 1):
-        cells = line.split("|")
-        if continues(width, cells):
-            records[-1][1].append(line)
-            width += len(cells) - 1
+
+def _sections(lines: Sequence[str], at: int, header: Header) -> Iterator[tuple[int, Header, Sequence[str]]]:
+    """Exports that were joined can differ in their columns. Each comes with the number of the line after its header."""
+    for index in range(at + 1, len(lines)):
+        other = header_in(lines[index]) if "jobid" in lines[index].lower() else None
+        if other and other != header and not _missing(other):
+            yield at + 2, header, lines[at + 1 : index]
+            at, header = index, other
+    yield at + 2, header, lines[at + 1 :]
+
+
+def _readers(header: Header, lines: Sequence[str]) -> list[_Reader]:
+    """A quotation mark is text to sacct, but syntax to a spreadsheet. The header does not always tell who wrote it."""
+    if header.delimiter not in ("|", "\t", ";", ","):
+        return [_printed_rows]
+    if header.quoted:
+        return [_spreadsheet_rows]
+    if header.delimiter != "|" and any('"' in line for line in lines):
+        return [_spreadsheet_rows, _printed_rows]
+    return [_printed_rows]
+
+
+def _printed_rows(lines: Sequence[str], layout: Layout) -> Iterator[FoundRow]:
+    return RowFinder(lines, layout).rows()
+
+
+def _spreadsheet_rows(lines: Sequence[str], layout: Layout) -> Iterator[FoundRow | BadRow]:
+    """After a fault it goes on with the row's second line, since a quotation mark that is left open takes in all."""
+    start = 0
+    while start < len(lines):
+        rest = (f"{lines[index]}\n" for index in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=layout.header.delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            column = layout.header.columns[min(len(layout.cells(lines[start].partition('"')[0])), layout.width) - 1]
+            yield BadRow(start, column, f"the quotation marks do not pair up ({error})")
+            start += 1
         else:
-            records.append((number, [line]))
-            width = len(cells)
-    for number, parts in records:
-        cells = "\n".join(parts).split("|")
-        if free and (surplus := len(cells) - len(columns)) > 0:
-            cells[free[0] : free[0] + surplus + 1] = ["|".join(cells[free[0] : free[0] + surplus + 1])]
-        yield number, cells
+            if not is_filler(cells, layout):
+                yield FoundRow(start, cells)
+            start += reader.line_num
 
 
-def _spreadsheet_records(lines: list[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
-    body = (f"{line}\n" for line in lines[header.line :])
-    reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
-    for cells in reader:
-        yield header.line + reader.line_num, cells
+def _export(rows: Iterator[FoundRow | BadRow], layout: Layout, offset: int) -> Export:
+    export = Export()
+    for row in rows:
+        line = offset + row.line
+        if isinstance(row, BadRow):
+            export.bad_rows.append(row._replace(line=line))
+            continue
+        try:
+            _add(export, row._replace(line=line), layout)
+        except BadColumn as fault:
+            export.bad_rows.append(BadRow(line, fault.column, fault.cause))
+    return export
 
 
-def _row(cells: list[str], header: _Header) -> dict[str, str]:
-    """Empty for a blank line, and for the header that a second run of sacct appended."""
-    cells = [cell.strip() for cell in cells]
-    if not any(cells) or [cell.lower() for cell in cells] == header.columns:
-        return {}
-    if len(cells) != len(header.columns):
-        raise ValueError(f"there are {len(cells)} columns, but the header has {len(header.columns)}")
-    return dict(zip(header.columns, cells, strict=True))
+def _add(export: Export, found: FoundRow, layout: Layout) -> None:
+    values, rivals, quotes = layout.align(found.cells)
+    row = dict(zip(layout.header.columns, map(str.strip, values), strict=True))
+    try:
+        # No column that a job is made from takes these words, so a doubt stops the row only if the column is needed.
+        job = finished_job(row | dict.fromkeys(rivals, "in doubt"))
+    except BadColumn as fault:
+        if fault.column in rivals:
+            cause = (
+                f"it can be {' or '.join(rivals[fault.column][:2]):.90}, since the text beside it looks like columns"
+            )
+            raise BadColumn(fault.column, cause) from None
+        raise
+    if job:
+        export.jobs.append(job)
+    elif not is_step(row):
+        export.unfinished += 1
+    if quotes or found.quotes_rows:
+        export.assumptions.append(f"In the row at line {found.line}, what looks like another row is read as text.")

@@ -7,13 +7,13 @@ from dataclasses import replace
 from adapters.slurm import accounting, constraints, holds, hostlist, values
 from adapters.slurm.config import Config
 from adapters.slurm.needs import Details
-from adapters.slurm.placeholders import read_placeholders
+from adapters.slurm.node_records import read_node_records
 from adapters.slurm.saved import parse_sacct
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.view import parse
 from controller.errors import Misconfigured, Unavailable
 from controller.units import format_duration, parse_duration
-from tests.support.slurm_output import MARKS, job_row, node_row, outputs
+from tests.support.slurm_output import MARKS, config, job_row, node_row, outputs
 
 SETTINGS = SlurmSettings()
 # One byte each, so that a mutation can move a separator.
@@ -50,7 +50,7 @@ def sinfo_and_scontrol(text: str) -> None:
         with suppress(Unavailable):
             view = parse(replace(CLUSTER, **{output: data}), SETTINGS, {}).view
             assert all(node.name and (node.busy or not node.used.cpus) for node in view.nodes)
-    for read in (Details.parse, lambda d: Config.parse(d, d).heads, lambda d: read_placeholders(d, SETTINGS)):
+    for read in (Details.parse, lambda d: Config.parse(d, d).heads, lambda d: read_node_records(d, config())):
         with suppress(ValueError):
             read(data)
 
@@ -60,7 +60,9 @@ def sacct(text: str) -> None:
     with suppress(ValueError):
         jobs += accounting.read_history(with_marks(text), MARKS)
     with suppress(Misconfigured):
-        jobs += parse_sacct(text)
+        export = parse_sacct(text)
+        jobs += export.jobs
+        assert all(row.line > 1 and row.cause for row in export.bad_rows)
     assert all(job.submitted_at <= job.started_at <= job.ended_at and job.size.cpus >= 1 for job in jobs)
 
 
@@ -119,6 +121,9 @@ TARGETS = {
         [
             _COLUMNS + _FINISHED,
             (_COLUMNS + _FINISHED).replace("|", "\t"),
+            (_COLUMNS + _FINISHED).replace("|", ","),
+            _COLUMNS + _FINISHED.replace("|a|", f"|a|b\n{_FINISHED}c|") + "d|e\n8|cut",
+            'JobName,JobID,End,ElapsedRaw,NodeList,NCPUS,\n"a,b",7,1769848200,5,"w[1,3]",2,\n',
             "JobIDRaw;Submit;Start;Elapsed;NCPUS;ReqMem\n7;5;9;00:10;2;4Gc\n",
             "7|1|1|2|3|60|cpu=1,mem=1M,node=1|ada|a|c|\n".replace("|", "\x01"),
         ],

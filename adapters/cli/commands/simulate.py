@@ -84,7 +84,8 @@ def simulate(
                 "Raise it, or shorten --boot-time or --playbook-time.",
             )
 
-    jobs, epoch = workloads.read_workload(workload) if workload else workloads.fetch_workload(config, last or 0)
+    given = workloads.read_workload(workload) if workload else workloads.fetch_workload(config, last or 0)
+    jobs, epoch = given.jobs, given.epoch
     title = workload.name if workload else f"The last {format_duration(last or 0)}"
     unfit = unfit_jobs(jobs, site.flavors)
     if not (fitting := [job for job in jobs if job.id not in unfit]):
@@ -94,10 +95,11 @@ def simulate(
     runs = [run_of(fitting, replace(site, epoch=epoch), rules, sampled=report is not None) for rules in all_rules]
     outcomes = {run.mode: run.outcome for run in runs}
     if as_json:
-        show_json(comparison_json(len(jobs), outcomes, unfit))
+        show_json(comparison_json(given, outcomes, unfit))
     else:
         policy = f", under the policy of {settings.path}" if settings.values.get("policy") else ""
-        show(comparison_view(f"{title}: {len(fitting):,} of {len(jobs):,} jobs replayed{policy}", outcomes, unfit))
+        heading = f"{title}: {len(fitting):,} of {len(jobs):,} jobs replayed{policy}"
+        show(comparison_view(heading, given, outcomes, unfit))
     for run in runs:
         suffix = f"-{run.mode}" if len(runs) > 1 else ""
         if events:

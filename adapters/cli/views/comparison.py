@@ -1,12 +1,13 @@
-"""What `simulate` prints: the modes side by side, and the jobs that did not run."""
+"""What `simulate` prints: the modes side by side, and the jobs and rows that were not replayed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 
 from adapters.cli.views.text import labelled, money, some_of, table, text
 from adapters.simulation.replay import Outcome
+from adapters.simulation.workload import SkippedRow, Workload
 from controller.units import format_duration
 
 _MOST_CAUSES = 10
@@ -20,12 +21,40 @@ _FIGURES: Mapping[str, Callable[[Outcome], str]] = {
 }
 
 
-def comparison_view(heading: str, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]) -> Group:
+def comparison_view(
+    heading: str, workload: Workload, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]
+) -> Group:
     rows = [[label, *map(figure, outcomes.values())] for label, figure in _FIGURES.items()]
     if any(outcome.never_ran for outcome in outcomes.values()):
         rows.append(["Jobs that never ran", *(f"{len(outcome.never_ran):,}" for outcome in outcomes.values())])
     figures = table(["", *outcomes], rows, numbers=outcomes)
-    return Group(text(heading), text(""), figures, *_left_out(unfit), *_never_ran(outcomes))
+    remarks = [*_skipped(workload.skipped), *_notes(workload), *_left_out(unfit), *_never_ran(outcomes)]
+    return Group(text(heading), text(""), figures, *remarks)
+
+
+def _skipped(skipped: Sequence[SkippedRow]) -> Iterator[RenderableType]:
+    by_column = defaultdict(list)
+    for row in skipped:
+        by_column[row.column].append(row)
+    if by_column:
+        yield text("")
+        yield text(f"Skipped: {len(skipped):,} of the rows, by the column at fault", "bold")
+        yield labelled(((column, f"{len(rows):,}", _example(rows)) for column, rows in by_column.items()), columns=3)
+
+
+def _example(rows: Sequence[SkippedRow]) -> str:
+    others = f"; also {some_of([row.place for row in rows[1:]])}" if len(rows) > 1 else ""
+    return f"{rows[0].place}: {rows[0].cause}{others}"
+
+
+def _notes(workload: Workload) -> Iterator[RenderableType]:
+    if workload.unfinished or workload.assumptions:
+        yield text("")
+    if workload.unfinished:
+        yield text(f"Passed over: {workload.unfinished:,} of the rows, whose jobs never ran or had not ended.")
+    yield from map(text, workload.assumptions[:_MOST_CAUSES])
+    if len(workload.assumptions) > _MOST_CAUSES:
+        yield text("and more, which --json lists", "dim")
 
 
 def _left_out(unfit: Mapping[str, str]) -> Iterator[RenderableType]:
@@ -47,9 +76,15 @@ def _never_ran(outcomes: Mapping[str, Outcome]) -> Iterator[RenderableType]:
         yield labelled(rows)
 
 
-def comparison_json(jobs: int, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]) -> dict[str, object]:
+def comparison_json(workload: Workload, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]) -> dict[str, object]:
     return {
-        "jobs": jobs,
+        "jobs": len(workload.jobs),
+        "skipped": [
+            {"line": row.line, "id": row.job, "column": row.column, "detail": f"{row.column}: {row.cause}."}
+            for row in workload.skipped
+        ],
+        "unfinished": workload.unfinished,
+        "assumptions": list(workload.assumptions),
         "unfit": [{"id": job, "detail": f"Job {job} {cause}."} for job, cause in unfit.items()],
         "modes": [
             {

@@ -1,43 +1,33 @@
 """A workload from the jobs that a real cluster has finished."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
-from adapters.simulation.readers.lines import within_range
+from adapters.simulation.readers.lines import RANGES
 from adapters.simulation.virtual_time import EPOCH
-from adapters.simulation.workload import WorkloadJob
-from controller.errors import Misconfigured
+from adapters.simulation.workload import SkippedRow, Workload, WorkloadJob
 from controller.model.cluster import FinishedJob
 
 
-class Workload(NamedTuple):
-    jobs: list[WorkloadJob]
-    epoch: float = EPOCH
-    """The date of second 0. Only accounting tells it."""
-
-
-def workload_of(finished: Iterable[FinishedJob], source: str) -> Workload:
+def workload_of(finished: Iterable[FinishedJob]) -> Workload:
     """Each job is submitted when it became eligible, counted from the first."""
     # Listings that overlap show a run twice. A requeued job has several runs, and each was paid for.
     runs = sorted({(job.id, job.started_at): job for job in finished}.values(), key=lambda job: job.submitted_at)
+    epoch = _epoch([run.submitted_at for run in runs if not _fault(run, run.submitted_at)])
     seen: Counter[str] = Counter()
-    jobs = []
+    jobs, skipped = [], []
     for run in runs:
+        if fault := _fault(run, epoch):
+            skipped.append(fault)
+            continue
         seen[run.id] += 1
-        try:
-            submit_s = within_range("submit_s", round(run.submitted_at - runs[0].submitted_at))
-            runtime_s = within_range("runtime_s", max(1, round(run.ended_at - run.started_at)))
-        except ValueError as error:
-            raise Misconfigured(
-                f"{source}, job {run.id}: {error}.", f"Check its times, and those of the first job, {runs[0].id}."
-            ) from None
         jobs.append(
             WorkloadJob(
                 id=run.id if seen[run.id] == 1 else f"{run.id}#{seen[run.id]}",
                 name=run.name,
-                submit_s=submit_s,
-                runtime_s=runtime_s,
+                submit_s=round(run.submitted_at - epoch),
+                runtime_s=max(1, round(run.ended_at - run.started_at)),
                 size=run.size,
                 time_limit_s=round(run.time_limit or 0),
                 nodes=run.nodes,
@@ -45,4 +35,21 @@ def workload_of(finished: Iterable[FinishedJob], source: str) -> Workload:
                 comment=run.comment,
             )
         )
-    return Workload(jobs, runs[0].submitted_at if runs else EPOCH)
+    return Workload(jobs, epoch, skipped)
+
+
+def _epoch(times: Sequence[float]) -> float:
+    """The submit time from which most jobs are within range, so that one job dated 1970 does not oust all others."""
+    longest = RANGES["submit_s"][1]
+    best = max(reversed(range(len(times))), key=lambda at: bisect_right(times, times[at] + longest) - at, default=None)
+    return EPOCH if best is None else times[best]
+
+
+def _fault(run: FinishedJob, epoch: float) -> SkippedRow | None:
+    if run.ended_at - run.started_at > RANGES["runtime_s"][1]:
+        return SkippedRow("End", "the job ran for more than a year", job=run.id)
+    if run.nodes > RANGES["nodes"][1]:
+        return SkippedRow("NNodes", f"the job has more than {RANGES['nodes'][1]:,} nodes", job=run.id)
+    if not 0 <= run.submitted_at - epoch <= RANGES["submit_s"][1]:
+        return SkippedRow("Submit", "the job is not within the three years that hold most jobs", job=run.id)
+    return None

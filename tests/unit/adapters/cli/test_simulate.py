@@ -133,6 +133,47 @@ def test_a_schedule_goes_by_the_dates_in_the_accounting():
     assert figures()["balanced"]["launched"] == 1
 
 
+def test_rows_that_are_of_no_use_are_counted_by_column_and_cost_nothing():
+    row = SACCT.splitlines()[1]
+    bad = [row.replace("cpu=4", "cpu=x")] * 2 + [row.replace("7|2026", "8|1971")]
+    Path("sacct.txt").write_text("\n".join([SACCT.strip(), *bad, row.replace("2026-03-07T11:01:40", "Unknown")]))
+
+    shown, result = simulate(workload="sacct.txt").words, simulate("--json", workload="sacct.txt").json
+
+    assert (
+        "Skipped: 3 of the rows, by the column at fault AllocTRES 2 line 3: 'x' is not a number; also line 4" in shown
+    )
+    assert "Submit 1 job 8: the job is not within" in shown
+    assert "Passed over: 1 of the rows" in shown
+    assert result["skipped"][0] == {
+        "line": 3,
+        "id": None,
+        "column": "AllocTRES",
+        "detail": "AllocTRES: 'x' is not a number.",
+    }
+    assert [(row["line"], row["id"]) for row in result["skipped"]] == [(3, None), (4, None), (None, "8")]
+    assert (result["jobs"], result["unfinished"], result["modes"]) == (1, 1, list(figures().values()))
+
+
+def test_an_export_without_a_usable_row_is_a_mistake_that_names_the_first_fault():
+    Path("sacct.txt").write_text(SACCT.replace("2026-03-07T", "Ystday "))
+    outcome = simulate(workload="sacct.txt")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "The first is line 2, for End: 'Ystday 11:01:40' is not a time" in " ".join(outcome.err.split())
+
+
+def test_what_an_export_leaves_open_is_said_with_the_result():
+    Path("sacct.txt").write_text("JobID|Submit|Elapsed|State|NCPUS|NNodes|ReqMem\n7|1772877600|01:40|FAILED|4|1|1G\n")
+    (assumption,) = simulate("--json", workload="sacct.txt").json["assumptions"]
+    assert "no job needs a GPU" in assumption
+    assert assumption in simulate(workload="sacct.txt").words
+
+
+def test_a_name_that_is_not_utf_8_does_not_cost_the_export():
+    Path("sacct.txt").write_bytes(SACCT.replace("align", "größe").encode("latin-1"))
+    assert figures(workload="sacct.txt") == figures()
+
+
 def test_jobs_that_fit_no_flavor_are_listed_with_their_successors_and_cost_nothing():
     alone = figures()
     write_jobs(job(7), job(8, cpus=64), job(9, after=8), job(10, after="9 7"))

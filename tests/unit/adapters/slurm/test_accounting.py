@@ -1,31 +1,10 @@
-import csv
-import io
-
 import pytest
 
 from adapters.slurm.accounting import COLUMNS, read_history
-from adapters.slurm.saved import is_sacct, parse_sacct
-from controller.errors import Misconfigured
-from controller.model.cluster import FinishedJob
+from adapters.slurm.saved import parse_sacct
 from controller.model.resources import Resources
 from tests.support.slurm_captures import FIELD, VERSIONS, captured
 from tests.support.slurm_output import MARKS
-
-SAVED = """\
-JobID|JobName|User|Submit|Start|End|Timelimit|AllocTRES|State
-7|align|ada|2026-01-31T08:30:00|2026-01-31T08:31:00|2026-01-31T09:00:00|02:00:00|cpu=8,gres/gpu=2,mem=4G,node=2|FAILED
-7.batch|batch||2026-01-31T08:31:00|2026-01-31T08:31:00|2026-01-31T09:00:00||cpu=4,mem=2G,node=1|FAILED
-8|sort|ada|2026-01-31T08:30:00|2026-01-31T08:31:00|Unknown|UNLIMITED|cpu=1,mem=1G,node=1|RUNNING
-9_[1-5]|late|ada|2026-01-31T08:30:00|2026-01-31T08:40:00|2026-01-31T08:40:00|UNLIMITED||CANCELLED by 0
-"""
-AT = 1769848200
-ALIGN = FinishedJob("7", "align", Resources(4, 2048, 1), AT, AT + 60, AT + 1800, "ada", nodes=2, time_limit=7200)
-
-
-def as_spreadsheet(separator, quoting=csv.QUOTE_MINIMAL):
-    sheet = io.StringIO()
-    csv.writer(sheet, delimiter=separator, quoting=quoting).writerows(row.split("|") for row in SAVED.splitlines())
-    return sheet.getvalue()
 
 
 def history_output(version):
@@ -54,62 +33,26 @@ def test_a_saved_file_gives_the_same_jobs_as_the_accounting(version):
         return [job._replace(name=f"{job.name}|{job.comment}".strip(), comment="") for job in jobs]
 
     saved = parse_sacct(captured(version, "sacct-P.txt"))
-    assert outline(saved) == outline(read_history(history_output(version), MARKS))
+    assert saved.bad_rows == []
+    assert outline(saved.jobs) == outline(read_history(history_output(version), MARKS))
 
 
 @pytest.mark.parametrize("lost", [1, 2, 30])
 def test_history_that_is_cut_off_is_refused(lost):
     with pytest.raises(ValueError, match="cut off"):
-        list(read_history(history_output("24.11")[:-lost], MARKS))
+        read_history(history_output("24.11")[:-lost], MARKS)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        pytest.param(SAVED, id="as printed"),
-        pytest.param(SAVED.replace("\n", "|\n"), id="from sacct -p"),
-        pytest.param("\ufeff" + SAVED.replace("\n", "\r\n"), id="from Windows"),
-        pytest.param("Last week\n\n" + SAVED.replace("\n", "\n\n") + "||||||||\n", id="title and empty rows"),
-        pytest.param(SAVED.replace("|", " | "), id="spaces"),
-        pytest.param(SAVED.replace("JobID|JobName", "JOBID|jobname"), id="letter case"),
-        pytest.param(SAVED + SAVED.partition("\n")[0], id="header repeated"),
-        pytest.param(SAVED.replace("31T", "31 "), id="dates with a space"),
-        pytest.param(as_spreadsheet(","), id="commas"),
-        pytest.param(as_spreadsheet(";", csv.QUOTE_ALL), id="semicolons and quotes"),
-        pytest.param(as_spreadsheet("|", csv.QUOTE_ALL), id="quotes"),
-        pytest.param(as_spreadsheet("\t"), id="tabs"),
-    ],
-)
-def test_a_file_as_people_save_it_gives_the_jobs_that_ran_without_their_steps(text):
-    assert is_sacct(text)
-    assert parse_sacct(text) == [ALIGN]
+def printed(*runs):
+    rows = (f"{job}|100|100|{start}|{end}|60|cpu=1,mem=1M,node=1|ada|a||\n" for job, start, end in runs)
+    return "".join(rows).replace("|", MARKS.field).encode()
 
 
-@pytest.mark.parametrize("name", ["a|b", "a\nb", "a|b\nc|d"])
-def test_a_name_may_hold_the_separator_and_line_breaks(name):
-    assert parse_sacct(SAVED.replace("align", name)) == [ALIGN._replace(name=name)]
+def test_a_job_during_which_the_clock_was_set_back_does_not_cost_the_rest_of_the_history():
+    history = read_history(printed((7, 200, 300), (8, 200, 150), (9, 200, 400)), MARKS)
+    assert [job.id for job in history] == ["7", "9"]
 
 
-def test_other_usual_columns_serve_as_well():
-    text = "JobIDRaw|Submit|Start|Elapsed|NCPUS|NNodes|ReqMem\n7|100|160|01:00:05|8|2|512Mc\n"
-    assert parse_sacct(text) == [FinishedJob("7", "", Resources(4, 2048), 100, 160, 3765, nodes=2)]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("", "has no header"),
-        (SAVED.partition("\n")[2], "has no header"),
-        ("JobID   JobName\n------- -------\n7       align\n", "has no header"),
-        ("JobID|JobName|AllocCPUS|Start|End\n", "lacks the column Submit"),
-        (SAVED.replace("2026-01-31T08:31:00", "01/02/2026 08:31", 1), "line 2: '01/02/2026 08:31' is not a time"),
-        (SAVED.replace("T09:00", "T07:00", 1), "line 2: the job ends before it starts"),
-        (SAVED.replace("cpu=8", "cpu=eight"), "line 2: 'eight' is not a number"),
-        (SAVED + "10|cut|ada", "line 6: there are 3 columns"),
-        (SAVED.replace("8|sort", "eight|sort"), "line 4: 'eight' is not a job's id"),
-        (as_spreadsheet(",") + '10,"open', "after line 5"),
-    ],
-)
-def test_a_bad_file_is_refused_with_the_line_and_the_cause(text, message):
-    with pytest.raises(Misconfigured, match=f"week.txt.* {message}"):
-        parse_sacct(text, "week.txt")
+def test_history_of_which_no_row_is_understood_is_refused_with_the_column():
+    with pytest.raises(ValueError, match="End: 'noon' is not a time"):
+        read_history(printed((7, 200, "noon"), (8, 200, "noon")), MARKS)

@@ -60,18 +60,30 @@ def test_a_fault_in_an_swf_log_is_named_with_its_line(bad, complaint):
 
 
 def test_accounted_jobs_keep_their_dates_and_lose_their_waits():
-    jobs, epoch = workload_of([finished("8", 1100, 1500, 1500), finished("7", 1000, 1200, 1260)], "sacct")
+    workload = workload_of([finished("8", 1100, 1500, 1500), finished("7", 1000, 1200, 1260)])
 
-    assert epoch == 1000
+    jobs = workload.jobs
+    assert workload.epoch == 1000
     assert jobs[0] == WorkloadJob("7", "align", 0, 60, Resources(2, 100), 600, nodes=3, user="ada", comment="rule")
     assert (jobs[1].submit_s, jobs[1].runtime_s) == (100, 1)
 
 
 def test_each_run_of_a_requeued_job_counts_once():
     first, second = finished("7", 0, 10, 20), finished("7", 140, 150, 190)
-    assert [job.id for job in workload_of([first, second, first], "sacct").jobs] == ["7", "7#2"]
+    assert [job.id for job in workload_of([first, second, first]).jobs] == ["7", "7#2"]
 
 
-def test_a_job_that_is_decades_from_the_others_is_named():
-    with pytest.raises(Misconfigured, match=r"job 8: submit_s .* first job, 7"):
-        workload_of([finished("7", 0, 1, 2), finished("8", 1.7e9, 1.7e9, 1.7e9)], "sacct")
+@pytest.mark.parametrize(
+    ("odd", "column"),
+    [
+        (finished("7", 0, 1, 2), "Submit"),
+        (finished("7", 3e9, 3e9, 3e9), "Submit"),
+        (finished("7", 1.69e9, 1.69e9, 1.8e9), "End"),
+        (finished("7", 1.7e9, 1.7e9, 1.7e9)._replace(nodes=10**9), "NNodes"),
+    ],
+)
+def test_a_job_that_is_out_of_range_is_skipped_and_shifts_no_other(odd, column):
+    workload = workload_of([odd, *(finished(job, 1.7e9, 1.7e9, 1.7e9) for job in "89")])
+
+    assert [(job.id, job.submit_s) for job in workload.jobs] == [("8", 0), ("9", 0)]
+    assert [(row.job, row.column) for row in workload.skipped] == [("7", column)]
