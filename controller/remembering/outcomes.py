@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from controller.lifecycle import LEAVING
 from controller.model.actions import AdmitNodes, Configure, Delete, Evict, ForgetNodes, Lane, Launch, Park, Result
 from controller.model.cloud import PlaybookRun, PoolGoal
 from controller.model.memory import Backoff, Memory, WorkerRecord
@@ -110,7 +111,8 @@ def _run_ended(memory: Memory, action: Configure, result: Result, snapshot: Snap
     successors = action.hosts - memory.playbook.hosts
     run = result.run or PlaybookRun(error=str(result.problem))
     error = run.error
-    hosts = action.hosts & memory.workers.keys()
+    # A run takes minutes, and fails on the workers that we delete meanwhile. That says nothing of the playbook.
+    hosts = {name for name, record in memory.workers.items() if name in action.hosts and record.phase not in LEAVING}
     on_every_worker = hosts <= run.failures.keys()
     if on_every_worker and len(hosts) > 1:
         error = error or f"It failed on every worker, such as with {next(iter(run.failures.values()))}"

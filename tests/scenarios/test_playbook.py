@@ -214,3 +214,15 @@ def test_no_run_leaves_out_a_busy_worker_that_is_being_removed(fleet):
 
     assert fleet.playbook.runs[-1] == {"w1"}
     assert job.nodes
+
+
+def test_a_run_that_fails_only_on_workers_that_we_deleted_meanwhile_is_no_failing_playbook(fleet):
+    fleet.leave_idle(2)
+    fleet.playbook.seconds = 5 * MINUTE
+    fleet.ask(Ask.CONFIGURE)
+
+    fleet.until(lambda: fleet.playbook.finished == 2)
+    fleet.wait(10)
+
+    assert (fleet.workers, len(fleet.logged(Event.PLAYBOOK_HOST_FAILED))) == ([], 2)
+    assert fleet.logged(Event.PROBLEM_FOUND) == []

@@ -182,6 +182,7 @@ class Playbook:
             del world.nodes[name]
         machines = [machine for machine in world.machines if machine.name in hosts]
         unreachable = [machine.name for machine in machines if not self._configure(machine)]
+        unreachable += sorted(hosts & {m.name for m in world.deleted} - {m.name for m in machines})
         self.at_end()
         world.changed()
         return PlaybookRun(dict.fromkeys(unreachable, HostFailure("Gathering Facts", "No route to host")))
