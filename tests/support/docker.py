@@ -15,6 +15,7 @@ import httpx
 import pytest
 
 from tests.support.machines import PATH, Machine, can_make_machines, wait_for
+from tests.support.rig import Rig
 
 ROOT = Path(__file__).parents[2] / ".cache/docker"
 IMAGE = "busybox:local"
@@ -30,24 +31,29 @@ def require_docker() -> None:
 class Engine:
     """It has no bridge and no firewall rules: run containers with `--network none` or `host`."""
 
-    def __init__(self, name: str = "engine", *options: str, network_of: int | None = None) -> None:
+    def __init__(
+        self, name: str = "engine", *options: str, network_of: int | None = None, on_head_of: Rig | None = None
+    ) -> None:
+        """`on_head_of` is a rig with a throw-away root, whose network and files the engine then has."""
         self.name = name
         # Short, because the length of a socket's path is limited.
-        self.folder = Path(tempfile.mkdtemp(prefix="dk", dir="/tmp"))
+        self.folder = Path(tempfile.mkdtemp(prefix="dk", dir=on_head_of.folder if on_head_of else "/tmp"))
         self.socket = self.folder / "sock"
         # A relative parent keeps containers within the limits of whoever runs the tests.
         self._cgroup = f"fleetkeeper-{uuid.uuid4().hex[:8]}"
         (self.folder / "daemon.json").write_text(json.dumps({"deprecated-key-path": str(self.folder / "key.json")}))
+        hide_ours = "true" if on_head_of else "mount -t tmpfs tmpfs /opt && mount -t tmpfs tmpfs /var/lib"
         self.machine = Machine(
             name,
-            f"""cd {self.folder} && mount -t tmpfs tmpfs /opt && mount -t tmpfs tmpfs /var/lib &&
+            f"""cd {self.folder} && {hide_ours} &&
             dockerd --config-file daemon.json --data-root $PWD/data --exec-root $PWD/x --pidfile pid \
                 --host unix://{self.socket} --storage-driver vfs --bridge none --iptables=false --ip-masq=false \
                 --ip-forward=false --exec-opt native.cgroupdriver=cgroupfs --cgroup-parent {self._cgroup} \
                 {" ".join(options)}""",
             self.folder / "log",
             f"{ROOT}/usr/bin:{ROOT}/usr/sbin:{PATH}",
-            network_of,
+            on_head_of.head_pid if on_head_of else network_of,
+            shares_files=on_head_of is not None,
         )
         self.api = httpx.Client(
             transport=httpx.HTTPTransport(uds=str(self.socket), verify=False), base_url="http://docker", timeout=60

@@ -109,8 +109,11 @@ class Fleet:
         process.communicate(f"{line}\n", timeout=PATIENCE)
         assert process.returncode == 0
 
+    def logged(self) -> str:
+        return self.log.read_text()
+
     def events(self, name: str) -> list[dict]:
-        whole_lines = self.log.read_text().split("\n")[:-1]
+        whole_lines = self.logged().split("\n")[:-1]
         events = [json.loads(line) for line in whole_lines if line.startswith("{")]
         return [event for event in events if event["event"] == name]
 
@@ -182,19 +185,25 @@ def fleet_on_rig(
     """Unless nodes are `dynamic`, every playbook run rewrites slurm.conf and restarts slurmctld."""
     with running(accounting=accounting, conf=conf) as rig:
         cloud = Cloud(generation, machines=RigMachines(rig, dynamic=dynamic), boot_seconds=0.5)
-        with StandIn(cloud, _listener_in(rig)) as portal:
-            fleet = Fleet(rig, portal, _playbook_in(rig, generation, dynamic=dynamic))
-            try:
-                yield fleet
-                assert fleet.events("task_crashed") == []
-            finally:
-                # pytest shows it if the test fails.
-                print(fleet.log.read_text(), file=sys.stderr)
-                if fleet.controller and fleet.controller.poll() is None:
-                    fleet.end(signal.SIGKILL)
+        playbook_dir = _playbook_in(rig, generation, dynamic=dynamic)
+        with StandIn(cloud, listener_in(rig)) as portal, watched(Fleet(rig, portal, playbook_dir)) as fleet:
+            yield fleet
 
 
-def _listener_in(rig: Rig) -> socket.socket:
+@contextmanager
+def watched(fleet: Fleet) -> Iterator[Fleet]:
+    """No task may crash, and no controller is left."""
+    try:
+        yield fleet
+        assert fleet.events("task_crashed") == []
+    finally:
+        # pytest shows it if the test fails.
+        print(fleet.logged() or fleet.log.read_text(), file=sys.stderr)
+        if fleet.controller and fleet.controller.poll() is None:
+            fleet.end(signal.SIGKILL)
+
+
+def listener_in(rig: Rig) -> socket.socket:
     """A socket stays in the network in which it was made, whichever process holds it."""
     ours, theirs = socket.socketpair()
     with ours:

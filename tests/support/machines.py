@@ -30,14 +30,24 @@ def can_make_machines() -> bool:
 
 
 class Machine:
-    def __init__(self, name: str, script: str, log: Path, path: str = PATH, network_of: int | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        script: str,
+        log: Path,
+        path: str = PATH,
+        network_of: int | None = None,
+        *,
+        shares_files: bool = False,
+    ) -> None:
         """Runs the shell script, and lives until `power_off` or until this process ends and so closes its input.
 
-        With `network_of`, it shares the network of that process.
+        With `network_of`, it shares the network of that process, and with `shares_files` its mounts too.
         """
         self.name = name
         boot = f"hostname {name} && ip link set lo up && mount -t tmpfs tmpfs /run && {{ {script}\n}}"
-        network = ["nsenter", f"--target={network_of}", "--net", "unshare"] if network_of else ["unshare", "--net"]
+        shared = ["--net", "--mount"] if shares_files else ["--net"]
+        network = ["nsenter", f"--target={network_of}", *shared, "unshare"] if network_of else ["unshare", "--net"]
         with log.open("a") as output:
             self._process = subprocess.Popen(
                 [*network, *_NAMESPACES, "bash", "-c", f"{boot} & read -r"],

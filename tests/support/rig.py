@@ -136,6 +136,15 @@ class Rig:
         states = dict(row.split() for row in rows.splitlines())
         return {name: set(state.split("+")) for name, state in states.items() if not name.startswith("dummy")}
 
+    def wait_for_backfill_cycle(self) -> None:
+        """It fails if slurmctld does not live through one. A job has to be waiting."""
+
+        def cycles() -> int:
+            return int(re.search(r"Backfilling.*?Total cycles: (\d+)", self.run("sdiag"), re.DOTALL)[1])
+
+        before = cycles()
+        wait_for(lambda: cycles() > before, "a backfill cycle")
+
     def accounted(self, *fields: str) -> list[list[str]]:
         """These `sacct` fields of every job."""
         rows = self.run("sacct", "-a", "-X", "-n", "-P", "-S", "now-1hour", "-o", ",".join(fields))

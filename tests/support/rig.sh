@@ -208,7 +208,7 @@ up)
 _head)
     if [[ -n $OVERLAY ]]; then
         L=${DIR%/*}/layers; mkdir "$L"; mount -t tmpfs tmpfs "$L"; mkdir "$L"/{upper,work,root}
-        mount -t overlay -o "lowerdir=${SYSROOT:-/},upperdir=$L/upper,workdir=$L/work" throw-away "$L/root"
+        mount -t overlay -o "xino=on,lowerdir=${SYSROOT:-/},upperdir=$L/upper,workdir=$L/work" throw-away "$L/root"
         SYSROOT=$L/root
     fi
     if [[ -n $SYSROOT ]]; then

@@ -1,4 +1,4 @@
-"""The image beside the rig's head node, run by deploy/compose.yaml as docs/deploying.md says."""
+"""The image beside a head node that has no Ansible of its own, run by deploy/compose.yaml."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.image.tools import BUILT, DEPLOY, run
+from tests.integration.image.tools import BUILT, compose
 from tests.support.docker import Engine, require_docker
 from tests.support.fleet import Fleet, fleet_on_rig
 from tests.support.portal.replies import MASTER
@@ -35,11 +35,8 @@ class Sidecar:
                 os.chown(path, OWNER_ID, OWNER_ID)
 
     def compose(self, *arguments: object, typed: str = "") -> str:
-        env = {name: str(folder) for name, folder in self.folders.items()}
-        env |= {"DOCKER_HOST": f"unix://{self.engine.socket}", "HOME": str(self.fleet.home)}
-        # Debian's Compose calls the docker client.
-        env |= {"PATH": f"{BUILT.parent}/docker/usr/bin"}
-        return run("docker-compose", "--file", DEPLOY / "compose.yaml", *arguments, env=env, input=typed).stdout
+        variables = {name: str(folder) for name, folder in self.folders.items()}
+        return compose(self.engine, *arguments, variables=variables, typed=typed)
 
     def run_once(self, *arguments: object, typed: str = "") -> str:
         return self.compose("run", "--rm", "-T", "fleetkeeper", *arguments, typed=typed)
@@ -59,18 +56,22 @@ class Sidecar:
         return [event for event in map(json.loads, self.log().splitlines()) if event["event"] == name]
 
 
-@contextmanager
-def sidecar_on_rig() -> Iterator[Sidecar]:
+def require_image() -> Path:
     require_docker()
     if not IMAGE.exists():
         pytest.skip("the image is not built; run tests/integration/image/prepare")
+    return IMAGE
+
+
+@contextmanager
+def sidecar_on_rig() -> Iterator[Sidecar]:
+    image = require_image()
     with fleet_on_rig() as fleet:
         _serve_ssh_on_head(fleet.rig)
-        head = int((fleet.rig.folder / "run/head.id").read_text().split()[0])
         # The engine has the head node's network, but none of its /etc/hosts: no worker's name resolves there.
         # It may choose its storage driver, since `vfs` copies the whole image for each container.
-        with Engine(MASTER, "--storage-driver=", network_of=head) as engine:
-            engine.docker("load", "--input", str(IMAGE))
+        with Engine(MASTER, "--storage-driver=", network_of=fleet.rig.head_pid) as engine:
+            engine.docker("load", "--input", str(image))
             sidecar = Sidecar(fleet, engine)
             try:
                 yield sidecar
@@ -81,9 +82,7 @@ def sidecar_on_rig() -> Iterator[Sidecar]:
 
 def _serve_ssh_on_head(rig: Rig) -> None:
     """With BiBiGrid's user, who may drain nodes only through sudo. It exists for this sshd alone."""
-    # The rig makes its keys with the first worker.
-    rig.add_node("first", ssh=True, join=False)
-    rig.pull_plug("first")
+    rig.make_ssh_keys()
     users = [line for line in Path("/etc/passwd").read_text().splitlines() if line.startswith(("root:", "sshd:"))]
     (rig.folder / "passwd").write_text("\n".join([*users, f"ubuntu:*:{OWNER_ID}:{OWNER_ID}::/:/bin/sh\n"]))
     (rig.folder / "sudoers").write_text(

@@ -259,10 +259,6 @@ def plan_for_the_idle_node(rig):
     rig.submit("--mem=1", "--nodes=2", "--time=60")
 
 
-def backfill_cycles(rig):
-    return int(re.search(r"Backfilling.*?Total cycles: (\d+)", rig.run("sdiag"), re.DOTALL)[1])
-
-
 async def test_a_node_that_backfill_has_planned_for_is_forgotten_only_once_a_drain_has_ended_that():
     with running(conf=["SchedulerParameters=batch_sched_delay=0,sched_interval=2,bf_interval=5"]) as rig:
         plan_for_the_idle_node(rig)
@@ -276,20 +272,19 @@ async def test_a_node_that_backfill_has_planned_for_is_forgotten_only_once_a_dra
         assert (await nodes_of(slurm))["w2"].removable
         await slurm.forget(["w2"])
 
-        cycles = backfill_cycles(rig)
-        wait_for(lambda: backfill_cycles(rig) > cycles, "slurmctld to live through another cycle")
+        rig.wait_for_backfill_cycle()
         assert list(rig.nodes()) == ["w1"]
 
 
 async def test_slurmctld_survives_the_removal_of_a_node_that_the_running_backfill_cycle_has_planned_for():
-    pauses_after_each_job = "bf_interval=1,bf_continue,bf_yield_interval=1,bf_yield_sleep=2000000"
+    pauses_after_each_job = "bf_interval=2,bf_max_time=60,bf_continue,bf_yield_interval=1,bf_yield_sleep=1000000"
     with running(conf=[f"SchedulerParameters=batch_sched_delay=0,sched_interval=2,{pauses_after_each_job}"]) as rig:
         plan_for_the_idle_node(rig)
         for _ in range(2):
             rig.submit("--mem=1", "--nodes=2", "--time=60")
         rig.run("scontrol", "setdebugflags", "+Backfill")
         log = rig.folder / "log/slurmctld.log"
-        wait_for(lambda: re.search(r"JobId=2 to start at.* on w\[1-2\]", log.read_text()), "backfill to plan")
+        wait_for(lambda: re.search(r"JobId=2 to start at.* on nodes w\[1-2\]", log.read_text()), "backfill to plan")
         slurm = slurm_of(rig)
 
         await slurm.drain(["w2"])
@@ -298,8 +293,7 @@ async def test_slurmctld_survives_the_removal_of_a_node_that_the_running_backfil
                 with suppress(Unavailable):
                     await slurm.forget(["w2"])
 
-        cycles = backfill_cycles(rig)
-        wait_for(lambda: backfill_cycles(rig) > cycles, "slurmctld to live through another cycle")
+        rig.wait_for_backfill_cycle()
 
 
 @pytest.mark.parametrize(
@@ -448,4 +442,4 @@ async def test_history_and_a_saved_sacct_hold_the_same_jobs():
         saved = rig.run("sacct", "-a", "-P", "-S", "now-1hour", "-o", columns, env={"TZ": "UTC"})
     assert (ended.id, ended.name, ended.comment, ended.time_limit) == (job, "a|b\nc", "rule_x", 300)
     assert ended.size == Resources(2, 300, 1)
-    assert parse_sacct(saved) == [ended]
+    assert parse_sacct(saved).jobs == [ended]

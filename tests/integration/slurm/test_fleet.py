@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.support.bibigrid.cluster import bibigrid_cluster
 from tests.support.fleet import PATIENCE, fleet_on_rig
 from tests.support.portal.server import UP, Held
 
@@ -13,7 +14,9 @@ from tests.support.portal.server import UP, Held
 @pytest.mark.parametrize("generation", [1, 2], ids=["v1", "v2"])
 def test_a_mixed_batch_runs_once_and_leaves_no_worker_or_node(generation, dynamic):
     with fleet_on_rig(generation, dynamic=dynamic) as fleet:
-        needs = ["--cpus-per-task=1", "--cpus-per-task=16", "--mem=200G", "--gres=gpu:1", "--tmp=50G"]
+        # The job that needs a whole worker comes first. Otherwise, if that worker registers before the others,
+        # Slurm gives it to an earlier small job, and another has to be bought.
+        needs = ["--cpus-per-task=16", "--cpus-per-task=1", "--mem=200G", "--gres=gpu:1", "--tmp=50G"]
         jobs = [fleet.submit(need) for need in needs]
 
         fleet.start()
@@ -30,9 +33,9 @@ def test_a_mixed_batch_runs_once_and_leaves_no_worker_or_node(generation, dynami
 
 
 def test_a_stop_lets_a_job_finish_a_start_serves_the_next_and_stop_now_requeues_it():
-    with fleet_on_rig() as fleet:
-        first = fleet.submit(held=True)
+    with bibigrid_cluster() as fleet:
         fleet.start()
+        first = fleet.submit(held=True)
         fleet.wait_until_running(first)
 
         fleet.rig.run("sh", "-c", f"echo stop_requested > {fleet.state_dir}/fleet-status.json")
@@ -56,16 +59,16 @@ def test_a_stop_lets_a_job_finish_a_start_serves_the_next_and_stop_now_requeues_
 
 
 def test_a_job_that_lands_between_the_decision_and_the_drain_finishes():
-    with fleet_on_rig() as fleet:
+    with bibigrid_cluster() as fleet:
         gate = fleet.home / "gate"
         gate.write_text(
             f'case "$*" in *[Ss]tate=[Dd][Rr][Aa][Ii][Nn]*)\n'
             f"  touch {gate}.reached; until test -e {gate}.open; do sleep 0.1; done\n"
             f'esac; exec "$@"\n'
         )
-        fleet.settings["scheduler"]["change_prefix"] = ["sh", str(gate)]
-        first = fleet.submit()
+        fleet.settings["scheduler"]["change_prefix"] = ["sh", str(gate), "sudo", "-n"]
         fleet.start()
+        first = fleet.submit()
 
         fleet.wait_for(gate.with_suffix(".reached").exists, "the decision to drain")
         late = fleet.submit(held=True)
@@ -81,10 +84,10 @@ def test_a_job_that_lands_between_the_decision_and_the_drain_finishes():
 
 
 def test_sigterm_during_a_scaling_call_saves_the_password_and_leaves_the_worker():
-    with fleet_on_rig() as fleet:
+    with bibigrid_cluster() as fleet:
         fleet.portal.fail(held := Held(), UP, times=1)
-        job = fleet.submit()
         fleet.start()
+        job = fleet.submit()
         fleet.wait_for(held.served.is_set, "the scaling call")
 
         fleet.rig.signal(fleet.controller, signal.SIGTERM)

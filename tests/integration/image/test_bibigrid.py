@@ -1,0 +1,55 @@
+"""Each deployment takes a BiBiGrid cluster from no workers through a mixed queue, and back."""
+
+import json
+
+import pytest
+
+from tests.integration.image.deployments import container_on, unit_on
+from tests.support.bibigrid.cluster import MEDIUM, SMALL, bibigrid_cluster
+from tests.support.portal.cloud import FLAVORS
+
+GPU = next(flavor for flavor in FLAVORS if flavor.gpus)
+QUICK = ["scheduler.poll_interval=1", "provider.poll_interval=1", "policy.mode=speed", "policy.idle_timeout=1"]
+
+
+def complaints(deployment):
+    findings = json.loads(deployment.command("doctor", "--json"))["findings"]
+    assert "on the head node, over SSH" in next(f["detail"] for f in findings if f["check"] == "ansible_executable")
+    return {finding["check"] for finding in findings if finding["grade"] != "ok"}
+
+
+@pytest.mark.parametrize("deploy", [container_on, unit_on], ids=["container", "unit"])
+def test_a_mixed_queue_with_a_13_gib_job_after_a_small_one_runs_and_the_fleet_empties(deploy):
+    with bibigrid_cluster() as fleet, deploy(fleet) as deployment:
+        fleet.cloud.flavors = [SMALL, MEDIUM, GPU]
+        deployment.init(*(f"--set={answer}" for answer in [f"provider.url={fleet.portal.url}", *QUICK]))
+        deployment.command("password", typed=fleet.portal.passwords[-1])
+        # The portal leaves the placeholder as CLOUD, until our first run.
+        assert complaints(deployment) == {"slurm_placeholders"}
+        deployment.start()
+        fleet.wait_for_first_run()
+        assert "NoNewPrivs:\t1" in deployment.restrictions()
+
+        small = fleet.submit("--cpus-per-task=2", held=True)
+        fleet.wait_until_running(small)
+        assert fleet.flavors_launched() == ["small"]
+
+        # The playbook runs on the head node, so it outlives a controller that dies meanwhile.
+        with fleet.playbook_held() as wait_until_held:
+            later = [fleet.submit("--cpus-per-task=2", "--mem=13G"), fleet.submit("--gres=gpu:1", "--cpus-per-task=8")]
+            wait_until_held()
+            deployment.crash()
+            fleet.wait_for(lambda: len(fleet.events("controller_started")) == 2, "the restart")
+            assert fleet.rig.attempt("pgrep", "-f", "bibigrid-venv/bin/ansible-playbook").stdout
+        fleet.wait_until_running(*later)
+        fleet.release_jobs()
+
+        fleet.wait_until_done(small, *later)
+        fleet.wait_for(lambda: not fleet.cloud.workers, "every worker to be deleted")
+        deployment.command("stop", "--wait")
+        assert (fleet.cloud.workers, fleet.nodes()) == ({}, {})
+        assert sorted(fleet.starts()) == sorted([small, *later])
+        assert fleet.flavors_launched() == ["gpu", "medium", "small"]
+        assert [event for event in fleet.events("problem_found") if event["subject"] == "playbook"] == []
+        assert (fleet.power_saving_calls(), fleet.events("person_needed")) == ([], [])
+        assert fleet.portal.leaks_in(fleet.logged()) == []

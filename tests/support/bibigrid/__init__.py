@@ -1,0 +1,1 @@
+"""A cluster that behaves like one of BiBiGrid, on the rig."""
