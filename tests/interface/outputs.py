@@ -38,6 +38,7 @@ CALLS = {
     "plan": "plan --config new.yaml",
     "dispatch": "dispatch --config dq.yaml",
     "simulate": "simulate jobs.csv --flavors flavors.json --mode speed --config new.yaml",
+    "simulate SACCT_EXPORT": "simulate sacct.txt --flavors flavors.json --mode speed --config new.yaml",
 }
 _KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings"}
 
@@ -83,6 +84,8 @@ def _lay_out(folder: Path) -> None:
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     (folder / "jobs.csv").write_text("id,submit_s,runtime_s,cpus,mem_mib\n1,0,60,4,1000\n2,0,60,999,1000\n")
+    times = "2026-01-31T08:30:00|2026-01-31T08:31:00"
+    (folder / "sacct.txt").write_text(f"JobID|Start|End|NCPUS\n1|{times}|4\n2|{times}|many\n")
 
 
 def keys_in(value: object, path: str) -> Iterator[str]:
