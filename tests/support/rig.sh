@@ -47,7 +47,8 @@ gone() { ! alive "$1"; }
 stop() { local p; if p=$(alive "$1"); then kill "-$2" "$p"; wait_for 60 "pid $p to end" gone "$1"; fi; rm -f "$1"; }
 daemon() { # NAME COMMAND...
     local name=$1; shift
-    setsid $AS_USER "$@" </dev/null >>"$DIR/log/$name.out" 2>&1 &
+    # A daemon that crashes dumps its core where it runs: beside its log, and not in the caller's folder.
+    setsid env -C "$DIR/log" $AS_USER "$@" </dev/null >>"$DIR/log/$name.out" 2>&1 &
     remember "$DIR/run/$name.id" $!
 }
 boot() { # PID_FILE LOG UNSHARE_FLAGS INIT_ARGS...: start a machine and note its init process
