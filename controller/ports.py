@@ -38,6 +38,8 @@ class Scheduler(Protocol):
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         """Remove the nodes of deleted workers. One that is busy, or not `removable`, stays.
 
+        Another's drain of a node that is not `removable` becomes ours, so that the next worker of that name can serve.
+
         With `keep_names`, jobs may still mention the names, though views no longer show them, until they are
         forgotten once more without it.
         """

@@ -94,6 +94,7 @@ class Slurm:
                     await self._client.change("scontrol", "delete", f"NodeName={name}", unless=_NODE_STAYS)
                 if keep_names:
                     await self._keep_name(name, record)
+            await self._take_over_drains(set(nodes) - suspended)
 
     async def close_queues(self, queues: Collection[str]) -> None:
         with self._client.deadline():
@@ -124,6 +125,12 @@ class Slurm:
         ours = [shown for shown in await self._workers(nodes) if shown.node.drain is Drain.OURS]
         dead = [shown for shown in ours if shown.node.state is NodeState.UNRESPONSIVE]
         await self._update(dead, "State=DOWN", f"Reason={OUR_REASON}")
+
+    async def _take_over_drains(self, nodes: Collection[str]) -> None:
+        """Slurm keeps a drain by the node's name, so it would pass from a deleted worker to the next of that name."""
+        staying = [shown for shown in await self._workers(nodes) if not (shown.node.removable or shown.node.busy)]
+        drained_by_others = [shown for shown in staying if shown.node.drain not in (None, Drain.OURS)]
+        await self._update(drained_by_others, "State=DRAIN", f"Reason={OUR_REASON}")
 
     async def _config(self) -> Config:
         if not self._known_config or self._known_config[1] < anyio.current_time():

@@ -67,7 +67,7 @@ def _clean_ups(members: list[Member], situation: Situation) -> Iterator[ForgetNo
             continue
         if member.node is None:
             names[True] += [record.node] if record.lost_a_job and record.forgotten_at is None else []
-        elif member.node.removable and (
+        elif (member.node.removable or member.node.drain not in (None, Drain.OURS)) and (
             record.forgotten_at is None or situation.reached(record.forgotten_at + FORGET_AGAIN_AFTER)
         ):
             names[record.lost_a_job].append(member.node.name)

@@ -251,6 +251,22 @@ async def test_a_node_from_slurm_conf_stays_so_that_slurmctld_survives_a_reconfi
     assert not (await nodes_of(slurm_of(rig)))["w1"].removable
 
 
+@pytest.mark.parametrize(("state", "reason"), [("DRAIN", "Kill task failed"), ("DRAIN", "bad disk"), ("DOWN", "gone")])
+async def test_the_drain_of_a_forgotten_node_from_slurm_conf_does_not_keep_its_next_worker_idle(rig, state, reason):
+    rig.add_node("w1", dynamic=False)
+    rig.run("scontrol", "update", "NodeName=w1", f"State={state}", f"Reason={reason}")
+    rig.pull_plug("w1")
+    slurm = slurm_of(rig)
+
+    await slurm.forget(["w1"])
+    assert (await nodes_of(slurm))["w1"].drain is Drain.OURS
+
+    rig.add_node("w1", dynamic=False, join=False)
+    rig.run_on("w1", rig.folder / "nodes/w1/start-slurmd")
+    await slurm.resume(["w1"])
+    start(rig, "--mem=1")
+
+
 def plan_for_the_idle_node(rig):
     """Backfill sets `w2` aside for a job that also needs `w1`."""
     rig.add_node("w1")

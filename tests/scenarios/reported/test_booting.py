@@ -107,8 +107,21 @@ def test_a_worker_with_a_reused_name_does_not_inherit_our_drain(fleet, static_no
     assert fleet.world.nodes["w1"].drain is None
 
 
-def test_a_worker_with_a_reused_name_does_not_inherit_an_administrators_drain(fleet):
-    fleet.cloud.reuses_names = True
+@pytest.mark.parametrize("static_nodes", [False, True])
+def test_a_worker_with_a_reused_name_does_not_inherit_the_schedulers_drain(fleet, static_nodes):
+    fleet.cloud.reuses_names, fleet.scheduler.static_nodes = True, static_nodes
+    fleet.leave_idle(1)
+    fleet.world.set_node("w1", drain=Drain.SCHEDULER)
+    fleet.until(lambda: not fleet.workers)
+
+    fleet.run_job()
+
+    assert (fleet.workers, len(fleet.bought)) == (["w1"], 2)
+
+
+@pytest.mark.parametrize("static_nodes", [False, True])
+def test_a_worker_with_a_reused_name_does_not_inherit_an_administrators_drain(fleet, static_nodes):
+    fleet.cloud.reuses_names, fleet.scheduler.static_nodes = True, static_nodes
     fleet.leave_idle(1)
     fleet.world.set_node("w1", drain=Drain.ADMIN)
     fleet.wait(10)
@@ -118,4 +131,4 @@ def test_a_worker_with_a_reused_name_does_not_inherit_an_administrators_drain(fl
     fleet.run_job()
     fleet.wait(5 * MINUTE)
 
-    assert len(fleet.workers) == 1
+    assert (fleet.workers, len(fleet.bought)) == (["w1"], 2)

@@ -12,6 +12,7 @@ from adapters.simulation.scheduler import SimScheduler
 from adapters.simulation.world import Machine, World
 from controller.errors import NoCapacity
 from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
+from controller.model.cluster import Drain
 
 
 class Defect(Enum):
@@ -95,7 +96,10 @@ class Scheduler(SimScheduler):
     async def forget(self, nodes, *, keep_names=False):
         self.kept_names = self.kept_names | set(nodes) if keep_names else self.kept_names - set(nodes)
         if not self.static_nodes:
-            await super().forget(nodes)
+            return await super().forget(nodes)
+        for name, node in self._existing(nodes):
+            if node.drain and not node.jobs:
+                self._world.set_node(name, drain=Drain.OURS)
 
 
 class Cloud(SimCloud):
