@@ -72,7 +72,7 @@ _KINDS: dict[str, Typed | Text] = {
     ),
     "BlockID Cluster Exclusive FailedNode Layout OriginalSLUID OverSubscribe QOS ReqCPUFreq ReqCPUFreqGov "
     "ReqCPUFreqMax ReqCPUFreqMin SLUID " + " ".join(f"{name}Node" for name in _EXTREMES): _typed(r"[^\s/]*"),
-    "User": _typed(r"[^\s/]*", usually_filled=True),
+    "User": _typed(r"[^\n/]*", usually_filled=True),
     "Group": _typed(r"[^\n/]*"),
     "NodeList": _typed(r"[\w.,\[\]-]*|None assigned", has_commas=True),
     "AllocGRES Flags Partition QOSREQ ReqGRES": _typed(r"[^\s=]*", has_commas=True),

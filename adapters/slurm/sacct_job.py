@@ -63,8 +63,6 @@ def finished_job(row: Row) -> FinishedJob | None:
     if not cpus:
         return None
     nodes = total.nodes or _nodes(row)
-    if row.get("ReqMem") == "" and not total.cpus:
-        raise BadColumn("ReqMem", "it has no value")
     memory = total.mem_mib or _first(row, ("ReqMem",), lambda text: _requested_memory(text, cpus, nodes)) or 0
     return FinishedJob(
         id=job_id,

@@ -5,7 +5,7 @@ text column takes one or more.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from adapters.slurm.sacct_job import DECISIVE, IDS, BadColumn
 
 _COMMA_CELL = re.compile(r"((?:\[[0-9,:%-]*+\]|[^,])*+),")
 
-# Of several alignments that fit the shapes, the one with the least sum of these penalties and of `Text.rank` is taken.
+# Of several alignments, the one with the least sum of these penalties and of `Text.rank` is taken.
+_MISFIT = 10**15
 _VALUE_IN_TEXT = 10**12
 _UNUSUAL_START = 10**9
 _EMPTY_VALUE = 10**6
@@ -38,10 +39,19 @@ class Progress(NamedTuple):
 
 class Alignment(NamedTuple):
     values: list[str]
-    rivals: dict[str, list[str]]
-    """The columns of a job's id, times and size that another alignment fills differently, with their values."""
+    rivals: dict[str, set[str]]
+    """For the columns of a job's id, times and size, the other values that any alignment gives them."""
     quotes: bool
     """Whether a text column holds what looks like the cells of a row."""
+    penalty: int = 0
+    misfit: BadColumn | None = None
+    """Why no alignment fits all shapes, if none does."""
+
+
+class Rival(NamedTuple):
+    value: str
+    as_likely: bool
+    """Whether its alignment has no more penalty than the best."""
 
 
 class Layout:
@@ -50,6 +60,8 @@ class Layout:
         self.width = len(header.columns)
         self._kinds = [kind_of(column, header.delimiter) for column in header.columns]
         self._id_column = next(header.columns.index(column) for column in IDS if column in header.columns)
+        self._decisive = {name: column for column, name in enumerate(header.columns) if name in DECISIVE}
+        self.first_text = next((at for at, kind in enumerate(self._kinds) if isinstance(kind, Text)), self.width)
         shapes = [kind.shape if isinstance(kind, Typed) else None for kind in self._kinds]
         self._plain = re.compile(
             "".join(f"(?>{shape.pattern if shape else '.*'}\n)" for shape in shapes), re.IGNORECASE
@@ -94,24 +106,20 @@ class Layout:
         return Progress(self.width in awaited, text_column, stuck_at)
 
     def align(self, cells: Sequence[str]) -> Alignment:
-        """Raises `BadColumn` if there is no alignment.
+        """The likeliest alignment. Raises `BadColumn` if there is none.
 
-        With one cell for each column no shape is checked, so that an odd value in an unused column does no harm.
+        An odd value in an unused column should do no harm. So with one cell for each column no shape is checked, and
+        if no alignment fits all shapes, that with the fewest misfits is taken.
         """
-        if not (surplus := len(cells) - self.width):
+        if len(cells) == self.width:
             return Alignment(list(cells), {}, False)
-        if surplus < 0:
+        if len(cells) < self.width or self.first_text == self.width:
             raise self._fault(cells)
-        table: list[_Choices] = [{0: (0, 0)}]
-        for column, kind in enumerate(self._kinds):
-            if isinstance(kind, Text):
-                table.append(_fill_text(kind, cells, table[-1], last=column + surplus))
-            else:
-                table.append(_fill_typed(kind, cells, table[-1]))
-            if not table[-1]:
-                break
-        if len(cells) not in table[-1]:
-            raise self._fault(cells)
+        misfit = None
+        if len(cells) not in (table := self._table(cells, strict=True))[-1]:
+            misfit, table = self._fault(cells), self._table(cells, strict=False)
+            if len(cells) not in table[-1]:
+                raise misfit
 
         values, rivals, quotes = [""] * self.width, {}, False
         end, possible_ends = len(cells), {len(cells)}
@@ -125,10 +133,40 @@ class Layout:
             else:
                 possible_ends = {cell - 1 for cell in possible_ends}
                 name = self.header.columns[column]
-                if name in DECISIVE and len(others := {cells[cell].strip() for cell in possible_ends} - {""}) > 1:
-                    rivals[name] = sorted(others)
+                others = {cells[cell].strip() for cell in possible_ends} - {values[column].strip()}
+                if others and self._decisive.get(name) == column:
+                    rivals[name] = others
             end = start
-        return Alignment(values, rivals, quotes)
+        return Alignment(values, rivals, quotes, table[-1][len(cells)][0], misfit)
+
+    def rival(self, cells: Sequence[str], best: Alignment, name: str, values: Collection[str]) -> Rival | None:
+        """The likeliest of these values from `best.rivals`, or None if it is too far-fetched to be mentioned."""
+        column = self._decisive[name]
+        table = self._table(cells, strict=not best.misfit, pinned=(column, values))
+        end = len(cells)
+        margin = table[-1][end][0] - best.penalty
+        for choices in reversed(table[column + 1 :]):
+            end = choices[end][1]
+        value = cells[end].strip()
+        # Empty cells are common, so many rows could leave a column empty and have its time or size in the text before.
+        return None if margin > (_MISFIT if value else _VALUE_IN_TEXT) // 2 else Rival(value, as_likely=not margin)
+
+    def _table(
+        self, cells: Sequence[str], *, strict: bool, pinned: tuple[int, Collection[str]] = (-1, ())
+    ) -> list[_Choices]:
+        """The choices before the first column and after each. `pinned` is a column and the only values it may take."""
+        table: list[_Choices] = [{0: (0, 0)}]
+        for column, kind in enumerate(self._kinds):
+            before, last = table[-1], column + len(cells) - self.width
+            if column == pinned[0]:
+                before = {start: choice for start, choice in before.items() if cells[start].strip() in pinned[1]}
+            if not before:
+                break
+            if isinstance(kind, Text):
+                table.append(_fill_text(kind, cells, before, last))
+            else:
+                table.append(_fill_typed(kind, cells, before, strict=strict))
+        return table
 
     def _fault(self, cells: Sequence[str]) -> BadColumn:
         column, cell = self.follow(cells).stuck_at
@@ -141,12 +179,14 @@ class Layout:
         return BadColumn(name, f"{cell[:40]!r} does not fit it")
 
 
-def _fill_typed(kind: Typed, cells: Sequence[str], before: _Choices) -> _Choices:
-    return {
-        start + 1: (penalty + (_EMPTY_VALUE if kind.usually_filled and not cells[start].strip() else 0), start)
-        for start, (penalty, _) in before.items()
-        if kind.shape.fullmatch(cells[start])
-    }
+def _fill_typed(kind: Typed, cells: Sequence[str], before: _Choices, *, strict: bool) -> _Choices:
+    choices: _Choices = {}
+    for start, (penalty, _) in before.items():
+        if kind.shape.fullmatch(cell := cells[start]):
+            choices[start + 1] = (penalty + (_EMPTY_VALUE if kind.usually_filled and not cell.strip() else 0), start)
+        elif not strict and "\n" not in cell:
+            choices[start + 1] = (penalty + _MISFIT, start)
+    return choices
 
 
 def _fill_text(kind: Text, cells: Sequence[str], before: _Choices, last: int) -> _Choices:
@@ -154,7 +194,7 @@ def _fill_text(kind: Text, cells: Sequence[str], before: _Choices, last: int) ->
     choices: _Choices = {}
     going_on: list[tuple[int, int]] = []
     for index in range(min(before), last + 1):
-        empty = 0 if cells[index] else _EMPTY_CELL_IN_TEXT
+        empty = 0 if cells[index].strip() else _EMPTY_CELL_IN_TEXT
         value = _VALUE_IN_TEXT if UNLIKE_TEXT.search(cells[index]) else 0
         added = value + empty + kind.rank
         ending = going_on = [(penalty + added, start) for penalty, start in going_on]

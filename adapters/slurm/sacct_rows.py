@@ -200,7 +200,9 @@ class RowFinder:
         if not (added := [*range(start, row.start), *range(row.stop, stop)]):
             return True
         grown = self._layout.align(self._cells(start, stop))
-        if grown.rivals and self._layout.is_plain(self._cells(row.start, row.stop)):
+        values = dict(zip(self._layout.header.columns, grown.values, strict=True))
+        in_doubt = any(values[name].strip() and any(others) for name, others in grown.rivals.items())
+        if in_doubt and self._layout.is_plain(self._cells(row.start, row.stop)):
             return False
         return not grown.quotes or all(map(self._is_text, added))
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from adapters.slurm.accounting import COLUMNS
 from adapters.slurm.sacct_header import Header, header_in
-from adapters.slurm.sacct_job import ARRIVALS, CPUS, ELAPSED, NODES, TRES, WAITS, BadColumn, finished_job, is_step
+from adapters.slurm.sacct_job import ARRIVALS, CPUS, ELAPSED, NODES, TRES, WAITS, BadColumn, is_step
 from adapters.slurm.sacct_layout import Layout
+from adapters.slurm.sacct_reading import read_row
 from adapters.slurm.sacct_rows import FoundRow, RowFinder, is_filler
 from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
@@ -153,21 +154,13 @@ def _export(rows: Iterator[FoundRow | BadRow], layout: Layout, offset: int) -> E
 
 
 def _add(export: Export, found: FoundRow, layout: Layout) -> None:
-    values, rivals, quotes = layout.align(found.cells)
-    row = dict(zip(layout.header.columns, map(str.strip, values), strict=True))
-    try:
-        # No column that a job is made from takes these words, so a doubt stops the row only if the column is needed.
-        job = finished_job(row | dict.fromkeys(rivals, "in doubt"))
-    except BadColumn as fault:
-        if fault.column in rivals:
-            cause = (
-                f"it can be {' or '.join(rivals[fault.column][:2]):.90}, since the text beside it looks like columns"
-            )
-            raise BadColumn(fault.column, cause) from None
-        raise
+    row, job, quotes, guesses = read_row(found.cells, layout)
     if job:
         export.jobs.append(job)
+        if row.get("ReqMem") == "" and not job.size.mem_mib:
+            export.assumptions.append("A job with an empty ReqMem needs no memory.")
     elif not is_step(row):
         export.unfinished += 1
     if quotes or found.quotes_rows:
-        export.assumptions.append(f"In the row at line {found.line}, what looks like another row is read as text.")
+        guesses.append("what looks like another row is read as text")
+    export.assumptions += (f"In the row at line {found.line}, {guess}." for guess in guesses)

@@ -155,6 +155,60 @@ def test_a_row_that_can_be_read_as_two_different_jobs_is_skipped():
     assert export.bad_rows == [(2, "NCPUS", "it can be 2 or 64, since the text beside it looks like columns")]
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"JobName": "chr|22", "NCPUS": 4, "WorkDir": "/home/u1"},
+        {"JobName": "gi|12345|ref", "NCPUS": 4, "SubmitLine": "sbatch a.sh"},
+        {"JobName": "chr|22", "NCPUS": 4, "Comment": ""},
+        {"JobName": "chr|22", "NCPUS": 4, "Account": "lab"},
+        {"JobName": "a|b", "NodeList": "w1", "Comment": "", "NCPUS": 4},
+        {"JobName": "a|b", "NodeList": "w1", "Comment": "c", "NCPUS": 4},
+        {"JobName": "chr|22", "Timelimit": "01:00:00", "Comment": "", "NCPUS": 4},
+        {"User": "john doe", "JobName": "a|b", "NCPUS": 4},
+        {"User": "john doe", "JobName": "a|b\nc", "NCPUS": 4},
+        {"State": "CANCELLED+", "JobName": "a|b", "NCPUS": 4},
+        {"JobName": "a|b", "QOS": "very long", "NCPUS": 4, "NNodes": "", "MaxRSS": "1,5G"},
+    ],
+)
+def test_the_likeliest_reading_of_a_row_is_replayed(columns):
+    limit = 3600 if "Timelimit" in columns else None
+    texts = {"name": columns["JobName"], "user": columns.get("User", ""), "comment": columns.get("Comment", "")}
+    expected = ALIGN._replace(size=Resources(4, 0), nodes=1, time_limit=limit, **texts)
+    assert jobs_in(one_row(**RUN, **columns)) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("columns", "guesses"),
+    [
+        ({"JobName": "chr|22", "NCPUS": 4, "Account": "lab"}, ["NCPUS can be 22 or 4, and is read as 4"]),
+        ({"JobName": "a", "NCPUS": 4, "WorkDir": "/x|8|/y"}, ["NCPUS can be 4 or 8, and is read as 8"]),
+        (
+            {"NCPUS": 4, "JobName": "a", "ReqMem": "", "Comment": "4G|x"},
+            ["ReqMem can be 4G or empty, and is read as 4G"],
+        ),
+        ({"State": "CANCELLED+", "JobName": "a|b", "NCPUS": 4}, ["State is read though 'CANCELLED+' does not fit it"]),
+        ({"JobName": "a|b", "NodeList": "w1", "Comment": "c", "NCPUS": 4}, []),
+        ({"JobName": "a", **SIZE, "Comment": "", "Constraints": "x|y"}, []),
+    ],
+)
+def test_a_reading_is_pointed_out_if_the_job_could_be_another(columns, guesses):
+    said = parse_sacct(one_row(**RUN, **columns)).assumptions
+    assert [each for each in said if each.startswith("In ")] == [f"In the row at line 2, {each}." for each in guesses]
+
+
+def test_a_time_limit_in_doubt_is_dropped_and_its_job_is_kept():
+    export = parse_sacct(one_row(**RUN, **SIZE, JobName="chr|22", TimelimitRaw=60, Comment="c"))
+    assert [(job.size, job.time_limit) for job in export.jobs] == [(Resources(4, 2048), None)]
+    assert export.assumptions == ["In the row at line 2, TimelimitRaw can be 22 or 60, so the job has no time limit."]
+
+
+def test_an_empty_reqmem_is_no_memory_and_that_is_said():
+    export = parse_sacct(one_row(**RUN, NCPUS=4, ReqMem=""))
+    assert ([job.size for job in export.jobs], export.bad_rows) == ([Resources(4, 0)], [])
+    assert "A job with an empty ReqMem needs no memory." in export.assumptions
+
+
 def test_a_stray_line_does_not_put_the_plain_row_before_it_in_doubt():
     export = parse_sacct(one_row(**RUN, JobName="a", NCPUS=2, Comment="c") + "x|64|y")
     assert ([job.size.cpus for job in export.jobs], [row.line for row in export.bad_rows]) == ([2], [3])
