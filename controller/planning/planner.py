@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from controller.lifecycle import ARRIVING, LEAVING
-from controller.model.actions import Action, Dispatch, Launch
+from controller.model.actions import Action, Dispatch, Lane, Launch
 from controller.model.memory import Memory
 from controller.model.plan import Plan
 from controller.model.reasons import JobReason
@@ -94,6 +94,9 @@ def _repeats(situation: Situation, scaling: Scaling) -> Iterator[Launch]:
 
 
 def _is_due(action: Action, situation: Situation) -> bool:
+    if action.lane is Lane.PROVIDER and situation.snapshot.cloud.overdue:
+        # The quota or the fleet may have changed since the last read. Wanting to act brings on the next one.
+        return False
     done_at = situation.memory.just_done.get(str(action))
     if done_at is not None and done_at <= situation.now and not situation.reached(done_at + REPEAT_AFTER):
         return False

@@ -7,13 +7,13 @@ import pytest
 from controller.model.cluster import Hold
 from controller.model.requests import Ask
 from controller.units import HOUR, MINUTE
-from tests.support.builders import SMALL, sold_out
+from tests.support.builders import LARGE, SMALL, sold_out
 
 
 @pytest.fixture
 def new_fleet(new_fleet):
-    def build(steady_interval=MINUTE, **settings):
-        fleet = new_fleet(running=False, **settings)
+    def build(*flavors, steady_interval=MINUTE, **settings):
+        fleet = new_fleet(*flavors, running=False, **settings)
         fleet.rules = replace(fleet.rules, steady_provider_interval=steady_interval)
         fleet.run_controller()
         return fleet
@@ -82,6 +82,27 @@ def test_a_job_does_not_wait_on_a_quota_that_has_come_free_since_the_last_read(n
     fleet.submit()
 
     fleet.until(lambda: fleet.workers, within=6)
+
+
+def test_a_job_gets_the_cheap_flavor_that_has_come_free_since_the_last_read(new_fleet):
+    fleet = new_fleet(SMALL, LARGE)
+    fleet.cloud.listed_as["small"] = sold_out(SMALL)
+    fleet.wait(5 * MINUTE + 25)
+    fleet.cloud.listed_as.clear()
+
+    fleet.run_job()
+
+    assert fleet.bought == ["small"]
+
+
+def test_a_worker_that_was_added_in_the_cloud_since_the_last_read_counts_against_the_limit(new_fleet):
+    fleet = new_fleet(max_workers=1)
+    fleet.wait(5 * MINUTE + 25)
+    fleet.cloud.create(SMALL)
+
+    fleet.run_job()
+
+    assert fleet.workers == ["w1"]
 
 
 def test_an_operator_is_answered_from_a_new_read(new_fleet):
