@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from controller.fleet import Fact, next_status
-from controller.model.actions import Action, Park, SetQueues
+from controller.model.actions import Action, Configure, Park, SetQueues
 from controller.model.cloud import PoolGoal
 from controller.model.cluster import Drain
 from controller.model.phase import Phase
@@ -64,18 +64,28 @@ def following_status(situation: Situation) -> FleetStatus | None:
 
 
 def _is_swept(situation: Situation) -> bool:
-    memory, snapshot, roster = situation.memory, situation.snapshot, situation.roster
-    nodes = [member.node for member in roster.members if member.node]
-    nodes += [node for node in roster.others if node.drain is Drain.OURS]
+    memory, snapshot = situation.memory, situation.snapshot
     return (
         snapshot.sighted
         and not (memory.intents or snapshot.under_way)
         and not any(queue.open for queue in situation.cluster.queues)
-        # Without a playbook, nothing will ever remove a node from the scheduler's own configuration.
-        and not any(node.removable or snapshot.abilities.configures for node in nodes)
+        and not _awaits_clean_up(situation)
         and (memory.pool_emptied or not snapshot.abilities.parks)
         and _stay_unlisted(situation)
     )
+
+
+def _awaits_clean_up(situation: Situation) -> bool:
+    """Whether a node of ours is yet to be removed.
+
+    One in the scheduler's own configuration goes only with a playbook run. It is drained and costs nothing, so a stop
+    does not wait for it if there is no playbook, the playbook fails, or a run has left it there.
+    """
+    roster = situation.roster
+    playbook_works = situation.snapshot.abilities.configures and Configure.__name__ not in situation.memory.retries
+    nodes = [(member.node, member.record.in_playbook) for member in roster.members if member.node]
+    nodes += [(node, True) for node in roster.others if node.drain is Drain.OURS]
+    return any(node.removable or (in_playbook and playbook_works) for node, in_playbook in nodes)
 
 
 def _stay_unlisted(situation: Situation) -> bool:

@@ -342,3 +342,29 @@ def test_a_stop_ends_beside_a_node_that_neither_we_nor_a_playbook_can_remove(fle
 
     fleet.until(lambda: fleet.status is FleetStatus.STOPPED)
     assert (fleet.workers, list(fleet.world.nodes), fleet.calls["scheduler.forget"]) == ([], ["w1"], [])
+
+
+def test_a_stop_ends_while_the_playbook_fails_and_its_nodes_go_once_that_is_mended(fleet):
+    fleet.scheduler.static_nodes = True
+    fleet.leave_idle(1)
+    fleet.playbook.error = "broken"
+
+    fleet.stop()
+
+    fleet.until(lambda: fleet.status is FleetStatus.STOPPED, within=5 * MINUTE)
+    assert (fleet.workers, list(fleet.world.nodes)) == ([], ["w1"])
+    fleet.playbook.error = ""
+    fleet.until(lambda: fleet.is_empty)
+    assert fleet.status is FleetStatus.STOPPED
+
+
+def test_a_stop_ends_beside_a_node_that_the_playbook_leaves_in_place(fleet):
+    fleet.scheduler.static_nodes = True
+    fleet.leave_idle(1)
+    nodes = dict(fleet.world.nodes)
+    fleet.playbook.at_end = lambda: fleet.world.nodes.update(nodes)
+
+    fleet.stop()
+
+    fleet.until(lambda: fleet.status is FleetStatus.STOPPED, within=5 * MINUTE)
+    assert (fleet.workers, fleet.playbook.runs) == ([], [{"w1"}, set()])
