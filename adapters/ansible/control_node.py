@@ -120,7 +120,8 @@ async def find_control_node(settings: AnsibleSettings) -> ControlNode:
     executable = settings.executable or (BIBIGRID_EXECUTABLE if os.access(BIBIGRID_EXECUTABLE, os.X_OK) else ours)
     if not os.access(executable, os.X_OK) or executable.is_dir():
         detail = f"Cannot run {executable}. {why_here}".strip()
-        raise Misconfigured(detail, "Set configurator.executable to the path of ansible-playbook.")
+        remedy = "Mend that, or set" if why_here else "Set"
+        raise Misconfigured(detail, f"{remedy} configurator.executable to the path of ansible-playbook.")
     return ControlNode(settings, executable, why_here=why_here)
 
 

@@ -216,3 +216,12 @@ async def test_where_the_head_node_cannot_run_the_playbook_it_runs_here_and_a_fa
     error = (await site.run()).error
 
     assert "no sudo" in error and cause in error
+
+
+async def test_an_ansible_that_only_the_head_node_has_is_not_blamed_when_ssh_fails(site, head):
+    site.script("fleetkeeper-on-head", "echo 'Connection refused' >&2; exit 255")
+
+    with pytest.raises(Misconfigured, match=r"SSH fails \(Connection refused\)") as caught:
+        await site.run(executable=site.top / "only-there")
+
+    assert caught.value.remedy.startswith("Mend that")
