@@ -10,7 +10,7 @@ from adapters.portal.playbook import Playbook
 from adapters.portal.provider import Portal
 from adapters.portal.settings import PortalSettings
 from controller.errors import LockedOut, PortError, VersionRefused
-from controller.model.cloud import CloudView, Inventory
+from controller.model.cloud import CloudView
 from controller.units import counted
 
 _SLURM_TEMPLATE = "roles/bibigrid/templates/slurm/slurm.j2"
@@ -75,23 +75,22 @@ def _prices(view: CloudView) -> Finding:
 
 async def _inventory(portal: Portal, view: CloudView, playbook: Playbook) -> list[Finding]:
     try:
-        inventory = await portal.inventory([worker.name for worker in view.workers])
-        power_saving = _power_saving(inventory, playbook)
+        await portal.inventory([worker.name for worker in view.workers])
+        power_saving = _power_saving(await portal.groups_on_demand(), playbook)
     except PortError as error:
         return [_failed("portal_inventory", error, "Check that provider.version is of the cluster's generation.")]
     made = Finding("portal_inventory", Grade.OK, "The playbook's files can be made from the portal's listing.")
     return [made, power_saving]
 
 
-def _power_saving(inventory: Inventory, playbook: Playbook) -> Finding:
+def _power_saving(on_demand: list[str], playbook: Playbook) -> Finding:
     check, effect = "portal_power_saving", "so a job on a new worker would wait in CONFIGURING for a boot"
     if re.search(r"^NodeName=.*\bState=CLOUD\b", playbook.text(_SLURM_TEMPLATE) or "", re.MULTILINE | re.IGNORECASE):
         detail = f"{playbook.folder / _SLURM_TEMPLATE} gives nodes State=CLOUD whatever their variables say, {effect}."
         return Finding(check, Grade.FAILED, detail, "Write State={{ node.state }} there, as BiBiGrid does.")
-    for path, text in inventory.files.items():
-        if path.startswith("group_vars/") and text and re.search(r"^state: CLOUD$", text, re.MULTILINE):
-            detail = f"The portal marks the workers of {path} as on demand, {effect}, and Slurm may delete them."
-            return Finding(check, Grade.WARNING, detail, "Use a cluster whose workers are not on demand.")
+    if on_demand:
+        detail = f"The portal marks the group {on_demand[0]} as on demand, {effect}, and Slurm may delete the worker."
+        return Finding(check, Grade.WARNING, detail, "Use a cluster whose workers are not on demand.")
     return Finding(check, Grade.OK, "Slurm will not take a new worker for powered down.")
 
 

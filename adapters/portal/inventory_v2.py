@@ -11,6 +11,7 @@ from controller.errors import Unavailable
 from controller.model.cloud import Inventory, Worker, WorkerState
 
 _ADDRESSES = "vars/hosts.yaml"
+_OUT_OF_SERVICE = ("DOWN", "DRAIN", "DRAINED")
 _RANGE = re.compile(r"(.*)\[([0-9]{1,4}):([0-9]{1,4})\](.*)")
 
 GroupPath = tuple[str, ...]
@@ -54,6 +55,14 @@ def render(listing: Listing, wanted: Collection[str], playbook: Playbook) -> Inv
         INVENTORY: dump(tree),
     }
     return Inventory({name: name for name in sorted(chosen.keys() - placeholders)}, files, frozenset(placeholders))
+
+
+def groups_on_demand(listing: Listing) -> list[str]:
+    """The groups whose workers the portal leaves to Slurm's power saving. Without a worker, the placeholder's tells."""
+    groups = _members(_workers(mapping(listing.content.get("ansible_hosts"))))
+    telling = [group for group, hosts in groups.items() if not hosts & PLACEHOLDERS] or list(groups)
+    variables = mapping(listing.content.get("groups_vars"))
+    return [group for group in telling if mapping(variables.get(group)).get("on_demand")]
 
 
 def _ready(listing: Listing) -> set[str]:
@@ -166,12 +175,13 @@ def _without_power_saving(variables: Mapping[str, Any], *, is_placeholder: bool)
     Slurm would give it a job, ask for a boot, and wait out `ResumeTimeout` for one. Only a worker that is on demand
     is Slurm's to boot.
     """
-    if str(variables.get("state")).upper() != "CLOUD":
+    if "state" not in variables:
         return {}
+    state = str(variables["state"]).upper()
     if is_placeholder:
         # Slurm would suspend one that is on demand after an hour, and that puts it back in service.
-        return {"state": "DOWN", "on_demand": False}
-    return {} if variables.get("on_demand") else {"state": "UNKNOWN"}
+        return {"state": variables["state"] if state in _OUT_OF_SERVICE else "DOWN", "on_demand": False}
+    return {"state": "UNKNOWN"} if state == "CLOUD" and not variables.get("on_demand") else {}
 
 
 def _slurm_names(hosts: Collection[str]) -> str:

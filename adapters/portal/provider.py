@@ -69,6 +69,9 @@ class Portal:
         listing = await self._with_inventory(self._listing or await self._refresh())
         return self._render(listing, workers)
 
+    async def groups_on_demand(self) -> list[str]:
+        return inventory_v2.groups_on_demand(await self._with_inventory(self._listing or await self._refresh()))
+
     async def _refresh(self) -> Listing:
         listing = parse_listing(await self._client.read(LISTING), self._settings)
         offered = parse_flavors(await self._client.read(FLAVORS), self._settings.generation)

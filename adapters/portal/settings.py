@@ -34,7 +34,7 @@ def cluster_id_of(hostname: str) -> str | None:
 
 def _version(text: str) -> str:
     if not (text.isascii() and all(part.isdigit() for part in text.split(".")) and "." in text):
-        raise ValueError("write a version such as 2.3.0 or 1.8.7")
+        raise ValueError("write a version as numbers with dots, such as 2.3.0")
     return text
 
 

@@ -13,7 +13,10 @@ _COST = "The first worker of a flavor may be bought for a job that it cannot run
 
 
 def judge(nodes: Sequence[NodeRecord], heads: Collection[str], flavors: Sequence[Flavor]) -> Finding:
-    """The placeholders and the head node are the only evidence while there is no worker."""
+    """While there is no worker, the placeholders show whether anything is reserved, and all nodes how much.
+
+    A head node that alone reserves memory does so for its own daemons, which says nothing of workers.
+    """
     like_workers = [node for node in nodes if node.name not in heads and any(node.reserved)]
     if not like_workers:
         return Finding(CHECK, Grade.OK, "Slurm reserves no memory or cores on workers.")

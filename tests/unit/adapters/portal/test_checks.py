@@ -79,3 +79,14 @@ async def test_workers_that_slurm_is_to_power_up_are_found(v2):
     v2.serve(listing)
 
     assert await complaints(v2) == {"portal_power_saving": Grade.WARNING}
+
+
+async def test_a_portal_that_leaves_booting_to_slurm_is_found_before_the_first_worker(v2):
+    listing = v2.example("scale-data.response") | {"workers": []}
+    groups = listing["ansible_hosts"]["workers"]["children"]
+    (placeholder,) = (group for group in groups if "dummy" in group)
+    listing["ansible_hosts"]["workers"]["children"] = {placeholder: groups[placeholder]}
+    listing["groups_vars"] = {placeholder: listing["groups_vars"][placeholder] | {"on_demand": True}}
+    v2.serve(listing)
+
+    assert await complaints(v2) == {"portal_power_saving": Grade.WARNING}

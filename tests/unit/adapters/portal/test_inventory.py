@@ -219,7 +219,8 @@ async def test_the_setting_follows_a_new_version_of_scaling_py(tmp_path):
     [
         ({"state": "CLOUD", "on_demand": False}, ("UNKNOWN", False), ("DOWN", False)),
         ({"state": "CLOUD", "on_demand": True}, ("CLOUD", True), ("DOWN", False)),
-        ({"state": "UNKNOWN", "on_demand": False}, ("UNKNOWN", False), ("UNKNOWN", False)),
+        ({"state": "UNKNOWN", "on_demand": False}, ("UNKNOWN", False), ("DOWN", False)),
+        ({"state": "DRAINED", "on_demand": True}, ("DRAINED", True), ("DRAINED", False)),
     ],
 )
 async def test_slurm_is_left_to_power_up_only_workers_that_are_on_demand(v2, given, worker, placeholder):
