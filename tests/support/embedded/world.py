@@ -96,7 +96,8 @@ class Scheduler(SimScheduler):
     async def forget(self, nodes, *, keep_names=False):
         self.kept_names = self.kept_names | set(nodes) if keep_names else self.kept_names - set(nodes)
         if not self.static_nodes:
-            return await super().forget(nodes)
+            await super().forget(nodes)
+            return
         for name, node in self._existing(nodes):
             if node.drain and not node.jobs:
                 self._world.set_node(name, drain=Drain.OURS)
