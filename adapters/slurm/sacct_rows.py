@@ -14,6 +14,9 @@ from adapters.slurm.sacct_layout import Layout
 MAX_QUOTED_ROWS = 10
 """The most rows that one text is taken to quote. More are likely to be real ones between two damaged rows."""
 
+MAX_DAMAGED_LINES = 30
+"""The most lines that count as one damaged row. More are likely to be rows of some other kind."""
+
 # The file was decoded from UTF-8, which cannot hold a lone surrogate.
 _MASK = "\ud800"
 
@@ -207,7 +210,7 @@ class RowFinder:
         return not grown.quotes or all(map(self._is_text, added))
 
     def _damaged(self, start: int, stop: int) -> Iterator[_Lines]:
-        """A damaged row is counted once, also if it has several lines."""
+        """A damaged row is counted once, also if it has several lines. Lines of another format are each counted."""
         rows: list[_Lines] = []
         width = self._layout.width
         filled = width
@@ -215,7 +218,8 @@ class RowFinder:
             if is_filler(cells := self._line(index), self._layout):
                 continue
             begins_row = self._layout.has_id(cells) or len(cells) >= width
-            if filled < width and not begins_row:
+            is_open = filled < width and (filled > 1 or self._layout.first_text == 0)
+            if is_open and not begins_row and index < rows[-1].start + MAX_DAMAGED_LINES:
                 rows[-1] = rows[-1]._replace(stop=index + 1)
                 filled += len(cells) - 1
             else:

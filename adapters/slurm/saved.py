@@ -18,6 +18,9 @@ from controller.model.cluster import FinishedJob
 MAX_TITLE_LINES = 20
 REMEDY = f"Save the output of `TZ=UTC sacct -a -X -P -S now-7days -o {','.join(COLUMNS)}`."
 
+_NEAR_LINES = 1000
+"""How many lines on each side of a later header are read to tell it from text."""
+
 _ASSUMPTIONS = {
     (*ARRIVALS, *WAITS): "There is no Submit or Eligible column, so each job is submitted when it really started.",
     (*TRES, "ReqMem"): "There is no AllocTRES, ReqTRES or ReqMem column, so no job needs memory.",
@@ -62,13 +65,13 @@ def parse_sacct(text: str, source: str = "The sacct output") -> Export:
 
     export = Export()
     for offset, header, body in _sections(lines, *first):
-        layout = Layout(header)
-        parts = [_export(reader(body, layout), layout, offset) for reader in _readers(header, body)]
-        part = max(parts, key=lambda part: (len(part.jobs), -len(part.bad_rows)))
+        part = _read(body, header, offset)
         export.jobs += part.jobs
         export.bad_rows += part.bad_rows
         export.unfinished += part.unfinished
         lacking = [sentence for columns, sentence in _ASSUMPTIONS.items() if {*columns}.isdisjoint(header.columns)]
+        if header != first[1]:
+            lacking.insert(0, f"The rows after line {offset - 1} are read by the header in that line.")
         export.assumptions = list(dict.fromkeys([*export.assumptions, *lacking, *part.assumptions]))
     return export
 
@@ -96,14 +99,44 @@ def _missing(header: Header) -> list[str]:
     return [what for what, present in needs.items() if not present]
 
 
-def _sections(lines: Sequence[str], at: int, header: Header) -> Iterator[tuple[int, Header, Sequence[str]]]:
+def _sections(lines: list[str], at: int, header: Header) -> Iterator[tuple[int, Header, Sequence[str]]]:
     """Exports that were joined can differ in their columns. Each comes with the number of the line after its header."""
-    for index in range(at + 1, len(lines)):
-        other = header_in(lines[index]) if "jobid" in lines[index].lower() else None
-        if other and other != header and not _missing(other):
+    later = {index: other for index in range(at + 1, len(lines)) if (other := _later_header(lines[index]))}
+    # A header without rows, of an empty export or in a text, says nothing about any job.
+    for index in [index for index in later if index + 1 in later]:
+        lines[index] = ""
+        del later[index]
+
+    bounds = [at, *later, len(lines)]
+    for previous, index, following in zip(bounds, later, bounds[2:], strict=False):
+        before = lines[max(previous + 1, index - _NEAR_LINES) : index]
+        after = lines[index + 1 : min(following, index + _NEAR_LINES)]
+        if later[index] != header and not _is_text(lines[index], before, after, header, later[index]):
             yield at + 2, header, lines[at + 1 : index]
-            at, header = index, other
+            at, header = index, later[index]
     yield at + 2, header, lines[at + 1 :]
+
+
+def _later_header(line: str) -> Header | None:
+    """Among rows, only a line of bare names can be a header. `--format=User,JobID,...` is a piece of a command."""
+    header = header_in(line) if "jobid" in line.lower() else None
+    return header if header and not _missing(header) and "".join(header.columns).isalnum() else None
+
+
+def _is_text(line: str, before: list[str], after: list[str], header: Header, other: Header) -> bool:
+    """Whether a line that reads as the header `other` is rather part of a text, such as a submit line that runs sacct.
+
+    It is if that leaves fewer bad rows around it. A tie goes to the header, since columns may have changed places.
+    """
+    as_text = _read([*before, line, *after], header).bad_rows
+    return len(as_text) < len(_read(before, header).bad_rows) + len(_read(after, other).bad_rows)
+
+
+def _read(lines: Sequence[str], header: Header, offset: int = 0) -> Export:
+    """The rows under one header, by the reader that finds most jobs. `offset` is the number of the first line."""
+    layout = Layout(header)
+    exports = [_export(reader(lines, layout), layout, offset) for reader in _readers(header, lines)]
+    return max(exports, key=lambda export: (len(export.jobs), -len(export.bad_rows)))
 
 
 def _readers(header: Header, lines: Sequence[str]) -> list[_Reader]:

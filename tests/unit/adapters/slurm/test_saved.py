@@ -1,8 +1,10 @@
 import csv
 import io
+import itertools
 
 import pytest
 
+from adapters.slurm.sacct_rows import MAX_DAMAGED_LINES
 from adapters.slurm.saved import is_sacct, parse_sacct
 from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
@@ -279,6 +281,91 @@ def test_joined_exports_are_each_read_by_their_own_header():
     export = parse_sacct(one_row(**RUN, **SIZE) + swapped + "9|cut")
     assert [(job.id, job.submitted_at, job.started_at) for job in export.jobs] == [(n, AT, AT + 60) for n in "78"]
     assert [row.line for row in export.bad_rows] == [5]
+    assert export.assumptions == ["The rows after line 3 are read by the header in that line."]
+
+
+def export_of(columns, lines, delimiter="|"):
+    """A job of 4 CPUs for each id and submit line."""
+    rows = [RUN | {"JobID": job, "NCPUS": 4, "User": "u", "SubmitLine": line} for job, line in lines.items()]
+    names = columns.split()
+    return "".join(delimiter.join(str(row[name]) for name in names) + "\n" for row in [{n: n for n in names}, *rows])
+
+
+def runs_in(text):
+    return [(int(job.id), job.size.cpus, job.submitted_at, job.started_at, job.ended_at) for job in jobs_in(text)]
+
+
+def runs(*ids):
+    return [(job, 4, AT, AT + 60, AT + 1800) for job in ids]
+
+
+ORDERS = [
+    "JobID Submit Start End NCPUS SubmitLine User",
+    "JobID SubmitLine Start Submit End NCPUS",
+    "JobID Submit Start End NCPUS SubmitLine",
+    "SubmitLine JobID Submit Start End NCPUS",
+]
+HEADERS_IN_TEXT = [
+    "sbatch --wrap=sacct -P \\\n  --format=User,JobID,Start,End,NCPUS,State > use.txt",
+    "sbatch --wrap=sacct -P \\\n  -o JobName,JobID,Submit,Elapsed,AllocCPUS,MaxRSS",
+    "sbatch --wrap=cat <<E\nJobID,Start,End,NCPUS\nE",
+    "sbatch --wrap=cat <<E\nJobID|Start|End|NCPUS\nE",
+    "sbatch --wrap=cat <<E\nJobID,Start,End,NCPUS\nJobID;Start;Elapsed;NCPUS\nE",
+]
+
+
+@pytest.mark.parametrize("columns", ORDERS)
+@pytest.mark.parametrize("line", HEADERS_IN_TEXT)
+@pytest.mark.parametrize("holders", [{1}, {2}, {1, 2, 3}])
+def test_a_header_within_a_text_is_text(columns, line, holders):
+    text = export_of(columns, {job: line if job in holders else "sbatch a.sh" for job in range(1, 5)})
+    assert runs_in(text) == runs(1, 2, 3, 4)
+    assert not any("Submit" in each or "header" in each for each in parse_sacct(text).assumptions)
+
+
+@pytest.mark.parametrize("columns", ORDERS)
+def test_a_list_of_columns_in_the_last_row_is_text(columns):
+    assert runs_in(export_of(columns, {1: HEADERS_IN_TEXT[0]})) == runs(1)
+
+
+@pytest.mark.parametrize("columns", ORDERS[:2])
+def test_an_export_within_an_open_row_is_text(columns):
+    quoted = export_of("JobID Start End NCPUS", dict.fromkeys(range(90, 99), ""), ";")
+    assert runs_in(export_of(columns, {1: f"sbatch --wrap=cat <<E\n{quoted}E", 2: "sbatch a.sh"})) == runs(1, 2)
+
+
+def test_a_header_within_a_cell_of_a_spreadsheet_is_text():
+    assert runs_in(export_of(ORDERS[2], {1: f'"{HEADERS_IN_TEXT[2]}"', 2: f'"{HEADERS_IN_TEXT[2]}"'}, ",")) == runs(
+        1, 2
+    )
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(ORDERS, 2)))
+@pytest.mark.parametrize("delimiter", "|;")
+@pytest.mark.parametrize("line", ["sbatch a.sh", HEADERS_IN_TEXT[0]])
+def test_a_real_header_is_told_from_those_in_the_texts_around_it(first, second, delimiter, line):
+    parts = [export_of(first, {1: line}), export_of(second, {2: line, 3: line}, delimiter), export_of(first, {4: line})]
+    assert runs_in("".join(parts)) == runs(1, 2, 3, 4)
+
+
+def test_a_joined_export_may_be_empty():
+    parts = [export_of(ORDERS[0], {1: ""}), export_of(ORDERS[1], {}), export_of(ORDERS[0], {2: ""})]
+    assert runs_in("".join(parts)) == runs(1, 2)
+
+
+@pytest.mark.parametrize("delimiter", "|;")
+def test_an_export_that_is_cut_off_in_a_text_does_not_take_in_the_next(delimiter):
+    cut = export_of(ORDERS[0], {1: "sbatch a.sh", 2: "sbatch a.sh"}).removesuffix("|u\n")
+    export = parse_sacct(f"{cut}\n{export_of(ORDERS[1], {3: '', 4: ''}, delimiter)}")
+    assert ([job.id for job in export.jobs], [row.line for row in export.bad_rows]) == (["1", "3", "4"], [3])
+
+
+def test_lines_of_another_kind_are_each_counted():
+    foreign = export_of(ORDERS[0], dict.fromkeys(range(200), ""), ";").partition("\n")[2]
+    whole = export_of(ORDERS[0], {1: "sbatch a.sh"})
+    assert len(parse_sacct(whole + foreign).bad_rows) == 200
+    # The first lines may be the text of the row that is cut off.
+    assert len(parse_sacct(whole.replace("|u\n", "\n") + foreign).bad_rows) == 1 + 201 - MAX_DAMAGED_LINES
 
 
 @pytest.mark.parametrize(
