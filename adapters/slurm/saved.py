@@ -18,7 +18,7 @@ from controller.model.cluster import FinishedJob
 MAX_TITLE_LINES = 20
 REMEDY = f"Save the output of `TZ=UTC sacct -a -X -P -S now-7days -o {','.join(COLUMNS)}`."
 
-_NEAR_LINES = 1000
+_NEAR_LINES = 100
 """How many lines on each side of a later header are read to tell it from text."""
 
 _ASSUMPTIONS = {
@@ -106,6 +106,7 @@ def _sections(lines: list[str], at: int, header: Header) -> Iterator[tuple[int, 
     for index in [index for index in later if index + 1 in later]:
         lines[index] = ""
         del later[index]
+    later = {index: other for index, other in later.items() if _has_rows(lines[index + 1 : index + _NEAR_LINES], other)}
 
     bounds = [at, *later, len(lines)]
     for previous, index, following in zip(bounds, later, bounds[2:], strict=False):
@@ -121,6 +122,11 @@ def _later_header(line: str) -> Header | None:
     """Among rows, only a line of bare names can be a header. `--format=User,JobID,...` is a piece of a command."""
     header = header_in(line) if "jobid" in line.lower() else None
     return header if header and not _missing(header) and "".join(header.columns).isalnum() else None
+
+
+def _has_rows(lines: Sequence[str], header: Header) -> bool:
+    export = _read(lines, header)
+    return bool(export.jobs or export.unfinished)
 
 
 def _is_text(line: str, before: list[str], after: list[str], header: Header, other: Header) -> bool:

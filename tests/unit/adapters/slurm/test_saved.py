@@ -311,6 +311,7 @@ HEADERS_IN_TEXT = [
     "sbatch --wrap=cat <<E\nJobID,Start,End,NCPUS\nE",
     "sbatch --wrap=cat <<E\nJobID|Start|End|NCPUS\nE",
     "sbatch --wrap=cat <<E\nJobID,Start,End,NCPUS\nJobID;Start;Elapsed;NCPUS\nE",
+    "sbatch --wrap=sacct -o \\\nJobID,Start,End,NCPUS\nsacct -o \\\nJobID,Start,Elapsed,NCPUS\necho done",
 ]
 
 
