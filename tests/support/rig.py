@@ -60,6 +60,15 @@ class Rig:
         """Run on the head node, and give the output of a command that has to succeed."""
         return _output(self.attempt(*command, env=env, timeout=timeout))
 
+    def _query(self, *command: object) -> str:
+        """Run a Slurm command that only reads.
+
+        A restart of slurmctld, which BiBiGrid's playbook does on every run, can cut the call off, so it gets a second
+        try. After a crash, that one fails as well.
+        """
+        result = self.attempt(*command)
+        return _output(result) if result.returncode == 0 else self.run(*command)
+
     def run_on(self, node: str, *command: object) -> str:
         return self._script("on", node, *command)
 
@@ -124,15 +133,16 @@ class Rig:
         return self.run("sbatch", "--parsable", *options, "--wrap", script)
 
     def job_state(self, job: str) -> str:
-        return self.run("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T")
+        return self._query("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T")
 
     def jobs(self) -> dict[str, str]:
         """The state of each job that has not ended."""
-        return dict(line.split() for line in self.run("squeue", "--all", "--noheader", "--format=%i %T").splitlines())
+        rows = self._query("squeue", "--all", "--noheader", "--format=%i %T")
+        return dict(row.split() for row in rows.splitlines())
 
     def nodes(self) -> dict[str, set[str]]:
         """The state flags of each node but the placeholders, such as `{"idle", "drain"}`."""
-        rows = self.run("sinfo", "--all", "--Node", "--noheader", "--Format=NodeList: ,StateComplete:")
+        rows = self._query("sinfo", "--all", "--Node", "--noheader", "--Format=NodeList: ,StateComplete:")
         states = dict(row.split() for row in rows.splitlines())
         return {name: set(state.split("+")) for name, state in states.items() if not name.startswith("dummy")}
 

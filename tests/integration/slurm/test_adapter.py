@@ -299,6 +299,7 @@ async def test_slurmctld_survives_the_removal_of_a_node_that_the_running_backfil
         for _ in range(2):
             rig.submit("--mem=1", "--nodes=2", "--time=60")
         rig.run("scontrol", "setdebugflags", "+Backfill")
+        rig.run("scontrol", "setdebug", "verbose")  # Slurm 24.11 logs backfill's plan only at this level.
         log = rig.folder / "log/slurmctld.log"
         wait_for(lambda: re.search(r"JobId=2 to start at.* on nodes w\[1-2\]", log.read_text()), "backfill to plan")
         slurm = slurm_of(rig)

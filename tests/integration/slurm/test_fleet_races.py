@@ -33,8 +33,9 @@ def test_an_idle_worker_that_backfill_has_planned_for_is_removed_without_a_crash
 def test_a_job_that_starts_as_its_worker_joins_gets_no_second_one_whichever_reads_that_falls_between(
     joins_before, starts_before
 ):
-    # With these timers, Slurm starts a job only when a partition is updated.
-    with fleet_on_rig(conf=["SchedulerParameters=sched_interval=3600,bf_interval=3600"]) as fleet:
+    # With these timers, Slurm looks at the job as it is submitted, and next when a partition is updated. By default,
+    # the first look comes up to 3 s late, and can start the job before the gate has seen the node idle.
+    with fleet_on_rig(conf=["SchedulerParameters=batch_sched_delay=0,sched_interval=3600,bf_interval=3600"]) as fleet:
         rig, gate, worker = fleet.rig.folder, fleet.home / "gate", "bibigrid-worker-k3x9-0"
         gate.write_text(f"""
             case "$*" in *"{joins_before}"*) if test -e {gate}.join; then
