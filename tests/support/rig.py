@@ -146,14 +146,20 @@ class Rig:
         states = dict(row.split() for row in rows.splitlines())
         return {name: set(state.split("+")) for name, state in states.items() if not name.startswith("dummy")}
 
+    def wait_for_first_scheduling_cycle(self) -> None:
+        """slurmctld reads `batch_sched_delay` only in its first cycle, which so comes 3 s after its start.
+
+        A job has to be waiting. A test that controls when jobs start lets this cycle pass before a node joins.
+        """
+        wait_for(lambda: self._cycles("Main schedule"), "the first scheduling cycle")
+
     def wait_for_backfill_cycle(self) -> None:
         """It fails if slurmctld does not live through one. A job has to be waiting."""
+        before = self._cycles("Backfilling")
+        wait_for(lambda: self._cycles("Backfilling") > before, "a backfill cycle")
 
-        def cycles() -> int:
-            return int(re.search(r"Backfilling.*?Total cycles: (\d+)", self.run("sdiag"), re.DOTALL)[1])
-
-        before = cycles()
-        wait_for(lambda: cycles() > before, "a backfill cycle")
+    def _cycles(self, scheduler: str) -> int:
+        return int(re.search(rf"{scheduler}.*?Total cycles: +(\d+)", self.run("sdiag"), re.DOTALL)[1])
 
     def accounted(self, *fields: str) -> list[list[str]]:
         """These `sacct` fields of every job."""
@@ -192,6 +198,9 @@ def running(
             yield rig
         finally:
             rig._script("down")
+            # pytest shows it if the test fails.
+            log = (rig.folder / "log/slurmctld.log").read_text(errors="replace")
+            print(*log.splitlines()[-40:], sep="\n", file=sys.stderr)
 
 
 def _obstacle(sysroot: str | None, accounting: bool) -> str:

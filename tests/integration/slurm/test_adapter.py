@@ -342,7 +342,7 @@ async def test_a_cluster_without_dynamic_nodes_cannot_keep_a_name_and_that_is_no
 async def test_admitting_a_node_starts_a_job_that_would_wait_for_the_next_pass():
     with running(conf=["SchedulerParameters=sched_interval=3600,bf_interval=3600"]) as rig:
         job = rig.submit("--mem=1")
-        wait_for(lambda: rig.run("squeue", "--noheader", "--format=%r") != "None", "Slurm to look at the job")
+        rig.wait_for_first_scheduling_cycle()
         rig.add_node("w1")
         await slurm_of(rig).admit(["w1"])
         wait_for(lambda: rig.job_state(job) == "RUNNING", "the job to start")

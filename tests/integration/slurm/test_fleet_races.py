@@ -33,8 +33,7 @@ def test_an_idle_worker_that_backfill_has_planned_for_is_removed_without_a_crash
 def test_a_job_that_starts_as_its_worker_joins_gets_no_second_one_whichever_reads_that_falls_between(
     joins_before, starts_before
 ):
-    # With these timers, Slurm looks at the job as it is submitted, and next when a partition is updated. By default,
-    # the first look comes up to 3 s late, and can start the job before the gate has seen the node idle.
+    # With these timers, Slurm looks at the job once after it is submitted, and next when a partition is updated.
     with fleet_on_rig(conf=["SchedulerParameters=batch_sched_delay=0,sched_interval=3600,bf_interval=3600"]) as fleet:
         rig, gate, worker = fleet.rig.folder, fleet.home / "gate", "bibigrid-worker-k3x9-0"
         gate.write_text(f"""
@@ -55,6 +54,7 @@ def test_a_job_that_starts_as_its_worker_joins_gets_no_second_one_whichever_read
         job = fleet.submit("--cpus-per-task=16", held=True)
         fleet.start()
         fleet.wait_for(lambda: fleet.events("worker_booted"), "the boot")
+        fleet.rig.wait_for_first_scheduling_cycle()
 
         gate.with_suffix(".join").touch()
 
