@@ -31,7 +31,7 @@ def open_site(moto, account):
             yield site
         finally:
             faults.after_change = lambda: None
-            print(site.log.read_text(), (rig.folder / "log/slurmctld.log").read_text()[-3000:], sep="\n")
+            print(site.log.read_text())
             print(rig.attempt("scontrol", "--oneliner", "show", "nodes").stdout)
 
 
