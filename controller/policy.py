@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from controller.schedule import Period, Timezone
-from controller.section import Section
-from controller.units import DAY, MINUTE, Duration, Interval
+from controller.model.schedule import Period, Timezone
+from controller.model.section import Section
+from controller.model.units import DAY, MINUTE, Duration, Interval
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -1,6 +1,6 @@
 """All that the controller asks of the outside.
 
-Every call has a total deadline of its own, and fails only with a `controller.errors.PortError`. A read gives
+Every call has a total deadline of its own, and fails only with a `controller.model.errors.PortError`. A read gives
 a complete view or fails: it never passes a part for the whole. Reads run beside actions, never beside each other.
 """
 
@@ -8,13 +8,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from controller.events import Event
-from controller.model.cloud import CloudView, Inventory, PlaybookRun, PoolChange, PoolGoal
+from controller.model.cloud import CloudView, Inventory, PlaybookRun, WarmPoolChange, WarmPoolGoal
 from controller.model.cluster import ClusterView, FinishedJob, Job
-from controller.model.memory import Memory
-from controller.model.publication import Heartbeat, Publication
+from controller.model.events import Event
+from controller.model.plan import Plan
 from controller.model.requests import Answer, Request
+from controller.model.snapshot import Snapshot
 from controller.model.status import FleetState
+from controller.state.records import State
 
 
 class Scheduler(Protocol):
@@ -85,7 +86,7 @@ class Provider(Protocol):
 class WarmPool(Protocol):
     """Stopped machines that a provider starts before it creates new ones. They are not workers."""
 
-    async def tend(self, goal: PoolGoal) -> PoolChange | None:
+    async def tend(self, goal: WarmPoolGoal) -> WarmPoolChange | None:
         """Stop the machines that have warmed up, or take a step toward the goal. Gives what it did, if anything.
 
         It is called about once a minute. One call empties the pool.
@@ -106,15 +107,33 @@ class FleetStatusStore(Protocol):
 
 
 class Journal(Protocol):
-    def load(self) -> Memory: ...
+    def load(self) -> State: ...
 
-    def save(self, memory: Memory) -> None:
+    def save(self, state: State) -> None:
         """Durable on return. It is called on every pass, and writes only what changed."""
 
     def open_requests(self) -> Sequence[Request]:
         """Those without an answer, oldest first."""
 
     def answer(self, answer: Answer) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Publication:
+    at: float
+    snapshot: Snapshot
+    state: State
+    plan: Plan
+    pass_seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """The reconciler is alive, and its last publication still holds."""
+
+    at: float
+    cluster_read_at: float | None
+    cloud_read_at: float | None
 
 
 class Publisher(Protocol):

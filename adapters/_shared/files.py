@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 
 def read_text(path: Path, *, max_kib: int) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 
 def http_client(**options: Any) -> httpx.AsyncClient:

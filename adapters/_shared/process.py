@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import anyio
 from anyio.abc import ByteReceiveStream, Process
 
-from controller.errors import Misconfigured, Unavailable
-from controller.units import format_duration
+from controller.model.errors import Misconfigured, Unavailable
+from controller.model.units import format_duration
 
 MAX_OUTPUT_MIB = 512
 STOP_SECONDS = 15

@@ -11,9 +11,9 @@ from adapters.ansible import invocation
 from adapters.ansible.control_node import ControlNode, find_control_node
 from adapters.ansible.results import NO_HOSTS, complaint, outcome
 from adapters.ansible.settings import AnsibleSettings
-from controller.errors import PortError
 from controller.model.cloud import Inventory
-from controller.units import MINUTE
+from controller.model.errors import PortError
+from controller.model.units import MINUTE
 
 CONTAINER_MARKS = Path("/.dockerenv"), Path("/run/.containerenv")
 _DEADLINE = 2 * MINUTE

@@ -7,9 +7,9 @@ from adapters.ansible.control_node import ControlNode, find_control_node
 from adapters.ansible.files import write_files
 from adapters.ansible.results import outcome
 from adapters.ansible.settings import AnsibleSettings
-from controller.errors import Unavailable
 from controller.model.cloud import Inventory, PlaybookRun
-from controller.units import format_duration
+from controller.model.errors import Unavailable
+from controller.model.units import format_duration
 
 
 class Ansible:

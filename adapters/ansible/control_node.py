@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 from adapters._shared import process
 from adapters.ansible.settings import AnsibleSettings
-from controller.errors import Misconfigured, Unavailable
-from controller.units import MINUTE
+from controller.model.errors import Misconfigured, Unavailable
+from controller.model.units import MINUTE
 
 BIBIGRID_EXECUTABLE = Path("/opt/bibigrid-venv/bin/ansible-playbook")
 ON_HEAD = "fleetkeeper-on-head"

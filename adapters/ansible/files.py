@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from adapters._shared.files import write_atomically
-from controller.errors import CannotWrite, Misconfigured
+from controller.model.errors import CannotWrite, Misconfigured
 
 
 def write_files(folder: Path, files: Mapping[str, str | None]) -> None:

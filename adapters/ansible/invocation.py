@@ -8,7 +8,7 @@ from pathlib import Path
 from adapters.ansible.control_node import ControlNode, Finished, remote_source
 from adapters.ansible.results import LAST_PLAY
 from adapters.ansible.settings import AnsibleSettings
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 INVENTORY = "ansible_hosts"
 OUR_PLAYBOOK = "fleetkeeper-run.yaml"

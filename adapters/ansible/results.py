@@ -4,7 +4,7 @@ import re
 
 from adapters.ansible.control_node import Finished
 from controller.model.cloud import HostFailure, Inventory, PlaybookRun
-from controller.units import format_duration
+from controller.model.units import format_duration
 
 NO_HOSTS = "The playbook matched no host of the inventory."
 LAST_PLAY = "fleetkeeper: the end"

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, PositiveInt
 
 from adapters._shared.paths import SettingsPath
-from controller.section import Section
-from controller.units import MINUTE, Interval
+from controller.model.section import Section
+from controller.model.units import MINUTE, Interval
 
 
 def _ssh_address(text: str) -> str:

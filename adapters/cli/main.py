@@ -25,7 +25,7 @@ from adapters.cli.commands import (
 from adapters.cli.errors import Failure, Mistake
 from adapters.cli.help import Command, Group
 from adapters.cli.output import note, say
-from controller.errors import PortError
+from controller.model.errors import PortError
 
 COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
     "Set up and run": [setup.init, migrate.migrate, setup.password, setup.doctor, run.run, dispatch.dispatch],

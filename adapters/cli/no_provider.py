@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from controller.errors import Misconfigured
 from controller.model.cloud import CloudView, Inventory
+from controller.model.errors import Misconfigured
 
 
 class NoProvider:

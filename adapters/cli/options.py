@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from adapters.cli.errors import Mistake
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 
 def _or_the_programs(context: typer.Context, file: Path | None) -> Path | None:
@@ -14,7 +14,7 @@ def _or_the_programs(context: typer.Context, file: Path | None) -> Path | None:
 
 
 def _duration(text: str) -> float:
-    from controller.units import parse_duration
+    from controller.model.units import parse_duration
 
     try:
         return parse_duration(text)

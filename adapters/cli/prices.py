@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from adapters.cli.errors import Mistake
 from adapters.cli.views.text import some_of
-from controller.catalogue import Offer, catalogue
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView
-from controller.model.memory import Memory
 from controller.policy import Policy
+from controller.state.offerings import Offering, catalogue
+from controller.state.records import State
 
 _LIMITS = ("max_cost_per_hour", "budget_per_day", "budget_per_month")
 
 
-def offers_of(flavors: Sequence[Flavor], policy: Policy, memory: Memory) -> list[Offer]:
-    listed = replace(memory, flavors={flavor.name: flavor for flavor in flavors})
+def offerings_of(flavors: Sequence[Flavor], policy: Policy, state: State) -> list[Offering]:
+    listed = replace(state, flavors={flavor.name: flavor for flavor in flavors})
     return list(catalogue(listed, ClusterView(counts_scratch=False), policy).values())
 
 
@@ -25,7 +25,11 @@ def cost_limits(policy: Policy) -> list[str]:
 
 def require_prices(policy: Policy, flavors: Sequence[Flavor]) -> None:
     limits = cost_limits(policy)
-    unpriced = [offer.name for offer in offers_of(flavors, policy, Memory()) if offer.allowed and offer.price is None]
+    unpriced = [
+        offering.name
+        for offering in offerings_of(flavors, policy, State())
+        if offering.allowed and offering.price is None
+    ]
     if limits and unpriced:
         raise Mistake(
             f"{limits[0]} limits the cost, but there are no prices for {some_of(unpriced)}.",

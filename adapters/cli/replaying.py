@@ -12,14 +12,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from adapters.cli.errors import Failure
 from adapters.cli.output import note
-from adapters.cli.prices import offers_of
+from adapters.cli.prices import offerings_of
 from adapters.simulation.replay import Outcome, replay
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.report import write_report
 from adapters.telemetry.timeline import Sample, Timeline
-from controller.model.memory import Memory
 from controller.policy import Rules
+from controller.state.records import State
 
 _SAMPLES = 2000
 """About as many as a chart has pixels."""
@@ -49,7 +49,7 @@ class Run:
 
 
 def run_of(jobs: Sequence[WorkloadJob], site: Site, rules: Rules, *, sampled: bool) -> Run:
-    prices = {offer.name: offer.price for offer in offers_of(site.flavors, rules.policy, Memory())}
+    prices = {offering.name: offering.price for offering in offerings_of(site.flavors, rules.policy, State())}
     site = replace(site, flavors=[replace(flavor, price=prices[flavor.name]) for flavor in site.flavors])
     samples: list[Sample] = []
     span = max(job.submit_s + job.runtime_s for job in jobs)

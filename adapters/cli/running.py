@@ -16,11 +16,10 @@ from adapters.storage.publisher import FilePublisher
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.watchers import Watchers, watching
-from controller.errors import CannotWrite, PortError
-from controller.model.publication import Publication
+from controller.model.errors import CannotWrite, PortError
 from controller.model.requests import Request
-from controller.ports import Log, Ports
-from controller.runtime import Controller, plan_once
+from controller.ports import Log, Ports, Publication
+from controller.runtime.controller import Controller, plan_once
 
 _PRICE_CHECK_SECONDS = 15
 

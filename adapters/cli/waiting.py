@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from adapters.cli.output import note
-from adapters.storage.pulse import read_pulse
+from adapters.storage.heartbeat import read_heartbeat
 from controller.model.problems import Problem
 
 POLL_SECONDS = 0.2
@@ -40,11 +40,11 @@ class Wait:
 
     def a_moment(self) -> None:
         time.sleep(POLL_SECONDS)
-        pulse = read_pulse(self._folder)
-        if pulse and pulse.alive(time.time()):
+        heartbeat = read_heartbeat(self._folder)
+        if heartbeat and heartbeat.alive(time.time()):
             self._controller_seen = time.monotonic()
             if self.seconds > QUIET_SECONDS:
-                self._tell(pulse.problems)
+                self._tell(heartbeat.problems)
 
     def _tell(self, problems: Iterable[Problem]) -> None:
         for problem in problems:

@@ -15,9 +15,9 @@ from adapters.portal.settings import PortalSettings
 from adapters.slurm.settings import SlurmSettings
 from adapters.storage.status_file import StatusFile
 from adapters.swarm.settings import SwarmSettings
-from controller.errors import Misconfigured
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView
+from controller.model.errors import Misconfigured
 from controller.ports import Configurator, Dispatcher, Journal, Log, Ports, Provider, Publisher, Scheduler, WarmPool
 
 

@@ -19,9 +19,9 @@ from adapters.simulation.readers.swf import is_swf, parse_swf
 from adapters.simulation.readers.table import REQUIRED, is_table, parse_table
 from adapters.simulation.workload import Site, SkippedRow, Workload
 from adapters.slurm.saved import REMEDY, is_sacct, parse_sacct
-from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
-from controller.units import format_duration
+from controller.model.errors import Misconfigured
+from controller.model.units import format_duration
 
 MAX_WORKLOAD_MIB = 256
 MAX_FLAVORS_KIB = 1024

@@ -9,7 +9,7 @@ from adapters.dq.ledger import Ledger
 from adapters.dq.settings import DqSettings
 from controller.model.cluster import ClusterView, Drain, Hold, Job, Node, NodeState, Queue
 from controller.model.resources import Features, Needs, Resources
-from controller.units import MINUTE
+from controller.model.units import MINUTE
 
 SETTLING = 2 * MINUTE
 """How long a start may take to show in the job's files and on its GPU."""

@@ -7,9 +7,9 @@ from adapters._shared.findings import Finding, Grade
 from adapters.dq.folder import on_storage
 from adapters.dq.scheduler import Dq
 from adapters.dq.settings import DqSettings
-from controller.errors import PortError
 from controller.model.cluster import ClusterView, Hold, NodeState
-from controller.units import counted
+from controller.model.errors import PortError
+from controller.model.units import counted
 
 _MOST_NAMED = 5
 

@@ -11,8 +11,8 @@ from adapters.dq.folder import Entry, Folder, on_storage
 from adapters.dq.hosts import Hosts, LoginFailed, Probe, Silence
 from adapters.dq.ledger import Claim, Ledger
 from adapters.dq.settings import DqSettings
-from controller.errors import OutcomeUnknown, Unavailable
-from controller.units import MINUTE
+from controller.model.errors import OutcomeUnknown, Unavailable
+from controller.model.units import MINUTE
 
 PASS_DEADLINE = MINUTE
 """After this long a pass begins no further start: its probes are old, and other actions wait."""

@@ -15,8 +15,8 @@ import anyio
 
 from adapters._shared.locks import try_lock
 from adapters.dq.settings import LOGIN, DqSettings
-from controller.errors import Misconfigured, Unavailable
 from controller.model.cluster import FinishedJob
+from controller.model.errors import Misconfigured, Unavailable
 from controller.model.resources import Resources
 
 T = TypeVar("T")

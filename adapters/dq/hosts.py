@@ -12,7 +12,7 @@ import anyio
 from adapters._shared.process import Completed, run
 from adapters.dq.folder import Entry, Folder, on_storage
 from adapters.dq.settings import DqSettings
-from controller.errors import OutcomeUnknown, PortError, Unavailable
+from controller.model.errors import OutcomeUnknown, PortError, Unavailable
 from controller.model.resources import Resources
 
 _SSH_FAILED = 255

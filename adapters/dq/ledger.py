@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from adapters._shared.files import read_text, write_atomically
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 FILE_NAME = ".fleetkeeper.json"
 

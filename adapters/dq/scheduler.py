@@ -14,8 +14,8 @@ from adapters.dq.folder import Folder, on_storage
 from adapters.dq.hosts import Hosts, Silence
 from adapters.dq.ledger import Ledger
 from adapters.dq.settings import DqSettings
-from controller.errors import Unavailable
 from controller.model.cluster import ClusterView, FinishedJob, Job
+from controller.model.errors import Unavailable
 
 
 class Dq:

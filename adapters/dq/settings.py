@@ -6,8 +6,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from adapters._shared.paths import SettingsPath
 from adapters.dq.ranges import parse_range
-from controller.section import Section
-from controller.units import Interval
+from controller.model.section import Section
+from controller.model.units import Interval
 
 LOGIN = r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}"
 

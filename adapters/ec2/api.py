@@ -8,8 +8,8 @@ import anyio
 
 from adapters.ec2.refusals import REFUSED_CREDENTIALS, refusal
 from adapters.ec2.settings import Ec2Settings
-from controller.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
-from controller.units import format_duration
+from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
+from controller.model.units import format_duration
 
 MAX_PAGES = 200
 

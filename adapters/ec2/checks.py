@@ -12,8 +12,8 @@ from adapters.ec2.inventory import FILE, written_records
 from adapters.ec2.launching import request, routes, template
 from adapters.ec2.refusals import WouldSucceed
 from adapters.ec2.settings import Ec2Settings
-from controller.errors import Misconfigured, PortError
-from controller.units import counted
+from controller.model.errors import Misconfigured, PortError
+from controller.model.units import counted
 
 
 async def diagnose(settings: Ec2Settings, *, playbook_dir: Path | None) -> list[Finding]:

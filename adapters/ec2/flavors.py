@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from adapters.ec2.api import Api, Reply, batches
-from controller.errors import Unavailable
 from controller.model.cloud import Flavor
+from controller.model.errors import Unavailable
 from controller.model.resources import Resources
 
 _BATCH = 100

@@ -8,9 +8,9 @@ from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field, Val
 
 from adapters.ec2.api import Api, Reply, batches
 from adapters.ec2.refusals import BadInstance
-from controller.errors import OutcomeUnknown, Unavailable
 from controller.model.cloud import Worker, WorkerState
-from controller.units import MINUTE
+from controller.model.errors import OutcomeUnknown, Unavailable
+from controller.model.units import MINUTE
 
 CLUSTER_TAG = "fleetkeeper:cluster"
 ROLE_TAG = "fleetkeeper:role"

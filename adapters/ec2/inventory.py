@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from adapters._shared.files import read_text
 from adapters.ec2.instances import Instance
-from controller.errors import Misconfigured
 from controller.model.cloud import Flavor, Inventory
+from controller.model.errors import Misconfigured
 
 FILE = "ansible_hosts/ec2.yaml"
 _HEADER = "# Written by fleetkeeper before each run of the playbook.\n"

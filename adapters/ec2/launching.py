@@ -20,8 +20,8 @@ from adapters.ec2.instances import (
 from adapters.ec2.orders import Order, OrderBook, Route
 from adapters.ec2.refusals import BadInstance, OverQuota
 from adapters.ec2.settings import Ec2Settings
-from controller.errors import NoCapacity, OutcomeUnknown, PortError
 from controller.model.cloud import WorkerState
+from controller.model.errors import NoCapacity, OutcomeUnknown, PortError
 
 _BATCH = 100
 _AS_SPOT = {"on_demand": (False,), "spot": (True,), "spot_then_on_demand": (True, False)}

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from adapters._shared.files import write_atomically
-from controller.errors import CannotWrite
+from controller.model.errors import CannotWrite
 
 FILE_NAME = "ec2-launches.json"
 _KEPT = 200

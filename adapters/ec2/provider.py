@@ -15,8 +15,8 @@ from adapters.ec2.launching import Launcher, routes
 from adapters.ec2.orders import Order, OrderBook
 from adapters.ec2.settings import Ec2Settings
 from adapters.ec2.warm_pool import Pool
-from controller.errors import Misconfigured, OutcomeUnknown, PortError
 from controller.model.cloud import CloudView, Flavor, Inventory
+from controller.model.errors import Misconfigured, OutcomeUnknown, PortError
 
 
 class Ec2:

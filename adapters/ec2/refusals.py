@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from controller.errors import LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
-from controller.units import MINUTE
+from controller.model.errors import LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
+from controller.model.units import MINUTE
 
 REFUSED_CREDENTIALS = "Give the head node an IAM role, or correct the keys in AWS's credentials file."
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, HttpUrl, NonNegativeFloat, NonNegativeInt, model_validator
 
-from controller.section import AnyCase, Section
-from controller.units import MINUTE, Duration, Interval
+from controller.model.section import AnyCase, Section
+from controller.model.units import MINUTE, Duration, Interval
 
 
 def _like(pattern: str, advice: str) -> AfterValidator:

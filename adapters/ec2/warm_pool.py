@@ -15,8 +15,8 @@ from adapters.ec2.instances import LAG, LAUNCH_TAG, ROLE_TAG, Instance, Instance
 from adapters.ec2.launching import Launcher, routes
 from adapters.ec2.orders import Order, OrderBook
 from adapters.ec2.settings import Ec2Settings
-from controller.errors import Misconfigured, OutcomeUnknown
-from controller.model.cloud import PoolChange, PoolGoal, WorkerState
+from controller.model.cloud import WarmPoolChange, WarmPoolGoal, WorkerState
+from controller.model.errors import Misconfigured, OutcomeUnknown
 
 
 @dataclass
@@ -34,19 +34,23 @@ class Pool:
     def ready(self, listing: Sequence[Instance], instance_type: str) -> list[str]:
         return [each.id for each in self._members(listing) if each.state == "stopped" and each.type == instance_type]
 
-    async def tend(self, goal: PoolGoal) -> PoolChange | None:
+    async def tend(self, goal: WarmPoolGoal) -> WarmPoolChange | None:
         """One kind of change at a time, so that a refill that fails hides no other."""
         async with self.turn:
             listing = await self.instances.listing()
-            size = 0 if goal is PoolGoal.EMPTY else self.settings.warm_pool.size
+            size = 0 if goal is WarmPoolGoal.EMPTY else self.settings.warm_pool.size
             members = sorted(self._members(listing), key=lambda each: each.state != "stopped")
             kept = [each for each in members if each.type == self.settings.warm_type][:size]
             if stopped := await self._park([each for each in kept if each.state == "running"]):
-                return PoolChange(stopped=stopped)
+                return WarmPoolChange(stopped=stopped)
             if deleted := await self._dismiss([each for each in members if each not in kept]):
-                return PoolChange(deleted=deleted)
-            if goal is PoolGoal.FILL and len(kept) < size and (count := await self._refill(size - len(kept), listing)):
-                return PoolChange(self.settings.warm_type, count)
+                return WarmPoolChange(deleted=deleted)
+            if (
+                goal is WarmPoolGoal.FILL
+                and len(kept) < size
+                and (count := await self._refill(size - len(kept), listing))
+            ):
+                return WarmPoolChange(self.settings.warm_type, count)
             return None
 
     def _members(self, listing: Sequence[Instance]) -> list[Instance]:

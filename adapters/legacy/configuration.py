@@ -12,7 +12,7 @@ from adapters.legacy.keys import GlobalKeys, Keys, ModeKeys
 from adapters.legacy.meaning import selection
 from adapters.legacy.presets import MODES, PRESETS, policy_for
 from adapters.legacy.settings import PASSWORD_FILE, Difference
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 from controller.policy import Rules
 
 ROOT = "scaling"

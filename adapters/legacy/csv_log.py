@@ -11,14 +11,13 @@ from typing import Any
 from adapters.legacy.csv_rows import Occasion, Row, row_of
 from adapters.telemetry.gaps import Gaps
 from adapters.telemetry.lines import append_line
-from controller.events import Event
 from controller.model.actions import Configure, Delete, Launch
 from controller.model.cloud import WorkerState
+from controller.model.events import Event
 from controller.model.problems import Trouble
-from controller.model.publication import Heartbeat, Publication
 from controller.model.reasons import JobReason, NodeReason
-from controller.ports import Log
-from controller.units import MINUTE
+from controller.model.units import MINUTE
+from controller.ports import Heartbeat, Log, Publication
 
 
 def append_rows(path: Path, rows: Iterable[Row]) -> None:
@@ -56,13 +55,13 @@ class CsvLog:
         self._sample(heartbeat.at)
 
     def _sample(self, now: float) -> None:
-        if self._latest and self._latest.snapshot.sighted and abs(now - self._sampled_at) >= MINUTE:
+        if self._latest and self._latest.snapshot.fresh and abs(now - self._sampled_at) >= MINUTE:
             self._sampled_at = now
             self._write([row_of(self._latest, now, Occasion.SAMPLE)])
 
     def _of_worker(self, event: Event, fields: Mapping[str, Any], publication: Publication) -> Occasion | None:
         name = fields["worker"]
-        record = publication.memory.workers.get(name)
+        record = publication.state.workers.get(name)
         match event:
             case Event.WORKER_READY:
                 return Occasion.ADDED_BY_HAND if record and record.request else Occasion.JOINED

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from adapters._shared.text import printable
 from controller.model.cluster import Node
 from controller.model.phase import Phase
-from controller.model.publication import Publication
+from controller.ports import Publication
 
 
 class Occasion(Enum):

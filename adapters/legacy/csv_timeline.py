@@ -10,8 +10,8 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from adapters.legacy.csv_rows import Occasion
 from adapters.telemetry.recorder import LONGEST_SILENCE
 from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Timeline
-from controller.errors import Misconfigured
-from controller.units import MINUTE
+from controller.model.errors import Misconfigured
+from controller.model.units import MINUTE
 
 MAX_MIB = 128
 

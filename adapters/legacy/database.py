@@ -9,11 +9,10 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 from adapters._shared.files import read_text
-from controller.errors import Misconfigured
-from controller.kinds import name_key
-from controller.model.history import History, RunTimes
+from controller.model.errors import Misconfigured
 from controller.policy import HistoryRules
-from controller.remembering.history import MAX_KINDS
+from controller.state.history import MAX_KINDS, History, RunTimes
+from controller.state.job_kinds import name_key
 
 MAX_MIB = 32
 

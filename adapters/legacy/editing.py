@@ -8,7 +8,7 @@ import yaml
 
 from adapters._shared.files import write_atomically
 from adapters.storage.folder import writing
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
 

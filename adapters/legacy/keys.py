@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt
 
+from controller.model.section import AnyCase, Section
+from controller.model.units import Duration
 from controller.policy import Share
-from controller.section import AnyCase, Section
-from controller.units import Duration
 
 
 def _merged(value: object) -> object:

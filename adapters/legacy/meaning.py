@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 from adapters.legacy.keys import Keys
+from controller.model.units import DAY, GIB, MINUTE
 from controller.policy import HistoryRules
-from controller.units import DAY, GIB, MINUTE
 
 MIB_PER_TB = 1_000_000
 USUAL_BOOT = 200

@@ -14,7 +14,7 @@ from pathlib import Path
 from adapters._shared.locks import try_lock
 from adapters.legacy.settings import PID_FILE, SCRIPT_FILE
 from adapters.storage.folder import PUBLIC, open_or_create, writing
-from controller.errors import Unavailable
+from controller.model.errors import Unavailable
 
 OUR_FILE = ".fleetkeeper.pid"
 PROC = Path("/proc")

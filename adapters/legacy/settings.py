@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from adapters._shared.paths import SettingsPath
-from controller.section import Section
+from controller.model.section import Section
 
 USUAL_FOLDER = Path("~/autoscaling")
 SCRIPT_FILE = "autoscaling.py"

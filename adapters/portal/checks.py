@@ -9,9 +9,9 @@ from adapters.portal.password import read_password
 from adapters.portal.playbook import Playbook
 from adapters.portal.provider import Portal
 from adapters.portal.settings import PortalSettings
-from controller.errors import LockedOut, PortError, VersionRefused
 from controller.model.cloud import CloudView
-from controller.units import counted
+from controller.model.errors import LockedOut, PortError, VersionRefused
+from controller.model.units import counted
 
 _SLURM_TEMPLATE = "roles/bibigrid/templates/slurm/slurm.j2"
 

@@ -15,8 +15,8 @@ from adapters.portal.password import STORE_IT, PasswordFile
 from adapters.portal.replies import MAX_DEPTH, MAX_MIB, Reply, parse_body, parse_retry_after, quotable
 from adapters.portal.settings import PortalSettings, cluster_id_of
 from adapters.portal.versions import Version, of_autoscaling_py, of_scaling_py
-from controller.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
-from controller.units import format_duration
+from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
+from controller.model.units import format_duration
 
 LISTING, FLAVORS, SCALE_UP, SCALE_DOWN = "scale-data", "usable_flavors", "scale-up", "scale-down/specific"
 _NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError

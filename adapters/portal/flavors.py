@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, OnErrorOmit, TypeAdapter
 from pydantic import ValidationError as Invalid
 
-from controller.errors import Unavailable
 from controller.model.cloud import Flavor
+from controller.model.errors import Unavailable
 from controller.model.resources import Resources
-from controller.units import GIB
+from controller.model.units import GIB
 
 MIB_PER_SCRATCH_GB = 1000
 """Less than a GiB, since the file system takes its share."""

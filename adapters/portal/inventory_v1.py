@@ -8,9 +8,9 @@ from typing import Any
 from adapters.portal.flavors import MIB_PER_SCRATCH_GB
 from adapters.portal.listing import PLACEHOLDER_V1, PLACEHOLDERS, Listing, ip_address, mapping
 from adapters.portal.playbook import INVENTORY, Playbook, assign, dump
-from controller.errors import Misconfigured, Unavailable
 from controller.model.cloud import Flavor, Inventory, Worker
-from controller.units import GIB
+from controller.model.errors import Misconfigured, Unavailable
+from controller.model.units import GIB
 
 _INSTANCES = "vars/instances.yml"
 _CONNECTION = "ansible_connection=ssh ansible_python_interpreter=/usr/bin/python3 ansible_user=ubuntu"

@@ -7,8 +7,8 @@ from typing import Any
 
 from adapters.portal.listing import PLACEHOLDERS, Listing, ip_address, is_plain, mapping
 from adapters.portal.playbook import INVENTORY, Playbook, assign, dump
-from controller.errors import Unavailable
 from controller.model.cloud import Inventory, Worker, WorkerState
+from controller.model.errors import Unavailable
 
 _ADDRESSES = "vars/hosts.yaml"
 _OUT_OF_SERVICE = ("DOWN", "DRAIN", "DRAINED")

@@ -9,8 +9,8 @@ from typing import Any
 
 from adapters.portal.settings import PortalSettings
 from adapters.portal.versions import of_autoscaling_py
-from controller.errors import Unavailable
 from controller.model.cloud import Worker, WorkerState
+from controller.model.errors import Unavailable
 
 PLACEHOLDER_V1 = "bibigrid-worker-autoscaling_dummy"
 PLACEHOLDERS = frozenset({PLACEHOLDER_V1, "bibigrid-worker-autoscaling-dummy"})

@@ -14,7 +14,7 @@ import anyio
 
 from adapters._shared.files import read_text, replacement
 from adapters._shared.locks import try_lock
-from controller.errors import CannotWrite, Misconfigured, Unavailable
+from controller.model.errors import CannotWrite, Misconfigured, Unavailable
 
 MAX_KIB = 64
 STORE_IT = "Generate a password in the portal's web page, and store it with `fleetkeeper password`."

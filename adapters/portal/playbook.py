@@ -12,7 +12,7 @@ from ruamel.yaml.error import YAMLError
 
 from adapters._shared.files import read_text
 from adapters.portal.listing import mapping
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 MAX_KIB = 16 * 1024
 INVENTORY = "ansible_hosts"

@@ -14,8 +14,8 @@ from adapters.portal.listing import Listing, mapping, parse_listing
 from adapters.portal.playbook import Playbook, scheduler_config
 from adapters.portal.settings import PortalSettings
 from adapters.portal.versions import of_scaling_py
-from controller.errors import Misconfigured, PortError, VersionRefused
 from controller.model.cloud import CloudView, Flavor, Inventory
+from controller.model.errors import Misconfigured, PortError, VersionRefused
 from controller.model.problems import Problem
 
 _INVENTORY_KEYS = "ansible_hosts", "groups_vars", "host_entries", "cluster_cidrs"

@@ -12,8 +12,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from adapters.portal.versions import Version
-from controller.errors import Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
-from controller.units import HOUR
+from controller.model.errors import Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
+from controller.model.units import HOUR
 
 MAX_MIB = 16
 MAX_DEPTH = 32

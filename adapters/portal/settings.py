@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, HttpUrl, TypeAdapter, ValidationError
 
 from adapters._shared.paths import SettingsPath
-from controller.section import Section
-from controller.units import MINUTE, Interval
+from controller.model.section import Section
+from controller.model.units import MINUTE, Interval
 
 
 def _base_address(text: str) -> str:

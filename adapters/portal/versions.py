@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from adapters.portal.settings import PortalSettings
-from controller.errors import VersionRefused
+from controller.model.errors import VersionRefused
 
 
 class Version(NamedTuple):

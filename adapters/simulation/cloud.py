@@ -8,8 +8,8 @@ from itertools import count
 import anyio
 
 from adapters.simulation.world import Machine, World
-from controller.errors import NoCapacity
 from controller.model.cloud import CloudView, Flavor, Inventory, PlaybookRun, Worker, WorkerState
+from controller.model.errors import NoCapacity
 
 
 class SimCloud:

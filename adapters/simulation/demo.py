@@ -10,9 +10,9 @@ from adapters.simulation.workload import Site, WorkloadJob
 from controller.model.cloud import Flavor
 from controller.model.resources import Resources
 from controller.model.status import FleetStatus
+from controller.model.units import GIB, MINUTE
 from controller.policy import Rules, policy_in_mode
-from controller.runtime import Controller
-from controller.units import GIB, MINUTE
+from controller.runtime.controller import Controller
 
 
 def _flavor(name: str, cpus: int, gib: int, price: float, *, gpus: int = 0, high_memory: bool = False) -> Flavor:

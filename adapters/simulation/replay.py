@@ -10,10 +10,10 @@ from adapters.simulation.simulation import Simulation
 from adapters.simulation.virtual_time import run_in_virtual_time
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.simulation.world import World
+from controller.model.units import DAY, HOUR, MINUTE
 from controller.policy import Rules
 from controller.ports import Publisher
-from controller.runtime import Controller
-from controller.units import DAY, HOUR, MINUTE
+from controller.runtime.controller import Controller
 
 # Long enough for a day's budget to come back.
 GIVE_UP_AFTER = DAY + HOUR

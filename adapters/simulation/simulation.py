@@ -9,8 +9,8 @@ from adapters.simulation.stores import SimJournal, SimStatus
 from adapters.simulation.virtual_time import elapsed
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.simulation.world import World
-from controller.events import Event
-from controller.fleet import requested
+from controller.model.events import Event
+from controller.model.status import requested
 from controller.ports import Log, Ports, Publisher
 
 

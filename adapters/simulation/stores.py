@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from controller.model.memory import Memory
 from controller.model.requests import Answer, Request
 from controller.model.status import FleetState
+from controller.state.records import State
 
 
 @dataclass
@@ -24,15 +24,15 @@ class SimStatus:
 
 @dataclass
 class SimJournal:
-    memory: Memory = field(default_factory=Memory)
+    state: State = field(default_factory=State)
     requests: list[Request] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)
 
-    def load(self) -> Memory:
-        return self.memory
+    def load(self) -> State:
+        return self.state
 
-    def save(self, memory: Memory) -> None:
-        self.memory = memory
+    def save(self, state: State) -> None:
+        self.state = state
 
     def open_requests(self) -> Sequence[Request]:
         return self.requests

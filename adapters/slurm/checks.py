@@ -14,10 +14,10 @@ from adapters.slurm.nodes import is_placeholder
 from adapters.slurm.scheduler import Slurm
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.values import names
-from controller.errors import PortError
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView, Node
-from controller.units import DAY, counted
+from controller.model.errors import PortError
+from controller.model.units import DAY, counted
 
 OLDEST, NEWEST = (22, 5), (26, 5)
 

@@ -15,8 +15,8 @@ from adapters.slurm.nodes import SlurmNode
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks, format_option
 from adapters.slurm.view import understanding
-from controller.errors import Misconfigured, PortError, Unavailable
-from controller.units import format_duration
+from controller.model.errors import Misconfigured, PortError, Unavailable
+from controller.model.units import format_duration
 
 RIGHTS_REMEDY = (
     "Run fleetkeeper as root, as SlurmUser or as a user with AdminLevel=Admin, "

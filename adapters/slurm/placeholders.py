@@ -8,7 +8,7 @@ from adapters._shared.findings import Finding, Grade
 from adapters.slurm.node_records import NodeRecord
 from controller.model.cloud import Flavor
 from controller.model.resources import Resources
-from controller.units import counted
+from controller.model.units import counted
 
 CHECK = "slurm_placeholders"
 

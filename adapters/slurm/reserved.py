@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from adapters._shared.findings import Finding, Grade
 from adapters.slurm.node_records import NodeRecord
 from controller.model.cloud import Flavor
-from controller.units import counted
+from controller.model.units import counted
 
 CHECK = "slurm_reserved"
 

@@ -11,7 +11,7 @@ from adapters.slurm import hostlist
 from adapters.slurm.values import NOTHING, Totals, count, mib, share, span, time_limit, totals
 from controller.model.cluster import FinishedJob
 from controller.model.resources import Resources
-from controller.units import HOUR
+from controller.model.units import HOUR
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from adapters.slurm.sacct_job import ARRIVALS, CPUS, ELAPSED, NODES, TRES, WAITS
 from adapters.slurm.sacct_layout import Layout
 from adapters.slurm.sacct_reading import read_row
 from adapters.slurm.sacct_rows import FoundRow, RowFinder, is_filler
-from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
+from controller.model.errors import Misconfigured
 
 MAX_TITLE_LINES = 20
 REMEDY = f"Save the output of `TZ=UTC sacct -a -X -P -S now-7days -o {','.join(COLUMNS)}`."

@@ -20,9 +20,9 @@ from adapters.slurm.nodes import OUR_REASON, SlurmNode, is_removable, may_be_wor
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks, format_option
 from adapters.slurm.view import Contradiction, Outputs, Parsed, parse, understanding
-from controller.errors import Unavailable
 from controller.model.cluster import ClusterView, Drain, FinishedJob, Job, NodeState
-from controller.units import MINUTE
+from controller.model.errors import Unavailable
+from controller.model.units import MINUTE
 
 QUESTIONS_PER_READ = 32
 

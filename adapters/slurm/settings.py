@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from controller.section import Section
-from controller.units import Interval
+from controller.model.section import Section
+from controller.model.units import Interval
 
 
 class SlurmSettings(Section):

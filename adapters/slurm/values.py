@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
-from controller.units import DAY, HOUR, MINUTE
+from controller.model.units import DAY, HOUR, MINUTE
 
 NOTHING = frozenset({"", "(null)", "N/A", "None", "NONE", "Unknown"})
 

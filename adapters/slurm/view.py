@@ -13,8 +13,8 @@ from adapters.slurm.node_records import NodeRecord, read_node_records
 from adapters.slurm.nodes import may_be_worker, read_nodes, read_partitions
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks
-from controller.errors import Unavailable
 from controller.model.cluster import ClusterView, Job, Node, Queue
+from controller.model.errors import Unavailable
 from controller.model.resources import NOTHING, Needs
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from adapters.storage.folder import PRIVATE, cannot_write, open_or_create, writing
-from controller.errors import Misconfigured, Unavailable
+from controller.model.errors import Misconfigured, Unavailable
 
 JOURNAL_FILE = "journal.sqlite"
 SCHEMA_VERSION = 1

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from adapters._shared.files import give_to_owner
-from controller.errors import CannotWrite
+from controller.model.errors import CannotWrite
 
 PRIVATE, PUBLIC = 0o660, 0o644
 

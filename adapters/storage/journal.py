@@ -12,18 +12,18 @@ from pydantic import TypeAdapter
 
 from adapters.storage.database import Damaged, Database
 from adapters.storage.folder import writing
-from controller.errors import Unavailable
-from controller.events import Event
-from controller.model.memory import Memory
+from controller.model.errors import Unavailable
+from controller.model.events import Event
 from controller.model.requests import Answer, Request
+from controller.model.units import MINUTE
 from controller.ports import Log
-from controller.units import MINUTE
+from controller.state.records import State
 
 KEPT_ANSWERS = 200
 MAX_OPEN_REQUESTS = 1000
 
-_MEMORY, _REQUEST, _ANSWER = TypeAdapter(Memory), TypeAdapter(Request), TypeAdapter(Answer)
-_FIELDS = frozenset(field.name for field in fields(Memory))
+_MEMORY, _REQUEST, _ANSWER = TypeAdapter(State), TypeAdapter(Request), TypeAdapter(Answer)
+_FIELDS = frozenset(field.name for field in fields(State))
 T = TypeVar("T")
 
 
@@ -89,20 +89,20 @@ class SqliteJournal:
         self._database = Database(folder)
         self._requests = Requests(folder)
         self._log = log
-        self._written: Memory | None = None
-        self._latest: Memory | None = None
+        self._written: State | None = None
+        self._latest: State | None = None
 
-    def load(self) -> Memory:
-        def read() -> Memory:
+    def load(self) -> State:
+        def read() -> State:
             self._database.recover()
             return _read_memory(self._database)
 
         self._written = self._mending(read)
         return self._written
 
-    def save(self, memory: Memory) -> None:
-        self._latest = memory
-        if not (self._written and _only_time_passed(self._written, memory) and self._database.exists()):
+    def save(self, state: State) -> None:
+        self._latest = state
+        if not (self._written and _only_time_passed(self._written, state) and self._database.exists()):
             self.flush()
 
     def flush(self) -> None:
@@ -161,13 +161,13 @@ class ReadOnlyJournal:
         self._requests = Requests(folder)
         self._answered: set[str] = set()
 
-    def load(self) -> Memory:
+    def load(self) -> State:
         with suppress(Damaged):
             if self._database.exists():
                 return _read_memory(self._database)
-        return Memory()
+        return State()
 
-    def save(self, memory: Memory) -> None:
+    def save(self, state: State) -> None:
         pass
 
     def open_requests(self) -> Sequence[Request]:
@@ -186,7 +186,7 @@ def check_journal(folder: Path) -> None:
         _read_memory(database)
 
 
-def _read_memory(database: Database) -> Memory:
+def _read_memory(database: Database) -> State:
     with database.transaction("ro") as connection:
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
         rows = connection.execute("SELECT field, value FROM memory").fetchall()
@@ -198,7 +198,7 @@ def _read_memory(database: Database) -> Memory:
         raise Damaged(database.path, "a value in it makes no sense") from None
 
 
-def _only_time_passed(old: Memory, new: Memory) -> bool:
+def _only_time_passed(old: State, new: State) -> bool:
     """Less than a minute of it, with what it cost."""
     if old.at is None or new.at is None:
         return old == new

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from adapters._shared.locks import try_lock
 from adapters.storage.folder import PRIVATE, create_folder, open_or_create, writing
-from controller.errors import Unavailable
+from controller.model.errors import Unavailable
 
 LOCK_FILE = "controller.lock"
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from adapters.storage.bulletin import Bulletin
 from adapters.storage.folder import cannot_write, draft_of
-from adapters.storage.pulse import PULSE_FILE, Pulse, read_published
+from adapters.storage.heartbeat import HEARTBEAT_FILE, StoredHeartbeat, read_published
+from adapters.storage.published_status import PublishedStatus
 from controller.model.problems import Problem
-from controller.model.publication import Heartbeat, Publication
+from controller.ports import Heartbeat, Publication
 
-BULLETIN_FILE = "published.json"
+PUBLISHED_FILE = "published.json"
 
-_BULLETIN = TypeAdapter(Bulletin)
+_BULLETIN = TypeAdapter(PublishedStatus)
 
 
 class FilePublisher:
@@ -22,12 +22,12 @@ class FilePublisher:
     def __init__(self, folder: Path, *, beats: bool = True) -> None:
         """A command that serves its own request is no controller to rely on, and so shows no heartbeat."""
         self._beats = beats
-        self._bulletin, self._pulse = folder / BULLETIN_FILE, folder / PULSE_FILE
-        self._unwritten: Bulletin | None = None
+        self._bulletin, self._pulse = folder / PUBLISHED_FILE, folder / HEARTBEAT_FILE
+        self._unwritten: PublishedStatus | None = None
         self._problems: tuple[Problem, ...] = ()
 
     def publish(self, publication: Publication) -> None:
-        self._unwritten, self._problems = Bulletin.of(publication), publication.plan.problems
+        self._unwritten, self._problems = PublishedStatus.of(publication), publication.plan.problems
         self.beat(Heartbeat(publication.at, publication.snapshot.cluster.read_at, publication.snapshot.cloud.read_at))
 
     def beat(self, heartbeat: Heartbeat) -> None:
@@ -35,7 +35,7 @@ class FilePublisher:
         if not self._beats:
             self.close()
             return
-        pulse = Pulse(heartbeat.at, heartbeat.cluster_read_at, heartbeat.cloud_read_at, problems).encode()
+        pulse = StoredHeartbeat(heartbeat.at, heartbeat.cluster_read_at, heartbeat.cloud_read_at, problems).encode()
         try:
             _replace(self._pulse, pulse)
         except OSError:
@@ -63,8 +63,8 @@ def _replace(path: Path, content: bytes) -> None:
         draft.replace(path)
 
 
-def read_bulletin(folder: Path) -> Bulletin | None:
+def read_published_status(folder: Path) -> PublishedStatus | None:
     try:
-        return _BULLETIN.validate_json(read_published(folder / BULLETIN_FILE) or b"")
+        return _BULLETIN.validate_json(read_published(folder / PUBLISHED_FILE) or b"")
     except ValueError:
         return None

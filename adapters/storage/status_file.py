@@ -12,7 +12,7 @@ from adapters._shared.files import read_text, sync
 from adapters._shared.locks import try_lock
 from adapters._shared.text import timestamp
 from adapters.storage.folder import PRIVATE, PUBLIC, cannot_write, draft_of, open_or_create, writing
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 from controller.model.status import FleetState, FleetStatus
 
 STATUS_FILE = "fleet-status.json"

@@ -9,8 +9,8 @@ from adapters.swarm.listing import Listing
 from adapters.swarm.objects import Service
 from adapters.swarm.placement import Constraint, new_node_features
 from adapters.swarm.settings import SwarmSettings
-from controller.errors import PortError
-from controller.units import counted
+from controller.model.errors import PortError
+from controller.model.units import counted
 
 
 async def diagnose(settings: SwarmSettings) -> list[Finding]:

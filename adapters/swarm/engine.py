@@ -8,8 +8,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from adapters.swarm.objects import NodeSpec, Service, SwarmNode, Task
 from adapters.swarm.settings import SwarmSettings
-from controller.errors import Misconfigured, Unavailable
-from controller.units import format_duration
+from controller.model.errors import Misconfigured, Unavailable
+from controller.model.units import format_duration
 
 MAX_REPLY_MIB = 256
 

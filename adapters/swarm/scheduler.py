@@ -10,8 +10,8 @@ from adapters.swarm.listing import Listing
 from adapters.swarm.members import Member
 from adapters.swarm.objects import NodeSpec
 from adapters.swarm.settings import SwarmSettings
-from controller.errors import Unavailable
 from controller.model.cluster import ClusterView, FinishedJob, Job
+from controller.model.errors import Unavailable
 
 _MAX_ROUNDS = 8
 

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from adapters._shared.paths import SettingsPath
-from controller.section import Section
-from controller.units import Interval
+from controller.model.section import Section
+from controller.model.units import Interval
 
 LabelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
 # YAML reads a bare `true` as a boolean, and labels are text.

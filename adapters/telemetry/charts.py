@@ -25,7 +25,7 @@ from adapters.telemetry.summary import (
     label,
 )
 from adapters.telemetry.timeline import Load, Sample, Use, merged
-from controller.units import DAY, GIB
+from controller.model.units import DAY, GIB
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from controller.events import Event
+from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.ports import Log
 

@@ -7,8 +7,8 @@ from adapters.telemetry.timeline import Load, Use
 from controller.model.cluster import Job, Node
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict, Plan
-from controller.model.publication import Publication
 from controller.model.resources import Resources
+from controller.ports import Publication
 
 _PAID_FOR = {Phase.BOOTING, Phase.CONFIGURING, Phase.READY, Phase.DRAINING, Phase.DELETING}
 

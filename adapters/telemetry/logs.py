@@ -19,7 +19,7 @@ from adapters._shared.text import printable, timestamp
 from adapters.telemetry.gaps import Gaps
 from adapters.telemetry.lines import append_line
 from adapters.telemetry.settings import LogSettings
-from controller.events import Event
+from controller.model.events import Event
 
 COPY = Path("logs/fleetkeeper.jsonl")
 

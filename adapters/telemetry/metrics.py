@@ -14,12 +14,12 @@ from prometheus_client.registry import Collector
 from adapters._shared.text import printable
 from adapters.telemetry.load import load_in
 from adapters.telemetry.settings import host_and_port
-from controller.errors import Misconfigured
-from controller.events import Event
+from controller.model.errors import Misconfigured
+from controller.model.events import Event
 from controller.model.phase import Phase
-from controller.model.publication import Heartbeat, Publication
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
+from controller.ports import Heartbeat, Publication
 
 
 class Metric(StrEnum):
@@ -111,20 +111,20 @@ class Metrics(Collector):
 
 
 def _gauges(publication: Publication) -> dict[Metric, _Series]:
-    plan, memory, load = publication.plan, publication.memory, load_in(publication)
+    plan, state, load = publication.plan, publication.state, load_in(publication)
     waiting = dict.fromkeys(JobReason, 0)
     for verdict in plan.jobs:
         waiting[verdict.reason] += verdict.tasks
     return {
         Metric.FLEET_STATUS: {(status,): status is plan.fleet_status for status in FleetStatus},
-        Metric.PAUSED: {(): memory.paused},
+        Metric.PAUSED: {(): state.paused},
         Metric.WORKERS: Tally((row.phase, row.flavor) for row in plan.nodes if row.phase and row.phase != Phase.GONE),
         Metric.CPUS: _by_use(load.cpus, load.cpus_used),
         Metric.MEMORY: _by_use(load.mem_mib * 2**20, load.mem_mib_used * 2**20),
         Metric.RUNNING_JOBS: {(): load.running_jobs},
         Metric.WAITING_JOBS: {(reason,): tasks for reason, tasks in waiting.items()},
         Metric.COST_RATE: {(): plan.cost_per_hour},
-        Metric.SPENT: {("day",): memory.spending.today, ("month",): memory.spending.this_month},
+        Metric.SPENT: {("day",): state.spending.today, ("month",): state.spending.this_month},
         Metric.BUDGET_LEFT: {(): plan.budget_left},
         Metric.PROBLEMS: Tally((each.trouble, str(each.needs_a_person).lower()) for each in plan.problems),
     }

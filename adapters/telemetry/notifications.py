@@ -15,10 +15,10 @@ from adapters._shared import process
 from adapters._shared.http import http_client
 from adapters._shared.text import timestamp
 from adapters.telemetry.settings import NotificationSettings
-from controller.errors import PortError, Unavailable
-from controller.events import Event
+from controller.model.errors import PortError, Unavailable
+from controller.model.events import Event
+from controller.model.units import format_duration
 from controller.ports import Log
-from controller.units import format_duration
 
 _Channel = Callable[[bytes], Awaitable[None]]
 

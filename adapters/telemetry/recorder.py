@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 from adapters.telemetry.load import load_in
 from adapters.telemetry.timeline import Happening, Load, Mark, Sample, merged
-from controller.model.memory import WorkerRecord
 from controller.model.phase import Phase
-from controller.model.publication import Heartbeat, Publication
-from controller.units import MINUTE
+from controller.model.units import MINUTE
+from controller.ports import Heartbeat, Publication
+from controller.state.records import WorkerRecord
 
 LONGEST_SILENCE = 5 * MINUTE
 """After a longer one, the machine was suspended or its clock jumped, and nothing is known of that time."""
@@ -68,7 +68,7 @@ class Recorder:
 
 def _marks(before: Publication, now: Publication) -> Iterator[Mark]:
     def present(publication: Publication) -> dict[str, WorkerRecord]:
-        return {name: worker for name, worker in publication.memory.workers.items() if worker.phase is not Phase.GONE}
+        return {name: worker for name, worker in publication.state.workers.items() if worker.phase is not Phase.GONE}
 
     old, new = present(before), present(now)
     changes = Counter((Happening.LAUNCHED, worker.flavor) for name, worker in new.items() if name not in old)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from adapters.telemetry.summary import Summary
 from adapters.telemetry.timeline import Timeline
-from controller.errors import CannotWrite, Misconfigured
+from controller.model.errors import CannotWrite, Misconfigured
 
 
 def report_format(path: Path) -> str:

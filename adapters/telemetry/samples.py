@@ -15,9 +15,9 @@ from pydantic import TypeAdapter
 from adapters.telemetry.gaps import Gaps
 from adapters.telemetry.lines import append_line
 from adapters.telemetry.timeline import Sample, Timeline
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
+from controller.model.units import DAY
 from controller.ports import Log
-from controller.units import DAY
 
 FOLDER = Path("samples/v1")
 

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, HttpUrl, NonNegativeInt, Secret
 
-from controller.section import Section
-from controller.units import DAY, Duration, Interval
+from controller.model.section import Section
+from controller.model.units import DAY, Duration, Interval
 
 
 def host_and_port(address: str) -> tuple[str, int]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from adapters._shared.text import printable
 from adapters.telemetry.timeline import Happening, Timeline
 from adapters.telemetry.totals import Share, Totals, totals_of
-from controller.units import HOUR, format_duration
+from controller.model.units import HOUR, format_duration
 
 INK, FAINT, RULE, GREY = "#1f2933", "#66727f", "#e4e7eb", "#b8c0c9"
 BLUE, PALE_BLUE, AMBER, GREEN, RED, VIOLET = "#2b6cb0", "#c3dafe", "#e8a33d", "#2f9e79", "#d1453b", "#805ad5"

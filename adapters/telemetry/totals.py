@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from adapters.telemetry.timeline import Happening, Timeline, Use, merged
-from controller.errors import Misconfigured
-from controller.units import HOUR
+from controller.model.errors import Misconfigured
+from controller.model.units import HOUR
 
 
 @dataclass(frozen=True)

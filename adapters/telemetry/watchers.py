@@ -10,7 +10,7 @@ from adapters.telemetry.notifications import Notifier
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles
 from adapters.telemetry.settings import MetricsSettings, NotificationSettings
-from controller.events import Event
+from controller.model.events import Event
 from controller.ports import Log, Publisher
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import ClassVar
 
-from controller.model.cloud import PlaybookRun, PoolGoal
+from controller.model.cloud import PlaybookRun, WarmPoolGoal
 from controller.model.cluster import Job
 from controller.model.problems import Problem
 
@@ -112,7 +112,7 @@ class Delete:
 class Park:
     kind: ClassVar = "warm_pool"
     lane: ClassVar = Lane.PROVIDER
-    goal: PoolGoal
+    goal: WarmPoolGoal
 
     def __str__(self) -> str:
         return f"{self.goal} the warm pool"

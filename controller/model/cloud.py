@@ -63,7 +63,7 @@ class CloudView:
     """Why no inventory can be made until a person acts. A new worker could not join, so none is launched."""
 
 
-class PoolGoal(StrEnum):
+class WarmPoolGoal(StrEnum):
     FILL = auto()
     HOLD = auto()
     """As `FILL`, but nothing is launched."""
@@ -71,7 +71,7 @@ class PoolGoal(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class PoolChange:
+class WarmPoolChange:
     flavor: str | None = None
     count: int = 0
     """How many machines of `flavor` were launched."""

@@ -1,4 +1,4 @@
-"""The stages of a worker's life. `controller.lifecycle` has the moves between them."""
+"""The stages of a worker's life. `controller.state.lifecycle` has the moves between them."""
 
 from enum import StrEnum, auto
 

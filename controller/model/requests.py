@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 
-class Ask(StrEnum):
+class RequestKind(StrEnum):
     ADD = auto()
     """Answered when the workers take jobs, or cannot be had."""
     REMOVE = auto()
@@ -23,7 +23,7 @@ class Ask(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Request:
     id: str
-    ask: Ask
+    ask: RequestKind
     workers: tuple[str, ...] = ()
     flavor: str = ""
     count: int = 0

@@ -5,7 +5,7 @@ These are named tuples because a pass builds and hashes them by the hundred thou
 
 from typing import NamedTuple
 
-from controller.units import counted, format_mib
+from controller.model.units import counted, format_mib
 
 
 class Resources(NamedTuple):

@@ -73,5 +73,5 @@ class Snapshot:
         return self.cluster.problem or self.cloud.problem
 
     @property
-    def sighted(self) -> bool:
+    def fresh(self) -> bool:
         return self.cluster.fresh and self.cloud.fresh

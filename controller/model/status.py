@@ -1,7 +1,8 @@
 """The fleet status, through which operators start and stop the fleet."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 
 class FleetStatus(StrEnum):
@@ -19,3 +20,42 @@ class FleetState:
     status: FleetStatus = FleetStatus.RUNNING
     immediate: bool = False
     """A stop that does not wait for running jobs."""
+
+
+STOP_STATUSES = frozenset({FleetStatus.STOP_REQUESTED, FleetStatus.STOPPING, FleetStatus.STOPPED})
+START_STATUSES = frozenset({FleetStatus.START_REQUESTED, FleetStatus.STARTING})
+
+
+class Fact(Enum):
+    ALWAYS = auto()
+    NOTHING_LEFT = auto()
+    STRAY_WORKER = auto()
+    QUEUES_REOPENED = auto()
+    TOO_MANY_BOOT_FAILURES = auto()
+
+
+# Only an operator's request leaves PROTECTED.
+_MOVES = {
+    FleetStatus.START_REQUESTED: (Fact.ALWAYS, FleetStatus.STARTING),
+    FleetStatus.STARTING: (Fact.QUEUES_REOPENED, FleetStatus.RUNNING),
+    FleetStatus.RUNNING: (Fact.TOO_MANY_BOOT_FAILURES, FleetStatus.PROTECTED),
+    FleetStatus.STOP_REQUESTED: (Fact.ALWAYS, FleetStatus.STOPPING),
+    FleetStatus.STOPPING: (Fact.NOTHING_LEFT, FleetStatus.STOPPED),
+    FleetStatus.STOPPED: (Fact.STRAY_WORKER, FleetStatus.STOPPING),
+}
+
+
+def next_status(status: FleetStatus, facts: Collection[Fact]) -> FleetStatus | None:
+    condition, following = _MOVES.get(status, (None, None))
+    return following if condition is Fact.ALWAYS or condition in facts else None
+
+
+def requested(current: FleetState | None, *, start: bool, immediate: bool = False) -> FleetState:
+    """What `start` or `stop` leaves in the status file: no change if the fleet is heading there already."""
+    if start:
+        if current and current.status in {*START_STATUSES, FleetStatus.RUNNING}:
+            return current
+        return FleetState(FleetStatus.START_REQUESTED)
+    if current and current.status in STOP_STATUSES and (current.immediate or not immediate):
+        return current
+    return FleetState(FleetStatus.STOP_REQUESTED, immediate)

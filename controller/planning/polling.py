@@ -7,11 +7,11 @@ from controller.model.cloud import WorkerState
 from controller.model.phase import Phase
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.status import FleetStatus
-from controller.planning.removal import Fate
-from controller.planning.reserve import Reserve
-from controller.planning.scaling import Scaling
-from controller.planning.situation import Situation
-from controller.roster import Member
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_down.decisions import WorkerDecision
+from controller.planning.scale_up.reserve import Reserve
+from controller.planning.scale_up.scaling import Scaling
+from controller.state.roster import Member
 
 _STEADY_STATUSES = frozenset({FleetStatus.RUNNING, FleetStatus.STOPPED, FleetStatus.PROTECTED})
 _NOT_UP_TO_THE_CLOUD = frozenset(
@@ -34,15 +34,19 @@ _NOT_UP_TO_THE_CLOUD = frozenset(
 
 
 def is_steady(
-    situation: Situation, actions: Sequence[Action], scaling: Scaling, fates: Mapping[str, Fate], reserve: Reserve
+    inputs: PlanInput,
+    actions: Sequence[Action],
+    scaling: Scaling,
+    decisions: Mapping[str, WorkerDecision],
+    reserve: Reserve,
 ) -> bool:
-    snapshot = situation.snapshot
+    snapshot = inputs.snapshot
     return (
         snapshot.fleet.status in _STEADY_STATUSES
-        and not (actions or snapshot.under_way or snapshot.requests or situation.memory.intents)
+        and not (actions or snapshot.under_way or snapshot.requests or inputs.state.intents)
         and all(verdict.reason in _NOT_UP_TO_THE_CLOUD for verdict in scaling.jobs)
-        and all(_is_settled(member) for member in situation.roster.members)
-        and (situation.stopping or not _lacks_reserve(scaling, fates, reserve))
+        and all(_is_settled(member) for member in inputs.roster.members)
+        and (inputs.stopping or not _lacks_reserve(scaling, decisions, reserve))
     )
 
 
@@ -53,8 +57,8 @@ def _is_settled(member: Member) -> bool:
     return at_work and member.state is WorkerState.ACTIVE and member.responds
 
 
-def _lacks_reserve(scaling: Scaling, fates: Mapping[str, Fate], reserve: Reserve) -> bool:
+def _lacks_reserve(scaling: Scaling, decisions: Mapping[str, WorkerDecision], reserve: Reserve) -> bool:
     """The minimum and the spares may be waiting for the cloud's quota, as jobs do."""
-    workers = sum(room.offer is not None for room in scaling.rooms)
-    spares = sum(fate.reason is NodeReason.SPARE for fate in fates.values())
+    workers = sum(room.offering is not None for room in scaling.rooms)
+    spares = sum(decision.reason is NodeReason.SPARE for decision in decisions.values())
     return workers < reserve.minimum or spares < reserve.spares

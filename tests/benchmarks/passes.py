@@ -12,11 +12,11 @@ from dataclasses import replace
 
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.view import parse
-from controller.kinds import name_key
-from controller.model.history import History, RunTimes
-from controller.model.memory import Memory
 from controller.planning.planner import plan
-from controller.remembering.remember import remember
+from controller.state.history import History, RunTimes
+from controller.state.job_kinds import name_key
+from controller.state.records import State
+from controller.state.update import update_state
 from tests.support.builders import flavor, launches, rules, snapshot, worker
 from tests.support.slurm_output import NOW, synthetic
 
@@ -28,23 +28,23 @@ WORKERS = [worker(f"w{n}", FLAVORS[-1]) for n in range(200)]
 RULES = rules("balanced")
 
 
-def one_pass(outputs, memory, last_plan):
+def one_pass(outputs, state, last_plan):
     view = parse(outputs, SlurmSettings(), {}).view
     seen = snapshot(cluster=view, workers=WORKERS, flavors=FLAVORS, now=NOW)
-    memory = remember(memory, seen, last_plan, (), RULES, NOW)
-    return view, memory, plan(seen, memory, RULES, NOW)
+    state = update_state(state, seen, last_plan, (), RULES, NOW)
+    return view, state, plan(seen, state, RULES, NOW)
 
 
 def measure(waiting):
     outputs = synthetic(waiting)
-    view, memory, last_plan = one_pass(outputs, Memory(), None)
+    view, state, last_plan = one_pass(outputs, State(), None)
     names = sorted({name_key(job.name, job.comment, RULES.policy.history) for job in view.jobs})
     history = History({name: RunTimes(5, 10 * 1.03**n, NOW) for n, name in enumerate(names)})
     del view
     seconds = []
     for _ in range(5):
         began = time.process_time()
-        last_plan = one_pass(outputs, replace(memory, history=history), last_plan)[2]
+        last_plan = one_pass(outputs, replace(state, history=history), last_plan)[2]
         seconds.append(time.process_time() - began)
     assert sum(len(verdict.jobs) for verdict in last_plan.jobs) == waiting
     assert launches(last_plan)

@@ -19,8 +19,8 @@ from adapters.simulation.virtual_time import run_in_virtual_time
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.storage.journal import SqliteJournal
 from controller.model.resources import Resources
-from controller.runtime import Controller
-from controller.units import DAY, HOUR
+from controller.model.units import DAY, HOUR
+from controller.runtime.controller import Controller
 from tests.scenarios.faults.storm import storm
 from tests.support.builders import FLAVORS, rules
 

@@ -7,8 +7,8 @@ from typing import Protocol
 
 import pytest
 
-from controller.errors import NoCapacity, OutcomeUnknown, Unavailable
 from controller.model.cloud import Inventory, WorkerState
+from controller.model.errors import NoCapacity, OutcomeUnknown, Unavailable
 from controller.ports import Provider
 
 

@@ -15,8 +15,8 @@ from typing import Protocol
 import anyio
 import pytest
 
-from controller.errors import PortError
 from controller.model.cluster import ClusterView, Drain, Job, Node, NodeState
+from controller.model.errors import PortError
 from controller.model.resources import Resources
 from controller.ports import Scheduler
 

@@ -11,8 +11,8 @@ from adapters.slurm.node_records import read_node_records
 from adapters.slurm.saved import parse_sacct
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.view import parse
-from controller.errors import Misconfigured, Unavailable
-from controller.units import format_duration, parse_duration
+from controller.model.errors import Misconfigured, Unavailable
+from controller.model.units import format_duration, parse_duration
 from tests.support.slurm_output import MARKS, config, job_row, node_row, outputs
 
 SETTINGS = SlurmSettings()

@@ -15,7 +15,7 @@ from adapters.storage.journal import SqliteJournal
 from adapters.storage.publisher import FilePublisher
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView
-from controller.model.memory import Memory
+from controller.state.records import State
 from tests.interface import state_1_0
 from tests.support.builders import FLAVORS, job, needs, node, worker
 from tests.support.dq.folder import DqFolder
@@ -73,7 +73,7 @@ def _lay_out(folder: Path) -> None:
     state_1_0.write(folder)
     FilePublisher(folder / "state").publish(state_1_0.publication(time.time()))
     (folder / "new").mkdir()
-    SqliteJournal(folder / "new", Logged()).save(Memory())
+    SqliteJournal(folder / "new", Logged()).save(State())
     dq = {"kind": "dq", "folder": str(DqFolder(folder / "dq").path), "host_prefix": "deep", "hosts": "1"}
     files = {
         "fleetkeeper.yaml": _SETTINGS | {"state_dir": "state"},

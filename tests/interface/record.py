@@ -12,13 +12,13 @@ from adapters.cli import autoscaling
 from adapters.cli.settings.model import MODES
 from adapters.cli.views.demand import COLUMNS
 from adapters.telemetry.metrics import Metric
-from controller.events import Event
 from controller.model.actions import Action
 from controller.model.cluster import Hold
+from controller.model.events import Event
 from controller.model.phase import Phase
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 from tests.interface.outputs import json_keys
 from tests.interface.surface import arguments_of, choices_of, commands, groups, options_of
@@ -35,7 +35,7 @@ _CODES = {
     "job-reason": [*JobReason, "running"],
     "node-reason": NodeReason,
     "trouble": Trouble,
-    "request": Ask,
+    "request": RequestKind,
     "action": [action.kind for action in get_args(Action)],
     "grade": Grade,
 }

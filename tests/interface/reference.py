@@ -16,12 +16,12 @@ from adapters.cli import autoscaling
 from adapters.cli.main import COMMANDS
 from adapters.cli.settings.model import DEFAULT_KINDS
 from adapters.telemetry.metrics import Metric
-from controller.events import Event
 from controller.model.actions import Action
+from controller.model.events import Event
 from controller.model.problems import Problem, Trouble
 from controller.model.reasons import JobReason, NodeReason
+from controller.model.units import Duration, format_duration
 from controller.policy import MODES, Policy, policy_in_mode
-from controller.units import Duration, format_duration
 from tests.interface.surface import (
     ROOT,
     Group,

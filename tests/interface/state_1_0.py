@@ -16,39 +16,39 @@ from pathlib import Path
 from adapters.dq.ledger import Claim, Ledger
 from adapters.ec2 import orders
 from adapters.portal.password import save_password
-from adapters.storage.bulletin import Bulletin
+from adapters.storage.heartbeat import StoredHeartbeat
 from adapters.storage.journal import Requests, SqliteJournal
+from adapters.storage.published_status import PublishedStatus
 from adapters.storage.publisher import FilePublisher
-from adapters.storage.pulse import Pulse
 from adapters.storage.status_file import StatusFile
 from adapters.telemetry.samples import SampleFiles
 from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Use
 from controller.model.actions import Delete
 from controller.model.cloud import CloudView, Flavor
 from controller.model.cluster import ClusterView
-from controller.model.history import History, RunTimes
-from controller.model.memory import (
-    Backoff,
-    Intent,
-    Memory,
-    NodeShape,
-    Order,
-    Playbook,
-    Progress,
-    Spending,
-    Stall,
-    WorkerRecord,
-)
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict, Plan
 from controller.model.problems import Problem, Trouble
-from controller.model.publication import Publication
 from controller.model.reasons import JobReason, NodeReason
-from controller.model.requests import Answer, Ask, Request
+from controller.model.requests import Answer, Request, RequestKind
 from controller.model.resources import Resources
 from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import FleetState, FleetStatus
-from controller.units import DAY
+from controller.model.units import DAY
+from controller.ports import Publication
+from controller.state.history import History, RunTimes
+from controller.state.records import (
+    Backoff,
+    NodeShape,
+    Override,
+    PendingLaunch,
+    PlaybookState,
+    RequestProgress,
+    Spending,
+    Stall,
+    State,
+    WorkerRecord,
+)
 from tests.support.publications import Logged
 
 FOLDER = Path(__file__).with_name("state-1.0")
@@ -93,7 +93,7 @@ _WORKER = WorkerRecord(
     in_playbook=True,
     adopted=True,
     request="answered",
-    order=Order.FORCE_REMOVE,
+    order=Override.FORCE_REMOVE,
     keep_until=math.inf,
     delete_accepted=True,
     delete_failures=3,
@@ -103,11 +103,11 @@ _WORKER = WorkerRecord(
 _OTHER_WORKERS = [
     WorkerRecord("w2", "small", Phase.BOOTING, AT - 4, AT - 3, AT + 2),
     WorkerRecord("w3", "small", Phase.CONFIGURING, AT - 5, AT - 4, AT + 3),
-    WorkerRecord("w4", "small", Phase.READY, AT - 6, AT - 5, AT + 4, order=Order.DRAIN),
-    WorkerRecord("w5", "small", Phase.DELETING, AT - 7, AT - 6, AT + 5, order=Order.REMOVE),
+    WorkerRecord("w4", "small", Phase.READY, AT - 6, AT - 5, AT + 4, order=Override.DRAIN),
+    WorkerRecord("w5", "small", Phase.DELETING, AT - 7, AT - 6, AT + 5, order=Override.REMOVE),
     WorkerRecord("w6", "small", Phase.GONE, AT - 8, AT - 7, AT + 6),
 ]
-MEMORY = Memory(
+STATE = State(
     at=AT,
     watching=True,
     fleet=FLEET,
@@ -117,7 +117,9 @@ MEMORY = Memory(
     closed_queues=frozenset({"main"}),
     admin_closed_queues=frozenset({"debug"}),
     workers={record.name: record for record in (_WORKER, *_OTHER_WORKERS)},
-    intents=(Intent("token", "große", 2, 3, AT - 20, AT + 1180, accepted=True, doubted_since=AT - 5, request="open"),),
+    intents=(
+        PendingLaunch("token", "große", 2, 3, AT - 20, AT + 1180, accepted=True, doubted_since=AT - 5, request="open"),
+    ),
     launches=((AT - 20, 3),),
     kept_names={"node0": AT + DAY},
     boot_failures=("w0: it never joined",),
@@ -125,7 +127,7 @@ MEMORY = Memory(
     resting={"große": Backoff(2, AT + 240, PROBLEM)},
     retries={"Delete": Backoff(1, AT + 5)},
     just_done={"drain node1": AT - 1},
-    playbook=Playbook(frozenset({"w1"}), "5e1f", unfinished=True),
+    playbook=PlaybookState(frozenset({"w1"}), "5e1f", unfinished=True),
     flavors={"große": Flavor("große", SIZE, 65536, price=4.5, available=7, high_memory=True, gpu_type="a100")},
     shapes={"große": NodeShape(SIZE, frozenset({"main"}), frozenset({"avx2"}), "a100", AT - 700, frozenset({"gpu"}))},
     stalls={"8": Stall(2, AT - 30, AT + 570)},
@@ -137,13 +139,13 @@ MEMORY = Memory(
     boot_seconds=184.5,
     join_seconds=71.25,
     spending=Spending("2026-12-25", today=12.5, this_month=340.75, per_hour=4.5, warm_credit=0.25),
-    requests={"open": Progress(to_launch=1, awaits_run=True, in_run=True, error="One was refused.")},
+    requests={"open": RequestProgress(to_launch=1, awaits_run=True, in_run=True, error="One was refused.")},
     history=History({"blast": RunTimes(3, 61.5, AT - 100)}, {"4 CPUs": RunTimes(9, 300, AT - 200)}, AT - 90),
 )
-OPEN_REQUEST = Request("open", Ask.ADD, ("w1",), flavor="große", count=3, force=True, duration=7200)
+OPEN_REQUEST = Request("open", RequestKind.ADD, ("w1",), flavor="große", count=3, force=True, duration=7200)
 ANSWER = Answer("answered", True, "w1 takes jobs.")
 
-BULLETIN = Bulletin(
+PUBLISHED = PublishedStatus(
     at=AT,
     fleet_status=FleetStatus.STOPPED,
     paused=True,
@@ -172,7 +174,7 @@ BULLETIN = Bulletin(
     spent_today=12.5,
     spent_this_month=340.75,
 )
-PULSE = Pulse(AT, cluster_read_at=AT - 2, cloud_read_at=AT - 3, problems=(PROBLEM,))
+HEARTBEAT = StoredHeartbeat(AT, cluster_read_at=AT - 2, cloud_read_at=AT - 3, problems=(PROBLEM,))
 
 SAMPLE = Sample(
     start=AT - 3600,
@@ -233,8 +235,8 @@ def write(folder: Path) -> None:
     save_password(folder / "cluster_pw.json", PASSWORD)
 
     journal = SqliteJournal(state, Logged())
-    journal.save(MEMORY)
-    Requests(state).submit(Request(ANSWER.request, Ask.ADD, count=1))
+    journal.save(STATE)
+    Requests(state).submit(Request(ANSWER.request, RequestKind.ADD, count=1))
     journal.answer(ANSWER)
     Requests(state).submit(OPEN_REQUEST)
     StatusFile(state).replace(None, FLEET)
@@ -247,14 +249,14 @@ def write(folder: Path) -> None:
 def publication(at: float) -> Publication:
     seen = Snapshot(Reading(ClusterView(), at - 2), Reading(CloudView(), at - 3), under_way=(Delete(("w5",)),))
     plan = Plan(
-        BULLETIN.fleet_status,
-        jobs=BULLETIN.jobs,
-        nodes=BULLETIN.nodes,
-        problems=BULLETIN.problems,
-        cost_per_hour=BULLETIN.cost_per_hour,
-        budget_left=BULLETIN.budget_left,
+        PUBLISHED.fleet_status,
+        jobs=PUBLISHED.jobs,
+        nodes=PUBLISHED.nodes,
+        problems=PUBLISHED.problems,
+        cost_per_hour=PUBLISHED.cost_per_hour,
+        budget_left=PUBLISHED.budget_left,
     )
-    return Publication(at, seen, MEMORY, plan)
+    return Publication(at, seen, STATE, plan)
 
 
 def _fields_in(value: object) -> Iterator[tuple[str, bool]]:
@@ -271,7 +273,7 @@ def _fields_in(value: object) -> Iterator[tuple[str, bool]]:
 
 
 if __name__ == "__main__":
-    found = set(_fields_in((MEMORY, OPEN_REQUEST, ANSWER, BULLETIN, PULSE, SAMPLE, EC2_ORDER)))
+    found = set(_fields_in((STATE, OPEN_REQUEST, ANSWER, PUBLISHED, HEARTBEAT, SAMPLE, EC2_ORDER)))
     if unfilled := sorted({name for name, _ in found if (name, True) not in found}):
         sys.exit(f"First give these a value other than their default, in {__file__}: {', '.join(unfilled)}.")
     shutil.rmtree(FOLDER, ignore_errors=True)

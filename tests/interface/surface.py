@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from adapters.cli.main import app
 from adapters.cli.settings.model import Settings
-from controller.section import Section
+from controller.model.section import Section
 
 ROOT = Path(__file__).parents[2]
 

@@ -9,9 +9,9 @@ from adapters.cli.settings.loading import load_settings
 from adapters.dq.ledger import Ledger
 from adapters.ec2.orders import OrderBook
 from adapters.portal.password import read_password
+from adapters.storage.heartbeat import read_heartbeat
 from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
-from adapters.storage.publisher import read_bulletin
-from adapters.storage.pulse import read_pulse
+from adapters.storage.publisher import read_published_status
 from adapters.storage.status_file import StatusFile
 from adapters.telemetry.samples import read_timeline
 from tests.interface import state_1_0 as stored
@@ -31,18 +31,18 @@ def state(folder):
 
 def test_a_controller_remembers_everything(state):
     logged = Logged()
-    assert SqliteJournal(state, logged).load() == stored.MEMORY
+    assert SqliteJournal(state, logged).load() == stored.STATE
     assert logged == []
 
 
 def test_a_plan_remembers_everything_before_any_controller_has_run(state):
-    assert ReadOnlyJournal(state).load() == stored.MEMORY
+    assert ReadOnlyJournal(state).load() == stored.STATE
 
 
 def test_a_controller_carries_on_in_the_same_journal(state):
     journal = SqliteJournal(state, Logged())
     journal.save(replace(journal.load(), paused=False))
-    assert SqliteJournal(state, Logged()).load() == replace(stored.MEMORY, paused=False)
+    assert SqliteJournal(state, Logged()).load() == replace(stored.STATE, paused=False)
 
 
 def test_an_open_request_is_still_open_and_an_answer_still_stands(state):
@@ -55,8 +55,8 @@ def test_a_status_that_was_reached_is_not_taken_for_a_request(state):
 
 
 def test_what_was_published_is_read(state):
-    assert read_bulletin(state) == stored.BULLETIN
-    assert read_pulse(state) == stored.PULSE
+    assert read_published_status(state) == stored.PUBLISHED
+    assert read_heartbeat(state) == stored.HEARTBEAT
 
 
 def test_the_samples_are_read(state):

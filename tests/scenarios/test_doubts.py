@@ -1,10 +1,10 @@
 """Doubtful views of a worker, which must neither end a job nor buy or keep a worker without end."""
 
-from controller.errors import Unavailable
-from controller.events import Event
 from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
 from controller.model.cluster import Drain
-from controller.units import HOUR, MINUTE
+from controller.model.errors import Unavailable
+from controller.model.events import Event
+from controller.model.units import HOUR, MINUTE
 from tests.support.embedded.world import Defect
 
 

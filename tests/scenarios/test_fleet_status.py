@@ -1,13 +1,13 @@
 import pytest
 
-from controller.errors import Misconfigured, Unavailable
-from controller.events import Event
 from controller.model.cluster import Drain
+from controller.model.errors import Misconfigured, Unavailable
+from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
-from controller.units import HOUR, MINUTE
+from controller.model.units import HOUR, MINUTE
 from tests.support.builders import SMALL
 
 
@@ -247,7 +247,7 @@ def test_a_stop_closes_the_partitions_during_an_outage_of_the_cloud_but_is_not_o
 def test_a_stop_takes_the_minimum_the_kept_and_what_an_administrator_drained(new_fleet):
     fleet = new_fleet(min_workers=3)
     fleet.leave_idle(3)
-    fleet.have(Ask.KEEP, "w1")
+    fleet.have(RequestKind.KEEP, "w1")
     fleet.world.set_node("w2", drain=Drain.ADMIN)
 
     stop_and_wait(fleet)

@@ -1,10 +1,10 @@
 import pytest
 
-from controller.errors import Unavailable
-from controller.events import Event
 from controller.model.cluster import FinishedJob
+from controller.model.errors import Unavailable
+from controller.model.events import Event
 from controller.model.reasons import JobReason
-from controller.units import HOUR, MINUTE
+from controller.model.units import HOUR, MINUTE
 from tests.support.builders import needs
 from tests.support.embedded.fleet import BOOT, PLAYBOOK
 
@@ -22,7 +22,7 @@ def test_run_times_are_learnt_by_watching_and_survive_a_restart(fleet):
     fleet.restart_controller()
     fleet.wait(10)
 
-    learnt = fleet.journal.memory.history.by_name["align"]
+    learnt = fleet.journal.state.history.by_name["align"]
     assert (learnt.count, learnt.mean) == (2, pytest.approx(100, abs=5))
 
 
@@ -33,7 +33,7 @@ def test_the_accounting_is_learnt_at_the_first_start_and_not_again(fleet):
     fleet.restart_controller()
     fleet.wait(10)
 
-    learnt = fleet.journal.memory.history.by_name["align"]
+    learnt = fleet.journal.state.history.by_name["align"]
     assert (learnt.count, learnt.mean) == (1, 300)
 
 
@@ -43,7 +43,7 @@ def test_a_job_that_ended_while_we_were_suspended_teaches_nothing(fleet):
     fleet.suspend_controller(HOUR)
     fleet.wait(20)
 
-    assert not fleet.journal.memory.history.by_name
+    assert not fleet.journal.state.history.by_name
 
 
 def test_a_job_that_we_cancelled_teaches_nothing(fleet):
@@ -52,14 +52,14 @@ def test_a_job_that_we_cancelled_teaches_nothing(fleet):
     fleet.stop(now=True)
     fleet.until(lambda: fleet.is_empty)
 
-    assert not fleet.journal.memory.history.by_name
+    assert not fleet.journal.state.history.by_name
 
 
 def test_boot_and_playbook_times_are_learnt(fleet):
     fleet.run_job()
 
-    memory = fleet.journal.memory
-    assert (memory.boot_seconds, memory.join_seconds) == pytest.approx((BOOT, PLAYBOOK), abs=11)
+    state = fleet.journal.state
+    assert (state.boot_seconds, state.join_seconds) == pytest.approx((BOOT, PLAYBOOK), abs=11)
 
 
 def test_short_jobs_share_a_worker_in_turn_rather_than_get_one_each(new_fleet):
@@ -102,7 +102,7 @@ def test_a_slow_accounting_is_learnt_without_waiting_for_another_change(fleet):
 
     fleet.wait(21)
 
-    assert "align" in fleet.journal.memory.history.by_name
+    assert "align" in fleet.journal.state.history.by_name
 
 
 def test_an_accounting_that_is_down_at_the_start_is_learnt_later_and_no_job_twice(fleet):
@@ -118,6 +118,6 @@ def test_an_accounting_that_is_down_at_the_start_is_learnt_later_and_no_job_twic
     fleet.restart_controller()
     fleet.wait(10)
 
-    learnt = fleet.journal.memory.history.by_name
+    learnt = fleet.journal.state.history.by_name
     assert {name: times.count for name, times in learnt.items()} == {"align": 1, "sort": 1}
     assert len(fleet.logged(Event.PROBLEM_FOUND, subject="history")) == 1

@@ -2,13 +2,13 @@
 
 import pytest
 
-from controller.errors import OutcomeUnknown
-from controller.events import Event
 from controller.model.cluster import Hold
+from controller.model.errors import OutcomeUnknown
+from controller.model.events import Event
 from controller.model.reasons import JobReason, NodeReason
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
-from controller.units import HOUR, MINUTE
+from controller.model.units import HOUR, MINUTE
 from tests.support.builders import SMALL
 from tests.support.embedded.world import Defect
 
@@ -118,8 +118,8 @@ def test_an_eventful_day_logs_every_event_of_the_controller(new_fleet):
     fleet.calls.fail("scheduler.observe", KeyError("a bug"), times=1)
     fleet.calls.fail("provider.launch", OutcomeUnknown("The reply was lost."), times=1)
     fleet.run_job()
-    fleet.have(Ask.DRAIN, "w1")
-    fleet.have(Ask.RESUME, "w1")
+    fleet.have(RequestKind.DRAIN, "w1")
+    fleet.have(RequestKind.RESUME, "w1")
     fleet.cloud.next_defects.append(Defect.UNREACHABLE)
     fleet.submit()
     fleet.until(lambda: fleet.status is FleetStatus.PROTECTED)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from controller.events import Event
+from controller.model.events import Event
 from controller.model.reasons import NodeReason
-from controller.model.requests import Ask
-from controller.units import HOUR, MINUTE
+from controller.model.requests import RequestKind
+from controller.model.units import HOUR, MINUTE
 from tests.support.builders import LARGE, SMALL
 
 WIDE = LARGE.size.cpus
@@ -76,7 +76,7 @@ def test_a_job_that_the_limit_could_never_hold_disturbs_nobody(new_fleet):
 def test_a_worker_that_an_operator_keeps_does_not_give_way(new_fleet):
     fleet = new_fleet(SMALL, LARGE, max_workers=1, max_wait=MINUTE)
     fleet.leave_idle(1)
-    fleet.have(Ask.KEEP, "w1")
+    fleet.have(RequestKind.KEEP, "w1")
 
     fleet.submit(cpus=WIDE)
     fleet.wait(5 * MINUTE)

@@ -5,7 +5,7 @@ import random
 from adapters.simulation.replay import replay
 from adapters.simulation.workload import Site, WorkloadJob
 from controller.model.resources import Resources
-from controller.units import MINUTE
+from controller.model.units import MINUTE
 from tests.support.builders import FLAVORS, rules
 
 

@@ -2,10 +2,10 @@ from itertools import pairwise
 
 import pytest
 
-from controller.errors import LockedOut, Unavailable, VersionRefused
-from controller.events import Event
+from controller.model.errors import LockedOut, Unavailable, VersionRefused
+from controller.model.events import Event
 from controller.model.reasons import JobReason
-from controller.units import MINUTE
+from controller.model.units import MINUTE
 from tests.support.builders import LARGE, SMALL
 
 

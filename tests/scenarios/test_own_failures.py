@@ -1,10 +1,10 @@
 import pytest
 
-from controller.errors import CannotWrite
-from controller.events import Event
-from controller.model.memory import Memory
+from controller.model.errors import CannotWrite
+from controller.model.events import Event
 from controller.model.problems import Trouble
-from controller.units import DAY, HOUR, MINUTE
+from controller.model.units import DAY, HOUR, MINUTE
+from controller.state.records import State
 from tests.support.embedded.world import Defect
 
 FULL = CannotWrite("The disk is full.", "Make room.")
@@ -69,7 +69,7 @@ def test_without_its_journal_it_rebuilds_from_what_it_observes(new_fleet):
     fleet.until(lambda: len(fleet.workers) == 2)
 
     fleet.kill_controller()
-    fleet.journal.memory = Memory()
+    fleet.journal.state = State()
     fleet.run_controller()
     fleet.until(lambda: fleet.is_empty)
 

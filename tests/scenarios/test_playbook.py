@@ -1,10 +1,10 @@
 import pytest
 
-from controller.errors import Unavailable
-from controller.events import Event
+from controller.model.errors import Unavailable
+from controller.model.events import Event
 from controller.model.problems import Trouble
-from controller.model.requests import Ask
-from controller.units import HOUR, MINUTE
+from controller.model.requests import RequestKind
+from controller.model.units import HOUR, MINUTE
 from tests.support.builders import LARGE, SMALL
 from tests.support.embedded.world import Defect
 
@@ -105,7 +105,7 @@ def test_no_run_leaves_out_a_busy_node_that_the_cloud_has_stopped_listing(fleet)
     fleet.world.machines.clear()
     fleet.wait(3 * MINUTE)
 
-    fleet.have(Ask.CONFIGURE)
+    fleet.have(RequestKind.CONFIGURE)
 
     assert fleet.playbook.runs[-1] == {"w1"}
     assert job.nodes
@@ -115,7 +115,7 @@ def test_a_partition_that_our_playbook_reopened_is_closed_again_until_its_admini
     fleet.world.set_queue(is_open=False)
     fleet.playbook.at_end = lambda: fleet.world.set_queue(is_open=True)
 
-    fleet.have(Ask.CONFIGURE)
+    fleet.have(RequestKind.CONFIGURE)
     fleet.wait(10)
     assert not fleet.world.queue_open
 
@@ -142,7 +142,7 @@ def test_a_request_made_while_our_playbook_restarts_the_scheduler_is_served(flee
     fleet.calls.fail("scheduler.observe", Unavailable("Unable to contact slurm controller."), times=2)
     fleet.wait(6)
 
-    assert fleet.answer_to(fleet.ask(Ask.KEEP, "w1")).ok
+    assert fleet.answer_to(fleet.ask(RequestKind.KEEP, "w1")).ok
 
 
 @pytest.mark.parametrize("ending", ["send_sigterm", "kill_controller"])
@@ -207,10 +207,10 @@ def test_without_protection_a_worker_that_no_run_can_join_goes_once_its_job_has_
 
 def test_no_run_leaves_out_a_busy_worker_that_is_being_removed(fleet):
     job = fleet.run_job()
-    fleet.ask(Ask.REMOVE, "w1")
+    fleet.ask(RequestKind.REMOVE, "w1")
     fleet.wait(MINUTE)
 
-    fleet.have(Ask.CONFIGURE)
+    fleet.have(RequestKind.CONFIGURE)
 
     assert fleet.playbook.runs[-1] == {"w1"}
     assert job.nodes
@@ -219,7 +219,7 @@ def test_no_run_leaves_out_a_busy_worker_that_is_being_removed(fleet):
 def test_a_run_that_fails_only_on_workers_that_we_deleted_meanwhile_is_no_failing_playbook(fleet):
     fleet.leave_idle(2)
     fleet.playbook.seconds = 5 * MINUTE
-    fleet.ask(Ask.CONFIGURE)
+    fleet.ask(RequestKind.CONFIGURE)
 
     fleet.until(lambda: fleet.playbook.finished == 2)
     fleet.wait(10)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from controller.model.cluster import Hold
-from controller.model.requests import Ask
-from controller.units import HOUR, MINUTE
+from controller.model.requests import RequestKind
+from controller.model.units import HOUR, MINUTE
 from tests.support.builders import LARGE, SMALL, sold_out
 
 
@@ -111,7 +111,7 @@ def test_an_operator_is_answered_from_a_new_read(new_fleet):
     fleet.wait(5 * MINUTE + 25)
     fleet.cloud.listed_as.clear()
 
-    request = fleet.ask(Ask.ADD, flavor="small", count=1)
+    request = fleet.ask(RequestKind.ADD, flavor="small", count=1)
 
     fleet.until(lambda: fleet.workers, within=3)
     assert fleet.answer_to(request).ok
@@ -121,7 +121,7 @@ def test_a_request_is_answered_at_once_also_if_the_new_read_shows_no_change(new_
     fleet = new_fleet()
     fleet.wait(5 * MINUTE + 25)
 
-    assert "no such worker" in fleet.answer_to(fleet.ask(Ask.REMOVE, "w9"), within=3).message
+    assert "no such worker" in fleet.answer_to(fleet.ask(RequestKind.REMOVE, "w9"), within=3).message
 
 
 def test_a_worker_that_dies_under_a_job_is_replaced_as_soon_as_before(new_fleet):

@@ -1,11 +1,11 @@
 import pytest
 
-from controller.errors import Unavailable
-from controller.events import Event
+from controller.model.errors import Unavailable
+from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
-from controller.units import MINUTE
+from controller.model.units import MINUTE
 from tests.support.embedded.world import Defect
 
 

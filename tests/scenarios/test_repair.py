@@ -3,15 +3,15 @@ from itertools import pairwise
 import pytest
 
 from adapters.simulation.world import Machine
-from controller.errors import Unavailable
-from controller.events import Event
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
+from controller.model.errors import Unavailable
+from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
-from controller.units import DAY, HOUR, MINUTE
+from controller.model.units import DAY, HOUR, MINUTE
 from tests.support.builders import SMALL
 from tests.support.embedded.world import Defect
 
@@ -171,9 +171,9 @@ def test_a_worker_is_not_blamed_for_our_own_delay(new_fleet, delay):
     fleet.wait(15)
 
     if delay == "pause":
-        fleet.have(Ask.PAUSE)
+        fleet.have(RequestKind.PAUSE)
         fleet.wait(5 * MINUTE)
-        fleet.have(Ask.UNPAUSE)
+        fleet.have(RequestKind.UNPAUSE)
     elif delay == "playbook":
         fleet.playbook.seconds = 5 * MINUTE
     else:

@@ -2,8 +2,8 @@
 
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
-from controller.model.requests import Ask
-from controller.units import MINUTE
+from controller.model.requests import RequestKind
+from controller.model.units import MINUTE
 from tests.support.embedded.world import Defect
 
 
@@ -80,7 +80,7 @@ def test_the_successor_of_a_worker_that_failed_to_boot_is_not_deleted_in_its_pla
 def test_a_run_that_began_with_its_forerunner_does_not_count_for_a_new_worker(fleet):
     fleet.run_job()
     fleet.playbook.seconds = 5 * MINUTE
-    fleet.ask(Ask.CONFIGURE)
+    fleet.ask(RequestKind.CONFIGURE)
     fleet.until(lambda: fleet.playbook.running)
     runs = len(fleet.playbook.runs)
     replace_the_worker_under_its_node(fleet)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from controller.events import Event
+from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
-from controller.units import DAY, HOUR, MINUTE
+from controller.model.units import DAY, HOUR, MINUTE
 from tests.support.builders import SMALL
 
 

@@ -1,13 +1,13 @@
 import pytest
 
 from adapters.simulation.virtual_time import elapsed
-from controller.errors import Unavailable
-from controller.events import Event
-from controller.model.cloud import PoolChange, PoolGoal
+from controller.model.cloud import WarmPoolChange, WarmPoolGoal
+from controller.model.errors import Unavailable
+from controller.model.events import Event
 from controller.model.problems import Trouble
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
-from controller.units import HOUR, MINUTE
+from controller.model.units import HOUR, MINUTE
 from tests.support.builders import SMALL
 from tests.support.embedded.world import Defect
 
@@ -19,15 +19,15 @@ class PoolOfOne:
         self.state, self._launched_at = None, 0
 
     async def tend(self, goal):
-        if self.state and goal is PoolGoal.EMPTY:
+        if self.state and goal is WarmPoolGoal.EMPTY:
             self.state = None
-            return PoolChange(deleted=("p1",))
+            return WarmPoolChange(deleted=("p1",))
         if self.state == "running" and elapsed() >= self._launched_at + WARM_UP:
             self.state = "stopped"
-            return PoolChange(stopped=("p1",))
-        if not self.state and goal is PoolGoal.FILL:
+            return WarmPoolChange(stopped=("p1",))
+        if not self.state and goal is WarmPoolGoal.FILL:
             self.state, self._launched_at = "running", elapsed()
-            return PoolChange(SMALL.name, 1)
+            return WarmPoolChange(SMALL.name, 1)
         return None
 
 
@@ -53,7 +53,7 @@ def fail_a_boot(fleet):
 
 
 def pause(fleet):
-    fleet.have(Ask.PAUSE)
+    fleet.have(RequestKind.PAUSE)
 
 
 def lose_the_scheduler(fleet):
@@ -78,7 +78,7 @@ def test_a_stop_empties_the_pool_only_after_a_pause(fleet):
     fleet.wait(10 * MINUTE)
     assert (fleet.warm_pool.state, fleet.status) == ("stopped", FleetStatus.STOPPING)
 
-    fleet.have(Ask.UNPAUSE)
+    fleet.have(RequestKind.UNPAUSE)
     fleet.until(lambda: fleet.status is FleetStatus.STOPPED)
     assert fleet.warm_pool.state is None
 
@@ -99,6 +99,6 @@ def test_a_command_that_runs_without_a_controller_leaves_the_pool_alone(fleet):
     fleet.kill_controller()
     fleet.wait(10 * MINUTE)
 
-    fleet.have(Ask.ADD, count=1)
+    fleet.have(RequestKind.ADD, count=1)
 
     assert fleet.warm_pool.state == "running"

@@ -6,12 +6,12 @@ from itertools import count
 from controller.model.actions import Launch
 from controller.model.cloud import CloudView, Flavor, Worker, WorkerState
 from controller.model.cluster import ClusterView, Job, Node
-from controller.model.memory import Memory
 from controller.model.resources import Needs, Resources
 from controller.model.snapshot import Reading, Snapshot
 from controller.planning.planner import plan
 from controller.policy import FleetRules, Rules, policy_in_mode
-from controller.remembering.remember import remember
+from controller.state.records import State
+from controller.state.update import update_state
 
 NOW = 1_800_000_000.0
 _ids = count(1)
@@ -63,10 +63,10 @@ def snapshot(jobs=(), *, nodes=(), workers=(), flavors=FLAVORS, cluster=None, no
     return Snapshot(Reading(cluster, now, 0), Reading(cloud, now, 0), **fields)
 
 
-def plan_for(seen, with_rules=None, *, memory=None, now=NOW):
+def plan_for(seen, with_rules=None, *, state=None, now=NOW):
     """The first pass of a controller that sees this."""
     with_rules = with_rules or rules()
-    return plan(seen, remember(memory or Memory(), seen, None, (), with_rules, now), with_rules, now)
+    return plan(seen, update_state(state or State(), seen, None, (), with_rules, now), with_rules, now)
 
 
 def launches(of_plan):
@@ -100,13 +100,13 @@ PLAIN = {
 
 
 def plain_plan(
-    jobs=(), *, nodes=(), workers=(), flavors=FLAVORS, cluster=None, memory=None, now=NOW, policy=None, **keys
+    jobs=(), *, nodes=(), workers=(), flavors=FLAVORS, cluster=None, state=None, now=NOW, policy=None, **keys
 ):
     """Other keywords are keys of the policy. Its key `flavors` has to go in `policy`."""
     seen = snapshot(jobs, nodes=nodes, workers=workers, flavors=flavors, cluster=cluster, now=now)
-    return plan_for(seen, rules(**PLAIN | keys | (policy or {})), memory=memory, now=now)
+    return plan_for(seen, rules(**PLAIN | keys | (policy or {})), state=state, now=now)
 
 
-def memory_of(workers):
+def state_of(workers):
     """Of a controller that has seen them listed."""
-    return remember(Memory(), snapshot(workers=workers), None, (), rules(), NOW)
+    return update_state(State(), snapshot(workers=workers), None, (), rules(), NOW)

@@ -24,7 +24,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from adapters.storage.publisher import read_bulletin
+from adapters.storage.publisher import read_published_status
 from tests.support.portal.cloud import FLAVORS, Cloud, Worker
 from tests.support.portal.replies import MASTER
 from tests.support.portal.server import LISTING, StandIn
@@ -165,7 +165,9 @@ class Fleet:
 
     def wait_until_seen_running(self, count: int) -> None:
         """The controller learns of a start with its next poll."""
-        self.wait_for(lambda: (seen := read_bulletin(self.state_dir)) and seen.running == count, "a poll of the start")
+        self.wait_for(
+            lambda: (seen := read_published_status(self.state_dir)) and seen.running == count, "a poll of the start"
+        )
 
     def wait_until_done(self, *jobs: str) -> None:
         self.wait_until_running(*jobs)

@@ -10,7 +10,7 @@ from adapters.simulation.demo import RULES, SITE
 from adapters.simulation.virtual_time import EPOCH
 from adapters.simulation.workload import Site, WorkloadJob
 from controller.model.resources import Resources
-from controller.units import GIB, HOUR, MINUTE
+from controller.model.units import GIB, HOUR, MINUTE
 
 
 def working_day() -> list[WorkloadJob]:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, Job, Node
-from controller.model.memory import Memory, WorkerRecord
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict, Plan
-from controller.model.publication import Publication
 from controller.model.reasons import NodeReason
 from controller.model.resources import Needs, Resources
 from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import FleetStatus
+from controller.ports import Publication
+from controller.state.records import State, WorkerRecord
 
 NOON = 1_798_200_000.0
 """2026-12-25, 12:00 UTC."""
@@ -51,7 +51,7 @@ def publication(at=NOON, *machines, jobs=(), verdicts=(), fleet_status=FleetStat
     return Publication(
         at,
         Snapshot(Reading(cluster, at, at), Reading(CloudView(), at, at)),
-        Memory(at, workers=records),
+        State(at, workers=records),
         Plan(fleet_status, jobs=tuple(verdicts), nodes=tuple(rows), **plan),
     )
 

@@ -3,6 +3,6 @@
 
 def demo() -> None:
     """Watch the controller run a simulated cluster. It needs no settings, and touches nothing."""
-    from adapters.cli.showing import show_demo
+    from adapters.cli.demo_view import show_demo
 
     show_demo()

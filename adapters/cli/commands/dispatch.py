@@ -17,7 +17,7 @@ def dispatch(as_json: Json = False, config: Config = None) -> None:
     from adapters.cli.settings.loading import load_settings
     from adapters.dq.scheduler import Dq
     from adapters.dq.settings import DqSettings
-    from controller.units import counted
+    from controller.model.units import counted
 
     settings = load_settings(config)
     if not isinstance(settings.scheduler, DqSettings):

@@ -23,7 +23,7 @@ def status(
     config: Config = None,
 ) -> None:
     """Show the fleet status, workers, cost, work under way and what is wrong."""
-    from adapters.cli.looking import published
+    from adapters.cli.read_status import read_status
     from adapters.cli.settings.loading import load_state_dir
     from adapters.cli.views.status import status_json, status_view
 
@@ -36,13 +36,13 @@ def status(
     shown = None
     with suppress(KeyboardInterrupt):
         while True:
-            sight = published(folder)
-            if (sight.bulletin, sight.running) != shown:
-                shown = (sight.bulletin, sight.running)
+            sight = read_status(folder)
+            if (sight.published, sight.running) != shown:
+                shown = (sight.published, sight.running)
                 if as_json:
-                    show_json(status_json(sight.bulletin, running=sight.running))
+                    show_json(status_json(sight.published, running=sight.running))
                 else:
-                    show(status_view(sight.bulletin, sight.controller))
+                    show(status_view(sight.published, sight.controller))
             if not watch:
                 return
             time.sleep(_REFRESH_SECONDS)
@@ -51,13 +51,13 @@ def status(
 def _watch(folder: Path) -> None:
     from rich.live import Live
 
-    from adapters.cli.looking import published
+    from adapters.cli.read_status import read_status
     from adapters.cli.views.status import LiveView
 
     with suppress(KeyboardInterrupt), Live(console=console(), screen=True, auto_refresh=False) as live:
         while True:
-            sight = published(folder)
-            live.update(LiveView(sight.bulletin, sight.now, sight.controller), refresh=True)
+            sight = read_status(folder)
+            live.update(LiveView(sight.published, sight.now, sight.controller), refresh=True)
             time.sleep(_REFRESH_SECONDS)
 
 
@@ -86,7 +86,7 @@ def why(
     config: Config = None,
 ) -> None:
     """Say why a job has no worker yet, or why a node stays or goes."""
-    from adapters.cli.looking import latest
+    from adapters.cli.read_status import latest
     from adapters.cli.views.why import explain
 
     first, *others = answers = explain(latest(config), name, time.time())

@@ -8,7 +8,7 @@ import typer
 from adapters.cli.errors import Failure
 from adapters.cli.options import Config, Timeout
 from adapters.cli.output import note, say
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 
 _STARTING = (FleetStatus.START_REQUESTED, FleetStatus.STARTING, FleetStatus.RUNNING)
@@ -44,42 +44,42 @@ def pause(
     config: Config = None,
 ) -> None:
     """Keep watching but change no worker, for maintenance. It survives restarts."""
-    from adapters.cli.asking import ask
-    from adapters.storage.publisher import read_bulletin
+    from adapters.cli.submit_request import ask
+    from adapters.storage.publisher import read_published_status
 
     def in_effect(folder: Path) -> str | None:
-        bulletin = None if wait else read_bulletin(folder)
-        if bulletin and bulletin.paused:
-            return f"Paused. Still under way: {', '.join(bulletin.under_way)}." if bulletin.under_way else "Paused."
+        published = None if wait else read_published_status(folder)
+        if published and published.paused:
+            return f"Paused. Still under way: {', '.join(published.under_way)}." if published.under_way else "Paused."
         return None
 
-    ask(config, Ask.PAUSE, timeout=timeout, enough=in_effect)
+    ask(config, RequestKind.PAUSE, timeout=timeout, enough=in_effect)
 
 
 def unpause(timeout: Timeout = None, config: Config = None) -> None:
     """End a pause."""
-    from adapters.cli.asking import ask
+    from adapters.cli.submit_request import ask
 
-    ask(config, Ask.UNPAUSE, timeout=timeout)
+    ask(config, RequestKind.UNPAUSE, timeout=timeout)
 
 
 def _request(config: Path | None, *, start: bool, immediate: bool) -> Path:
-    from adapters.cli.looking import published
+    from adapters.cli.read_status import read_status
     from adapters.cli.settings.loading import load_state_dir
     from adapters.storage.folder import create_folder
     from adapters.storage.status_file import StatusFile
-    from controller.fleet import requested
+    from controller.model.status import requested
 
     folder = load_state_dir(config)
     create_folder(folder)
     state = StatusFile(folder).request(lambda current: requested(current, start=start, immediate=immediate))
     say(f"The fleet is {state.status}.")
-    sight = published(folder)
+    sight = read_status(folder)
     if state.status in (FleetStatus.RUNNING, FleetStatus.STOPPED):
         return folder
     if not sight.running:
         note(f"No controller is running on {folder}, so nothing happens until `fleetkeeper run`.")
-    elif sight.bulletin.paused:
+    elif sight.published.paused:
         note("The controller is paused, so nothing happens until `fleetkeeper unpause`.")
     return folder
 

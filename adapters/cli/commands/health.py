@@ -9,7 +9,7 @@ from adapters.cli.options import Config, Json
 from adapters.cli.output import say, show_json
 from adapters.cli.settings.source import open_settings, state_dir_in
 from adapters.cli.views.problems import problem_json
-from adapters.storage.pulse import read_pulse
+from adapters.storage.heartbeat import read_heartbeat
 
 
 def health(
@@ -22,11 +22,11 @@ def health(
     What a restart would not mend, such as a lock-out, is printed but is no failure.
     """
     folder = state_dir_in(open_settings(config))
-    pulse, now = read_pulse(folder), time.time()
-    alive = pulse is not None and pulse.alive(now)
-    problems = pulse.problems if pulse and alive else ()
+    heartbeat, now = read_heartbeat(folder), time.time()
+    alive = heartbeat is not None and heartbeat.alive(now)
+    problems = heartbeat.problems if heartbeat and alive else ()
     healthy = alive and not (strict and any(problem.needs_a_person for problem in problems))
-    age = round(now - pulse.at, 1) if pulse else None
+    age = round(now - heartbeat.at, 1) if heartbeat else None
     if as_json:
         show_json({"healthy": healthy, "heartbeat_age_seconds": age, "problems": list(map(problem_json, problems))})
     elif age is None:

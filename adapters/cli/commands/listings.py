@@ -38,15 +38,15 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
     """List the provider's flavors, with what jobs can get on each."""
     import anyio
 
-    from adapters.cli.prices import offers_of
+    from adapters.cli.prices import offerings_of
     from adapters.cli.settings.loading import load_settings
     from adapters.cli.views import listings
     from adapters.cli.wiring import read_cloud
     from adapters.storage.journal import ReadOnlyJournal
 
     settings = load_settings(config)
-    listed, memory = anyio.run(read_cloud, settings).flavors, ReadOnlyJournal(settings.state_dir).load()
-    listing = listings.of_flavors(offers_of(listed, settings.policy, memory))
+    listed, state = anyio.run(read_cloud, settings).flavors, ReadOnlyJournal(settings.state_dir).load()
+    listing = listings.of_flavors(offerings_of(listed, settings.policy, state))
     if as_json:
         show_json(listing.records)
     else:

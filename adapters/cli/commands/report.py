@@ -61,7 +61,7 @@ def _moment(option: str, typed: str | None, zone: str) -> float | None:
     """A date without an offset is in `policy.timezone`."""
     from zoneinfo import ZoneInfo
 
-    from controller.units import parse_duration
+    from controller.model.units import parse_duration
 
     if typed is None:
         return None

@@ -46,7 +46,7 @@ def simulate(
 ) -> None:
     """Replay a workload in virtual time, to see its cost and its waits in each mode."""
     from adapters.cli import workloads
-    from adapters.cli.prices import currency_of, offers_of, require_prices
+    from adapters.cli.prices import currency_of, offerings_of, require_prices
     from adapters.cli.replaying import run_of
     from adapters.cli.settings.loading import load_settings
     from adapters.cli.settings.rules import rules_in_modes
@@ -54,8 +54,8 @@ def simulate(
     from adapters.cli.views.comparison import comparison_json, comparison_view
     from adapters.cli.views.text import some_of
     from adapters.simulation.unfit import unfit_jobs
-    from controller.model.memory import Memory
-    from controller.units import format_duration
+    from controller.model.units import format_duration
+    from controller.state.records import State
 
     if (workload is None) == (last is None):
         raise Mistake("Give either a workload's file or --last.", "See `fleetkeeper simulate --help`.")
@@ -73,7 +73,7 @@ def simulate(
     )
     for rules in all_rules:
         require_prices(rules.policy, site.flavors)
-        if not any(offer.allowed for offer in offers_of(site.flavors, rules.policy, Memory())):
+        if not any(offering.allowed for offering in offerings_of(site.flavors, rules.policy, State())):
             raise Mistake(
                 f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.flavors])}.",
                 "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch.",

@@ -10,7 +10,7 @@ from adapters.cli.help import Command, Group
 from adapters.cli.options import Columns, Config, Json, Timeout, duration_option
 from adapters.cli.output import note, show, show_json
 from controller.model.reasons import NodeReason
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 
 app = typer.Typer(cls=Group, help="List, add, remove, drain, resume or keep workers.")
 
@@ -23,12 +23,12 @@ _LIST_COLUMNS = ("name", "state", "flavor", "jobs", "price", "reason")
 @app.command("list", cls=Command)
 def list_workers(columns: Columns = None, as_json: Json = False, config: Config = None) -> None:
     """List the workers, and why each stays or goes."""
-    from adapters.cli.looking import latest
+    from adapters.cli.read_status import latest
     from adapters.cli.views.demand import WorkerTable, chosen_columns, node_json
 
     chosen = chosen_columns(columns)
-    bulletin = latest(config)
-    workers = [*bulletin.workers, *(row for row in bulletin.nodes if row.reason is NodeReason.IGNORED)]
+    published = latest(config)
+    workers = [*published.workers, *(row for row in published.nodes if row.reason is NodeReason.IGNORED)]
     if as_json:
         show_json(list(map(node_json, workers)))
     else:
@@ -44,7 +44,7 @@ def add(
     config: Config = None,
 ) -> None:
     """Launch workers. They stay for the grace period, even if idle."""
-    _ask(config, Ask.ADD, wait=wait, timeout=timeout, flavor=flavor.strip(), count=count)
+    _ask(config, RequestKind.ADD, wait=wait, timeout=timeout, flavor=flavor.strip(), count=count)
 
 
 @app.command(cls=Command)
@@ -62,19 +62,19 @@ def remove(
         _name_the_jobs(config, workers)
         if not yes:
             typer.confirm("Go on?", abort=True, err=True)
-    _ask(config, Ask.REMOVE, wait=wait, timeout=timeout, workers=workers, force=force)
+    _ask(config, RequestKind.REMOVE, wait=wait, timeout=timeout, workers=workers, force=force)
 
 
 @app.command(cls=Command)
 def drain(names: Names, timeout: Timeout = None, config: Config = None) -> None:
     """Keep new jobs off workers. They stay until resumed or removed."""
-    _ask(config, Ask.DRAIN, timeout=timeout, workers=_distinct(names))
+    _ask(config, RequestKind.DRAIN, timeout=timeout, workers=_distinct(names))
 
 
 @app.command(cls=Command)
 def resume(names: Names, timeout: Timeout = None, config: Config = None) -> None:
     """Undo a drain, a keep, or a removal that still waits for jobs."""
-    _ask(config, Ask.RESUME, timeout=timeout, workers=_distinct(names))
+    _ask(config, RequestKind.RESUME, timeout=timeout, workers=_distinct(names))
 
 
 @app.command(cls=Command)
@@ -85,16 +85,16 @@ def keep(
     config: Config = None,
 ) -> None:
     """Keep workers even while they are idle."""
-    _ask(config, Ask.KEEP, timeout=timeout, workers=_distinct(names), duration=duration)
+    _ask(config, RequestKind.KEEP, timeout=timeout, workers=_distinct(names), duration=duration)
 
 
 def configure(wait: Waits = True, timeout: Timeout = None, config: Config = None) -> None:
     """Run the playbook now."""
-    _ask(config, Ask.CONFIGURE, wait=wait, timeout=timeout)
+    _ask(config, RequestKind.CONFIGURE, wait=wait, timeout=timeout)
 
 
-def _ask(config: Path | None, what: Ask, *, timeout: float | None, wait: bool = True, **details: Any) -> None:
-    from adapters.cli.asking import ask
+def _ask(config: Path | None, what: RequestKind, *, timeout: float | None, wait: bool = True, **details: Any) -> None:
+    from adapters.cli.submit_request import ask
 
     ask(config, what, timeout=timeout, enough=lambda _: None if wait else "The controller has the request.", **details)
 
@@ -105,12 +105,12 @@ def _distinct(names: list[str]) -> tuple[str, ...]:
 
 def _name_the_jobs(config: Path | None, workers: tuple[str, ...]) -> None:
     from adapters.cli.errors import Failure
-    from adapters.cli.looking import latest
+    from adapters.cli.read_status import latest
 
-    bulletin = latest(config)
-    if not bulletin.sighted:
+    published = latest(config)
+    if not published.sighted:
         note("The scheduler or the cloud cannot be read, so there may be more jobs than these.")
-    rows = {name: row for row in bulletin.workers for name in (row.node, row.name) if name}
+    rows = {name: row for row in published.workers for name in (row.node, row.name) if name}
     for name in workers:
         if name not in rows:
             raise Failure(f"There is no worker called {name}.", "See `fleetkeeper workers list`.")

@@ -29,8 +29,8 @@ from adapters.storage.folder import create_folder
 from adapters.storage.journal import SqliteJournal
 from adapters.storage.lock import hold_folder
 from adapters.telemetry.logs import open_log
-from controller.errors import PortError
-from controller.units import counted
+from controller.model.errors import PortError
+from controller.model.units import counted
 
 _COMMENTS = {
     "state_dir": "The status, the journal and the logs.",
@@ -108,13 +108,13 @@ def _import_history(database: Path, settings: Settings, owner: os.stat_result) -
             create_folder(settings.state_dir)
         with hold_folder(settings.state_dir, "fleetkeeper migrate"), open_log(settings.logs) as log:
             journal = SqliteJournal(settings.state_dir, log)
-            memory = journal.load()
-            history = with_their_runs(memory.history, database, settings.policy.history)
-            journal.save(replace(memory, history=history))
+            state = journal.load()
+            history = with_their_runs(state.history, database, settings.policy.history)
+            journal.save(replace(state, history=history))
     except PortError as error:
         note(f"The history was not imported, so forecasts begin with Slurm's accounting. {error.detail}")
     else:
-        names = len(history.by_name) - len(memory.history.by_name)
+        names = len(history.by_name) - len(state.history.by_name)
         say(f"Imported the run times of {counted(names, 'job name')} from {database.name}.")
 
 

@@ -12,8 +12,8 @@ import anyio
 from adapters.cli.commands import listings, workers
 from adapters.cli.denbi.home import find_settings
 from adapters.cli.errors import Failure, Mistake
-from adapters.cli.looking import latest
 from adapters.cli.output import note, say, show
+from adapters.cli.read_status import latest
 from adapters.cli.running import read_once
 from adapters.cli.settings.loading import load_settings
 from adapters.cli.settings.model import Settings
@@ -31,8 +31,8 @@ from adapters.storage.lock import FolderInUse, hold_folder
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.report import write_report
 from controller.model.cluster import FinishedJob
-from controller.model.history import History
-from controller.units import counted, format_duration
+from controller.model.units import counted, format_duration
+from controller.state.history import History
 
 _RANGE = re.compile(r"[0-9:-]+")
 

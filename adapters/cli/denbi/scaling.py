@@ -11,17 +11,17 @@ from adapters.cli.commands import workers
 from adapters.cli.denbi.home import find_settings
 from adapters.cli.denbi.menus import choose_one, choose_some
 from adapters.cli.errors import Failure, Mistake
-from adapters.cli.looking import latest
 from adapters.cli.output import say
-from adapters.cli.prices import offers_of
+from adapters.cli.prices import offerings_of
+from adapters.cli.read_status import latest
 from adapters.cli.settings.loading import load_settings
 from adapters.cli.wiring import read_cloud
-from controller.catalogue import Offer
-from controller.model.memory import Memory
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
 from controller.model.reasons import NodeReason
-from controller.units import counted
+from controller.model.units import counted
+from controller.state.offerings import Offering
+from controller.state.records import State
 
 MOST_AT_ONCE = 10_000
 LOOK_EVERY = 5
@@ -56,7 +56,7 @@ def add(flavor: str, count: str) -> None:
 
 
 def add_chosen() -> None:
-    flavor = choose_one("Flavor", {offer.name: str(offer.machine.size) for offer in _offers()})
+    flavor = choose_one("Flavor", {offering.name: str(offering.spec.size) for offering in _offers()})
     add(flavor, typer.prompt("How many", default="1"))
 
 
@@ -148,10 +148,10 @@ def _remove(names: Sequence[str]) -> None:
 
 
 def _workers() -> list[NodeVerdict]:
-    bulletin = latest(find_settings())
-    if not bulletin.sighted:
+    published = latest(find_settings())
+    if not published.sighted:
         raise Failure("The scheduler or the cloud cannot be read.", "See `fleetkeeper status`.")
-    return [worker for worker in bulletin.workers if worker.phase not in (Phase.REQUESTED, Phase.DELETING)]
+    return [worker for worker in published.workers if worker.phase not in (Phase.REQUESTED, Phase.DELETING)]
 
 
 def _menu() -> dict[str, str]:
@@ -160,11 +160,11 @@ def _menu() -> dict[str, str]:
     raise Failure("There are no workers.")
 
 
-def _offers() -> list[Offer]:
+def _offers() -> list[Offering]:
     """Cheapest first."""
     settings = load_settings(find_settings())
-    offers = offers_of(anyio.run(read_cloud, settings).flavors, settings.policy, Memory())
-    if usable := [offer for offer in offers if offer.allowed and offer.flavor.available != 0]:
+    offerings = offerings_of(anyio.run(read_cloud, settings).flavors, settings.policy, State())
+    if usable := [offering for offering in offerings if offering.allowed and offering.flavor.available != 0]:
         return usable
     raise Failure("No flavor is both allowed and available.", "See `autoscaling -fv`.")
 

@@ -13,8 +13,8 @@ from adapters.cli.denbi.configuration import naming_the_line
 from adapters.cli.denbi.home import find_settings
 from adapters.cli.denbi.menus import choose, choose_one
 from adapters.cli.errors import Failure
-from adapters.cli.looking import latest
 from adapters.cli.output import note, say
+from adapters.cli.read_status import latest
 from adapters.cli.settings.document import read_document
 from adapters.cli.settings.loading import load_settings
 from adapters.cli.settings.model import MODES

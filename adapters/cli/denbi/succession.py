@@ -11,8 +11,8 @@ from adapters.legacy.csv_log import CsvLog
 from adapters.legacy.pid_file import OldScriptRuns, hold_pid_file, require_old_script_ended
 from adapters.legacy.settings import CSV_FILE
 from adapters.telemetry.watchers import Watchers
-from controller.errors import CannotWrite
-from controller.events import Event
+from controller.model.errors import CannotWrite
+from controller.model.events import Event
 from controller.ports import Log
 
 CLAIM_EVERY = 2

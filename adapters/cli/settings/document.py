@@ -12,7 +12,7 @@ import yaml
 
 from adapters._shared.files import read_text
 from adapters.cli.errors import Failure, Mistake
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 MAX_KIB = 256
 MAX_DEPTH = 16

@@ -19,8 +19,8 @@ from adapters.slurm.settings import SlurmSettings
 from adapters.swarm.settings import SwarmSettings
 from adapters.telemetry.settings import LogSettings, MetricsSettings, NotificationSettings
 from controller import policy
+from controller.model.section import Section
 from controller.policy import FleetRules, Mode, Policy, Rules, policy_in_mode
-from controller.section import Section
 
 MODES: Mapping[str, Mode] = {**policy.MODES, **presets.MODES}
 """Every mode that `policy.mode` accepts and `modes` lists."""

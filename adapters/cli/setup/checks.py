@@ -15,8 +15,8 @@ from adapters.storage.database import JOURNAL_FILE, Damaged
 from adapters.storage.journal import check_journal
 from adapters.storage.lock import LOCK_FILE
 from adapters.storage.status_file import STATUS_FILE, StatusFile
-from controller.errors import PortError
-from controller.units import format_mib
+from controller.model.errors import PortError
+from controller.model.units import format_mib
 
 LEAST_FREE_MIB = 200
 _WEBHOOK = variable_of("notifications.webhook")

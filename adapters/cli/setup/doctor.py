@@ -8,15 +8,15 @@ from typing import assert_never
 from adapters._shared.findings import Finding, Grade
 from adapters.cli.denbi import succession
 from adapters.cli.errors import Mistake
-from adapters.cli.prices import offers_of, require_prices
+from adapters.cli.prices import offerings_of, require_prices
 from adapters.cli.settings.model import Settings
 from adapters.cli.setup import checks
 from adapters.cli.setup.machine import Machine
 from adapters.cli.wiring import read_cloud
 from adapters.telemetry import checks as telemetry
-from controller.errors import PortError
 from controller.model.cloud import CloudView
-from controller.model.memory import Memory
+from controller.model.errors import PortError
+from controller.state.records import State
 
 
 async def examine(settings: Settings, file: Path | None, machine: Machine) -> list[Finding]:
@@ -40,12 +40,12 @@ async def _scheduler(settings: Settings, cloud: CloudView) -> list[Finding]:
     if section.kind == "slurm":
         from adapters.slurm import checks as slurm
 
-        offers = [offer for offer in offers_of(cloud.flavors, settings.policy, Memory()) if offer.allowed]
+        offerings = [offering for offering in offerings_of(cloud.flavors, settings.policy, State()) if offering.allowed]
         return await slurm.diagnose(
             section,
-            flavors=[replace(o.flavor, size=o.machine.size, gpu_type=o.machine.gpu_type or "") for o in offers],
+            flavors=[replace(o.flavor, size=o.spec.size, gpu_type=o.spec.gpu_type or "") for o in offerings],
             workers=[name for worker in cloud.workers for name in (worker.name, *worker.aliases)],
-            features={feature for offer in offers for feature in offer.machine.features},
+            features={feature for offering in offerings for feature in offering.spec.features},
         )
     if section.kind == "swarm":
         from adapters.swarm import checks as swarm
@@ -87,7 +87,7 @@ def _policy(settings: Settings, cloud: CloudView) -> list[Finding]:
     if not cloud.flavors:
         return []
     policy = settings.policy
-    allowed = [offer.name for offer in offers_of(cloud.flavors, policy, Memory()) if offer.allowed]
+    allowed = [offering.name for offering in offerings_of(cloud.flavors, policy, State()) if offering.allowed]
     if not allowed:
         remedy = "Compare policy.allowed_flavors and denied_flavors with `fleetkeeper flavors`."
         return [Finding("policy_flavors", Grade.FAILED, "The policy allows none of the provider's flavors.", remedy)]

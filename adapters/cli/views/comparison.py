@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from adapters.cli.views.text import labelled, money, some_of, table, text
 from adapters.simulation.replay import Outcome
 from adapters.simulation.workload import SkippedRow, Workload
-from controller.units import format_duration
+from controller.model.units import format_duration
 
 _MOST_CAUSES = 10
 _FIGURES: Mapping[str, Callable[[Outcome], str]] = {

@@ -15,7 +15,7 @@ from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, some_o
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
 from controller.model.reasons import JobReason, NodeReason
-from controller.units import format_duration
+from controller.model.units import format_duration
 
 _GAP = 2
 _SENTENCES_PER_REASON = 3

@@ -8,7 +8,7 @@ from rich.segment import Segment, Segments
 
 from adapters._shared.findings import Finding, Grade
 from adapters.cli.views.text import labelled, text
-from controller.units import counted
+from controller.model.units import counted
 
 _STYLES = {Grade.OK: "green", Grade.WARNING: "bold yellow", Grade.FAILED: "bold red"}
 _LABEL_WIDTH = max(map(len, Grade))

@@ -9,11 +9,11 @@ from rich.console import Group
 from rich.text import Text
 
 from adapters.cli.views.text import Cell, gib, iso_time, money, table, text
-from controller.catalogue import Offer
 from controller.model.cluster import Job
-from controller.model.memory import Memory
+from controller.model.units import format_duration
 from controller.policy import Mode, Policy
-from controller.units import format_duration
+from controller.state.offerings import Offering
+from controller.state.records import State
 
 Record = dict[str, Any]
 _NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "available", "runs", "mean"}
@@ -89,8 +89,8 @@ def of_jobs(jobs: Sequence[Job]) -> Listing:
     return Listing(records, columns, "There are no jobs.")
 
 
-def of_history(memory: Memory) -> Listing:
-    history = memory.history
+def of_history(state: State) -> Listing:
+    history = state.history
     records = [
         {"by": by, "key": key, "runs": times.count, "mean_seconds": times.mean, "last_seen": iso_time(times.last_seen)}
         for by, learnt in (("name", history.by_name), ("size", history.by_size))
@@ -103,7 +103,7 @@ def of_history(memory: Memory) -> Listing:
         "mean": lambda kind: format_duration(kind["mean_seconds"]),
         "last seen": lambda kind: kind["last_seen"],
     }
-    steps = (("boot", memory.boot_seconds), ("join", memory.join_seconds))
+    steps = (("boot", state.boot_seconds), ("join", state.join_seconds))
     takes = " and ".join(f"{format_duration(seconds)} to {step}" for step, seconds in steps if seconds is not None)
     return Listing(records, columns, "No run time has been learnt yet.", takes and f"A worker takes {takes}.")
 
@@ -112,18 +112,18 @@ def _availability(count: int | None) -> str:
     return "" if count is None else str(count)
 
 
-def of_flavors(offers: Sequence[Offer]) -> Listing:
+def of_flavors(offerings: Sequence[Offering]) -> Listing:
     records = [
         {
-            "name": offer.name,
-            "size": offer.machine.size._asdict(),
-            "ram_mib": offer.flavor.ram_mib,
-            "gpu_type": offer.machine.gpu_type or None,
-            "price": offer.price,
-            "available": offer.flavor.available,
-            "allowed": offer.allowed,
+            "name": offering.name,
+            "size": offering.spec.size._asdict(),
+            "ram_mib": offering.flavor.ram_mib,
+            "gpu_type": offering.spec.gpu_type or None,
+            "price": offering.price,
+            "available": offering.flavor.available,
+            "allowed": offering.allowed,
         }
-        for offer in offers
+        for offering in offerings
     ]
     columns: dict[str, Callable[[Record], Cell]] = {
         "flavor": lambda flavor: flavor["name"],

@@ -10,8 +10,8 @@ from adapters.cli.views.status import fleet_word, problem_rows
 from adapters.cli.views.text import Cell, labelled, money, text
 from controller.model.actions import Delete, DrainNodes, Launch, ResumeNodes
 from controller.model.plan import Plan
-from controller.model.publication import Publication
 from controller.model.reasons import NodeReason
+from controller.ports import Publication
 
 _LEGEND = "JOBS: running+planned. CPUS, GIB, GPUS: free/total once the planned jobs run."
 _LONGEST_ACTION = 200
@@ -23,7 +23,7 @@ def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
     for action in actions:
         action.truncate(_LONGEST_ACTION, overflow="ellipsis")
     summary: list[tuple[Cell, Cell]] = [
-        (text("Fleet", "bold"), fleet_word(plan.fleet_status, publication.memory.paused)),
+        (text("Fleet", "bold"), fleet_word(plan.fleet_status, publication.state.paused)),
         (text("Cost", "bold"), _cost(plan)),
         *((text("" if index else "Would do", "bold"), action) for index, action in enumerate(actions)),
         *problem_rows(plan.problems),

@@ -12,7 +12,7 @@ from rich.text import Text
 from adapters.cli.views.demand import WorkerTable, by_reason, waiting_jobs
 from adapters.cli.views.problems import problem_json
 from adapters.cli.views.text import Cell, iso_time, labelled, money, some_of, text
-from adapters.storage.bulletin import Bulletin
+from adapters.storage.published_status import PublishedStatus
 from controller.model.phase import Phase
 from controller.model.problems import Problem
 from controller.model.status import FleetStatus
@@ -34,60 +34,60 @@ def problem_rows(problems: Sequence[Problem]) -> Iterator[tuple[Cell, Cell]]:
         yield "", f"and {len(problems) - _MOST_PROBLEMS} more, which --json lists"
 
 
-def _workers_by_state(bulletin: Bulletin) -> dict[str, int]:
-    counts = Counter(row.phase for row in bulletin.workers)
+def _workers_by_state(published: PublishedStatus) -> dict[str, int]:
+    counts = Counter(row.phase for row in published.workers)
     return {phase: counts[phase] for phase in Phase if counts[phase]}
 
 
-def _waiting_by_reason(bulletin: Bulletin) -> dict[str, int]:
-    return {reason: sum(verdict.tasks for verdict in group) for reason, group in by_reason(bulletin.jobs).items()}
+def _waiting_by_reason(published: PublishedStatus) -> dict[str, int]:
+    return {reason: sum(verdict.tasks for verdict in group) for reason, group in by_reason(published.jobs).items()}
 
 
 def _listed(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
-def _cost(bulletin: Bulletin) -> str:
-    if bulletin.cost_per_hour is None:
+def _cost(published: PublishedStatus) -> str:
+    if published.cost_per_hour is None:
         return "unknown, since a flavor has no price"
-    left = "" if bulletin.budget_left is None else f", {money(bulletin.budget_left)} left in the budget"
-    spent = f"{money(bulletin.spent_today)} today, {money(bulletin.spent_this_month)} this month"
-    return f"{money(bulletin.cost_per_hour)} per hour, {spent}{left}"
+    left = "" if published.budget_left is None else f", {money(published.budget_left)} left in the budget"
+    spent = f"{money(published.spent_today)} today, {money(published.spent_this_month)} this month"
+    return f"{money(published.cost_per_hour)} per hour, {spent}{left}"
 
 
-def status_view(bulletin: Bulletin, controller: Cell) -> Table:
+def status_view(published: PublishedStatus, controller: Cell) -> Table:
     """`controller` says in a few words how the controller is."""
     rows: list[tuple[str, Cell]] = [
-        ("Fleet", fleet_word(bulletin.fleet_status, bulletin.paused)),
+        ("Fleet", fleet_word(published.fleet_status, published.paused)),
         ("Controller", controller),
     ]
-    if bulletin.at:
-        reasons = f" ({_listed(_waiting_by_reason(bulletin))})" if bulletin.jobs else ""
+    if published.at:
+        reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
         rows += [
-            ("Workers", _listed(_workers_by_state(bulletin)) or "none"),
-            ("Jobs", f"{bulletin.running:,} running, {bulletin.waiting:,} waiting{reasons}"),
-            ("Cost", _cost(bulletin)),
-            ("Under way", some_of(bulletin.under_way) or "nothing"),
+            ("Workers", _listed(_workers_by_state(published)) or "none"),
+            ("Jobs", f"{published.running:,} running, {published.waiting:,} waiting{reasons}"),
+            ("Cost", _cost(published)),
+            ("Under way", some_of(published.under_way) or "nothing"),
         ]
-    return labelled([*((text(label, "bold"), value) for label, value in rows), *problem_rows(bulletin.problems)])
+    return labelled([*((text(label, "bold"), value) for label, value in rows), *problem_rows(published.problems)])
 
 
-def status_json(bulletin: Bulletin, *, running: bool) -> dict[str, object]:
+def status_json(published: PublishedStatus, *, running: bool) -> dict[str, object]:
     return {
-        "fleet_status": bulletin.fleet_status,
-        "paused": bulletin.paused,
+        "fleet_status": published.fleet_status,
+        "paused": published.paused,
         "controller_running": running,
-        "planned_at": iso_time(bulletin.at or None),
-        "workers": _workers_by_state(bulletin),
-        "running_jobs": bulletin.running,
-        "waiting_jobs": bulletin.waiting,
-        "waiting_by_reason": _waiting_by_reason(bulletin),
-        "cost_per_hour": bulletin.cost_per_hour,
-        "spent_today": bulletin.spent_today,
-        "spent_this_month": bulletin.spent_this_month,
-        "budget_left": bulletin.budget_left,
-        "under_way": bulletin.under_way,
-        "problems": list(map(problem_json, bulletin.problems)),
+        "planned_at": iso_time(published.at or None),
+        "workers": _workers_by_state(published),
+        "running_jobs": published.running,
+        "waiting_jobs": published.waiting,
+        "waiting_by_reason": _waiting_by_reason(published),
+        "cost_per_hour": published.cost_per_hour,
+        "spent_today": published.spent_today,
+        "spent_this_month": published.spent_this_month,
+        "budget_left": published.budget_left,
+        "under_way": published.under_way,
+        "problems": list(map(problem_json, published.problems)),
     }
 
 
@@ -95,7 +95,7 @@ def status_json(bulletin: Bulletin, *, running: bool) -> dict[str, object]:
 class LiveView:
     """One screen for `rich.live.Live`. `Bulletin.of` makes the bulletin from a publication."""
 
-    bulletin: Bulletin
+    published: PublishedStatus
     now: float
     controller: Cell
     events: Sequence[Cell] = ()
@@ -110,9 +110,9 @@ class LiveView:
                 return part
             return part[: most - 1] + lines(text(f"and {len(part) - most + 1} more lines", "dim"))
 
-        top = lines(status_view(self.bulletin, self.controller))
-        workers = lines(WorkerTable(self.bulletin.nodes, self.now))
-        jobs = lines(waiting_jobs(self.bulletin.jobs))
+        top = lines(status_view(self.published, self.controller))
+        workers = lines(WorkerTable(self.published.nodes, self.now))
+        jobs = lines(waiting_jobs(self.published.jobs))
         events = [line for event in self.events for line in lines(text(event))]
         # Workers get what the other parts leave, but at least half of the screen.
         room = max(6, console.height - len(top) - 4)

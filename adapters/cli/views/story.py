@@ -9,10 +9,10 @@ from rich.text import Text
 from adapters.cli.views.text import labelled, money, text
 from adapters.simulation.replay import Outcome
 from adapters.simulation.world import World
-from controller.events import Event
+from controller.model.events import Event
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
-from controller.units import HOUR, MINUTE, format_duration
+from controller.model.units import HOUR, MINUTE, format_duration
 
 _TELLING_REASONS = (JobReason.LAUNCHING, JobReason.RESUMING, JobReason.FORECAST, JobReason.FLEET_STOPPED)
 _TELLING_STATUSES = (FleetStatus.STOPPING, FleetStatus.STOPPED, FleetStatus.RUNNING)

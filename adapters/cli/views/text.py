@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from adapters._shared.text import printable
-from controller.units import GIB
+from controller.model.units import GIB
 
 Cell = str | Text
 

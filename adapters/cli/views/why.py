@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from adapters.cli.errors import Failure
 from adapters.cli.views.demand import job_json, node_json, state_of
 from adapters.cli.views.text import money, some_of
-from adapters.storage.bulletin import Bulletin
+from adapters.storage.published_status import PublishedStatus
 from controller.model.plan import NodeVerdict
 from controller.model.reasons import JobReason
-from controller.units import format_duration
+from controller.model.units import format_duration
 
 _FLEET_WIDE = {JobReason.NO_VIEW, JobReason.PROTECTED, JobReason.BUDGET, JobReason.FLAVOR_RESTING}
 
@@ -22,45 +22,45 @@ class Explanation:
     lines: list[str]
 
 
-def explain(bulletin: Bulletin, typed: str, now: float) -> list[Explanation]:
+def explain(published: PublishedStatus, typed: str, now: float) -> list[Explanation]:
     """There are several for an array whose tasks fare differently."""
     name = typed.strip()
-    found = [_of_node(row, now) for row in bulletin.nodes if name and name in (row.name, row.node)]
-    found = found or list(_of_jobs(bulletin, {name}))
-    found = found or list(_of_jobs(bulletin, _relatives(bulletin, name)))
-    found = found or [_of_node(row, now) for row in _with_ending(bulletin, name)]
+    found = [_of_node(row, now) for row in published.nodes if name and name in (row.name, row.node)]
+    found = found or list(_of_jobs(published, {name}))
+    found = found or list(_of_jobs(published, _relatives(published, name)))
+    found = found or [_of_node(row, now) for row in _with_ending(published, name)]
     if found:
         return found
-    near = get_close_matches(name[:200], [row.name for row in bulletin.nodes], n=1)
+    near = get_close_matches(name[:200], [row.name for row in published.nodes], n=1)
     raise Failure(
         f"There is no waiting or running job, and no node, called {name}.",
         f"Did you mean {near[0]}?" if near else "A job shows some seconds after it is submitted, and until it ends.",
     )
 
 
-def _relatives(bulletin: Bulletin, name: str) -> set[str]:
+def _relatives(published: PublishedStatus, name: str) -> set[str]:
     """For `7`, the tasks and parts of that job. For its waiting task `7_3`, the part of the array that waits."""
-    waiting = [job for verdict in bulletin.jobs for job in verdict.jobs]
+    waiting = [job for verdict in published.jobs for job in verdict.jobs]
     if part := re.fullmatch(r"([0-9]+)[_+]([0-9]+|\[.*\])", name):
         return {part[1]}.intersection(waiting)
-    running = [job for row in bulletin.nodes for job in row.running]
+    running = [job for row in published.nodes for job in row.running]
     return {job for job in waiting + running if job.startswith((f"{name}_", f"{name}+", f"{name}-"))}
 
 
-def _with_ending(bulletin: Bulletin, name: str) -> list[NodeVerdict]:
+def _with_ending(published: PublishedStatus, name: str) -> list[NodeVerdict]:
     """A name as a narrow table shortens it. A bare number is a job's."""
     ending = name.removeprefix("…")
-    rows = [row for row in bulletin.nodes if row.name.endswith(ending)]
+    rows = [row for row in published.nodes if row.name.endswith(ending)]
     return rows if len(rows) == 1 and ending and not name.isdigit() else []
 
 
-def _of_jobs(bulletin: Bulletin, jobs: set[str]) -> Iterator[Explanation]:
-    for verdict in bulletin.jobs:
+def _of_jobs(published: PublishedStatus, jobs: set[str]) -> Iterator[Explanation]:
+    for verdict in published.jobs:
         for job in filter(jobs.__contains__, verdict.jobs):
-            problems = bulletin.problems if verdict.reason in _FLEET_WIDE else ()
+            problems = published.problems if verdict.reason in _FLEET_WIDE else ()
             yield Explanation(job_json(job, verdict), [verdict.sentence(job), *map(str, problems)])
     nodes_of: dict[str, list[str]] = {}
-    for row in bulletin.nodes:
+    for row in published.nodes:
         for job in filter(jobs.__contains__, row.running):
             nodes_of.setdefault(job, []).append(row.node or row.name)
     for job, nodes in nodes_of.items():

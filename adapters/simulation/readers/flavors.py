@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from adapters.simulation.workload import Site
-from controller.errors import Misconfigured
 from controller.model.cloud import CloudView, Flavor
+from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
-from controller.section import Section
-from controller.units import GIB
+from controller.model.section import Section
+from controller.model.units import GIB
 
 _EXAMPLE = '{"flavors": [{"name": "small", "cpus": 4, "mem_mib": 7500, "credits_per_hour": 14}]}'
 

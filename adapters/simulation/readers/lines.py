@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 
 from adapters.simulation.workload import WorkloadJob
-from controller.errors import Misconfigured
-from controller.units import DAY
+from controller.model.errors import Misconfigured
+from controller.model.units import DAY
 
 _YEAR = 366 * DAY
 _LONGEST_ID = 64

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from adapters.simulation.readers.lines import RANGES, consistent, job_id, on_line, within_range
 from adapters.simulation.workload import WorkloadJob
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 
 MAX_TITLE_LINES = 20

@@ -9,8 +9,8 @@ import anyio
 import pytest
 
 from adapters.ansible.files import write_files
-from controller.errors import Unavailable
 from controller.model.cloud import PlaybookRun
+from controller.model.errors import Unavailable
 
 pytestmark = pytest.mark.usefixtures("either_place")
 

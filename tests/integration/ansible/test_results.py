@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from adapters.portal.playbook import dump
-from controller.errors import Misconfigured
 from controller.model.cloud import HostFailure, PlaybookRun
+from controller.model.errors import Misconfigured
 
 
 def on(host, task, name="A task"):

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from adapters.ec2.provider import Ec2
-from controller.errors import CannotWrite, LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
+from controller.model.errors import CannotWrite, LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
 from tests.integration.ec2.account import LARGE, SMALL
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from controller.errors import Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
-from controller.model.cloud import PoolChange, PoolGoal, WorkerState
+from controller.model.cloud import WarmPoolChange, WarmPoolGoal, WorkerState
+from controller.model.errors import Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
 from tests.integration.ec2.account import LARGE, SMALL, role
 
 TWO = {"size": 2}
@@ -11,7 +11,7 @@ TWO = {"size": 2}
 async def ec2(new_ec2, account):
     """With a full pool of two, whose instances have powered off."""
     ec2 = new_ec2(warm_pool=TWO)
-    await ec2.warm_pool.tend(PoolGoal.FILL)
+    await ec2.warm_pool.tend(WarmPoolGoal.FILL)
     account.power_off(*account.instances())
     await ec2.observe()
     return ec2
@@ -24,7 +24,7 @@ async def states(ec2):
 async def test_the_pool_is_filled_once_on_demand_and_holds_no_workers(new_ec2, account):
     ec2 = new_ec2(warm_pool=TWO, market="spot_then_on_demand")
     for _ in range(2):
-        await ec2.warm_pool.tend(PoolGoal.FILL)
+        await ec2.warm_pool.tend(WarmPoolGoal.FILL)
 
     assert [(role(each), each.get("InstanceLifecycle")) for each in account.instances().values()] == [
         ("warm", None)
@@ -39,10 +39,10 @@ async def test_a_lagging_listing_does_not_fill_the_pool_twice(new_ec2, account, 
     if lost:
         faults.lose_reply("RunInstances")
         with pytest.raises(OutcomeUnknown):
-            await pool.tend(PoolGoal.FILL)
+            await pool.tend(WarmPoolGoal.FILL)
 
     for _ in range(2):
-        await pool.tend(PoolGoal.FILL)
+        await pool.tend(WarmPoolGoal.FILL)
     assert len(account.instances()) == 2
 
 
@@ -53,7 +53,7 @@ async def test_warm_instances_are_started_before_new_ones_and_then_replaced(ec2,
     assert warm < account.instances("running").keys()
     assert await states(ec2) == [WorkerState.ACTIVE] * 3
 
-    await ec2.warm_pool.tend(PoolGoal.FILL)
+    await ec2.warm_pool.tend(WarmPoolGoal.FILL)
     assert sorted(map(role, account.instances().values())) == ["warm"] * 2 + ["worker"] * 3
 
 
@@ -91,7 +91,7 @@ async def test_a_lagging_listing_gets_no_taken_instance_taken_again_or_terminate
     await ec2.observe()
     await ec2.launch(SMALL, 1, "second")
 
-    await new_ec2(warm_pool=TWO).warm_pool.tend(PoolGoal.EMPTY)
+    await new_ec2(warm_pool=TWO).warm_pool.tend(WarmPoolGoal.EMPTY)
     assert len(account.instances("running")) == 3
 
 
@@ -101,7 +101,7 @@ async def test_instances_that_a_launch_failed_to_take_return_to_the_pool(ec2, ac
         await ec2.launch(SMALL, 2, "t")
 
     clock.ahead = 301
-    await ec2.warm_pool.tend(PoolGoal.EMPTY)
+    await ec2.warm_pool.tend(WarmPoolGoal.EMPTY)
     assert not account.instances()
 
 
@@ -115,78 +115,78 @@ async def test_warm_instances_that_cannot_start_give_way_to_new_ones(ec2, accoun
 
 async def test_a_stop_terminates_the_stopped_and_hands_the_running_to_the_controller(new_ec2, account):
     ec2 = new_ec2(warm_pool=TWO)
-    await ec2.warm_pool.tend(PoolGoal.FILL)
+    await ec2.warm_pool.tend(WarmPoolGoal.FILL)
     stopped, running = account.instances()
     account.power_off(stopped)
 
-    await ec2.warm_pool.tend(PoolGoal.EMPTY)
+    await ec2.warm_pool.tend(WarmPoolGoal.EMPTY)
     assert list(account.instances()) == [running]
     assert await states(ec2) == [WorkerState.ACTIVE]
 
 
 async def test_an_instance_that_does_not_power_off_becomes_a_worker_and_halts_the_refill(new_ec2, account, clock):
     ec2 = new_ec2(warm_pool={"size": 1})
-    await ec2.warm_pool.tend(PoolGoal.FILL)
+    await ec2.warm_pool.tend(WarmPoolGoal.FILL)
     clock.ahead = 901
-    await ec2.warm_pool.tend(PoolGoal.FILL)
+    await ec2.warm_pool.tend(WarmPoolGoal.FILL)
     assert await states(ec2) == [WorkerState.ACTIVE]
 
     with pytest.raises(Misconfigured, match="did not power off"):
-        await ec2.warm_pool.tend(PoolGoal.FILL)
+        await ec2.warm_pool.tend(WarmPoolGoal.FILL)
     assert len(account.instances()) == 1
 
 
 async def test_a_warm_instance_whose_launch_broke_halts_the_refill(new_ec2, account, faults):
     pool = new_ec2(warm_pool={"size": 1}).warm_pool
-    await pool.tend(PoolGoal.FILL)
+    await pool.tend(WarmPoolGoal.FILL)
     faults.end(*account.instances(), "Client.InternalError")
 
     with pytest.raises(Misconfigured, match=r"Client\.InternalError"):
-        await pool.tend(PoolGoal.FILL)
+        await pool.tend(WarmPoolGoal.FILL)
 
 
 async def test_instances_that_cannot_join_by_themselves_are_stopped_on_time(new_ec2, account, clock):
     pool = new_ec2(warm_pool={"size": 1, "stop_after": "2m"}).warm_pool
     for _ in range(2):
-        await pool.tend(PoolGoal.FILL)
+        await pool.tend(WarmPoolGoal.FILL)
     assert not account.instances("stopped")
 
     clock.ahead = 121
-    await pool.tend(PoolGoal.FILL)
+    await pool.tend(WarmPoolGoal.FILL)
     assert len(account.instances("stopped")) == 1
 
 
 async def test_a_pool_that_is_held_stops_its_instances_on_time_and_gets_no_new_ones(new_ec2, account, clock):
-    await new_ec2(warm_pool={"size": 1}).warm_pool.tend(PoolGoal.FILL)
+    await new_ec2(warm_pool={"size": 1}).warm_pool.tend(WarmPoolGoal.FILL)
     pool = new_ec2(warm_pool={"size": 2, "stop_after": "2m"}).warm_pool
     clock.ahead = 121
 
     for _ in range(2):
-        await pool.tend(PoolGoal.HOLD)
+        await pool.tend(WarmPoolGoal.HOLD)
     assert [each["State"]["Name"] for each in account.instances().values()] == ["stopped"]
 
 
 async def test_tending_tells_what_it_did_even_if_the_refill_fails(new_ec2, account, faults, clock):
     pool = new_ec2(warm_pool={"size": 2, "stop_after": "2m"}).warm_pool
     faults.room[SMALL] = 1
-    assert await pool.tend(PoolGoal.FILL) == PoolChange(SMALL, 1)
-    assert await pool.tend(PoolGoal.HOLD) is None
+    assert await pool.tend(WarmPoolGoal.FILL) == WarmPoolChange(SMALL, 1)
+    assert await pool.tend(WarmPoolGoal.HOLD) is None
     warm = tuple(account.instances())
 
     clock.ahead = 121
-    assert await pool.tend(PoolGoal.FILL) == PoolChange(stopped=warm)
+    assert await pool.tend(WarmPoolGoal.FILL) == WarmPoolChange(stopped=warm)
     with pytest.raises(NoCapacity):
-        await pool.tend(PoolGoal.FILL)
+        await pool.tend(WarmPoolGoal.FILL)
 
-    assert await pool.tend(PoolGoal.EMPTY) == PoolChange(deleted=warm)
-    assert await pool.tend(PoolGoal.EMPTY) is None
+    assert await pool.tend(WarmPoolGoal.EMPTY) == WarmPoolChange(deleted=warm)
+    assert await pool.tend(WarmPoolGoal.EMPTY) is None
 
 
 @pytest.mark.parametrize(("change", "left"), [({"size": 1}, SMALL), ({"size": 1, "instance_type": LARGE}, LARGE)])
 async def test_the_pool_follows_its_settings(ec2, new_ec2, account, change, left):
     pool = new_ec2(warm_pool=change).warm_pool
     for _ in range(2):
-        await pool.tend(PoolGoal.FILL)
+        await pool.tend(WarmPoolGoal.FILL)
 
     assert [each["InstanceType"] for each in account.instances().values()] == [left]
 

@@ -1,7 +1,7 @@
 import pytest
 
-from controller.errors import Misconfigured, OutcomeUnknown, Unavailable
 from controller.model.cloud import WorkerState
+from controller.model.errors import Misconfigured, OutcomeUnknown, Unavailable
 from tests.integration.ec2.account import GPU, SMALL
 
 

@@ -11,9 +11,9 @@ from prometheus_client import generate_latest
 from adapters.cli.settings.loading import load_settings
 from adapters.portal.settings import PortalSettings
 from adapters.telemetry.metrics import Metrics
-from controller.events import Event
+from controller.model.events import Event
 from controller.model.problems import Problem, Trouble
-from controller.units import parse_duration
+from controller.model.units import parse_duration
 from tests.integration.image.tools import DEPLOY, run
 from tests.support.publications import NOON, Machine, publication
 

@@ -12,8 +12,8 @@ from adapters.simulation.workload import Site, WorkloadJob
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.settings import LogSettings
 from controller.model.resources import Resources
-from controller.runtime import Controller
-from controller.units import HOUR
+from controller.model.units import HOUR
+from controller.runtime.controller import Controller
 from tests.integration.image.tools import CHECKOUT, run
 from tests.support.builders import LARGE, SMALL, rules
 

@@ -11,8 +11,8 @@ import pytest
 from adapters.slurm.saved import parse_sacct
 from adapters.slurm.scheduler import QUESTIONS_PER_READ, Slurm
 from adapters.slurm.settings import SlurmSettings
-from controller.errors import Misconfigured, Unavailable
 from controller.model.cluster import Drain, Hold, NodeState
+from controller.model.errors import Misconfigured, Unavailable
 from controller.model.resources import Needs, Resources
 from tests.support.rig import running, wait_for
 

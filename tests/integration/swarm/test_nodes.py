@@ -8,8 +8,8 @@ from adapters._shared.findings import Grade
 from adapters.swarm.checks import diagnose
 from adapters.swarm.scheduler import Swarm
 from adapters.swarm.settings import SwarmSettings
-from controller.errors import Misconfigured
 from controller.model.cluster import Drain, NodeState
+from controller.model.errors import Misconfigured
 from tests.support.machines import wait_for
 
 LABEL = "io.simcore.osparc-services-ready"

@@ -5,7 +5,7 @@ from collections import deque
 from adapters.simulation.world import World
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
-from controller.units import MINUTE
+from controller.model.units import MINUTE
 
 # A plan can be this much older than the call that carries it out, given slow reads and a slow call.
 PLAN_AGE = 3 * MINUTE

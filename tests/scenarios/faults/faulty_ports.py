@@ -8,8 +8,8 @@ import anyio
 from adapters.simulation.cloud import SimCloud
 from adapters.simulation.scheduler import SimScheduler
 from adapters.simulation.world import Machine, SimNode
-from controller.errors import OutcomeUnknown, Unavailable
 from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
+from controller.model.errors import OutcomeUnknown, Unavailable
 from tests.scenarios.faults.checked_world import NOT_OURS
 
 SLOW_READS = 0.15

@@ -9,16 +9,15 @@ from adapters.simulation.stores import SimJournal, SimStatus
 from adapters.simulation.virtual_time import EPOCH, elapsed, run_in_virtual_time
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.simulation.world import Machine
-from controller.errors import CannotWrite
-from controller.fleet import STOP_STATUSES, requested
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
+from controller.model.errors import CannotWrite
 from controller.model.phase import Phase
 from controller.model.resources import Resources
-from controller.model.status import FleetStatus
+from controller.model.status import STOP_STATUSES, FleetStatus, requested
+from controller.model.units import HOUR, MINUTE
 from controller.ports import Ports
-from controller.runtime import Controller
-from controller.units import HOUR, MINUTE
+from controller.runtime.controller import Controller
 from tests.scenarios.faults.checked_world import NOT_OURS, CheckedWorld
 from tests.scenarios.faults.faulty_ports import FaultyCloud, FaultyPlaybook, FaultyScheduler
 from tests.scenarios.faults.weather import TRAITS, Weather
@@ -103,11 +102,11 @@ class CheckedJournal(SimJournal):
         super().__init__()
         self._world = world
 
-    def save(self, memory):
-        if memory.fleet.status in STOP_STATUSES:
-            claimed = {name for name, record in memory.workers.items() if record.phase is Phase.DELETING}
+    def save(self, state):
+        if state.fleet.status in STOP_STATUSES:
+            claimed = {name for name, record in state.workers.items() if record.phase is Phase.DELETING}
             self._world.claimed_by_a_stop |= {machine for machine in self._world.machines if machine.name in claimed}
-        super().save(memory)
+        super().save(state)
 
 
 class Storm:

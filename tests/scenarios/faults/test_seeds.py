@@ -1,6 +1,6 @@
 import pytest
 
-from controller.units import HOUR
+from controller.model.units import HOUR
 from tests.scenarios.faults.storm import storm
 
 

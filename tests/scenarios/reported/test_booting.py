@@ -4,15 +4,15 @@ from itertools import pairwise
 
 import pytest
 
-from controller.errors import OutcomeUnknown
-from controller.events import Event
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
+from controller.model.errors import OutcomeUnknown
+from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
-from controller.model.requests import Ask
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
-from controller.units import MINUTE
+from controller.model.units import MINUTE
 from tests.support.builders import worker
 from tests.support.embedded.fleet import BOOT
 from tests.support.embedded.world import Defect
@@ -99,7 +99,7 @@ def test_a_start_does_not_fall_back_into_protected_for_workers_that_were_half_bo
 def test_a_worker_with_a_reused_name_does_not_inherit_our_drain(fleet, static_nodes):
     fleet.cloud.reuses_names, fleet.scheduler.static_nodes = True, static_nodes
     fleet.leave_idle(1)
-    fleet.have(Ask.REMOVE, "w1")
+    fleet.have(RequestKind.REMOVE, "w1")
 
     fleet.run_job()
 

@@ -6,7 +6,7 @@ import pytest
 
 from controller.model.cluster import Hold
 from controller.model.reasons import JobReason
-from controller.units import GIB, MINUTE
+from controller.model.units import GIB, MINUTE
 from tests.support.builders import GPU, LARGE, SMALL, flavor, job, launches, needs, plain_plan
 from tests.support.embedded.world import Defect
 

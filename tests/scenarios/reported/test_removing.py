@@ -2,16 +2,16 @@
 
 import pytest
 
-from controller.errors import Unavailable
-from controller.events import Event
 from controller.model.actions import Delete, DrainNodes, Evict, ForgetNodes
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, NodeState
-from controller.model.memory import Memory, WorkerRecord
+from controller.model.errors import Unavailable
+from controller.model.events import Event
 from controller.model.phase import Phase
 from controller.model.reasons import NodeReason
 from controller.model.status import FleetStatus
-from controller.units import HOUR, MINUTE
+from controller.model.units import HOUR, MINUTE
+from controller.state.records import State, WorkerRecord
 from tests.support.builders import NOW, job, node, plain_plan, row_of, worker
 
 
@@ -36,7 +36,7 @@ def test_after_a_restart_our_drain_is_carried_through_and_an_administrators_is_u
 
     fleet.kill_controller()
     if journal_is_lost:
-        fleet.journal.memory = Memory()
+        fleet.journal.state = State()
     fleet.run_controller()
     fleet.wait(4 * MINUTE)
 
@@ -59,7 +59,7 @@ def test_an_incomplete_view_drains_nothing_and_starts_no_idle_clock(new_fleet, q
     assert [problem.subject for problem in fleet.plan.problems] == ["scheduler"]
     assert not fleet.calls["scheduler.drain"]
     assert len(fleet.workers) == 20
-    assert {record.idle_since for record in fleet.journal.memory.workers.values()} == {None}
+    assert {record.idle_since for record in fleet.journal.state.workers.values()} == {None}
 
 
 @pytest.mark.parametrize("static_nodes", [False, True])
@@ -114,7 +114,7 @@ def test_a_stale_node_at_a_reused_address_costs_the_new_worker_no_job():
         [running],
         nodes=[stale, live],
         workers=[worker("i-2", aliases=("192.0.2.5",))],
-        memory=Memory(workers={"old": gone}),
+        state=State(workers={"old": gone}),
     )
 
     assert (row_of(plan, "i-2").node, row_of(plan, "i-2").reason) == ("new", NodeReason.BUSY)

@@ -8,12 +8,12 @@ from itertools import count
 from adapters.simulation.stores import SimJournal, SimStatus
 from adapters.simulation.virtual_time import VirtualLoop
 from adapters.simulation.workload import Site, WorkloadJob
-from controller.events import Event
-from controller.fleet import requested
+from controller.model.events import Event
 from controller.model.requests import Request
+from controller.model.status import requested
+from controller.model.units import HOUR, MINUTE
 from controller.ports import Ports
-from controller.runtime import Controller
-from controller.units import HOUR, MINUTE
+from controller.runtime.controller import Controller
 from tests.support.builders import PLAIN, SMALL, needs, row_of, rules, verdict_of
 from tests.support.embedded.calls import Calls
 from tests.support.embedded.world import Cloud, FaultyWorld, Playbook, Scheduler

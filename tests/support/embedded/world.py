@@ -10,9 +10,9 @@ import anyio
 from adapters.simulation.cloud import SimCloud
 from adapters.simulation.scheduler import SimScheduler
 from adapters.simulation.world import Machine, World
-from controller.errors import NoCapacity
 from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
 from controller.model.cluster import Drain
+from controller.model.errors import NoCapacity
 
 
 class Defect(Enum):

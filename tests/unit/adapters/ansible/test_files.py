@@ -3,7 +3,7 @@ from pydantic import ValidationError
 
 from adapters.ansible.files import write_files
 from adapters.ansible.settings import AnsibleSettings
-from controller.errors import CannotWrite, Misconfigured
+from controller.model.errors import CannotWrite, Misconfigured
 
 
 def test_files_are_created_replaced_and_deleted(tmp_path):

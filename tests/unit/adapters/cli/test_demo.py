@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
-from adapters.cli import showing
+from adapters.cli import demo_view
 from tests.support.terminal import fleetkeeper
 
 
@@ -35,7 +35,7 @@ def test_in_a_terminal_it_is_a_live_view_that_leaves_the_story_behind(monkeypatc
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     waits = []
-    monkeypatch.setattr(showing, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits)))
+    monkeypatch.setattr(demo_view, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits)))
 
     live, afterwards = fleetkeeper("demo").out.split("\x1b[?1049l")
 

@@ -9,7 +9,7 @@ import pytest
 from adapters.ec2.api import Api
 from adapters.ec2.flavors import read_flavors
 from adapters.ec2.instances import Instances
-from controller.errors import LockedOut, Misconfigured, OutcomeUnknown, Unavailable
+from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, Unavailable
 from tests.support import aws
 
 EMPTY = "<DescribeInstancesResponse><reservationSet/></DescribeInstancesResponse>"

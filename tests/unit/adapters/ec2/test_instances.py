@@ -4,8 +4,8 @@ from pydantic import ValidationError
 
 from adapters.ec2.instances import Instance
 from adapters.ec2.inventory import FILE, render
-from controller.errors import Misconfigured
 from controller.model.cloud import Flavor, WorkerState
+from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 
 FLAVORS = [Flavor("c5.xlarge", Resources(4, 7000), 8192)]

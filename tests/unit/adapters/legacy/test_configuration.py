@@ -6,9 +6,9 @@ from adapters.legacy import presets
 from adapters.legacy.configuration import WrongKey, translate
 from adapters.legacy.keys import GlobalKeys, Keys
 from adapters.legacy.presets import MODES, PRESETS, Preset
-from controller.kinds import name_key
 from controller.model.reasons import JobReason
 from controller.policy import Rules, policy_in_mode
+from controller.state.job_kinds import name_key
 from tests.support.builders import LARGE, NOW, SMALL, flavor, job, launches, needs, plan_for, snapshot, verdict_of
 from tests.support.denbi import V2, their_values
 

@@ -7,18 +7,18 @@ import pytest
 from adapters.legacy.csv_log import CsvLog
 from adapters.legacy.csv_timeline import read_csv
 from adapters.telemetry.totals import totals_of
-from controller.errors import Misconfigured
 from controller.model.actions import Configure, Delete, Launch, Result
 from controller.model.cloud import CloudView, PlaybookRun, Worker, WorkerState
 from controller.model.cluster import Drain
-from controller.model.memory import Memory
+from controller.model.errors import Misconfigured
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict
 from controller.model.problems import Problem, Trouble
-from controller.model.publication import Heartbeat
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.snapshot import Reading
-from controller.narrator import Narrator
+from controller.ports import Heartbeat
+from controller.runtime.event_log import EventLog
+from controller.state.records import State
 from tests.support.publications import NOON, Logged, Machine, before_the_first_read, job, publication
 
 HEADER = (
@@ -43,9 +43,9 @@ def rows_in(file):
 def events_of(file, *passes, results=()):
     """As the controller's own narrator tells them. The results come with the last pass."""
     log = CsvLog(file, Logged())
-    narrator = Narrator(log, Memory(), dry_run=False)
+    event_log = EventLog(log, State(), dry_run=False)
     for each in passes:
-        narrator.tell(each, results if each is passes[-1] else (), (), each.memory)
+        event_log.tell(each, results if each is passes[-1] else (), (), each.state)
         log.publish(each)
     return [(row["scale"], row["reason"], row["w_change"]) for row in rows_in(file) if row["scale"] != "C"]
 
@@ -55,9 +55,9 @@ def lived(*phases, reason=NodeReason.BUSY, **record):
     for number, phase in enumerate(phases):
         seen = publication(NOON + number, Machine("w1", phase), Machine("w2", phase))
         late = record if number >= len(phases) - 2 else {}
-        workers = {name: replace(each, **late) for name, each in seen.memory.workers.items()}
+        workers = {name: replace(each, **late) for name, each in seen.state.workers.items()}
         rows = tuple(replace(row, reason=reason) for row in seen.plan.nodes)
-        yield replace(seen, memory=replace(seen.memory, workers=workers), plan=replace(seen.plan, nodes=rows))
+        yield replace(seen, state=replace(seen.state, workers=workers), plan=replace(seen.plan, nodes=rows))
 
 
 def test_a_sample_sums_whole_nodes_by_their_state_and_jobs_by_their_requests(file):

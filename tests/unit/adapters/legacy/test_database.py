@@ -1,9 +1,9 @@
 import pytest
 
 from adapters.legacy.database import with_their_runs
-from controller.errors import Misconfigured
-from controller.model.history import History, RunTimes
+from controller.model.errors import Misconfigured
 from controller.policy import HistoryRules
+from controller.state.history import History, RunTimes
 from tests.support.denbi import write_their_database
 
 

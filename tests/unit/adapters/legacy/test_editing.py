@@ -1,7 +1,7 @@
 import pytest
 
 from adapters.legacy.editing import set_value
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 
 
 def edited(tmp_path, text, value):

@@ -7,10 +7,10 @@ from adapters.legacy.presets import MODES
 from controller.model.actions import Configure, Delete, DrainNodes, ResumeNodes
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, NodeState
-from controller.model.memory import Memory
 from controller.planning.planner import plan
 from controller.policy import Rules, policy_in_mode
-from controller.remembering.remember import remember
+from controller.state.records import State
+from controller.state.update import update_state
 from tests.support.builders import NOW, job, node, snapshot, worker
 from tests.support.denbi import their_values
 
@@ -18,11 +18,11 @@ from tests.support.denbi import their_values
 def plan_after(seconds, nodes, *, workers=None, jobs=(), **basic):
     """With a pass every ten seconds, in which nothing changes."""
     rules = Rules(policy_in_mode(translate(their_values(basic), as_root=True).settings["policy"], MODES))
-    memory, workers = Memory(), workers or [worker(each.name) for each in nodes]
+    state, workers = State(), workers or [worker(each.name) for each in nodes]
     for now in range(int(NOW), int(NOW) + seconds + 1, 10):
         seen = snapshot(jobs, nodes=nodes, workers=workers, now=now)
-        memory = remember(memory, seen, None, (), rules, now)
-    return plan(seen, memory, rules, now)
+        state = update_state(state, seen, None, (), rules, now)
+    return plan(seen, state, rules, now)
 
 
 def removes(of_plan):

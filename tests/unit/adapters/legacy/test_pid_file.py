@@ -8,7 +8,7 @@ import pytest
 
 from adapters.legacy import pid_file
 from adapters.legacy.pid_file import OldScriptRuns, end_holder, hold_pid_file, require_old_script_ended
-from controller.errors import Unavailable
+from controller.model.errors import Unavailable
 from tests.support.denbi import old_script
 
 HOLD = """

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from adapters.portal.playbook import Playbook
-from controller.errors import Misconfigured, Unavailable, VersionRefused
+from controller.model.errors import Misconfigured, Unavailable, VersionRefused
 from controller.model.problems import Trouble
 from tests.support.portal import EXAMPLES
 from tests.support.portal.bench import bench_in

@@ -9,7 +9,7 @@ import pytest
 
 from adapters.portal.password import read_password, save_password
 from adapters.portal.provider import Portal
-from controller.errors import CannotWrite, LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
+from controller.model.errors import CannotWrite, LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
 from tests.support.portal import EXAMPLES
 from tests.support.portal.bench import bench_in
 from tests.support.portal.server import LISTING, UP, Held, Reply, answers, lost_reply

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from adapters.portal.replies import MAX_DEPTH, MAX_MIB
-from controller.errors import LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable, VersionRefused
+from controller.model.errors import LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable, VersionRefused
 from tests.support.portal.bench import bench_in
 from tests.support.portal.server import (
     DOWN,

@@ -6,8 +6,8 @@ from pydantic import ValidationError
 from adapters.portal.flavors import usable_mib
 from adapters.portal.provider import Portal
 from adapters.portal.settings import PortalSettings, cluster_id_of
-from controller.errors import Unavailable
 from controller.model.cloud import Flavor, WorkerState
+from controller.model.errors import Unavailable
 from controller.model.resources import Resources
 from tests.support.portal.server import DOWN
 

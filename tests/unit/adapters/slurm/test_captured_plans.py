@@ -8,11 +8,11 @@ import pytest
 from controller.model.actions import Delete, DrainNodes
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView, Node, NodeState
-from controller.model.memory import Memory
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.resources import Resources
 from controller.planning.planner import plan
-from controller.remembering.remember import remember
+from controller.state.records import State
+from controller.state.update import update_state
 from tests.support.builders import NOW, job, launches, needs, plan_for, row_of, rules, snapshot, verdict_of, worker
 from tests.support.slurm_captures import job_cases, job_of, node_cases, nodes_view, queue_view
 
@@ -63,13 +63,13 @@ def alone(version, case, nodes=(), workers=()):
 
 def parts_held(flavor, true):
     """How often one node of the flavor holds what the case truly needs of a node."""
-    size, cpus, memory = flavor.size, true["cpus_per_node"], true["mem_mb_per_node"]
+    size, cpus, state = flavor.size, true["cpus_per_node"], true["mem_mb_per_node"]
     if true.get("gpu_type", flavor.gpu_type) != flavor.gpu_type or true.get("tmp_mb", 0) > size.tmp_mib:
         return 0
     if flavor.name not in SATISFYING.get(true.get("features"), FLAVORS):
         return 0
-    memory = {"all": size.mem_mib, "1024 per CPU of the node": 1024 * size.cpus}.get(memory, memory)
-    asked = (size.cpus if cpus == "all" else cpus, memory, true.get("gpus_per_node", 0))
+    state = {"all": size.mem_mib, "1024 per CPU of the node": 1024 * size.cpus}.get(state, state)
+    asked = (size.cpus if cpus == "all" else cpus, state, true.get("gpus_per_node", 0))
     return min(has // wants for has, wants in zip(size[:3], asked, strict=True) if wants)
 
 
@@ -110,11 +110,11 @@ def test_a_job_that_runs_or_has_ended_is_no_demand(version, case):
 
 def passes(seen, minutes):
     """The plans of a controller that sees the same for that long."""
-    memory, last = Memory(), None
+    state, last = State(), None
     for now in range(int(NOW), int(NOW) + minutes * 60, 20):
         current = snapshot(**seen, now=now)
-        memory = remember(memory, current, last, (), RULES, now)
-        last = plan(current, memory, RULES, now)
+        state = update_state(state, current, last, (), RULES, now)
+        last = plan(current, state, RULES, now)
         yield last
 
 
@@ -154,19 +154,19 @@ def test_a_node_has_the_right_reason_and_is_room_only_if_it_takes_jobs(version, 
     held = nodes_view(version).jobs
 
     # A node that has registered was at work an hour ago.
-    memory, earlier = Memory(), NOW - 3600
+    state, earlier = State(), NOW - 3600
     if nodes and nodes[0].state is not NodeState.UNREGISTERED:
         at_work = ClusterView((job(on=name),), (Node(name, nodes[0].size, busy=True),))
         seen = snapshot(cluster=at_work, workers=workers, flavors=FLAVORS.values(), now=earlier)
-        memory = remember(memory, seen, None, (), RULES, earlier)
+        state = update_state(state, seen, None, (), RULES, earlier)
     if nodes and nodes[0].state is NodeState.UNRESPONSIVE:
         # A node is silent for a moment after a restart or a resume, so only a minute of silence counts.
         seen = snapshot(cluster=ClusterView(held, nodes), workers=workers, flavors=FLAVORS.values(), now=NOW - 60)
-        memory = remember(memory, seen, None, (), RULES, NOW - 60)
+        state = update_state(state, seen, None, (), RULES, NOW - 60)
 
     def planned(*waiting):
         cluster = ClusterView((*held, *waiting), nodes)
-        return plan_for(snapshot(cluster=cluster, workers=workers, flavors=FLAVORS.values()), RULES, memory=memory)
+        return plan_for(snapshot(cluster=cluster, workers=workers, flavors=FLAVORS.values()), RULES, state=state)
 
     reason, is_room = NODES.get(name, (None, False))
     assert (row_of(planned(), name).reason if nodes else None) is reason

@@ -5,8 +5,8 @@ import pytest
 from adapters._shared.findings import Grade
 from adapters.slurm import reserved
 from adapters.slurm.node_records import read_node_records
-from controller.errors import Unavailable
 from controller.model.cloud import Flavor
+from controller.model.errors import Unavailable
 from controller.model.resources import Resources
 from tests.support.slurm_captures import VERSIONS, captured, nodes_view
 from tests.support.slurm_output import config, node_record, node_row, view_of

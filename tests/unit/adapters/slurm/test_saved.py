@@ -6,8 +6,8 @@ import pytest
 
 from adapters.slurm.sacct_rows import MAX_DAMAGED_LINES
 from adapters.slurm.saved import is_sacct, parse_sacct
-from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
+from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 from tests.support.slurm_captures import FOLDER
 

@@ -5,8 +5,8 @@ import pytest
 from adapters.slurm.needs import Details
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.view import parse
-from controller.errors import Unavailable
 from controller.model.cluster import Hold
+from controller.model.errors import Unavailable
 from tests.support.slurm_output import MARKS, NOW, config, job_row, node_row, outputs, synthetic, view_of
 
 SOUND = outputs([job_row(1), job_row(2, on="w1")], [node_row("w1"), node_row("w2")])

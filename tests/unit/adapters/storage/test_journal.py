@@ -9,28 +9,37 @@ import pytest
 
 from adapters.storage import journal as journal_module
 from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
-from controller.errors import CannotWrite, Misconfigured, Unavailable
 from controller.model.cloud import Flavor
-from controller.model.history import History, RunTimes
-from controller.model.memory import Backoff, Intent, Memory, NodeShape, Order, Playbook, Spending, WorkerRecord
+from controller.model.errors import CannotWrite, Misconfigured, Unavailable
 from controller.model.phase import Phase
 from controller.model.problems import Problem, Trouble
-from controller.model.requests import Answer, Ask, Request
+from controller.model.requests import Answer, Request, RequestKind
 from controller.model.resources import Resources
 from controller.model.status import FleetState, FleetStatus
+from controller.state.history import History, RunTimes
+from controller.state.records import (
+    Backoff,
+    NodeShape,
+    Override,
+    PendingLaunch,
+    PlaybookState,
+    Spending,
+    State,
+    WorkerRecord,
+)
 from tests.support.publications import NOON, Logged, disk_full_at
 
-BUSY_DAY = Memory(
+BUSY_DAY = State(
     at=NOON,
     fleet=FleetState(FleetStatus.STOPPING, immediate=True),
     closed_queues=frozenset({"main", "gpu"}),
     workers={
-        "w'1": WorkerRecord("w'1", "große", Phase.DRAINING, 1, 2, 3, keep_until=math.inf, order=Order.REMOVE),
+        "w'1": WorkerRecord("w'1", "große", Phase.DRAINING, 1, 2, 3, keep_until=math.inf, order=Override.REMOVE),
     },
-    intents=(Intent("token", "large", 2, 3, NOON, NOON + 1200),),
+    intents=(PendingLaunch("token", "large", 2, 3, NOON, NOON + 1200),),
     launches=((NOON, 3),),
     resting={"gpu": Backoff(2, NOON + 60, Problem(Trouble.NO_CAPACITY, "gpu", "Sold out."))},
-    playbook=Playbook(frozenset({"w'1"}), "abc", unfinished=True),
+    playbook=PlaybookState(frozenset({"w'1"}), "abc", unfinished=True),
     flavors={"large": Flavor("large", Resources(16, 31000, 1, 50), 32768, 4.5)},
     shapes={"large": NodeShape(Resources(0.5, 100), frozenset({"main"}))},
     spending=Spending("2026-12-25", 1, 2, 3),
@@ -65,20 +74,20 @@ def sql(path, statement):
         return connection.execute(statement).fetchall()
 
 
-def seconds_later(memory, seconds):
-    spent = replace(memory.spending, today=memory.spending.today + seconds)
-    return replace(memory, at=memory.at + seconds, spending=spent)
+def seconds_later(state, seconds):
+    spent = replace(state.spending, today=state.spending.today + seconds)
+    return replace(state, at=state.at + seconds, spending=spent)
 
 
 def test_a_new_folder_remembers_nothing(tmp_path):
-    assert after_a_restart(tmp_path) == Memory()
+    assert after_a_restart(tmp_path) == State()
 
 
 def test_the_memory_survives_a_restart(journal, tmp_path):
-    memory = after_a_restart(tmp_path)
-    assert memory == BUSY_DAY
-    assert memory.workers["w'1"].phase is Phase.DRAINING
-    assert isinstance(memory.flavors["large"].size, Resources)
+    state = after_a_restart(tmp_path)
+    assert state == BUSY_DAY
+    assert state.workers["w'1"].phase is Phase.DRAINING
+    assert isinstance(state.flavors["large"].size, Resources)
 
 
 def test_passes_in_which_only_time_went_by_write_nothing_for_a_minute(journal, path, tmp_path):
@@ -130,7 +139,7 @@ DAMAGE = {
 def test_a_damaged_journal_is_set_aside_and_logged(journal, path, tmp_path, logged, damage):
     DAMAGE[damage](path)
     evidence = path.read_bytes()
-    assert after_a_restart(tmp_path, logged) == Memory()
+    assert after_a_restart(tmp_path, logged) == State()
     (aside,) = tmp_path.glob("*.damaged-*")
     assert aside.read_bytes() == evidence
     assert [(entry["event"], entry["path"]) for entry in logged] == [("journal_set_aside", str(aside))]
@@ -174,7 +183,10 @@ def test_a_change_that_a_full_disk_refused_is_written_once_there_is_room(journal
 
 def test_a_request_is_open_until_its_first_answer(journal, tmp_path):
     commands = Requests(tmp_path)
-    add, keep = Request("b", Ask.ADD, flavor="large", count=2), Request("a", Ask.KEEP, ("w1",), duration=60)
+    add, keep = (
+        Request("b", RequestKind.ADD, flavor="large", count=2),
+        Request("a", RequestKind.KEEP, ("w1",), duration=60),
+    )
     for request in (add, keep, add):
         commands.submit(request)
     assert journal.open_requests() == [add, keep]
@@ -188,9 +200,9 @@ def test_a_request_is_open_until_its_first_answer(journal, tmp_path):
 def test_old_answers_make_room_but_an_open_request_never_does(journal, path, tmp_path, monkeypatch):
     monkeypatch.setattr(journal_module, "KEPT_ANSWERS", 3)
     commands = Requests(tmp_path)
-    commands.submit(Request("slow", Ask.REMOVE, ("w1",)))
+    commands.submit(Request("slow", RequestKind.REMOVE, ("w1",)))
     for number in "12345":
-        commands.submit(Request(number, Ask.PAUSE))
+        commands.submit(Request(number, RequestKind.PAUSE))
         journal.answer(Answer(number, True, "Paused."))
     journal.answer(Answer("slow", True, "Removed."))
     assert sql(path, "SELECT id FROM requests ORDER BY number") == [("slow",), ("4",), ("5",)]
@@ -199,26 +211,26 @@ def test_old_answers_make_room_but_an_open_request_never_does(journal, path, tmp
 
 def test_requests_cannot_pile_up_without_end(journal, tmp_path, monkeypatch):
     monkeypatch.setattr(journal_module, "MAX_OPEN_REQUESTS", 1)
-    Requests(tmp_path).submit(Request("1", Ask.PAUSE))
+    Requests(tmp_path).submit(Request("1", RequestKind.PAUSE))
     with pytest.raises(Unavailable, match="no answer yet"):
-        Requests(tmp_path).submit(Request("2", Ask.PAUSE))
+        Requests(tmp_path).submit(Request("2", RequestKind.PAUSE))
 
 
 def test_a_reader_beside_the_controller_sees_its_memory_and_changes_nothing(journal, path, tmp_path):
-    Requests(tmp_path).submit(Request("1", Ask.PAUSE))
+    Requests(tmp_path).submit(Request("1", RequestKind.PAUSE))
     before = path.read_bytes()
     reader = ReadOnlyJournal(tmp_path)
     assert reader.load() == BUSY_DAY
-    assert reader.open_requests() == [Request("1", Ask.PAUSE)]
-    reader.save(Memory())
+    assert reader.open_requests() == [Request("1", RequestKind.PAUSE)]
+    reader.save(State())
     reader.answer(Answer("1", True, "Paused."))
     assert reader.open_requests() == []
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
 
 
 def test_a_reader_neither_begins_a_journal_nor_sets_one_aside(path, tmp_path):
-    assert ReadOnlyJournal(tmp_path / "absent").load() == Memory()
+    assert ReadOnlyJournal(tmp_path / "absent").load() == State()
     DAMAGE["garbage"](path)
     reader = ReadOnlyJournal(tmp_path)
-    assert (reader.load(), reader.open_requests()) == (Memory(), [])
+    assert (reader.load(), reader.open_requests()) == (State(), [])
     assert list(tmp_path.iterdir()) == [path]

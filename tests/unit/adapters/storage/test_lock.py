@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from adapters.storage.lock import FolderInUse, hold_folder
-from controller.errors import CannotWrite
+from controller.model.errors import CannotWrite
 
 
 def test_a_second_controller_is_told_who_holds_the_folder(tmp_path):

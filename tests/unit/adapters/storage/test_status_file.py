@@ -10,7 +10,7 @@ import pytest
 
 from adapters.storage import status_file
 from adapters.storage.status_file import StatusFile
-from controller.errors import CannotWrite, Misconfigured
+from controller.model.errors import CannotWrite, Misconfigured
 from controller.model.status import FleetState, FleetStatus
 from tests.support.publications import disk_full_at
 

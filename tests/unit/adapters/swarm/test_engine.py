@@ -13,7 +13,7 @@ from adapters.swarm import engine
 from adapters.swarm.checks import diagnose
 from adapters.swarm.scheduler import Swarm
 from adapters.swarm.settings import SwarmSettings
-from controller.errors import Misconfigured, Unavailable
+from controller.model.errors import Misconfigured, Unavailable
 from tests.unit.adapters.swarm.docker_json import node, task
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from controller.catalogue import Machine
 from controller.model.cluster import Drain, Hold
 from controller.model.resources import Resources
-from controller.planning.fit import suits
+from controller.planning.scale_up.fit import suits
+from controller.state.offerings import NodeSpec
 from tests.unit.adapters.swarm.docker_json import READY, amounts, listing, node, service, task
 
 
@@ -13,7 +13,7 @@ def needs_of(waiting, nodes=(), services=()):
 
 def suits_a_new_worker(waiting, **settings):
     view = listing(tasks=[waiting], **settings).view()
-    return suits(Machine(Resources(), None, view.new_node_features, "", True, False), view.jobs[0].needs[0])
+    return suits(NodeSpec(Resources(), None, view.new_node_features, "", True, False), view.jobs[0].needs[0])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from adapters.telemetry.logs import COPY, EventLog, open_log
 from adapters.telemetry.settings import LogSettings
-from controller.events import Event
+from controller.model.events import Event
 from controller.model.reasons import NodeReason
 from tests.support.publications import NOON, disk_full_at
 

@@ -10,14 +10,14 @@ from adapters.telemetry.metrics import Metric, Metrics
 from adapters.telemetry.samples import read_timeline
 from adapters.telemetry.settings import MetricsSettings, NotificationSettings
 from adapters.telemetry.watchers import watching
-from controller.errors import Misconfigured
-from controller.events import Event
+from controller.model.errors import Misconfigured
+from controller.model.events import Event
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict
 from controller.model.problems import Problem, Trouble
-from controller.model.publication import Heartbeat
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
+from controller.ports import Heartbeat
 from tests.support.publications import NOON, Logged, Machine, free_address, job, publication
 
 BUSY_FLEET = publication(

@@ -7,7 +7,7 @@ import pytest
 
 from adapters.telemetry.notifications import Notifier
 from adapters.telemetry.settings import NotificationSettings
-from controller.events import Event
+from controller.model.events import Event
 from tests.support.publications import Logged, free_address
 
 LOCK_OUT = {"trouble": "locked_out", "subject": "provider", "detail": "Refused <!channel> $(x).", "remedy": "Renew it."}

@@ -9,10 +9,10 @@ from adapters.telemetry.totals import Waits, totals_of
 from controller.model.cluster import Hold
 from controller.model.phase import Phase
 from controller.model.problems import Problem, Trouble
-from controller.model.publication import Heartbeat
 from controller.model.resources import Resources
 from controller.model.status import FleetStatus
-from controller.units import HOUR
+from controller.model.units import HOUR
+from controller.ports import Heartbeat
 from tests.support.builders import SMALL, rules
 from tests.support.publications import NOON, Machine, before_the_first_read, job, publication
 

@@ -9,8 +9,8 @@ import pytest
 from adapters.telemetry.report import write_report
 from adapters.telemetry.summary import Summary
 from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Timeline, Use
-from controller.errors import CannotWrite, Misconfigured
-from controller.units import HOUR
+from controller.model.errors import CannotWrite, Misconfigured
+from controller.model.units import HOUR
 from tests.support.publications import NOON
 
 UNRULY = "_<script>$\\frac$\x1b\udcff漢"

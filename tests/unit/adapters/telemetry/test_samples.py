@@ -1,7 +1,7 @@
 from adapters.telemetry.samples import FOLDER, SampleFiles, read_timeline
 from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Use
-from controller.events import Event
-from controller.units import DAY
+from controller.model.events import Event
+from controller.model.units import DAY
 from tests.support.publications import NOON, Logged, disk_full_at
 
 FIRST_FORMAT = (

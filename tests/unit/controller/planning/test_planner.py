@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from controller.model.actions import Delete, Evict, Launch
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, Hold
-from controller.model.memory import Memory
 from controller.model.reasons import JobReason, NodeReason
+from controller.model.units import GIB, HOUR
 from controller.planning.planner import plan
-from controller.remembering.claims import claim
-from controller.remembering.remember import remember
-from controller.units import GIB, HOUR
+from controller.state.claims import claim
+from controller.state.records import State
+from controller.state.update import update_state
 from tests.support.builders import NOW, flavor, job, launches, needs, node, plan_for, rules, snapshot, worker
 
 pytestmark = pytest.mark.parametrize("mode", ["speed", "balanced"])
@@ -217,14 +217,14 @@ MINIMUM_BESIDE_A_SPECIAL_WORKER = Case(
 @given(cases(), st.booleans())
 def test_once_its_launches_are_under_way_the_same_queue_launches_nothing_more(mode, case, listed):
     with_rules, seen = rules(mode, **case.policy), case.seen()
-    memory = remember(Memory(), seen, None, (), with_rules, NOW)
-    first = plan(seen, memory, with_rules, NOW)
+    state = update_state(State(), seen, None, (), with_rules, NOW)
+    first = plan(seen, state, with_rules, NOW)
     for n, launch in enumerate(first.actions_of(Launch)):
-        memory = claim(memory, replace(launch, token=str(n)), seen, with_rules.policy, NOW)
+        state = claim(state, replace(launch, token=str(n)), seen, with_rules.policy, NOW)
 
     # A new listing's counts can reveal quota that the first one's did not show.
     booting = case.launched_by(first) if listed and case.quota_cpus is None else ()
-    second = plan_for(case.seen(booting), with_rules, memory=memory)
+    second = plan_for(case.seen(booting), with_rules, state=state)
 
     assert launches(second) == {}
 

@@ -10,11 +10,11 @@ from adapters.cli import waiting, wiring
 from adapters.cli.settings.loading import load_settings
 from adapters.storage.journal import SqliteJournal
 from adapters.storage.lock import hold_folder
-from adapters.storage.publisher import FilePublisher, read_bulletin
-from controller import observers
+from adapters.storage.publisher import FilePublisher, read_published_status
 from controller.model.cluster import ClusterView, Drain, Node, Queue
 from controller.model.resources import Resources
-from controller.runtime import Controller
+from controller.runtime import observers
+from controller.runtime.controller import Controller
 from tests.support.publications import Logged, job
 
 
@@ -100,7 +100,7 @@ class Site:
         with anyio.from_thread.start_blocking_portal() as thread:
             running = thread.start_task_soon(run)
             try:
-                self.until(lambda: started and (bulletin := read_bulletin(self.state)) and bulletin.sighted)
+                self.until(lambda: started and (published := read_published_status(self.state)) and published.sighted)
                 yield
             finally:
                 thread.call(started[0].shut_down)

@@ -7,8 +7,8 @@ from adapters.storage.journal import SqliteJournal
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles
 from controller.model.cluster import Hold
-from controller.model.history import History, RunTimes
-from controller.model.memory import Memory
+from controller.state.history import History, RunTimes
+from controller.state.records import State
 from tests.support.publications import NOON, Logged, Machine, publication
 from tests.support.terminal import fleetkeeper
 
@@ -47,7 +47,7 @@ def test_a_jobs_name_stays_text(site):
 
 
 def test_the_history_comes_from_the_journal(state):
-    SqliteJournal(state, Logged()).save(Memory(history=History({"blast": RunTimes(3, 90, NOON)})))
+    SqliteJournal(state, Logged()).save(State(history=History({"blast": RunTimes(3, 90, NOON)})))
     assert fleetkeeper("jobs", "--history").words.endswith("name blast 3 1m30s 2026-12-25T12:00:00Z")
 
 

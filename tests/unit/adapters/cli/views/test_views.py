@@ -10,7 +10,7 @@ from adapters.cli.views.demand import COLUMNS, WorkerTable
 from adapters.cli.views.findings import findings_view
 from adapters.cli.views.plan import plan_json, plan_view
 from adapters.cli.views.status import LiveView
-from adapters.storage.bulletin import Bulletin
+from adapters.storage.published_status import PublishedStatus
 from controller.model.actions import Delete, DrainNodes, Launch, ResumeNodes
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict, Plan
@@ -106,7 +106,7 @@ def test_text_from_users_and_the_cloud_stays_text(columns):
         problems=(Problem(Trouble.UNAVAILABLE, UNRULY, UNRULY),),
         actions=(Launch(UNRULY, 1),),
     )
-    for view in (plan_view(unruly, columns), LiveView(Bulletin.of(unruly), NOON, "running", [UNRULY])):
+    for view in (plan_view(unruly, columns), LiveView(PublishedStatus.of(unruly), NOON, "running", [UNRULY])):
         lines = drawn(view, width=1000)
         assert all(line.isprintable() for line in lines)
         assert sum(r"[bold]:smile:\x1b[2J\r\n\u202e" in line for line in lines) == 4
@@ -114,7 +114,9 @@ def test_text_from_users_and_the_cloud_stays_text(columns):
 
 @pytest.mark.parametrize("height", [16, 24, 50])
 def test_the_live_view_fits_the_screen_and_keeps_some_of_every_part(height):
-    view = LiveView(Bulletin.of(crowd(jobs=100, workers=200)), NOON, "running", [f"event {n}" for n in range(50)])
+    view = LiveView(
+        PublishedStatus.of(crowd(jobs=100, workers=200)), NOON, "running", [f"event {n}" for n in range(50)]
+    )
     lines = drawn(view, height=height)
     assert len(lines) < height
     assert "Workers 200 configuring" in lines

@@ -5,8 +5,8 @@ import pytest
 
 from adapters.simulation.readers.flavors import parse_flavors, site_of
 from adapters.simulation.workload import Site
-from controller.errors import Misconfigured
 from controller.model.cloud import CloudView, Flavor
+from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 from tests.support.builders import GPU, LARGE, SMALL, worker
 

@@ -3,8 +3,8 @@ import pytest
 from adapters.simulation.readers.accounting import workload_of
 from adapters.simulation.readers.swf import parse_swf
 from adapters.simulation.workload import WorkloadJob
-from controller.errors import Misconfigured
 from controller.model.cluster import FinishedJob
+from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from adapters.simulation.readers.table import parse_table
 from adapters.simulation.workload import WorkloadJob
-from controller.errors import Misconfigured
+from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 
 HEADER = "id,name,submit_s,runtime_s,cpus,mem_mib,after"

@@ -1,0 +1,85 @@
+"""What is known of the fleet, from the controller where one runs."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from adapters.cli.errors import Failure
+from adapters.cli.output import note
+from adapters.cli.settings.loading import load_settings, load_state_dir
+from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat
+from adapters.storage.published_status import PublishedStatus
+from adapters.storage.publisher import read_published_status
+from adapters.storage.status_file import StatusFile
+from controller.model.errors import PortError
+from controller.model.status import FleetStatus
+from controller.model.units import format_duration
+
+
+@dataclass(frozen=True)
+class Sight:
+    published: PublishedStatus
+    """Its `at` is 0 if nothing was ever published."""
+    heartbeat: StoredHeartbeat | None
+    now: float
+
+    @property
+    def running(self) -> bool:
+        return self.heartbeat is not None and self.heartbeat.alive(self.now)
+
+    @property
+    def controller(self) -> str:
+        if self.heartbeat and self.running:
+            ages = [
+                f"{name} read {self._ago(at)}" if at else f"{name} not read yet"
+                for name, at in (("scheduler", self.heartbeat.cluster_read_at), ("cloud", self.heartbeat.cloud_read_at))
+            ]
+            return f"running; {', '.join(ages)}"
+        state = f"last heard of {self._ago(self.heartbeat.at)}" if self.heartbeat else "not running"
+        if not self.published.at:
+            return f"{state}; start it with `fleetkeeper run`"
+        return f"{state}; what follows was planned {self._ago(self.published.at)}"
+
+    def _ago(self, at: float) -> str:
+        return f"{format_duration(self.now - at)} ago"
+
+
+def read_status(folder: Path) -> Sight:
+    """The status file has the last word on the fleet status, since a request shows there first."""
+    heartbeat = read_heartbeat(folder)
+    published = read_published_status(folder) or PublishedStatus(0, FleetStatus.RUNNING)
+    problems = heartbeat.problems if heartbeat else published.problems
+    try:
+        state = StatusFile(folder).read()
+    except PortError as error:
+        state = None
+        if all(problem.detail != error.detail for problem in problems):
+            problems += (error.problem("status file"),)
+    status = state.status if state else published.fleet_status
+    return Sight(replace(published, fleet_status=status, problems=problems), heartbeat, time.time())
+
+
+def latest(config: Path | None) -> PublishedStatus:
+    """With no controller it reads afresh, or, for a user who cannot, gives what was last published."""
+    sight = read_status(load_state_dir(config))
+    if sight.running and sight.published.at:
+        return sight.published
+    try:
+        return _read_afresh(config)
+    except (Failure, PortError) as error:
+        if not sight.published.at:
+            raise
+        age = format_duration(sight.now - sight.published.at)
+        note(f"No controller is running, and this is from {age} ago. {error.detail}")
+        return sight.published
+
+
+def _read_afresh(config: Path | None) -> PublishedStatus:
+    import anyio
+
+    from adapters.cli.running import read_once
+
+    publication = anyio.run(read_once, load_settings(config))
+    if problem := publication.snapshot.read_problem:
+        raise Failure(problem.detail, problem.remedy)
+    return PublishedStatus.of(publication)

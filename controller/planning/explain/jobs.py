@@ -1,0 +1,152 @@
+"""Gives each waiting job its one reason."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from controller.model.actions import Launch
+from controller.model.cluster import Hold, Job
+from controller.model.plan import JobVerdict
+from controller.model.reasons import JobReason
+from controller.model.schedule import local_time
+from controller.model.units import counted, format_duration, format_mib
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.capacity import Capacity
+from controller.planning.scale_up.demand import Demand, Shape, Urgency
+from controller.planning.scale_up.fit import suits
+from controller.planning.scale_up.limits import Refusal
+from controller.planning.scale_up.placement import Line, Seat
+from controller.planning.scale_up.supply import Standing
+
+Why = tuple[JobReason, str]
+
+_HOLDS: dict[Hold, Why] = {
+    Hold.HELD: (JobReason.HELD, "is held, and gets no worker until it is released"),
+    Hold.DEFERRED: (JobReason.DEFERRED, "may not start yet"),
+    Hold.DEPENDENCY: (JobReason.DEPENDENCY, "waits for another job"),
+    Hold.THROTTLED: (JobReason.THROTTLED, "runs as many tasks at once as its array allows"),
+    Hold.QUEUE_CLOSED: (JobReason.QUEUE_CLOSED, "waits for its partition to be opened"),
+    Hold.BLOCKED: (JobReason.BLOCKED, "waits for something that a new worker would not give it"),
+}
+_WORDINGS: tuple[Callable[[float], str], ...] = (
+    lambda cpus: counted(cpus, "CPU"),
+    format_mib,
+    lambda gpus: counted(gpus, "GPU"),
+    lambda mib: f"{format_mib(mib)} of scratch disk",
+)
+
+
+def verdict(jobs: Sequence[Job], why: Why) -> JobVerdict:
+    return JobVerdict(tuple(job.id for job in jobs), why[0], f"{why[1]}.", sum(job.copies for job in jobs))
+
+
+def for_all(inputs: PlanInput) -> Why | None:
+    """The reason that no job gets a worker, if there is one."""
+    snapshot = inputs.snapshot
+    if not snapshot.fresh:
+        problem = snapshot.read_problem
+        cause = problem.detail.rstrip(".") if problem else "there is no fresh view of the scheduler and the cloud"
+        return JobReason.NO_VIEW, f"cannot be planned for: {cause}"
+    if inputs.stopping:
+        return JobReason.FLEET_STOPPED, f"waits for `fleetkeeper start`: the fleet is {snapshot.fleet.status}"
+    if inputs.state.paused:
+        return JobReason.PAUSED, "gets no worker until `fleetkeeper unpause`"
+    return None
+
+
+def for_held(jobs: Iterable[Job]) -> Iterator[JobVerdict]:
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[job.hold or Hold.BLOCKED, job.note].append(job)
+    for (hold, note), alike in groups.items():
+        reason, detail = _HOLDS[hold]
+        yield verdict(alike, (reason, f"{detail} ({note})" if note else detail))
+
+
+def for_stalled(jobs: Sequence[Job]) -> Iterator[JobVerdict]:
+    if jobs:
+        detail = (
+            "did not start on an idle worker that fits it, so it gets a new one only now and then. "
+            "Look for a licence, a reservation or an accounting limit"
+        )
+        yield verdict(jobs, (JobReason.NOT_STARTING, detail))
+
+
+def for_demand(capacity: Capacity, inputs: PlanInput) -> Iterator[JobVerdict]:
+    groups: dict[Why, list[Job]] = defaultdict(list)
+    for line in capacity.lines:
+        seats = sorted(line.seats, key=Seat.turn)
+        forecast = _forecast(line, inputs) if seats and seats[-1].forecast else None
+        whys = [forecast if forecast and seat.forecast else _seated(seat, inputs) for seat in seats]
+        whys += [_unserved(line, capacity, inputs)] if line.left else []
+        for job, turn in line.turns(seats):
+            groups[whys[turn]].append(job)
+    return (verdict(jobs, why) for why, jobs in groups.items())
+
+
+def _forecast(line: Line, inputs: PlanInput) -> Why:
+    policy = inputs.policy
+    start = local_time(max(seat.at for seat in line.seats), policy.timezone)
+    detail = f"should get room by {start:%H:%M %Z} as other jobs end"
+    if line.demand.shape.offerings:
+        detail += f". Once it has waited {format_duration(policy.max_wait)}, it gets a worker in any case"
+    return JobReason.FORECAST, detail
+
+
+def _seated(seat: Seat, inputs: PlanInput) -> Why:
+    room = seat.room
+    flavor = room.offering.name if room.offering else "its"
+    match room.standing:
+        case Standing.READY:
+            return JobReason.HAS_ROOM, f"has room on {room.name}"
+        case Standing.DRAINED:
+            return JobReason.RESUMING, f"gets {room.name}, which is taken back from draining"
+        case Standing.COMING:
+            return JobReason.WORKER_COMING, f"has room on a {flavor} worker that is on its way"
+        case Standing.PLANNED:
+            retry = inputs.state.retries.get(Launch.__name__)
+            failed = (
+                f", but the last launch failed: {retry.problem.detail.rstrip('.')}" if retry and retry.problem else ""
+            )
+            return JobReason.LAUNCHING, f"{'is to get' if failed else 'gets'} a new {flavor} worker{failed}"
+
+
+def _unserved(line: Line, capacity: Capacity, inputs: PlanInput) -> Why:
+    demand = line.demand
+    if named := next((s.needs.named_nodes for s in line.missing if s.needs.named_nodes and not s.offerings), None):
+        return JobReason.NAMED_NODE, f"asks for {', '.join(sorted(named))}, and no new worker can stand in for that"
+    if impossible := next((shape for shape in demand.parts if not shape.offerings), None):
+        if not demand.is_gang and any(impossible.taken_on(room.spec) for room in capacity.uses):
+            return JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it"
+        return _no_flavor(impossible, inputs)
+    if demand.urgency is Urgency.GATHERING:
+        return JobReason.GATHERING, "buys no worker yet, by `policy.launch_delay` or `policy.launch_share`"
+    refusal = capacity.refusals.get(demand) or Refusal(JobReason.LIMIT, "that is left to the next pass")
+    soon = ". Workers that it cannot use are going, to make room" if demand is capacity.making_room_for else ""
+    return refusal.reason, f"needs {_wanted(demand)}, but {refusal.detail}{soon}"
+
+
+def _wanted(demand: Demand) -> str:
+    nodes = sum(shape.needs.nodes for shape in demand.parts)
+    return f"a worker with {demand.shape.needs.size}" if nodes == 1 else f"{nodes} workers at once"
+
+
+def _no_flavor(shape: Shape, inputs: PlanInput) -> Why:
+    needs = shape.needs
+    if barred := next((offering for offering in inputs.offerings.values() if shape.taken_on(offering.spec)), None):
+        return JobReason.NO_FLAVOR, f"fits {barred.name}, which the policy does not allow"
+    sizes = [o.spec.size for o in inputs.offerings.values() if o.allowed and suits(o.spec, needs)]
+    if not sizes:
+        asks = [f"the partition {' or '.join(sorted(needs.queues))}"] if needs.queues else []
+        asks += [f"GPUs of type {needs.gpu_type}"] if needs.gpu_type else []
+        asks += [f"the features {', '.join(sorted(way.all_of))}" for way in needs.constraint[:1] if way.all_of]
+        if not (asks and inputs.offerings):
+            return JobReason.NO_FLAVOR, "has no room on the present nodes, and there is no flavor that could help it"
+        return JobReason.NO_FLAVOR, f"needs {' and '.join(asks)}, which no flavor offers. See `policy.flavors`"
+    for asked, largest, words in zip(needs.size, map(max, zip(*sizes, strict=True)), _WORDINGS, strict=True):
+        if asked > largest:
+            wanted, offered = words(asked), words(largest)
+            if wanted == offered:
+                wanted, offered = f"{asked} MiB", f"{largest} MiB"
+            return JobReason.TOO_LARGE, f"needs {wanted} on one node; the largest flavor offers {offered}"
+    whole = ", and that memory again for all CPUs of the node" if needs.exclusive and needs.mem_scales else ""
+    return JobReason.TOO_LARGE, f"needs {needs.size} on one node{whole}; no flavor offers all of that"

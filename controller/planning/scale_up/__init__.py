@@ -1,0 +1,1 @@
+"""Which workers to launch for the waiting jobs, the minimum and the spares. `scaling` runs the stages."""

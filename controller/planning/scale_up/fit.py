@@ -1,0 +1,64 @@
+"""Whether a job can run on a machine, and what it takes of it."""
+
+import math
+from collections.abc import Iterable
+
+from controller.model.resources import Needs, Resources
+from controller.state.offerings import NodeSpec
+
+
+def taken_on(spec: NodeSpec, needs: Needs) -> Resources | None:
+    """What one node's part of the job uses up there. None if it cannot run even on the empty machine."""
+    if not suits(spec, needs):
+        return None
+    size, asked = spec.size, needs.size
+    if needs.exclusive and needs.mem_scales and asked.cpus:
+        asked = asked._replace(mem_mib=math.ceil(asked.mem_mib * size.cpus / asked.cpus))
+    if not size.holds(asked if spec.counts_scratch else asked._replace(tmp_mib=0)):
+        return None
+    if needs.exclusive:
+        return Resources(size.cpus, size.mem_mib if spec.counts_memory else 0, size.gpus)
+    memory = size.mem_mib if needs.whole_memory else asked.mem_mib
+    return Resources(asked.cpus, memory if spec.counts_memory else 0, asked.gpus)
+
+
+def suits(spec: NodeSpec, needs: Needs) -> bool:
+    """Size apart."""
+    if needs.queues and spec.queues is not None and needs.queues.isdisjoint(spec.queues):
+        return False
+    if needs.gpu_type and spec.gpu_type is not None and needs.gpu_type.lower() != spec.gpu_type.lower():
+        return False
+    return not needs.constraint or any(
+        way.all_of <= spec.features and way.none_of.isdisjoint(spec.features) for way in needs.constraint
+    )
+
+
+def share_of(spec: NodeSpec, taken: Resources) -> float:
+    """The share of the machine's scarcest resource."""
+    return max((used / has for used, has in zip(taken[:3], spec.size[:3], strict=True) if has), default=0)
+
+
+def spread_to_fit(needs: Needs, specs: Iterable[NodeSpec]) -> Needs | None:
+    """Split a job over the fewest equal nodes that one of the machines can be. None if none holds even one task."""
+    most = max((_tasks_held(spec, needs) for spec in specs), default=0)
+    if most in (0, needs.tasks):
+        return needs if most else None
+    parts = math.ceil(needs.tasks / most)
+    return _part(needs, math.ceil(needs.tasks / parts))._replace(nodes=needs.nodes * parts)
+
+
+def _tasks_held(spec: NodeSpec, needs: Needs) -> int:
+    fits, too_many = 0, needs.tasks + 1
+    while too_many - fits > 1:
+        tried = (fits + too_many) // 2
+        fits, too_many = (tried, too_many) if taken_on(spec, _part(needs, tried)) else (fits, tried)
+    return fits
+
+
+def _part(needs: Needs, tasks: int) -> Needs:
+    def scaled(amount: float) -> int:
+        return math.ceil(amount * tasks / needs.tasks)
+
+    cpus, memory, gpus, scratch = needs.size
+    size = Resources(scaled(cpus), scaled(memory) if needs.mem_scales else memory, scaled(gpus), scratch)
+    return needs._replace(size=size, tasks=1)

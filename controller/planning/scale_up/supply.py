@@ -1,0 +1,148 @@
+"""The room that jobs can be planned into: on nodes, on workers on their way, and on workers that we could buy."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+
+from controller.model.cloud import WorkerState
+from controller.model.cluster import Drain, Job, Node, NodeState
+from controller.model.phase import Phase
+from controller.model.resources import Needs, Resources
+from controller.model.units import MINUTE
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.demand import Shapes
+from controller.planning.scale_up.forecast import Forecast
+from controller.state.lifecycle import ARRIVING, LEAVING
+from controller.state.offerings import NodeSpec, Offering
+from controller.state.roster import Member
+
+# A worker is closed to small jobs only if it costs this many times the cheapest, and the cluster has long jobs.
+MUCH_DEARER = 2
+LONG_JOB = 30 * MINUTE
+REGISTERS_WITHIN = 30
+
+Ending = tuple[float, Resources]
+
+
+class Standing(IntEnum):
+    """In the order in which room is used."""
+
+    READY = auto()
+    DRAINED = auto()
+    COMING = auto()
+    PLANNED = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Room:
+    name: str
+    standing: Standing
+    spec: NodeSpec
+    free: Resources
+    ready_at: float
+    offering: Offering | None = None
+    node: str = ""
+    running: Sequence[Job] = ()
+    endings: Sequence[Ending] = ()
+    """When running jobs are expected to free what, in order of time."""
+    closed_until: float | None = None
+    """If small jobs could pin it: when it should be empty."""
+    limited: Mapping[Needs, int] = field(default_factory=dict)
+    """The number of its running jobs that have a limit per node."""
+
+    @property
+    def weight(self) -> float:
+        return self.offering.weight if self.offering else 0
+
+
+def planned_room(offering: Offering, inputs: PlanInput) -> Room:
+    return Room("", Standing.PLANNED, offering.spec, offering.spec.size, inputs.now + inputs.lead_time, offering)
+
+
+def offerings_of(rooms: Iterable[Room]) -> Counter[Offering]:
+    return Counter(room.offering for room in rooms if room.offering)
+
+
+def _is_supply(member: Member, inputs: PlanInput) -> bool:
+    """Whether we can count on it now, soon, or once we take back our drain."""
+    record, node = member.record, member.node
+    if record.phase in LEAVING or record.fault or record.order:
+        return False
+    if record.phase in ARRIVING:
+        if node is not None and node.drain is Drain.ADMIN and not record.inherited_node:
+            return False
+        if member.state is WorkerState.UNKNOWN:
+            # Its replacement would be listed with the same word, and be replaced in turn.
+            return not inputs.reached(record.requested_at + inputs.policy.boot_timeout)
+        # A new worker can drop out of a listing, and is lost only when that is confirmed.
+        return member.state in (WorkerState.BOOTING, WorkerState.ACTIVE, None)
+    # After the scheduler's restart, a node is silent until it has registered again.
+    just_silent = inputs.snapshot.playbook_runs or inputs.now < (record.odd_since or 0) + REGISTERS_WITHIN
+    alive = member.healthy or (member.state is WorkerState.ACTIVE and just_silent)
+    return alive and node is not None and node.drain in (None, Drain.OURS) and not node.reserved
+
+
+def present_rooms(inputs: PlanInput, shapes: Shapes, forecast: Forecast | None) -> list[Room]:
+    return list(_Survey(inputs, shapes, forecast).rooms())
+
+
+class _Survey:
+    def __init__(self, inputs: PlanInput, shapes: Shapes, forecast: Forecast | None) -> None:
+        self._inputs, self._shapes, self._forecast = inputs, shapes, forecast
+        self._specs: dict[object, NodeSpec] = {}
+
+    def rooms(self) -> Iterator[Room]:
+        inputs = self._inputs
+        for node in inputs.roster.others:
+            if node.state is NodeState.UP and node.admitted and not (node.drain or node.reserved):
+                yield self._on_node(node.name, node, inputs.roster.jobs_on.get(node.name, []), None)
+        for member in (member for member in inputs.roster.members if _is_supply(member, inputs)):
+            record, offering = member.record, inputs.offerings.get(member.record.flavor)
+            if record.phase not in ARRIVING and member.node:
+                yield self._on_node(member.name, member.node, member.jobs, offering)
+            elif offering:
+                booted = record.since if record.phase is Phase.CONFIGURING else self._booted(record.requested_at)
+                yield self._coming(member.name, offering, booted)
+        for intent in inputs.state.intents:
+            if offering := inputs.offerings.get(intent.flavor):
+                yield from (self._coming("", offering, self._booted(intent.at)) for _ in range(intent.count))
+
+    def _booted(self, requested_at: float) -> float:
+        return max(self._inputs.now, requested_at + self._inputs.boot_seconds)
+
+    def _coming(self, name: str, offering: Offering, booted: float) -> Room:
+        ready_at = max(self._inputs.now, booted + self._inputs.join_seconds)
+        return Room(name, Standing.COMING, offering.spec, offering.spec.size, ready_at, offering, node=name)
+
+    def _on_node(self, name: str, node: Node, jobs: Sequence[Job], offering: Offering | None) -> Room:
+        spec = self._spec(node)
+        free = node.size.minus(node.used if spec.counts_memory else node.used._replace(mem_mib=0))
+        serves = node.admitted and node.state is NodeState.UP
+        standing = Standing.DRAINED if node.drain else Standing.READY if serves else Standing.COMING
+        room = Room(name, standing, spec, free, self._inputs.now, offering, node.name, jobs)
+        room.limited = Counter(job.needs[0] for job in jobs if job.needs[0].max_per_node)
+        if forecast := self._forecast:
+            taken = ((job, self._shapes.of(job.needs[0]).taken_on(spec)) for job in jobs)
+            room.endings = sorted((forecast.end_of(job), size) for job, size in taken if size)
+        if offering and self._could_be_pinned(offering, free):
+            room.closed_until = room.endings[-1][0] if room.endings else self._inputs.now
+        return room
+
+    def _spec(self, node: Node) -> NodeSpec:
+        cluster = self._inputs.cluster
+        features = node.features if node.admitted else node.features | cluster.new_node_features
+        traits = node.size, node.queues or None, features, node.gpu_type
+        if traits not in self._specs:
+            self._specs[traits] = NodeSpec(*traits, cluster.counts_memory, cluster.counts_scratch)
+        return self._specs[traits]
+
+    def _could_be_pinned(self, offering: Offering, free: Resources) -> bool:
+        """Whether a long job that a much cheaper worker could run might land on it."""
+        closing = self._inputs.policy.drain_oversized
+        if closing == "never" or (closing == "special" and not offering.special):
+            return False
+        if self._forecast and self._forecast.longest < LONG_JOB:
+            return False
+        cheapest = next((other.weight for other in self._inputs.offerings.values() if other.allowed), offering.weight)
+        return free.cpus > 0 and offering.weight > MUCH_DEARER * cheapest

@@ -1,0 +1,31 @@
+"""Notices jobs that the scheduler leaves waiting beside idle nodes that fit them."""
+
+from controller.model.cluster import Job
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.demand import Demand
+from controller.planning.scale_up.placement import Line, Placement
+from controller.planning.scale_up.supply import Room, Standing
+from controller.state.stalls import START_TAKES
+
+
+def unstarted_jobs(demands: list[Demand], rooms: list[Room], inputs: PlanInput) -> list[Job]:
+    """Not only the first in line: had any of them been able to start there, it would have."""
+    if not demands:
+        return []
+    records = inputs.state.workers
+    idle_since = {room: records[room.name].idle_since for room in rooms if room.name in records}
+    idle = [
+        room
+        for room, since in idle_since.items()
+        if room.standing is Standing.READY and since is not None and inputs.reached(since + START_TAKES)
+    ]
+    unstarted: list[Job] = []
+    for demand in demands if idle else ():
+        line = Line(demand, 1)
+        Placement([line], None).seat_gangs(line, idle)
+        if not line.left:
+            unstarted += (job for job in demand.jobs if inputs.reached(job.submitted_at + START_TAKES))
+        elif demand.is_gang and all(shape.offerings for shape in line.missing):
+            # The scheduler may keep idle nodes for this job, and so from the jobs behind it.
+            idle = [room for room in idle if not any(shape.taken_on(room.spec) for shape in demand.parts)]
+    return unstarted

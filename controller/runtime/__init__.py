@@ -1,0 +1,1 @@
+"""The tasks that read the ports, run each pass, and carry out its actions."""

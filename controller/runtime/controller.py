@@ -1,0 +1,92 @@
+"""The controller's tasks, from the first read to a clean shutdown."""
+
+import anyio
+from anyio.abc import TaskGroup
+
+from controller.model.events import Event
+from controller.policy import Rules
+from controller.ports import Ports, Publication
+from controller.runtime.event_log import SUMMARY_EVERY
+from controller.runtime.reconciler import Reconciler
+
+HEARTBEAT_EVERY = 10
+
+
+class Controller:
+    """The caller holds the state folder's lock, unless this is a dry run."""
+
+    def __init__(self, ports: Ports, rules: Rules, *, dry_run: bool = False) -> None:
+        self._ports, self._rules, self._dry_run = ports, rules, dry_run
+        self._reconciler = Reconciler(ports, rules, dry_run=dry_run)
+        self._closing = False
+
+    async def run(self) -> None:
+        self._ports.log(Event.CONTROLLER_STARTED, mode=self._rules.policy.mode, dry_run=self._dry_run)
+        self._reconciler.restore_status()
+        await self._run_tasks()
+        self._ports.log(Event.CONTROLLER_STOPPED)
+
+    async def serve(self, request_id: str) -> None:
+        """Act for one request alone, until it is answered."""
+        self._reconciler.only_request = request_id
+        await self._run_tasks()
+
+    def shut_down(self) -> None:
+        """Start nothing new, let what is under way end, and leave the workers running."""
+        if not self._closing:
+            self._closing = True
+            self._reconciler.actuator.close()
+            self._reconciler.changed.ring()
+
+    async def _run_tasks(self) -> None:
+        reconciler = self._reconciler
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(reconciler.cluster.run)
+            tasks.start_soon(reconciler.cloud.run)
+            tasks.start_soon(reconciler.operator.run)
+            tasks.start_soon(reconciler.reader.recall_until_done, reconciler.changed)
+            while True:
+                next_pass = self._pass(tasks)
+                if self._closing and not reconciler.actuator.under_way:
+                    break
+                await self._rest(next_pass)
+            tasks.cancel_scope.cancel()
+
+    def _pass(self, tasks: TaskGroup) -> float | None:
+        """Gives the seconds until the next pass is due, or None if this one crashed."""
+        reconciler = self._reconciler
+        try:
+            publication, actions = reconciler.reconcile(may_start=not self._closing)
+        except Exception as error:
+            self._ports.log(Event.TASK_CRASHED, task="reconciler", exc_info=error)
+            return None
+        for action in actions:
+            reconciler.actuator.start(action, tasks)
+        if reconciler.only_request and not publication.snapshot.requests:
+            self.shut_down()
+        if reconciler.cannot_write:
+            return HEARTBEAT_EVERY
+        deadline = publication.plan.next_deadline
+        return SUMMARY_EVERY if deadline is None else min(SUMMARY_EVERY, deadline - publication.at)
+
+    async def _rest(self, seconds: float | None) -> None:
+        """Until something changes. The heartbeat stops while passes crash, so that `health` fails."""
+        reconciler = self._reconciler
+        if seconds is None:
+            await anyio.sleep(HEARTBEAT_EVERY)
+            return
+        while seconds > 0:
+            reconciler.beat()
+            if await reconciler.changed.wait(min(seconds + 0.001, HEARTBEAT_EVERY)):
+                return
+            seconds -= HEARTBEAT_EVERY
+
+
+async def plan_once(ports: Ports, rules: Rules) -> Publication:
+    """Reads once, and writes nothing."""
+    reconciler = Reconciler(ports, rules, dry_run=True)
+    async with anyio.create_task_group() as reads:
+        reads.start_soon(reconciler.cluster.poll)
+        reads.start_soon(reconciler.cloud.poll)
+        reads.start_soon(reconciler.reader.recall)
+    return reconciler.think()

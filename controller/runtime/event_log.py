@@ -1,0 +1,194 @@
+"""Logs what changed from one pass to the next, so that a steady cluster logs only its summary."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from controller.model.actions import (
+    Action,
+    Configure,
+    Delete,
+    Dispatch,
+    DrainNodes,
+    Evict,
+    Launch,
+    Park,
+    Result,
+    ResumeNodes,
+)
+from controller.model.events import Event
+from controller.model.phase import Phase
+from controller.model.plan import NodeVerdict
+from controller.model.problems import Problem, Trouble
+from controller.model.reasons import JobReason, NodeReason
+from controller.model.units import HOUR, MINUTE
+from controller.ports import Log, Publication
+from controller.state.lifecycle import ARRIVING
+from controller.state.records import State, WorkerRecord
+
+SUMMARY_EVERY = 10 * MINUTE
+_NO_ROW = NodeVerdict("", NodeReason.LEFTOVER, "")
+
+
+class EventLog:
+    def __init__(self, log: Log, state: State, *, dry_run: bool) -> None:
+        self._log, self._state, self._dry_run = log, state, dry_run
+        self._rows: Mapping[str, NodeVerdict] = {}
+        self._job_reasons: Mapping[str, JobReason] = {}
+        self._problems: Mapping[tuple[Trouble, str], Problem] = {}
+        self._asked: dict[str, NodeVerdict] = {}
+        self._planned: list[str] = []
+        self._summary_at: float | None = None
+
+    def tell(self, now: Publication, results: Sequence[Result], started: Sequence[Action], claimed: State) -> None:
+        """`claimed` is the memory once the actions that have started are noted in it."""
+        rows = {row.name: row for row in now.plan.nodes}
+        if (status := now.state.fleet.status) is not (previous := self._state.fleet.status):
+            self._log(Event.FLEET_STATUS_CHANGED, status=status, previous=previous)
+        for result in results:
+            self._tell_result(result)
+        self._tell_problems(now)
+        self._tell_jobs(now)
+        self._tell_abandoned(now, results)
+        for earlier, later in ((self._state, now.state), (now.state, claimed)):
+            for name, record in later.workers.items():
+                if record is not (before := earlier.workers.get(name)):
+                    self._tell_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), now.at)
+        for action in started:
+            self._tell_start(action, now)
+        self._tell_answers(now)
+        self._tell_plan_and_summary(now)
+        self._state, self._rows = claimed, rows
+
+    def _tell_result(self, result: Result) -> None:
+        action, seconds = result.action, round(result.seconds, 3)
+        workers = action.workers if isinstance(action, Delete) else self._owners(getattr(action, "nodes", ()))
+        order = {field: getattr(action, field, None) for field in ("flavor", "count")}
+        what = {"kind": action.kind, "action": str(action), "workers": list(workers), **order, "seconds": seconds}
+        if problem := result.problem:
+            outcome = {"trouble": problem.trouble, "detail": str(problem), "outcome_unknown": result.outcome_unknown}
+            self._log(Event.ACTION_FAILED, **what, **outcome)
+        elif run := result.run:
+            for worker, failure in run.failures.items():
+                self._log(Event.PLAYBOOK_HOST_FAILED, worker=worker, task=failure.task, message=failure.message)
+            self._log(Event.PLAYBOOK_FINISHED, seconds=seconds, ok=not (run.error or run.failures), detail=run.error)
+        elif isinstance(action, Evict):
+            for job in action.jobs:
+                owners = self._owners(job.nodes)
+                self._log(Event.JOB_EVICTED, job=job.id, user=job.user, workers=owners, requeued=job.requeueable)
+        elif not isinstance(action, Park | Dispatch):
+            self._log(Event.ACTION_DONE, **what)
+
+    def _owners(self, nodes: Sequence[str]) -> list[str]:
+        owners = {record.node: name for name, record in self._state.workers.items()} if nodes else {}
+        return [owners.get(node, node) for node in nodes]
+
+    def _tell_problems(self, now: Publication) -> None:
+        problems = {(problem.trouble, problem.subject): problem for problem in now.plan.problems}
+        for trouble, subject in self._problems:
+            if (trouble, subject) not in problems:
+                self._log(Event.PROBLEM_CLEARED, trouble=trouble, subject=subject)
+        for (trouble, subject), problem in problems.items():
+            if (trouble, subject) not in self._problems:
+                event = Event.PERSON_NEEDED if problem.needs_a_person else Event.PROBLEM_FOUND
+                self._log(event, trouble=trouble, subject=subject, detail=problem.detail, remedy=problem.remedy)
+        self._problems = problems
+
+    def _tell_jobs(self, now: Publication) -> None:
+        if not now.snapshot.fresh:
+            return
+        known = self._job_reasons
+        reasons: dict[str, JobReason] = {}
+        for verdict in now.plan.jobs:
+            reasons |= dict.fromkeys(verdict.jobs, verdict.reason)
+            new = [job for job in verdict.jobs if known.get(job) is not verdict.reason]
+            if new and verdict.reason is not JobReason.HAS_ROOM:
+                detail = verdict.sentence(new[0])
+                self._log(Event.JOBS_WAITING, jobs=new[:20], count=len(new), reason=verdict.reason, detail=detail)
+        self._job_reasons = reasons
+
+    def _tell_abandoned(self, now: Publication, results: Sequence[Result]) -> None:
+        accounted_for = {intent.token for intent in now.state.intents}
+        accounted_for |= {result.action.token for result in results if isinstance(result.action, Launch)}
+        arrived = {r.requested_at for r in now.state.workers.values() if r.since == now.at}
+        for intent in self._state.intents:
+            if intent.token not in accounted_for and intent.at not in arrived:
+                self._log(Event.LAUNCH_ABANDONED, flavor=intent.flavor, count=intent.count)
+
+    def _tell_worker(self, before: WorkerRecord | None, record: WorkerRecord, row: NodeVerdict, now: float) -> None:
+        who = {"worker": record.name, "flavor": record.flavor}
+        if before is None or (before.joined and not record.joined):
+            if record.phase is Phase.GONE:
+                return
+            self._log(Event.WORKER_LISTED, **who, adopted=record.adopted, price=row.price)
+            before = WorkerRecord(record.name, record.flavor, Phase.BOOTING, now, now, now)
+        if record.fault and not before.fault:
+            self._log(Event.WORKER_FAILED, **who, detail=record.fault, jobs=list(row.running))
+        if record.phase is before.phase:
+            return
+        last = self._rows.get(record.name, row)
+        # By the time that a drain or a resume shows, the plan may have changed its mind.
+        asked = self._asked.pop(record.node, row) if record.phase in (Phase.READY, Phase.DRAINING) else row
+        why = {"reason": asked.reason, "detail": asked.detail}
+        age = round(now - record.requested_at)
+        match record.phase:
+            case Phase.CONFIGURING:
+                self._log(Event.WORKER_BOOTED, **who, seconds=age)
+            case Phase.READY if before.phase in ARRIVING:
+                self._log(Event.WORKER_READY, **who, seconds=age)
+            case Phase.READY:
+                self._log(Event.WORKER_RESUMED, **who, **why)
+            case Phase.DRAINING:
+                self._log(Event.WORKER_DRAINING, **who, **why, jobs=list(row.running))
+            case Phase.DELETING:
+                self._log(Event.WORKER_DELETING, **who, **why)
+            case Phase.GONE:
+                cost = None if last.price is None else round(last.price * age / HOUR, 4)
+                self._log(Event.WORKER_GONE, **who, seconds=age, cost=cost)
+
+    def _tell_start(self, action: Action, now: Publication) -> None:
+        if isinstance(action, Launch):
+            price = next((row.price for row in now.plan.nodes if row.flavor == action.flavor and row.price), None)
+            cost = price and round(price * action.count, 4)
+            self._log(
+                Event.LAUNCH_REQUESTED,
+                flavor=action.flavor,
+                count=action.count,
+                jobs=list(action.jobs),
+                cost_per_hour=cost,
+            )
+        elif isinstance(action, DrainNodes | ResumeNodes):
+            self._asked = {row.node: row for row in now.plan.nodes if row.node in action.nodes}
+        elif isinstance(action, Configure):
+            new = [name for name, record in now.state.workers.items() if name in action.hosts and not record.joined]
+            self._log(Event.PLAYBOOK_STARTED, workers=new)
+
+    def _tell_answers(self, now: Publication) -> None:
+        requests = {request.id: request for request in now.snapshot.requests}
+        for answer in now.plan.answers:
+            request = requests[answer.request]
+            self._log(
+                Event.REQUEST_ANSWERED,
+                command=request.ask,
+                workers=list(request.workers),
+                ok=answer.ok,
+                detail=answer.message,
+            )
+
+    def _tell_plan_and_summary(self, now: Publication) -> None:
+        plan = now.plan
+        if self._dry_run and (planned := [str(action) for action in plan.actions]) != self._planned:
+            self._planned = planned
+            self._log(Event.PLANNED, actions=planned)
+        if now.snapshot.on_request_only or (self._summary_at is None and not now.snapshot.fresh):
+            return
+        if self._summary_at is None or abs(now.at - self._summary_at) >= SUMMARY_EVERY:
+            self._summary_at = now.at
+            self._log(
+                Event.SUMMARY,
+                fleet_status=plan.fleet_status,
+                workers=dict(Counter(str(row.phase) for row in plan.nodes if row.phase not in (None, Phase.GONE))),
+                running_jobs=sum(bool(job.nodes) for job in now.snapshot.cluster.view.jobs),
+                waiting_jobs=sum(verdict.tasks for verdict in plan.jobs),
+                cost_per_hour=plan.cost_per_hour,
+                spent_today=round(now.state.spending.today, 2),
+            )

@@ -1,0 +1,219 @@
+"""Poll the ports, and keep the latest view of each."""
+
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+import anyio
+
+from controller.model.cluster import ClusterView, FinishedJob
+from controller.model.errors import PortError, Unavailable
+from controller.model.events import Event
+from controller.model.problems import Problem
+from controller.model.requests import Request
+from controller.model.snapshot import Reading
+from controller.model.status import FleetState
+from controller.model.units import DAY, MINUTE
+from controller.ports import Ports
+from controller.runtime.wakeup import Wakeup
+from controller.state.backoff import delay
+
+V = TypeVar("V")
+
+LONGEST_BACKOFF = 60
+OPERATOR_INTERVAL = 2
+
+
+def as_port_error(error: Exception, task: str, ports: Ports) -> PortError:
+    """A bug in an adapter is logged in full, and then handled like an outage."""
+    if isinstance(error, PortError):
+        return error
+    ports.log(Event.TASK_CRASHED, task=task, exc_info=error)
+    return Unavailable(f"The task `{task}` met a bug ({type(error).__name__}).", "Please report it, with the log.")
+
+
+class Observer(Generic[V]):
+    def __init__(
+        self,
+        subject: str,
+        read: Callable[[], Awaitable[V]],
+        empty: V,
+        interval: float,
+        ports: Ports,
+        changed: Wakeup,
+        *,
+        steady_interval: float = 0,
+    ) -> None:
+        self._subject, self._read, self._interval, self._ports, self._changed = subject, read, interval, ports, changed
+        self._steady_extra = max(0, steady_interval - interval)
+        self._max_age = 60 + 3 * interval + self._steady_extra
+        self._steady = self._overdue = False
+        self._view = empty
+        self._read_at: float | None = None
+        self._good_since: float | None = None
+        self._problem: Problem | None = None
+        self._wakeup = Wakeup()
+        self._next_read: anyio.Event | None = None
+        self._failures = 0
+
+    def reading(self, now: float) -> Reading[V]:
+        good_since = self._good_since if self._covers(now) else None
+        return Reading(self._view, self._read_at, good_since, self._problem, self._overdue)
+
+    @property
+    def read_at(self) -> float | None:
+        return self._read_at
+
+    async def read_again(self) -> None:
+        """Returns when a read that began after this call has ended. It does not cut a back-off short."""
+        self._next_read = self._next_read or anyio.Event()
+        if not self._problem:
+            self._wakeup.ring()
+        await self._next_read.wait()
+
+    def set_steady(self, steady: bool) -> None:
+        """While the fleet is steady, reads are further apart. When that ends, an overdue read is made at once."""
+        if self._steady and self._overdue and not steady:
+            self._wakeup.ring()
+        self._steady = steady
+
+    async def run(self) -> None:
+        while True:
+            rung = await self._wakeup.wait(await self.poll())
+            if self._steady and self._steady_extra and not (rung or self._problem):
+                self._overdue = True
+                await self._wakeup.wait(self._steady_extra)
+
+    async def poll(self) -> float:
+        """Reads once, and gives the time until the next read."""
+        waiting, self._next_read = self._next_read, None
+        began = self._ports.clock()
+        try:
+            outcome: V | PortError = await self._read()
+        except Exception as error:
+            outcome = as_port_error(error, self._subject, self._ports)
+        # The lane wakes first, so that one pass has both its result and the view.
+        if waiting:
+            waiting.set()
+        if self._overdue and not self._steady:
+            # A pass may be waiting for this read, even if it shows no change.
+            self._changed.ring()
+        self._overdue = False
+        if isinstance(outcome, PortError):
+            return self._failed(outcome)
+        self._succeeded(outcome, began)
+        return self._interval
+
+    def _succeeded(self, view: V, began: float) -> None:
+        unbroken = self._good_since is not None and self._covers(self._ports.clock())
+        if not unbroken or view != self._view:
+            self._view = view
+            self._changed.ring()
+        self._good_since = self._good_since if unbroken else began
+        self._read_at, self._problem, self._failures = began, None, 0
+
+    def _failed(self, error: PortError) -> float:
+        problem = error.problem(self._subject)
+        if problem != self._problem:
+            self._changed.ring()
+        self._good_since, self._problem = None, problem
+        self._failures += 1
+        backoff = delay(self._failures, self._interval, max(self._interval, LONGEST_BACKOFF))
+        return max(error.retry_after, backoff * (0.75 + self._ports.random() / 2))
+
+    def _covers(self, now: float) -> bool:
+        return self._read_at is not None and 0 <= now - self._read_at <= self._max_age
+
+
+class ClusterReader:
+    """Reads the scheduler, refuses a view that contradicts itself, and sees jobs finish."""
+
+    def __init__(self, ports: Ports, history_since: float) -> None:
+        self._ports, self._history_since = ports, history_since
+        self._began = ports.clock()
+        self._last = ClusterView()
+        self._last_at = 0.0
+        self.finished: list[FinishedJob] = []
+
+    async def read(self) -> ClusterView:
+        view = await self._ports.scheduler.observe()
+        if _contradicts_itself(view):
+            # The last job may have ended between the read of the nodes and that of the jobs.
+            view = await self._ports.scheduler.observe()
+        if _contradicts_itself(view):
+            raise Unavailable("The scheduler shows busy nodes but no jobs.", "Check that we may see all users' jobs.")
+        now = self._ports.clock()
+        if view is not self._last:
+            self._note_finished(view, now)
+        self._last, self._last_at = view, now
+        return view
+
+    async def recall(self) -> Problem | None:
+        """Learn from the accounting what ended before we began to watch."""
+        try:
+            jobs = await self._ports.scheduler.history(self._history_since)
+        except Exception as error:
+            return as_port_error(error, "history", self._ports).problem("history")
+        self.finished += [job for job in jobs if self._history_since < job.ended_at <= self._began]
+        return None
+
+    async def recall_until_done(self, changed: Wakeup) -> None:
+        """After a boot, the accounting may come up later than we do."""
+        if problem := await self.recall():
+            fields = {"trouble": problem.trouble, "detail": problem.detail, "remedy": problem.remedy}
+            self._ports.log(Event.PROBLEM_FOUND, subject="history", **fields)
+        failures = 0
+        while problem:
+            failures += 1
+            await anyio.sleep(delay(failures, MINUTE, DAY))
+            problem = await self.recall()
+        if self.finished:
+            changed.ring()
+
+    def _note_finished(self, view: ClusterView, now: float) -> None:
+        if not 0 <= now - self._last_at <= LONGEST_BACKOFF:
+            return
+        # A job that is requeued stays in the view, and so teaches nothing.
+        remaining = {job.id for job in view.jobs}
+        ended_at = (self._last_at + now) / 2
+        self.finished += [
+            FinishedJob(
+                job.id, job.name, job.needs[0].size, job.submitted_at, job.started_at, ended_at, job.user, job.comment
+            )
+            for job in self._last.jobs
+            if job.nodes and job.started_at and job.id not in remaining
+        ]
+
+
+def _contradicts_itself(view: ClusterView) -> bool:
+    return not view.jobs and any(node.busy and node.used.cpus for node in view.nodes)
+
+
+class OperatorObserver:
+    """Watches what operators ask for: the fleet status, and requests in the journal."""
+
+    def __init__(self, ports: Ports, changed: Wakeup) -> None:
+        self._ports, self._changed = ports, changed
+        self.state: FleetState | None = None
+        self.requests: tuple[Request, ...] = ()
+        self.problems: tuple[Problem, ...] = ()
+
+    async def run(self) -> None:
+        wakeup = Wakeup()
+        while True:
+            await wakeup.wait(OPERATOR_INTERVAL)
+            if self.poll():
+                self._changed.ring()
+
+    def poll(self) -> bool:
+        """Whether anything has changed."""
+        before = self.state, self.requests, self.problems
+        self.state, self.problems = None, ()
+        try:
+            self.state = self._ports.status.read()
+        except Exception as error:
+            self.problems += (as_port_error(error, "status file", self._ports).problem("status file"),)
+        try:
+            self.requests = tuple(self._ports.journal.open_requests())
+        except Exception as error:
+            self.problems += (as_port_error(error, "requests", self._ports).problem("journal"),)
+        return before != (self.state, self.requests, self.problems)

@@ -1,0 +1,104 @@
+"""Each worker's record beside what the cloud and the scheduler show of it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from controller.model.cloud import CloudView, Worker, WorkerState
+from controller.model.cluster import ClusterView, Job, Node, NodeState
+from controller.model.snapshot import Snapshot
+from controller.state.records import WorkerRecord
+
+_MOST_ALIVE_FIRST = (
+    WorkerState.ACTIVE,
+    WorkerState.BOOTING,
+    WorkerState.UNKNOWN,
+    WorkerState.LEAVING,
+    WorkerState.OFF,
+    WorkerState.FAILED,
+)
+
+
+@dataclass(slots=True)
+class Member:
+    record: WorkerRecord
+    worker: Worker | None
+    node: Node | None
+    jobs: list[Job]
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def state(self) -> WorkerState | None:
+        return self.worker.state if self.worker else None
+
+    @property
+    def busy(self) -> bool:
+        """Jobs and nodes are not read at one instant, so either one's word is enough."""
+        return bool(self.jobs) or (self.node is not None and self.node.busy)
+
+    @property
+    def responds(self) -> bool:
+        return self.node is not None and self.node.state is NodeState.UP
+
+    @property
+    def healthy(self) -> bool:
+        return self.responds and self.state in (WorkerState.ACTIVE, WorkerState.BOOTING)
+
+
+@dataclass(slots=True)
+class Roster:
+    members: list[Member]
+    ignored: list[Worker]
+    others: list[Node]
+    """Nodes that belong to no worker of ours, and to no ignored one."""
+    jobs_on: Mapping[str, list[Job]]
+
+
+def listed_workers(cloud: CloudView, ignore: Collection[str]) -> dict[str, Worker]:
+    """By name. Of two with one name, the more alive one counts, so that it is not deleted for its twin."""
+    listed: dict[str, Worker] = {}
+    for worker in cloud.workers:
+        twin = listed.get(worker.name)
+        if twin is None or _MOST_ALIVE_FIRST.index(worker.state) < _MOST_ALIVE_FIRST.index(twin.state):
+            listed[worker.name] = worker
+    return {name: worker for name, worker in listed.items() if not _is_ignored(worker, ignore)}
+
+
+def build_roster(snapshot: Snapshot, records: Mapping[str, WorkerRecord], ignore: Collection[str]) -> Roster:
+    listed = listed_workers(snapshot.cloud.view, ignore)
+    ignored = [worker for worker in snapshot.cloud.view.workers if _is_ignored(worker, ignore)]
+    jobs_on = _jobs_by_node(snapshot.cluster.view)
+
+    hidden = {*ignore, *(name for worker in ignored for name in (worker.name, *worker.aliases))}
+    unclaimed = {n.name: n for n in snapshot.cluster.view.nodes if n.name not in hidden and n.address not in hidden}
+    # Known ties come first: an address or name that the cloud reuses must not hand a node to another worker.
+    nodes = {name: unclaimed.pop(record.node or name, None) for name, record in records.items()}
+    members = []
+    for name, record in records.items():
+        worker = listed.get(name)
+        node = nodes[name] or (_claim_by_alias(worker, unclaimed) if worker else None)
+        members.append(Member(record, worker, node, jobs_on.get(node.name if node else record.node or name, [])))
+    return Roster(members, ignored, list(unclaimed.values()), jobs_on)
+
+
+def _is_ignored(worker: Worker, ignore: Collection[str]) -> bool:
+    return bool(ignore) and (worker.name in ignore or any(alias in ignore for alias in worker.aliases))
+
+
+def _jobs_by_node(cluster: ClusterView) -> dict[str, list[Job]]:
+    jobs_on = defaultdict(list)
+    for job in cluster.jobs:
+        for node in job.nodes:
+            jobs_on[node].append(job)
+    return dict(jobs_on)
+
+
+def _claim_by_alias(worker: Worker, unclaimed: dict[str, Node]) -> Node | None:
+    for node in unclaimed.values():
+        # A silent node at the worker's address is more likely the record of that address's last holder.
+        if node.name in worker.aliases or (node.address in worker.aliases and node.state is NodeState.UP):
+            return unclaimed.pop(node.name)
+    return None

@@ -1,0 +1,31 @@
+from itertools import islice, product
+from string import ascii_lowercase
+
+from controller.model.cluster import FinishedJob
+from controller.model.resources import Resources
+from controller.policy import HistoryRules
+from controller.state.history import MAX_KINDS, History, learn
+
+
+def learnt(runs, **rules):
+    jobs = [
+        FinishedJob(str(n), name, Resources(1, n), 0, 1000 * n, 1000 * n + seconds)
+        for n, (name, seconds) in enumerate(runs)
+    ]
+    return learn(History(), jobs, HistoryRules(**rules))
+
+
+def test_recent_runs_weigh_more_unless_smoothing_is_off():
+    runs = [("align", 100)] * 20 + [("align", 300)] * 20
+
+    assert learnt(runs, smoothing=0.2).by_name["align"].mean > 290
+    assert round(learnt(runs, smoothing=0).by_name["align"].mean) == 200
+
+
+def test_history_is_bounded_and_forgets_the_oldest_first():
+    names = ["".join(letters) for letters in islice(product(ascii_lowercase, repeat=4), MAX_KINDS + 10)]
+
+    history = learnt((name, 60) for name in names)
+
+    assert history.by_name.keys() == set(names[10:])
+    assert len(history.by_size) <= MAX_KINDS
