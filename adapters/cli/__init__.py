@@ -1,1 +1,1 @@
-"""Settings and commands: the only place that wires the adapters to the controller."""
+"""The command line: its commands, their options, and what they print."""

@@ -1,99 +1,22 @@
 """The `autoscaling` command: the flags of de.NBI's script, one in each call."""
 
-import inspect
 import sys
-from collections.abc import Callable, Sequence
-from difflib import get_close_matches
-from typing import Annotated, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from adapters.cli.denbi import records, scaling, service
-from adapters.cli.errors import Mistake
 from adapters.cli.main import exit_status_of
-from adapters.cli.output import say
-
-
-class Flag(NamedTuple):
-    usage: str
-    """Its names, and then its arguments. Each name may have one dash or two."""
-    action: Callable[..., None]
-    help: str
-
-    @property
-    def names(self) -> list[str]:
-        return [word.strip("-,") for word in self.usage.split() if word.startswith("-")]
-
-
-def _help() -> None:
-    say("autoscaling [FLAG]: fleetkeeper, with the flags of de.NBI's script. With none, it runs the playbook once.")
-    width = max(len(flag.usage) for flag in FLAGS)
-    for flag in FLAGS:
-        say(f"  {flag.usage:<{width}}  {flag.help}")
-    say("The settings are FLEETKEEPER_CONFIG, else fleetkeeper.yaml or autoscaling_config.yaml in ~/autoscaling.")
-
-
-FLAGS = (
-    Flag("-h, -help", _help, "Print this."),
-    Flag("-v, -version", service.version, "Print the version."),
-    Flag("-p, -password", service.password, "Store the portal's password."),
-    Flag("-s, -service, -systemd", service.serve, "Run the service here."),
-    Flag("-start", service.start, "Start or restart the systemd unit."),
-    Flag("-stop", service.stop, "Stop the unit. The workers stay."),
-    Flag("-status", service.status, "Show the unit's status."),
-    Flag("-kill", service.kill, "End the service, wherever it was started."),
-    Flag("-m, -mode", service.choose_mode, "Choose the mode."),
-    Flag("-i, -ignore", service.choose_ignored, "Choose the workers to ignore."),
-    Flag("-fv, -flavor, -flavors", records.show_flavors, "List the flavors."),
-    Flag("-c, -clusterdata", records.show_workers, "List the portal's workers."),
-    Flag("-nd, -node", records.show_nodes, "List Slurm's nodes."),
-    Flag("-j, -jobdata", records.show_jobs, "List the current jobs."),
-    Flag("-jh, -jobhistory", records.show_finished_jobs, "List the finished jobs."),
-    Flag("-rsc, -rescale, -pb, -playbook", scaling.run_playbook, "Write the inventory and run the playbook."),
-    Flag("-cw, -checkworker", scaling.check_workers, "Await boots; remove failed and stuck workers."),
-    Flag("-cdb, -clusterbroken", scaling.remove_broken, "Remove failed workers."),
-    Flag("-su, -scaleup [N]", scaling.add_default, "Add workers of the default flavor."),
-    Flag("-data", scaling.add_one, "Add one of them."),
-    Flag("-sus, -scaleupspecific FLAVOR N", scaling.add, "Add workers of this flavor."),
-    Flag("-suc, -scaleupchoice", scaling.add_chosen, "Choose a flavor, and add workers."),
-    Flag("-sd, -scaledown, -sdi, -scaledownidle", scaling.remove_idle, "Remove idle and failed workers."),
-    Flag("-sds, -scaledownspecific A,B", scaling.remove_named, "Remove these, once their jobs have ended."),
-    Flag("-sdc, -scaledownchoice", scaling.remove_chosen, "The same, from a list."),
-    Flag("-sdb, -scaledownbatch [N]", scaling.remove_batch, "The same, by batch number."),
-    Flag("-csd, -clustershutdown", scaling.remove_all, "The same, for all workers."),
-    Flag("-d, -drain", scaling.drain_chosen, "Choose workers to drain."),
-    Flag("-t, -test", scaling.try_out, "Add the cheapest worker; remove the idle ones."),
-    Flag("-l, -log", records.log_sample, "Add a sample to the CSV."),
-    Flag("-visual [Y-M-D-H:Y-M-D-H|CSV]", records.draw, "Draw the CSV as a PDF beside it."),
-    Flag("-clean", records.clean, "Delete the old logs, the CSV and the history."),
-    Flag("-u, -update", service.update, "Say how to upgrade."),
-    Flag("-reset", service.reset, "Say how to start afresh."),
-)
-_BY_SPELLING = {f"{dashes}{name}": flag for flag in FLAGS for name in flag.names for dashes in ("-", "--")}
+from adapters.denbi.flags.table import run_flag
 
 app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
 
 
 @app.command(add_help_option=False)
 def _dispatch(words: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    if not words:
-        scaling.synchronise()
-        return
-    spelling, *arguments = words
-    flag = _BY_SPELLING.get(spelling)
-    if flag is None:
-        nearest = get_close_matches(spelling[:40].lower(), _BY_SPELLING, n=1)
-        hint = f"Did you mean {nearest[0]}? " if nearest else ""
-        raise Mistake(f"There is no flag {spelling[:40]}.", f"{hint}See `autoscaling -h`.")
-    try:
-        inspect.signature(flag.action).bind(*arguments)
-    except TypeError:
-        raise Mistake(
-            f"These are not the arguments of `{flag.usage}`.", "Give one flag, and put a name with spaces in quotes."
-        ) from None
-    flag.action(*arguments)
+    run_flag(words or [])
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # After `--`, typer passes their flags on untouched.
+    # After `--`, typer passes the old script's flags on untouched.
     sys.exit(exit_status_of(app, "autoscaling", ["--", *(sys.argv[1:] if arguments is None else arguments)]))

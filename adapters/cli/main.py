@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from adapters._shared.errors import Failure, UsageError
+from adapters._shared.output import note, say
 from adapters.cli.commands import (
     demo,
     dispatch,
@@ -22,9 +24,7 @@ from adapters.cli.commands import (
     simulate,
     workers,
 )
-from adapters.cli.errors import Failure, Mistake
 from adapters.cli.help import Command, Group
-from adapters.cli.output import note, say
 from controller.model.errors import PortError
 
 COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
@@ -75,7 +75,7 @@ def _program(
         raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
-        raise typer.Exit(Mistake.exit_status)
+        raise typer.Exit(UsageError.exit_status)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -109,6 +109,6 @@ def _as_failure(error: BaseException, name: str) -> Failure:
             return Failure(error.detail, error.remedy)
         case typer.TyperException():
             command = getattr(getattr(error, "ctx", None), "command_path", name)
-            return Mistake(" ".join(error.format_message().split()), f"See `{command} --help`.")
+            return UsageError(" ".join(error.format_message().split()), f"See `{command} --help`.")
         case _:
             return Failure("Called off; nothing was changed.")

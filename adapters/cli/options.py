@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
-from adapters.cli.errors import Mistake
-from controller.model.errors import Misconfigured
+from adapters._shared.errors import as_usage_error
 
 
-def _or_the_programs(context: typer.Context, file: Path | None) -> Path | None:
+def _or_global_config(context: typer.Context, file: Path | None) -> Path | None:
     return file or context.find_root().params.get("config")
 
 
@@ -22,14 +21,12 @@ def _duration(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def drawable(file: Path | None) -> Path | None:
+def check_report_file(file: Path | None) -> Path | None:
     if file:
         from adapters.telemetry.report import report_format
 
-        try:
+        with as_usage_error():
             report_format(file)
-        except Misconfigured as error:
-            raise Mistake(error.detail, error.remedy) from None
     return file
 
 
@@ -40,7 +37,7 @@ def duration_option(name: str, help: str) -> object:
 Config = Annotated[
     Path | None,
     typer.Option(
-        "--config", "-c", metavar="FILE", readable=False, callback=_or_the_programs, help="The settings file."
+        "--config", "-c", metavar="FILE", readable=False, callback=_or_global_config, help="The settings file."
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from adapters.cli.errors import Failure
-from adapters.cli.output import note
-from adapters.cli.settings.loading import load_settings, load_state_dir
+from adapters._shared.errors import Failure
+from adapters._shared.output import note
+from adapters.settings.loading import load_settings, load_state_dir
 from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat
 from adapters.storage.published_status import PublishedStatus
 from adapters.storage.publisher import read_published_status
@@ -17,7 +17,7 @@ from controller.model.units import format_duration
 
 
 @dataclass(frozen=True)
-class Sight:
+class StatusReading:
     published: PublishedStatus
     """Its `at` is 0 if nothing was ever published."""
     heartbeat: StoredHeartbeat | None
@@ -44,7 +44,7 @@ class Sight:
         return f"{format_duration(self.now - at)} ago"
 
 
-def read_status(folder: Path) -> Sight:
+def read_status(folder: Path) -> StatusReading:
     """The status file has the last word on the fleet status, since a request shows there first."""
     heartbeat = read_heartbeat(folder)
     published = read_published_status(folder) or PublishedStatus(0, FleetStatus.RUNNING)
@@ -56,30 +56,27 @@ def read_status(folder: Path) -> Sight:
         if all(problem.detail != error.detail for problem in problems):
             problems += (error.problem("status file"),)
     status = state.status if state else published.fleet_status
-    return Sight(replace(published, fleet_status=status, problems=problems), heartbeat, time.time())
+    return StatusReading(replace(published, fleet_status=status, problems=problems), heartbeat, time.time())
 
 
-def latest(config: Path | None) -> PublishedStatus:
+def current_status(config: Path | None) -> PublishedStatus:
     """With no controller it reads afresh, or, for a user who cannot, gives what was last published."""
-    sight = read_status(load_state_dir(config))
-    if sight.running and sight.published.at:
-        return sight.published
+    reading = read_status(load_state_dir(config))
+    if reading.running and reading.published.at:
+        return reading.published
     try:
         return _read_afresh(config)
     except (Failure, PortError) as error:
-        if not sight.published.at:
+        if not reading.published.at:
             raise
-        age = format_duration(sight.now - sight.published.at)
+        age = format_duration(reading.now - reading.published.at)
         note(f"No controller is running, and this is from {age} ago. {error.detail}")
-        return sight.published
+        return reading.published
 
 
 def _read_afresh(config: Path | None) -> PublishedStatus:
     import anyio
 
-    from adapters.cli.running import read_once
+    from adapters.service.runner import read_once
 
-    publication = anyio.run(read_once, load_settings(config))
-    if problem := publication.snapshot.read_problem:
-        raise Failure(problem.detail, problem.remedy)
-    return PublishedStatus.of(publication)
+    return PublishedStatus.of(anyio.run(read_once, load_settings(config)))

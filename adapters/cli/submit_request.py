@@ -6,37 +6,39 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from adapters.cli.errors import Failure
-from adapters.cli.output import note, say
-from adapters.cli.settings.loading import load_settings, load_state_dir
-from adapters.cli.waiting import QUIET_SECONDS, Wait
+from adapters._shared.errors import Failure
+from adapters._shared.output import note, say
+from adapters.cli.poller import QUIET_SECONDS, Poller
+from adapters.settings.loading import load_settings, load_state_dir
 from adapters.storage.journal import Requests
 from adapters.storage.lock import FolderInUse, hold_folder
 from controller.model.requests import Answer, Request, RequestKind
 
-_STAYS = "The controller goes on with the request; see `fleetkeeper status`."
+_STILL_OPEN = "The controller goes on with the request; see `fleetkeeper status`."
 _UNFINISHED = "Ended before it was done. The next controller goes on with what it began; see `fleetkeeper plan`."
 
 
-def ask(
+def submit_request(
     config: Path | None,
-    what: RequestKind,
+    kind: RequestKind,
     *,
     timeout: float | None,
-    enough: Callable[[Path], str | None] = lambda _: None,
+    done_early: Callable[[Path], str | None] = lambda _: None,
     **details: Any,
 ) -> None:
     """`enough` may end the wait for a running controller early, by giving the words to end with."""
     folder = load_state_dir(config)
-    request = Request(uuid.uuid4().hex, what, **details)
-    wait = Wait(folder, timeout)
-    answer = _serve_alone(config, folder, request, wait) or _leave(config, folder, request, wait, enough)
+    request = Request(uuid.uuid4().hex, kind, **details)
+    poller = Poller(folder, timeout)
+    answer = _serve_alone(config, folder, request, poller) or _submit_and_wait(
+        config, folder, request, poller, done_early
+    )
     if not answer.ok:
         raise Failure(answer.message)
     say(answer.message)
 
 
-def _serve_alone(config: Path | None, folder: Path, request: Request, wait: Wait) -> Answer | None:
+def _serve_alone(config: Path | None, folder: Path, request: Request, poller: Poller) -> Answer | None:
     """None if another process holds the lock."""
     with ExitStack() as stack:
         try:
@@ -45,39 +47,39 @@ def _serve_alone(config: Path | None, folder: Path, request: Request, wait: Wait
             return None
         import anyio
 
-        from adapters.cli.running import serve
+        from adapters.service.runner import serve
 
         settings, requests = load_settings(config), Requests(folder)
         note("No controller is running, so this command does the work itself.")
-        anyio.run(serve, settings, request, wait.seconds_left)
+        anyio.run(serve, settings, request, poller.seconds_left)
         # Left open, it would be carried out by whichever controller starts next, perhaps days later.
         requests.answer(Answer(request.id, False, _UNFINISHED))
         return requests.answer_to(request.id)
 
 
-def _leave(
-    config: Path | None, folder: Path, request: Request, wait: Wait, enough: Callable[[Path], str | None]
+def _submit_and_wait(
+    config: Path | None, folder: Path, request: Request, poller: Poller, done_early: Callable[[Path], str | None]
 ) -> Answer:
     requests = Requests(folder)
-    while not requests.can_submit() and wait.seconds < QUIET_SECONDS:
-        wait.a_moment()
+    while not requests.can_submit() and poller.seconds < QUIET_SECONDS:
+        poller.poll()
     requests.submit(request)
     noted = False
     try:
         while True:
-            wait.a_moment()
+            poller.poll()
             answer = requests.answer_to(request.id)
-            if answer is None and wait.controller_is_away:
-                answer = _serve_alone(config, folder, request, wait)
+            if answer is None and poller.controller_is_away:
+                answer = _serve_alone(config, folder, request, poller)
             if answer:
                 return answer
-            if words := enough(folder):
-                return Answer(request.id, True, words)
-            if wait.seconds_left == 0:
-                raise Failure("There was no answer within the timeout.", _STAYS)
-            if not noted and wait.seconds > QUIET_SECONDS:
+            if message := done_early(folder):
+                return Answer(request.id, True, message)
+            if poller.seconds_left == 0:
+                raise Failure("There was no answer within the timeout.", _STILL_OPEN)
+            if not noted and poller.seconds > QUIET_SECONDS:
                 noted = True
                 note("Waiting for the controller. Ctrl-C ends the wait, but not the request.")
     except KeyboardInterrupt:
-        note(_STAYS)
+        note(_STILL_OPEN)
         raise

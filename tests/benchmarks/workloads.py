@@ -14,8 +14,8 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from adapters.cli.settings.model import MODES as ALL_MODES
-from adapters.cli.workloads import read_flavors, read_workload
+from adapters.replay.inputs import read_flavors, read_workload
+from adapters.settings.model import MODES as ALL_MODES
 from adapters.simulation.replay import replay
 from controller.policy import MODES, Rules, policy_in_mode
 

@@ -16,12 +16,12 @@ import typer
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from adapters.cli import autoscaling
-from adapters.cli.errors import Mistake
-from adapters.cli.settings.document import read_document
-from adapters.cli.settings.loading import check_settings, overlaid
-from adapters.cli.settings.model import Settings
-from adapters.cli.settings.source import open_settings
+from adapters._shared.errors import UsageError
+from adapters.denbi.flags.table import FLAGS
+from adapters.settings.document import read_document
+from adapters.settings.loading import check_settings, overlaid
+from adapters.settings.model import Settings
+from adapters.settings.source import open_settings
 from tests.interface.surface import ROOT, commands, groups
 
 _SHELLS = {"", "sh", "bash", "shell", "console"}
@@ -69,8 +69,8 @@ def _of_settings(text: str) -> Iterator[str]:
             rest = {"provider": {"url": "https://portal.example.org"}} if is_portal else {}
             document = open_settings(file)
             check_settings(document, overlaid(rest, document.values))
-        except Mistake as mistake:
-            yield f"settings: {mistake.detail}"
+        except UsageError as error:
+            yield f"settings: {error.detail}"
 
 
 def _of_code_in_prose(text: str) -> Iterator[str]:
@@ -111,7 +111,7 @@ def _of_fleetkeeper(words: list[str], whole: bool) -> Iterator[str]:
 def _of_autoscaling(words: list[str], whole: bool) -> Iterator[str]:
     if not words:
         return
-    for flag in autoscaling.FLAGS:
+    for flag in FLAGS:
         if words[0] in (f"{dashes}{name}" for name in flag.names for dashes in ("-", "--")):
             signature = inspect.signature(flag.action)
             with suppress(TypeError):

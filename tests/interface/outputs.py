@@ -5,12 +5,14 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from adapters.cli import wiring
+from adapters._shared.adapter import ProviderPorts, SchedulerPorts
+from adapters.none.adapter import NoProviderAdapter
+from adapters.slurm.adapter import SlurmAdapter
 from adapters.storage.journal import SqliteJournal
 from adapters.storage.publisher import FilePublisher
 from controller.model.cloud import CloudView
@@ -61,14 +63,6 @@ class _Showing:
         return ()
 
 
-async def _cluster(*_):
-    return wiring.Cluster(_Showing(_CLUSTER))
-
-
-async def _cloud(*_):
-    return wiring.Cloud(_Showing(_CLOUD))
-
-
 def _lay_out(folder: Path) -> None:
     state_1_0.write(folder)
     FilePublisher(folder / "state").publish(state_1_0.publication(time.time()))
@@ -105,8 +99,8 @@ def json_keys() -> list[str]:
         tempfile.TemporaryDirectory() as folder,
         chdir(folder),
         patch.dict(os.environ, variables, clear=True),
-        patch.dict(wiring.SCHEDULERS, slurm=_cluster),
-        patch.dict(wiring.PROVIDERS, none=_cloud),
+        patch.object(SlurmAdapter, "open", return_value=nullcontext(SchedulerPorts(_Showing(_CLUSTER)))),
+        patch.object(NoProviderAdapter, "open", return_value=nullcontext(ProviderPorts(_Showing(_CLOUD)))),
     ):
         _lay_out(Path(folder))
         keys = []

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import get_args
 
 from adapters._shared.findings import Grade
-from adapters.cli import autoscaling
-from adapters.cli.settings.model import MODES
 from adapters.cli.views.demand import COLUMNS
+from adapters.denbi.flags.table import FLAGS
+from adapters.settings.model import MODES
 from adapters.telemetry.metrics import Metric
 from controller.model.actions import Action
 from controller.model.cluster import Hold
@@ -50,7 +50,7 @@ def _command_lines() -> Iterator[str]:
             if option.envvar:
                 yield f"variable {option.envvar}"
     yield "command autoscaling"
-    yield from (f"flag autoscaling -{name}" for flag in autoscaling.FLAGS for name in flag.names)
+    yield from (f"flag autoscaling -{name}" for flag in FLAGS for name in flag.names)
 
 
 def _settings() -> Iterator[str]:

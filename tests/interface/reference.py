@@ -12,9 +12,9 @@ from typing import Any, get_args, get_origin
 from pydantic import HttpUrl
 from pydantic.fields import FieldInfo
 
-from adapters.cli import autoscaling
 from adapters.cli.main import COMMANDS
-from adapters.cli.settings.model import DEFAULT_KINDS
+from adapters.denbi.flags.table import FLAGS
+from adapters.settings.model import DEFAULT_KINDS
 from adapters.telemetry.metrics import Metric
 from controller.model.actions import Action
 from controller.model.events import Event
@@ -171,7 +171,7 @@ def commands_page() -> Iterator[str]:
                 yield from _command(words, command)
     yield "## autoscaling"
     yield "`autoscaling` takes the flags of de.NBI's script, one in each call, with one dash or two."
-    yield table(("Flag", "Meaning"), ((code(flag.usage), flag.help) for flag in autoscaling.FLAGS))
+    yield table(("Flag", "Meaning"), ((code(flag.usage), flag.help) for flag in FLAGS))
 
 
 def reasons_page() -> Iterator[str]:

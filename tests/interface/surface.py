@@ -9,7 +9,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from adapters.cli.main import app
-from adapters.cli.settings.model import Settings
+from adapters.settings.model import Settings
 from controller.model.section import Section
 
 ROOT = Path(__file__).parents[2]

@@ -1,6 +1,6 @@
 from pydantic import TypeAdapter
 
-from adapters.cli.settings.document import parse_value
+from adapters.settings.document import parse_value
 from tests.interface import reference
 from tests.interface.surface import groups, sections_in
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from adapters.cli.settings.loading import load_settings
 from adapters.dq.ledger import Ledger
 from adapters.ec2.orders import OrderBook
 from adapters.portal.password import read_password
+from adapters.settings.loading import load_settings
 from adapters.storage.heartbeat import read_heartbeat
 from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
 from adapters.storage.publisher import read_published_status

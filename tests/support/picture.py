@@ -5,7 +5,7 @@ import sys
 from itertools import count
 from pathlib import Path
 
-from adapters.cli.replaying import run_of
+from adapters.replay.runs import replay_run
 from adapters.simulation.demo import RULES, SITE
 from adapters.simulation.virtual_time import EPOCH
 from adapters.simulation.workload import Site, WorkloadJob
@@ -34,6 +34,6 @@ def working_day() -> list[WorkloadJob]:
 
 if __name__ == "__main__":
     site = Site(SITE.flavors, quota_cpus=256, epoch=EPOCH + 8 * HOUR)
-    run_of(working_day(), site, RULES, sampled=True).write_report(
+    replay_run(working_day(), site, RULES, sampled=True).write_report(
         Path(sys.argv[1]), "A generated working day", "credits"
     )

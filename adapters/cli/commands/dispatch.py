@@ -2,9 +2,9 @@
 
 import typer
 
-from adapters.cli.errors import Mistake
+from adapters._shared.errors import UsageError
+from adapters._shared.output import note, say, show_json
 from adapters.cli.options import Config, Json
-from adapters.cli.output import note, say, show_json
 
 
 def dispatch(as_json: Json = False, config: Config = None) -> None:
@@ -14,14 +14,16 @@ def dispatch(as_json: Json = False, config: Config = None) -> None:
     """
     import anyio
 
-    from adapters.cli.settings.loading import load_settings
     from adapters.dq.scheduler import Dq
     from adapters.dq.settings import DqSettings
+    from adapters.settings.loading import load_settings
     from controller.model.units import counted
 
     settings = load_settings(config)
     if not isinstance(settings.scheduler, DqSettings):
-        raise Mistake(f"{settings.scheduler.kind} starts its jobs itself.", "`dispatch` is for `scheduler.kind: dq`.")
+        raise UsageError(
+            f"{settings.scheduler.kind} starts its jobs itself.", "`dispatch` is for `scheduler.kind: dq`."
+        )
     done = anyio.run(Dq(settings.scheduler, state_dir=settings.state_dir).make_pass)
     if as_json:
         show_json({"started": dict(done.started), "failed": done.failed, "unfit": done.unfit})

@@ -9,11 +9,10 @@ from typing import Annotated
 
 import typer
 
-from adapters.cli.errors import Failure
+from adapters._shared.output import console, note, say, show, show_json
 from adapters.cli.options import Columns, Config, Json
-from adapters.cli.output import console, note, say, show, show_json
 
-_MOST_ANSWERS = 20
+_MAX_ANSWERS = 20
 _REFRESH_SECONDS = 1
 
 
@@ -24,8 +23,8 @@ def status(
 ) -> None:
     """Show the fleet status, workers, cost, work under way and what is wrong."""
     from adapters.cli.read_status import read_status
-    from adapters.cli.settings.loading import load_state_dir
     from adapters.cli.views.status import status_json, status_view
+    from adapters.settings.loading import load_state_dir
 
     folder = load_state_dir(config)
     if not os.path.lexists(folder):
@@ -36,13 +35,13 @@ def status(
     shown = None
     with suppress(KeyboardInterrupt):
         while True:
-            sight = read_status(folder)
-            if (sight.published, sight.running) != shown:
-                shown = (sight.published, sight.running)
+            reading = read_status(folder)
+            if (reading.published, reading.running) != shown:
+                shown = (reading.published, reading.running)
                 if as_json:
-                    show_json(status_json(sight.published, running=sight.running))
+                    show_json(status_json(reading.published, running=reading.running))
                 else:
-                    show(status_view(sight.published, sight.controller))
+                    show(status_view(reading.published, reading.controller))
             if not watch:
                 return
             time.sleep(_REFRESH_SECONDS)
@@ -56,8 +55,8 @@ def _watch(folder: Path) -> None:
 
     with suppress(KeyboardInterrupt), Live(console=console(), screen=True, auto_refresh=False) as live:
         while True:
-            sight = read_status(folder)
-            live.update(LiveView(sight.published, sight.now, sight.controller), refresh=True)
+            reading = read_status(folder)
+            live.update(LiveView(reading.published, reading.now, reading.controller), refresh=True)
             time.sleep(_REFRESH_SECONDS)
 
 
@@ -65,15 +64,13 @@ def plan(columns: Columns = None, as_json: Json = False, config: Config = None) 
     """Read once, change nothing, and show what the controller would do."""
     import anyio
 
-    from adapters.cli.running import read_once
-    from adapters.cli.settings.loading import load_settings
     from adapters.cli.views.demand import chosen_columns
     from adapters.cli.views.plan import plan_json, plan_view
+    from adapters.service.runner import read_once
+    from adapters.settings.loading import load_settings
 
     chosen = chosen_columns(columns)
     publication = anyio.run(partial(read_once, load_settings(config), with_differences=True))
-    if problem := publication.snapshot.read_problem:
-        raise Failure(problem.detail, problem.remedy)
     if as_json:
         show_json(plan_json(publication.plan))
     else:
@@ -86,14 +83,14 @@ def why(
     config: Config = None,
 ) -> None:
     """Say why a job has no worker yet, or why a node stays or goes."""
-    from adapters.cli.read_status import latest
+    from adapters.cli.read_status import current_status
     from adapters.cli.views.why import explain
 
-    first, *others = answers = explain(latest(config), name, time.time())
+    first, *others = answers = explain(current_status(config), name, time.time())
     if as_json:
         show_json(first.fields | {"others": [answer.fields for answer in others]})
         return
-    for line in dict.fromkeys(line for answer in answers[:_MOST_ANSWERS] for line in answer.lines):
+    for line in dict.fromkeys(line for answer in answers[:_MAX_ANSWERS] for line in answer.lines):
         say(line)
-    if len(answers) > _MOST_ANSWERS:
-        say(f"And {len(answers) - _MOST_ANSWERS:,} more, which --json lists.")
+    if len(answers) > _MAX_ANSWERS:
+        say(f"And {len(answers) - _MAX_ANSWERS:,} more, which --json lists.")

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from adapters.cli.errors import Failure
+from adapters._shared.errors import Failure
+from adapters._shared.output import note, say
 from adapters.cli.options import Config, Timeout
-from adapters.cli.output import note, say
 from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 
@@ -23,7 +23,7 @@ def start(
     """Let the fleet serve jobs again. It also clears PROTECTED."""
     folder = _request(config, start=True, immediate=False)
     if wait:
-        _follow(folder, _STARTING, timeout)
+        _wait_for_status(folder, _STARTING, timeout)
 
 
 def stop(
@@ -35,7 +35,7 @@ def stop(
     """Close the queues, and delete each worker when its jobs have ended."""
     folder = _request(config, start=False, immediate=now)
     if wait:
-        _follow(folder, _STOPPING, timeout)
+        _wait_for_status(folder, _STOPPING, timeout)
 
 
 def pause(
@@ -44,7 +44,7 @@ def pause(
     config: Config = None,
 ) -> None:
     """Keep watching but change no worker, for maintenance. It survives restarts."""
-    from adapters.cli.submit_request import ask
+    from adapters.cli.submit_request import submit_request
     from adapters.storage.publisher import read_published_status
 
     def in_effect(folder: Path) -> str | None:
@@ -53,19 +53,19 @@ def pause(
             return f"Paused. Still under way: {', '.join(published.under_way)}." if published.under_way else "Paused."
         return None
 
-    ask(config, RequestKind.PAUSE, timeout=timeout, enough=in_effect)
+    submit_request(config, RequestKind.PAUSE, timeout=timeout, done_early=in_effect)
 
 
 def unpause(timeout: Timeout = None, config: Config = None) -> None:
     """End a pause."""
-    from adapters.cli.submit_request import ask
+    from adapters.cli.submit_request import submit_request
 
-    ask(config, RequestKind.UNPAUSE, timeout=timeout)
+    submit_request(config, RequestKind.UNPAUSE, timeout=timeout)
 
 
 def _request(config: Path | None, *, start: bool, immediate: bool) -> Path:
     from adapters.cli.read_status import read_status
-    from adapters.cli.settings.loading import load_state_dir
+    from adapters.settings.loading import load_state_dir
     from adapters.storage.folder import create_folder
     from adapters.storage.status_file import StatusFile
     from controller.model.status import requested
@@ -74,30 +74,30 @@ def _request(config: Path | None, *, start: bool, immediate: bool) -> Path:
     create_folder(folder)
     state = StatusFile(folder).request(lambda current: requested(current, start=start, immediate=immediate))
     say(f"The fleet is {state.status}.")
-    sight = read_status(folder)
+    reading = read_status(folder)
     if state.status in (FleetStatus.RUNNING, FleetStatus.STOPPED):
         return folder
-    if not sight.running:
+    if not reading.running:
         note(f"No controller is running on {folder}, so nothing happens until `fleetkeeper run`.")
-    elif sight.published.paused:
+    elif reading.published.paused:
         note("The controller is paused, so nothing happens until `fleetkeeper unpause`.")
     return folder
 
 
-def _follow(folder: Path, way: tuple[FleetStatus, ...], timeout: float | None) -> None:
-    from adapters.cli.waiting import RESTART_SECONDS, Wait
+def _wait_for_status(folder: Path, statuses: tuple[FleetStatus, ...], timeout: float | None) -> None:
+    from adapters.cli.poller import RESTART_SECONDS, Poller
     from adapters.storage.status_file import StatusFile
 
-    file, wait, goal = StatusFile(folder), Wait(folder, timeout), way[-1]
-    last = state.status if (state := file.read()) else way[0]
+    file, wait, goal = StatusFile(folder), Poller(folder, timeout), statuses[-1]
+    last = state.status if (state := file.read()) else statuses[0]
     while last is not goal:
-        if last not in way:
+        if last not in statuses:
             raise Failure(f"The fleet will not be {goal}: it has become {last} meanwhile.")
         if wait.seconds_left == 0:
             raise Failure(f"The fleet is still {last}.", "The request stands; see `fleetkeeper status`.")
         if wait.controller_is_away and wait.seconds > RESTART_SECONDS:
             raise Failure("No controller has taken up the request.", "It stands until `fleetkeeper run` does.")
-        wait.a_moment()
+        wait.poll()
         if (state := file.read()) and state.status is not last:
             last = state.status
             say(f"The fleet is {last}.")

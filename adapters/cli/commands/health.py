@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from adapters._shared.output import say, show_json
 from adapters.cli.options import Config, Json
-from adapters.cli.output import say, show_json
-from adapters.cli.settings.source import open_settings, state_dir_in
 from adapters.cli.views.problems import problem_json
+from adapters.settings.source import open_settings, state_dir_in
 from adapters.storage.heartbeat import read_heartbeat
 
 

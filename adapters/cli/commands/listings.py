@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from adapters._shared.output import show, show_json
 from adapters.cli.options import Config, Json
-from adapters.cli.output import show, show_json
 
 
 def jobs(
@@ -19,9 +19,9 @@ def jobs(
     """List the running and waiting jobs as the controller reads them."""
     import anyio
 
-    from adapters.cli.settings.loading import load_settings, load_state_dir
     from adapters.cli.views import listings
-    from adapters.cli.wiring import read_cluster
+    from adapters.service.wiring import read_cluster
+    from adapters.settings.loading import load_settings, load_state_dir
     from adapters.storage.journal import ReadOnlyJournal
 
     if history:
@@ -38,10 +38,10 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
     """List the provider's flavors, with what jobs can get on each."""
     import anyio
 
-    from adapters.cli.prices import offerings_of
-    from adapters.cli.settings.loading import load_settings
     from adapters.cli.views import listings
-    from adapters.cli.wiring import read_cloud
+    from adapters.service.prices import offerings_of
+    from adapters.service.wiring import read_cloud
+    from adapters.settings.loading import load_settings
     from adapters.storage.journal import ReadOnlyJournal
 
     settings = load_settings(config)
@@ -55,8 +55,8 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
 
 def modes(as_json: Json = False) -> None:
     """List the modes, and the settings that each stands for."""
-    from adapters.cli.settings.model import MODES
     from adapters.cli.views import listings
+    from adapters.settings.model import MODES
 
     listing = listings.of_modes(MODES)
     if as_json:

@@ -25,7 +25,7 @@ def migrate(
 
     It changes none of the script's files, and says what will behave differently.
     """
-    from adapters.cli.denbi.migration import migrate_from
-    from adapters.legacy.settings import CONFIG_FILE, USUAL_FOLDER
+    from adapters.denbi.migration import migrate_from
+    from adapters.denbi.settings import CONFIG_FILE, USUAL_FOLDER
 
     migrate_from(file or config or USUAL_FOLDER.expanduser() / CONFIG_FILE, output)

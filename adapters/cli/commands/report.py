@@ -9,42 +9,43 @@ from typing import Annotated
 
 import typer
 
-from adapters.cli.errors import Mistake
-from adapters.cli.options import Config, Json, drawable
-from adapters.cli.output import say, show_json
+from adapters._shared.errors import UsageError
+from adapters._shared.output import say, show_json
+from adapters.cli.options import Config, Json, check_report_file
 
-_MOMENT = "A date such as 2026-03-01, with a time if you like, or how long ago, such as 7d."
+_TIME_HELP = "A date such as 2026-03-01, with a time if you like, or how long ago, such as 7d."
 
 
 def report(
-    since: Annotated[str | None, typer.Option(metavar="T", help=_MOMENT)] = None,
+    since: Annotated[str | None, typer.Option(metavar="T", help=_TIME_HELP)] = None,
     until: Annotated[str | None, typer.Option(metavar="T", help="As --since.")] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", callback=drawable, help="Its name ends in .png, .pdf or .html."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", callback=check_report_file, help="Its name ends in .png, .pdf or .html."
+        ),
     ] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Draw capacity, queue, cost and events. --json prints the totals."""
-    from adapters.cli.prices import currency_of
-    from adapters.cli.settings.loading import load_settings
     from adapters.cli.views.text import iso_time
+    from adapters.settings.loading import load_settings
     from adapters.telemetry.report import write_report
     from adapters.telemetry.samples import read_timeline
     from adapters.telemetry.totals import totals_of
 
     if not (output or as_json):
-        raise Mistake("There is nowhere to put the report.", "Give --output FILE, or --json for the totals.")
+        raise UsageError("There is nowhere to put the report.", "Give --output FILE, or --json for the totals.")
     settings = load_settings(config)
     zone = settings.policy.timezone
-    first, last = _moment("--since", since, zone), _moment("--until", until, zone)
+    first, last = _parse_time("--since", since, zone), _parse_time("--until", until, zone)
     if first is not None and last is not None and first >= last:
-        raise Mistake("--since is not before --until.")
+        raise UsageError("--since is not before --until.")
     timeline = read_timeline(
         settings.state_dir,
-        title=getattr(settings.provider, "cluster_id", None) or socket.gethostname(),
-        currency=currency_of(settings.provider.kind),
+        title=settings.provider.cluster_name() or socket.gethostname(),
+        currency=settings.provider.currency,
         since=first,
         until=last,
     )
@@ -57,7 +58,7 @@ def report(
         say(f"Wrote {output}.")
 
 
-def _moment(option: str, typed: str | None, zone: str) -> float | None:
+def _parse_time(option: str, typed: str | None, zone: str) -> float | None:
     """A date without an offset is in `policy.timezone`."""
     from zoneinfo import ZoneInfo
 
@@ -71,4 +72,4 @@ def _moment(option: str, typed: str | None, zone: str) -> float | None:
         moment = datetime.fromisoformat(typed.strip().upper())
         return max(0, moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp())
     except ValueError:
-        raise Mistake(f"{option} {typed[:40]!r} is not a time.", _MOMENT) from None
+        raise UsageError(f"{option} {typed[:40]!r} is not a time.", _TIME_HELP) from None

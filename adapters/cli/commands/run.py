@@ -17,7 +17,7 @@ def run(
     """
     import anyio
 
-    from adapters.cli.running import run_dry, run_service
-    from adapters.cli.settings.loading import load_settings
+    from adapters.service.runner import run_dry, run_service
+    from adapters.settings.loading import load_settings
 
     anyio.run(run_dry if dry_run else run_service, load_settings(config))

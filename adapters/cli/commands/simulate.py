@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from adapters.cli.errors import Mistake
-from adapters.cli.options import Config, Json, drawable, duration_option
-from adapters.cli.output import note, show, show_json
+from adapters._shared.errors import UsageError
+from adapters._shared.output import note, show, show_json, some_of
+from adapters.cli.options import Config, Json, check_report_file, duration_option
 
-_LONGEST_STEP = 3600
+_MAX_STEP_SECONDS = 3600
 
 
 def simulate(
@@ -39,33 +39,33 @@ def simulate(
         Path | None, typer.Option(metavar="FILE", help="Write what workers and jobs did, as JSON lines.")
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE", callback=drawable, help="Draw the run, as .png, .pdf or .html.")
+        Path | None,
+        typer.Option(metavar="FILE", callback=check_report_file, help="Draw the run, as .png, .pdf or .html."),
     ] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Replay a workload in virtual time, to see its cost and its waits in each mode."""
-    from adapters.cli import workloads
-    from adapters.cli.prices import currency_of, offerings_of, require_prices
-    from adapters.cli.replaying import run_of
-    from adapters.cli.settings.loading import load_settings
-    from adapters.cli.settings.rules import rules_in_modes
-    from adapters.cli.settings.source import open_settings
+    from adapters._shared.adapter import ProviderAdapter
     from adapters.cli.views.comparison import comparison_json, comparison_view
-    from adapters.cli.views.text import some_of
+    from adapters.replay import inputs
+    from adapters.replay.runs import replay_run
+    from adapters.service.prices import allowed_offerings, require_prices
+    from adapters.settings.loading import load_settings
+    from adapters.settings.modes import rules_in_modes
+    from adapters.settings.source import open_settings
     from adapters.simulation.unfit import unfit_jobs
     from controller.model.units import format_duration
-    from controller.state.records import State
 
     if (workload is None) == (last is None):
-        raise Mistake("Give either a workload's file or --last.", "See `fleetkeeper simulate --help`.")
+        raise UsageError("Give either a workload's file or --last.", "See `fleetkeeper simulate --help`.")
     settings = open_settings(config)
     if not (flavors or settings.path):
-        raise Mistake("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
+        raise UsageError("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
     _check_outputs([events, report], inputs=[workload, flavors, settings.path])
     all_rules = rules_in_modes(settings, modes or ())
-    site = workloads.read_flavors(flavors) if flavors else workloads.fetch_flavors(config)
-    currency = currency_of(None if flavors else load_settings(config).provider.kind)
+    site = inputs.read_flavors(flavors) if flavors else inputs.fetch_flavors(config)
+    currency = ProviderAdapter.currency if flavors else load_settings(config).provider.currency
     site = replace(
         site,
         boot_s=_whole_seconds("--boot-time", boot, site.boot_s),
@@ -73,26 +73,26 @@ def simulate(
     )
     for rules in all_rules:
         require_prices(rules.policy, site.flavors)
-        if not any(offering.allowed for offering in offerings_of(site.flavors, rules.policy, State())):
-            raise Mistake(
+        if not allowed_offerings(site.flavors, rules.policy):
+            raise UsageError(
                 f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.flavors])}.",
                 "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch.",
             )
         if site.boot_s + site.playbook_s >= rules.policy.boot_timeout:
-            raise Mistake(
+            raise UsageError(
                 f"No worker would join within policy.boot_timeout, {format_duration(rules.policy.boot_timeout)}.",
                 "Raise it, or shorten --boot-time or --playbook-time.",
             )
 
-    given = workloads.read_workload(workload) if workload else workloads.fetch_workload(config, last or 0)
+    given = inputs.read_workload(workload) if workload else inputs.fetch_workload(config, last or 0)
     jobs, epoch = given.jobs, given.epoch
     title = workload.name if workload else f"The last {format_duration(last or 0)}"
     unfit = unfit_jobs(jobs, site.flavors)
     if not (fitting := [job for job in jobs if job.id not in unfit]):
         job, cause = next(iter(unfit.items()))
-        raise Mistake(f"No job can run. Job {job} {cause}.", "Check the flavors, and the units of memory.")
+        raise UsageError(f"No job can run. Job {job} {cause}.", "Check the flavors, and the units of memory.")
 
-    runs = [run_of(fitting, replace(site, epoch=epoch), rules, sampled=report is not None) for rules in all_rules]
+    runs = [replay_run(fitting, replace(site, epoch=epoch), rules, sampled=report is not None) for rules in all_rules]
     outcomes = {run.mode: run.outcome for run in runs}
     if as_json:
         show_json(comparison_json(given, outcomes, unfit))
@@ -111,8 +111,8 @@ def simulate(
 
 
 def _whole_seconds(option: str, typed: float | None, usual: int) -> int:
-    if typed is not None and not 1 <= typed <= _LONGEST_STEP:
-        raise Mistake(f"{option} must be from 1s to 1h.")
+    if typed is not None and not 1 <= typed <= _MAX_STEP_SECONDS:
+        raise UsageError(f"{option} must be from 1s to 1h.")
     return usual if typed is None else round(typed)
 
 
@@ -121,7 +121,7 @@ def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]
     taken = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
-            raise Mistake(f"{path} is given twice, and would be overwritten.", "Choose another file.")
+            raise UsageError(f"{path} is given twice, and would be overwritten.", "Choose another file.")
         if path.is_dir() or not path.parent.is_dir():
-            raise Mistake(f"Cannot write {path}.", "Name a file in a folder that exists.")
+            raise UsageError(f"Cannot write {path}.", "Name a file in a folder that exists.")
         taken.add(path.resolve())

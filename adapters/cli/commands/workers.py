@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from adapters._shared.output import note, show, show_json
 from adapters.cli.help import Command, Group
 from adapters.cli.options import Columns, Config, Json, Timeout, duration_option
-from adapters.cli.output import note, show, show_json
 from controller.model.reasons import NodeReason
 from controller.model.requests import RequestKind
 
@@ -23,11 +23,11 @@ _LIST_COLUMNS = ("name", "state", "flavor", "jobs", "price", "reason")
 @app.command("list", cls=Command)
 def list_workers(columns: Columns = None, as_json: Json = False, config: Config = None) -> None:
     """List the workers, and why each stays or goes."""
-    from adapters.cli.read_status import latest
+    from adapters.cli.read_status import current_status
     from adapters.cli.views.demand import WorkerTable, chosen_columns, node_json
 
     chosen = chosen_columns(columns)
-    published = latest(config)
+    published = current_status(config)
     workers = [*published.workers, *(row for row in published.nodes if row.reason is NodeReason.IGNORED)]
     if as_json:
         show_json(list(map(node_json, workers)))
@@ -44,7 +44,7 @@ def add(
     config: Config = None,
 ) -> None:
     """Launch workers. They stay for the grace period, even if idle."""
-    _ask(config, RequestKind.ADD, wait=wait, timeout=timeout, flavor=flavor.strip(), count=count)
+    _submit(config, RequestKind.ADD, wait=wait, timeout=timeout, flavor=flavor.strip(), count=count)
 
 
 @app.command(cls=Command)
@@ -59,22 +59,22 @@ def remove(
     """Drain workers, wait for their jobs, and delete them."""
     workers = _distinct(names)
     if force:
-        _name_the_jobs(config, workers)
+        _list_affected_jobs(config, workers)
         if not yes:
             typer.confirm("Go on?", abort=True, err=True)
-    _ask(config, RequestKind.REMOVE, wait=wait, timeout=timeout, workers=workers, force=force)
+    _submit(config, RequestKind.REMOVE, wait=wait, timeout=timeout, workers=workers, force=force)
 
 
 @app.command(cls=Command)
 def drain(names: Names, timeout: Timeout = None, config: Config = None) -> None:
     """Keep new jobs off workers. They stay until resumed or removed."""
-    _ask(config, RequestKind.DRAIN, timeout=timeout, workers=_distinct(names))
+    _submit(config, RequestKind.DRAIN, timeout=timeout, workers=_distinct(names))
 
 
 @app.command(cls=Command)
 def resume(names: Names, timeout: Timeout = None, config: Config = None) -> None:
     """Undo a drain, a keep, or a removal that still waits for jobs."""
-    _ask(config, RequestKind.RESUME, timeout=timeout, workers=_distinct(names))
+    _submit(config, RequestKind.RESUME, timeout=timeout, workers=_distinct(names))
 
 
 @app.command(cls=Command)
@@ -85,29 +85,37 @@ def keep(
     config: Config = None,
 ) -> None:
     """Keep workers even while they are idle."""
-    _ask(config, RequestKind.KEEP, timeout=timeout, workers=_distinct(names), duration=duration)
+    _submit(config, RequestKind.KEEP, timeout=timeout, workers=_distinct(names), duration=duration)
 
 
 def configure(wait: Waits = True, timeout: Timeout = None, config: Config = None) -> None:
     """Run the playbook now."""
-    _ask(config, RequestKind.CONFIGURE, wait=wait, timeout=timeout)
+    _submit(config, RequestKind.CONFIGURE, wait=wait, timeout=timeout)
 
 
-def _ask(config: Path | None, what: RequestKind, *, timeout: float | None, wait: bool = True, **details: Any) -> None:
-    from adapters.cli.submit_request import ask
+def _submit(
+    config: Path | None, kind: RequestKind, *, timeout: float | None, wait: bool = True, **details: Any
+) -> None:
+    from adapters.cli.submit_request import submit_request
 
-    ask(config, what, timeout=timeout, enough=lambda _: None if wait else "The controller has the request.", **details)
+    submit_request(
+        config,
+        kind,
+        timeout=timeout,
+        done_early=lambda _: None if wait else "The controller has the request.",
+        **details,
+    )
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for name in names))
 
 
-def _name_the_jobs(config: Path | None, workers: tuple[str, ...]) -> None:
-    from adapters.cli.errors import Failure
-    from adapters.cli.read_status import latest
+def _list_affected_jobs(config: Path | None, workers: tuple[str, ...]) -> None:
+    from adapters._shared.errors import Failure
+    from adapters.cli.read_status import current_status
 
-    published = latest(config)
+    published = current_status(config)
     if not published.sighted:
         note("The scheduler or the cloud cannot be read, so there may be more jobs than these.")
     rows = {name: row for row in published.workers for name in (row.node, row.name) if name}

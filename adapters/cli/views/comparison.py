@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 
-from adapters.cli.views.text import labelled, money, some_of, table, text
+from adapters._shared.output import some_of
+from adapters.cli.views.text import labelled, money, table, text
 from adapters.simulation.replay import Outcome
 from adapters.simulation.workload import SkippedRow, Workload
 from controller.model.units import format_duration
 
-_MOST_CAUSES = 10
+_MAX_CAUSES = 10
 _FIGURES: Mapping[str, Callable[[Outcome], str]] = {
     "Cost": lambda outcome: money(outcome.credits),
     "Mean wait": lambda outcome: format_duration(outcome.mean_wait_s),
@@ -52,8 +53,8 @@ def _notes(workload: Workload) -> Iterator[RenderableType]:
         yield text("")
     if workload.unfinished:
         yield text(f"Passed over: {workload.unfinished:,} of the rows, whose jobs never ran or had not ended.")
-    yield from map(text, workload.assumptions[:_MOST_CAUSES])
-    if len(workload.assumptions) > _MOST_CAUSES:
+    yield from map(text, workload.assumptions[:_MAX_CAUSES])
+    if len(workload.assumptions) > _MAX_CAUSES:
         yield text("and more, which --json lists", "dim")
 
 
@@ -64,8 +65,8 @@ def _left_out(unfit: Mapping[str, str]) -> Iterator[RenderableType]:
     if by_cause:
         yield text("")
         yield text(f"Left out: {len(unfit):,} of the jobs", "bold")
-        yield labelled((some_of(jobs), cause) for cause, jobs in list(by_cause.items())[:_MOST_CAUSES])
-    if len(by_cause) > _MOST_CAUSES:
+        yield labelled((some_of(jobs), cause) for cause, jobs in list(by_cause.items())[:_MAX_CAUSES])
+    if len(by_cause) > _MAX_CAUSES:
         yield text("and more, which --json lists", "dim")
 
 

@@ -10,8 +10,9 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from adapters.cli.errors import Mistake
-from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, some_of, table, text
+from adapters._shared.errors import UsageError
+from adapters._shared.output import some_of
+from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, table, text
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
 from controller.model.reasons import JobReason, NodeReason
@@ -54,7 +55,7 @@ def chosen_columns(typed: str | None) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(re.findall(r"[^,\s]+", (typed or "").lower())))
     for name in names:
         if name not in COLUMNS:
-            raise Mistake(f"There is no column {name!r}.", f"Choose from {', '.join(COLUMNS)}.")
+            raise UsageError(f"There is no column {name!r}.", f"Choose from {', '.join(COLUMNS)}.")
     return names
 
 

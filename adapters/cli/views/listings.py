@@ -17,12 +17,12 @@ from controller.state.records import State
 
 Record = dict[str, Any]
 _NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "available", "runs", "mean"}
-_LONGEST_NAME = 24
+_MAX_NAME_WIDTH = 24
 _DURATIONS = {"patience", "max_wait", "idle_timeout", "warm_timeout", "launch_delay"}
 
 
 @dataclass(frozen=True)
-class Listing:
+class RecordList:
     records: list[Record]
     columns: Mapping[str, Callable[[Record], Cell]]
     if_empty: str = ""
@@ -51,7 +51,7 @@ def _size_columns(size: Callable[[Record], Record]) -> dict[str, Callable[[Recor
 
 def _shortened(name: str) -> Text:
     cell = text(name)
-    cell.truncate(_LONGEST_NAME, overflow="ellipsis")
+    cell.truncate(_MAX_NAME_WIDTH, overflow="ellipsis")
     return cell
 
 
@@ -61,7 +61,7 @@ def _times(job: Record) -> str:
     return ", ".join(tasks + ([] if parts == "1" else [f"{parts} nodes"]))
 
 
-def of_jobs(jobs: Sequence[Job]) -> Listing:
+def of_jobs(jobs: Sequence[Job]) -> RecordList:
     records = [
         {
             "id": job.id,
@@ -86,10 +86,10 @@ def of_jobs(jobs: Sequence[Job]) -> Listing:
         **_size_columns(lambda job: job["needs"][0]),
         "times": _times,
     }
-    return Listing(records, columns, "There are no jobs.")
+    return RecordList(records, columns, "There are no jobs.")
 
 
-def of_history(state: State) -> Listing:
+def of_history(state: State) -> RecordList:
     history = state.history
     records = [
         {"by": by, "key": key, "runs": times.count, "mean_seconds": times.mean, "last_seen": iso_time(times.last_seen)}
@@ -105,14 +105,14 @@ def of_history(state: State) -> Listing:
     }
     steps = (("boot", state.boot_seconds), ("join", state.join_seconds))
     takes = " and ".join(f"{format_duration(seconds)} to {step}" for step, seconds in steps if seconds is not None)
-    return Listing(records, columns, "No run time has been learnt yet.", takes and f"A worker takes {takes}.")
+    return RecordList(records, columns, "No run time has been learnt yet.", takes and f"A worker takes {takes}.")
 
 
 def _availability(count: int | None) -> str:
     return "" if count is None else str(count)
 
 
-def of_flavors(offerings: Sequence[Offering]) -> Listing:
+def of_flavors(offerings: Sequence[Offering]) -> RecordList:
     records = [
         {
             "name": offering.name,
@@ -132,7 +132,7 @@ def of_flavors(offerings: Sequence[Offering]) -> Listing:
         "price": lambda flavor: money(flavor["price"]),
         "available": lambda flavor: _availability(flavor["available"]) if flavor["allowed"] else "denied",
     }
-    return Listing(records, columns, "The provider offers no flavors.")
+    return RecordList(records, columns, "The provider offers no flavors.")
 
 
 def _as_typed(settings: Mapping[str, object], section: str = "") -> Iterator[str]:
@@ -145,7 +145,7 @@ def _as_typed(settings: Mapping[str, object], section: str = "") -> Iterator[str
             yield f"{section}{key}={value if isinstance(value, str) else json.dumps(value)}"
 
 
-def of_modes(modes: Mapping[str, Mode]) -> Listing:
+def of_modes(modes: Mapping[str, Mode]) -> RecordList:
     def described(mode: Record) -> Text:
         settings = ", ".join(_as_typed(mode["settings"]))
         return text(mode["summary"]) + Text("\n") + text(settings, "dim")
@@ -154,6 +154,6 @@ def of_modes(modes: Mapping[str, Mode]) -> Listing:
         {"name": name, "default": name == Policy().mode, "summary": mode.summary, "settings": dict(mode.settings)}
         for name, mode in modes.items()
     ]
-    return Listing(
+    return RecordList(
         records, {"mode": lambda mode: mode["name"] + " (default)" * mode["default"], "what it does": described}
     )

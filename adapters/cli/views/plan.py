@@ -6,7 +6,7 @@ from rich.console import Group
 
 from adapters.cli.views.demand import WorkerTable, job_json, node_json, waiting_jobs
 from adapters.cli.views.problems import problem_json
-from adapters.cli.views.status import fleet_word, problem_rows
+from adapters.cli.views.status import fleet_status_text, problem_rows
 from adapters.cli.views.text import Cell, labelled, money, text
 from controller.model.actions import Delete, DrainNodes, Launch, ResumeNodes
 from controller.model.plan import Plan
@@ -14,16 +14,16 @@ from controller.model.reasons import NodeReason
 from controller.ports import Publication
 
 _LEGEND = "JOBS: running+planned. CPUS, GIB, GPUS: free/total once the planned jobs run."
-_LONGEST_ACTION = 200
+_MAX_ACTION_WIDTH = 200
 
 
 def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
     plan = publication.plan
     actions = [text(str(action)) for action in plan.actions] or [text("nothing")]
     for action in actions:
-        action.truncate(_LONGEST_ACTION, overflow="ellipsis")
+        action.truncate(_MAX_ACTION_WIDTH, overflow="ellipsis")
     summary: list[tuple[Cell, Cell]] = [
-        (text("Fleet", "bold"), fleet_word(plan.fleet_status, publication.state.paused)),
+        (text("Fleet", "bold"), fleet_status_text(plan.fleet_status, publication.state.paused)),
         (text("Cost", "bold"), _cost(plan)),
         *((text("" if index else "Would do", "bold"), action) for index, action in enumerate(actions)),
         *problem_rows(plan.problems),

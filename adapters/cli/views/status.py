@@ -9,29 +9,30 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from adapters._shared.output import some_of
 from adapters.cli.views.demand import WorkerTable, by_reason, waiting_jobs
 from adapters.cli.views.problems import problem_json
-from adapters.cli.views.text import Cell, iso_time, labelled, money, some_of, text
+from adapters.cli.views.text import Cell, iso_time, labelled, money, text
 from adapters.storage.published_status import PublishedStatus
 from controller.model.phase import Phase
 from controller.model.problems import Problem
 from controller.model.status import FleetStatus
 
 _COLOURS = {FleetStatus.RUNNING: "green", FleetStatus.PROTECTED: "red"}
-_MOST_PROBLEMS = 10
+_MAX_PROBLEMS = 10
 
 
-def fleet_word(status: FleetStatus, paused: bool) -> Text:
+def fleet_status_text(status: FleetStatus, paused: bool) -> Text:
     word = text(status, _COLOURS.get(status, "yellow"))
     return word + text(", paused until `fleetkeeper unpause`", "yellow") if paused else word
 
 
 def problem_rows(problems: Sequence[Problem]) -> Iterator[tuple[Cell, Cell]]:
-    for problem in sorted(problems, key=lambda problem: not problem.needs_a_person)[:_MOST_PROBLEMS]:
+    for problem in sorted(problems, key=lambda problem: not problem.needs_a_person)[:_MAX_PROBLEMS]:
         label = text("Needs you", "bold red") if problem.needs_a_person else text("Problem", "bold yellow")
         yield label, str(problem)
-    if len(problems) > _MOST_PROBLEMS:
-        yield "", f"and {len(problems) - _MOST_PROBLEMS} more, which --json lists"
+    if len(problems) > _MAX_PROBLEMS:
+        yield "", f"and {len(problems) - _MAX_PROBLEMS} more, which --json lists"
 
 
 def _workers_by_state(published: PublishedStatus) -> dict[str, int]:
@@ -58,7 +59,7 @@ def _cost(published: PublishedStatus) -> str:
 def status_view(published: PublishedStatus, controller: Cell) -> Table:
     """`controller` says in a few words how the controller is."""
     rows: list[tuple[str, Cell]] = [
-        ("Fleet", fleet_word(published.fleet_status, published.paused)),
+        ("Fleet", fleet_status_text(published.fleet_status, published.paused)),
         ("Controller", controller),
     ]
     if published.at:

@@ -36,11 +36,6 @@ def labelled(rows: Iterable[Sequence[Cell]], *, columns: int = 2) -> Table:
     return grid
 
 
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
 def gib(mib: float) -> str:
     return f"{mib / GIB:.0f}" if mib >= 10 * GIB else f"{round(mib / GIB, 1):g}"
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from adapters.cli.errors import Failure
+from adapters._shared.errors import Failure
+from adapters._shared.output import some_of
 from adapters.cli.views.demand import job_json, node_json, state_of
-from adapters.cli.views.text import money, some_of
+from adapters.cli.views.text import money
 from adapters.storage.published_status import PublishedStatus
 from controller.model.plan import NodeVerdict
 from controller.model.reasons import JobReason
@@ -27,7 +28,7 @@ def explain(published: PublishedStatus, typed: str, now: float) -> list[Explanat
     name = typed.strip()
     found = [_of_node(row, now) for row in published.nodes if name and name in (row.name, row.node)]
     found = found or list(_of_jobs(published, {name}))
-    found = found or list(_of_jobs(published, _relatives(published, name)))
+    found = found or list(_of_jobs(published, _related_jobs(published, name)))
     found = found or [_of_node(row, now) for row in _with_ending(published, name)]
     if found:
         return found
@@ -38,7 +39,7 @@ def explain(published: PublishedStatus, typed: str, now: float) -> list[Explanat
     )
 
 
-def _relatives(published: PublishedStatus, name: str) -> set[str]:
+def _related_jobs(published: PublishedStatus, name: str) -> set[str]:
     """For `7`, the tasks and parts of that job. For its waiting task `7_3`, the part of the array that waits."""
     waiting = [job for verdict in published.jobs for job in verdict.jobs]
     if part := re.fullmatch(r"([0-9]+)[_+]([0-9]+|\[.*\])", name):

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from prometheus_client import generate_latest
 
-from adapters.cli.settings.loading import load_settings
 from adapters.portal.settings import PortalSettings
+from adapters.settings.loading import load_settings
 from adapters.telemetry.metrics import Metrics
 from controller.model.events import Event
 from controller.model.problems import Problem, Trouble

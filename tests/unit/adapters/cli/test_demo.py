@@ -11,7 +11,7 @@ def test_the_demo_tells_of_a_burst_a_stop_a_start_and_the_cost_and_touches_nothi
 
     outcome = fleetkeeper("demo")
 
-    story = [
+    lines = [
         "14 jobs arrive",
         "gets a new gpu worker",
         "takes jobs",
@@ -26,7 +26,7 @@ def test_the_demo_tells_of_a_burst_a_stop_a_start_and_the_cost_and_touches_nothi
         "0 left",
         "credits",
     ]
-    assert re.search(".*".join(story), outcome.words), outcome.out
+    assert re.search(".*".join(lines), outcome.words), outcome.out
     assert (outcome.status, outcome.err, "\x1b" in outcome.out) == (0, "", False)
     assert [path.name for path in Path().iterdir()] == ["fleetkeeper.yaml"]
 

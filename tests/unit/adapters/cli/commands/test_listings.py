@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from adapters.cli.settings.model import MODES
+from adapters.settings.model import MODES
 from adapters.storage.journal import SqliteJournal
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles

@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from adapters._shared.findings import Finding, Grade
-from adapters.cli.output import show
+from adapters._shared.output import show
 from adapters.cli.views.demand import COLUMNS, WorkerTable
 from adapters.cli.views.findings import findings_view
 from adapters.cli.views.plan import plan_json, plan_view

@@ -1,1 +1,0 @@
-"""Where `adapters.legacy` meets the commands."""

@@ -1,1 +1,0 @@
-"""From a file and variables to checked settings."""

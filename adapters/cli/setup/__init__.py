@@ -1,1 +1,0 @@
-"""What `init` and `doctor` look at and ask."""

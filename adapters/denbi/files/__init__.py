@@ -1,0 +1,1 @@
+"""The old script's PID file, CSV log and database of run times."""

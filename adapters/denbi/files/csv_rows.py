@@ -1,0 +1,122 @@
+"""A row of `autoscaling.csv`: what happened, and the cluster at that moment."""
+
+from collections import Counter
+from enum import Enum
+from typing import NamedTuple
+
+from adapters._shared.text import printable
+from controller.model.cluster import Node
+from controller.model.phase import Phase
+from controller.ports import Publication
+
+
+class RowKind(Enum):
+    """The columns `scale` and `reason`."""
+
+    SAMPLE = "C", 0
+    JOINED = "U", 5
+    ADDED_BY_HAND = "U", 8
+    DELETED = "D", 3
+    DELETE_FAILED = "D", 4
+    OVERSIZED_DELETED = "Y", 0
+    RESUMED = "X", 1
+    NO_CAPACITY = "L", 0
+    BROKEN_DELETED = "E", 0
+    STUCK = "E", 11
+    BOOT_FAILED = "E", 12
+    LAUNCH_REFUSED = "E", 13
+    FLAVORS_UNREAD = "E", 14
+    WORKERS_UNREAD = "E", 16
+    DOWN = "E", 17
+    PLAYBOOK_FAILED = "E", 20
+
+
+class CsvRow(NamedTuple):
+    time: int
+    scale: str
+    worker_cnt: int
+    worker_cnt_use: int
+    worker_cnt_free: int
+    cpu_alloc: int
+    cpu_idle: int
+    mem_alloc: int
+    mem_idle: int
+    jobs_cnt_running: int
+    job_cnt_pending: int
+    jobs_cpu_alloc: int
+    jobs_cpu_pending: int
+    jobs_mem_alloc: int
+    jobs_mem_pending: int
+    worker_mem_alloc_drain: int
+    worker_mem_alloc: int
+    worker_mem_idle_drain: int
+    worker_mem_idle: int
+    worker_mem_mix_drain: int
+    worker_mem_mix: int
+    worker_drain_cnt: int
+    w_change: int | str
+    reason: int
+    credit: float = 0
+    cluster_worker: int = 0
+    worker_credit_data: str = "{}"
+
+
+def row_of(publication: Publication, at: float, kind: RowKind, change: int | str = 0) -> CsvRow:
+    """`change` is a number of workers, or a flavor's name."""
+    cluster = publication.snapshot.cluster.view
+    workers = [row for row in publication.plan.nodes if row.phase not in (None, Phase.REQUESTED, Phase.GONE)]
+    ours = {worker.node for worker in workers}
+    nodes = [node for node in cluster.nodes if node.name in ours]
+    busy, idle = [node for node in nodes if node.busy], [node for node in nodes if not node.busy]
+    memory, jobs, cpus, job_memory = Counter[str](), Counter[bool](), Counter[bool](), Counter[bool]()
+    for node in nodes:
+        memory[_state(node)] += node.size.mem_mib
+    for job in cluster.jobs:
+        runs = bool(job.nodes)
+        jobs[runs] += job.copies
+        for part in job.needs:
+            cpus[runs] += round(part.size.cpus * part.nodes * job.copies)
+            job_memory[runs] += part.size.mem_mib * part.nodes * job.copies
+    row = CsvRow(
+        time=int(at),
+        scale=kind.value[0],
+        worker_cnt=len(nodes),
+        worker_cnt_use=len(busy),
+        worker_cnt_free=len(idle),
+        cpu_alloc=round(sum(node.size.cpus for node in busy)),
+        cpu_idle=round(sum(node.size.cpus for node in idle)),
+        mem_alloc=sum(node.size.mem_mib for node in busy),
+        mem_idle=sum(node.size.mem_mib for node in idle),
+        jobs_cnt_running=jobs[True],
+        job_cnt_pending=jobs[False],
+        jobs_cpu_alloc=cpus[True],
+        jobs_cpu_pending=cpus[False],
+        jobs_mem_alloc=job_memory[True],
+        jobs_mem_pending=job_memory[False],
+        worker_mem_alloc_drain=memory["alloc_drain"],
+        worker_mem_alloc=memory["alloc"],
+        worker_mem_idle_drain=memory["idle_drain"],
+        worker_mem_idle=memory["idle"],
+        worker_mem_mix_drain=memory["mix_drain"],
+        worker_mem_mix=memory["mix"],
+        worker_drain_cnt=sum(node.drain is not None for node in nodes),
+        w_change=_as_text(change) if isinstance(change, str) else change,
+        reason=kind.value[1],
+    )
+    if kind is not RowKind.SAMPLE:
+        return row
+    counts, prices = Counter(w.flavor for w in workers), {w.flavor: w.price or 0 for w in workers}
+    by_flavor = {flavor: {"cnt": count, "credit": count * prices[flavor]} for flavor, count in counts.items()}
+    credit = round(sum(worker.price or 0 for worker in workers), 4)
+    return row._replace(credit=credit, cluster_worker=len(workers), worker_credit_data=repr(by_flavor))
+
+
+def _state(node: Node) -> str:
+    use = "idle" if not node.busy else "mix" if node.used.cpus < node.size.cpus else "alloc"
+    return f"{use}_drain" if node.drain else use
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that begins like a formula."""
+    text = printable(name).strip()
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,47 @@
+"""Running where de.NBI's script ran."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from adapters._shared.findings import Finding, Grade
+from adapters.denbi.files.csv_log import CsvLog
+from adapters.denbi.files.pid_file import OldScriptRuns, hold_pid_file, require_old_script_ended
+from adapters.denbi.settings import CSV_FILE
+from adapters.telemetry.watchers import Watchers
+from controller.model.errors import CannotWrite
+
+CLAIM_SECONDS = 2
+
+
+@asynccontextmanager
+async def take_over(folder: Path | None, watchers: Watchers) -> AsyncIterator[Watchers]:
+    """Keeps the old script from running, and adds its CSV to the watchers. If it runs all the same, we give way."""
+    if folder is None:
+        yield watchers
+        return
+    csv = CsvLog(folder / CSV_FILE, watchers.log)
+    with hold_pid_file(folder) as claim:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_keep_claiming, claim)
+            yield Watchers([watchers.log, csv], [*watchers.publishers, csv])
+            tasks.cancel_scope.cancel()
+
+
+async def _keep_claiming(claim: Callable[[], None]) -> None:
+    while True:
+        await anyio.sleep(CLAIM_SECONDS)
+        with suppress(CannotWrite):
+            claim()
+
+
+def diagnose(folder: Path | None) -> list[Finding]:
+    if folder is None:
+        return []
+    try:
+        require_old_script_ended(folder)
+    except OldScriptRuns as error:
+        return [Finding("old_script", Grade.FAILED, error.detail, error.remedy)]
+    return [Finding("old_script", Grade.OK, "de.NBI's script is not running.")]

@@ -1,0 +1,1 @@
+"""The flags of the `autoscaling` command, built on the commands of `fleetkeeper`."""

@@ -1,1 +1,0 @@
-"""The configuration, modes and files of de.NBI's `autoscaling.py`, translated at the edge."""

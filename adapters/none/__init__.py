@@ -1,0 +1,1 @@
+"""`kind: none`: a cluster without a provider, or without a configurator."""

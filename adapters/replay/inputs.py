@@ -1,0 +1,106 @@
+"""The jobs and the flavors of a simulation, from files or from the real cluster and cloud."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+
+from adapters._shared.errors import Failure, UsageError, as_usage_error
+from adapters._shared.files import read_text
+from adapters.service.wiring import read_cloud, read_finished_jobs
+from adapters.settings.loading import load_settings
+from adapters.simulation.readers.accounting import workload_of
+from adapters.simulation.readers.flavors import parse_flavors, site_of
+from adapters.simulation.readers.swf import is_swf, parse_swf
+from adapters.simulation.readers.table import REQUIRED, is_table, parse_table
+from adapters.simulation.workload import Site, SkippedRow, Workload
+from adapters.slurm.saved import REMEDY, is_sacct, parse_sacct
+from controller.model.errors import Misconfigured
+from controller.model.units import format_duration
+
+MAX_WORKLOAD_MIB = 256
+MAX_FLAVORS_KIB = 1024
+
+_HEAD = 256 * 1024
+"""The characters that the format is told from, so that a large file of another kind is refused at once."""
+
+
+def read_workload(path: Path) -> Workload:
+    with _reading(path):
+        workload = _parse_workload(_workload_text(path), str(path))
+    if not workload.jobs and workload.skipped:
+        raise UsageError(f"{path} has no job to replay. {_first_skipped(workload)}", REMEDY)
+    if not workload.jobs:
+        raise UsageError(
+            f"{path} has no job to replay.", "Of a log, only jobs that ran and ended count, not steps like 7.0."
+        )
+    return workload
+
+
+def read_flavors(path: Path) -> Site:
+    with _reading(path):
+        return parse_flavors(read_text(path, max_kib=MAX_FLAVORS_KIB), str(path))
+
+
+def fetch_workload(config: Path | None, seconds: float) -> Workload:
+    finished = anyio.run(read_finished_jobs, load_settings(config), seconds)
+    if not finished:
+        raise Failure(
+            f"The scheduler knows of no job that ended in the last {format_duration(seconds)}.",
+            "Go further back. `fleetkeeper doctor` tells whether the cluster has accounting.",
+        )
+    if not (workload := workload_of(finished)).jobs:
+        raise Failure(f"The cluster's accounting has no job to replay. {_first_skipped(workload)}", "Go further back.")
+    return workload
+
+
+def fetch_flavors(config: Path | None) -> Site:
+    site = site_of(anyio.run(read_cloud, load_settings(config)))
+    if not site.flavors:
+        raise UsageError("The provider lists no flavors.", "Give --flavors FILE.")
+    return site
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with as_usage_error():
+            yield
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _workload_text(path: Path) -> str:
+    # sacct prints a job's name in whatever bytes its user gave, and one such name must not cost the whole file.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_WORKLOAD_MIB * 2**20 + 1)
+    if len(text) > MAX_WORKLOAD_MIB * 2**20:
+        raise Misconfigured(
+            f"{path} is larger than {MAX_WORKLOAD_MIB} MiB.", "Give sacct -X, fewer columns or a shorter time."
+        )
+    return text
+
+
+def _parse_workload(text: str, source: str) -> Workload:
+    head = text[:_HEAD]
+    if is_table(head):
+        return Workload(parse_table(text, source))
+    if is_swf(head) or source.lower().endswith(".swf"):
+        return Workload(parse_swf(text, source))
+    if is_sacct(head):
+        export = parse_sacct(text, source)
+        workload = workload_of(export.jobs)
+        skipped = [*(SkippedRow(row.column, row.cause, row.line) for row in export.bad_rows), *workload.skipped]
+        return replace(workload, skipped=skipped, unfinished=export.unfinished, assumptions=export.assumptions)
+    raise Misconfigured(
+        f"{source} has no header that is known." if text.strip() else f"{source} is empty.",
+        f"Give UTF-8 text: CSV with the columns {','.join(REQUIRED)}, the output of `sacct -P`, "
+        "or the Standard Workload Format.",
+    )
+
+
+def _first_skipped(workload: Workload) -> str:
+    row = workload.skipped[0]
+    return f"Rows skipped: {len(workload.skipped):,}. The first is {row.place}, for {row.column}: {row.cause}."

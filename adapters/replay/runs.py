@@ -1,0 +1,84 @@
+"""One workload under one policy, with its progress and the files that it leaves."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from adapters._shared.errors import Failure
+from adapters._shared.output import note
+from adapters.service.prices import offerings_of
+from adapters.simulation.replay import Outcome, replay
+from adapters.simulation.workload import Site, WorkloadJob
+from adapters.telemetry.recorder import Recorder
+from adapters.telemetry.report import write_report
+from adapters.telemetry.timeline import Sample, Timeline
+from controller.policy import Rules
+
+_SAMPLES = 2000
+"""About as many as a chart has pixels."""
+_MIN_SAMPLE_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class ReplayRun:
+    rules: Rules
+    outcome: Outcome
+    samples: Sequence[Sample]
+
+    @property
+    def mode(self) -> str:
+        return self.rules.policy.mode
+
+    def write_events(self, path: Path) -> None:
+        try:
+            with path.open("w") as file:
+                file.writelines(f"{json.dumps(event, separators=(',', ':'))}\n" for event in self.outcome.events)
+        except OSError as error:
+            raise Failure(f"Cannot write {path}: {error.strerror}.", "Choose another file.") from None
+
+    def write_report(self, path: Path, title: str, currency: str) -> None:
+        timeline = Timeline(f"{title}, simulated in mode {self.mode}", self.samples, currency)
+        write_report(timeline, path, timezone=self.rules.policy.timezone)
+
+
+def replay_run(jobs: Sequence[WorkloadJob], site: Site, rules: Rules, *, sampled: bool) -> ReplayRun:
+    prices = {offering.name: offering.price for offering in offerings_of(site.flavors, rules.policy)}
+    site = replace(site, flavors=[replace(flavor, price=prices[flavor.name]) for flavor in site.flavors])
+    samples: list[Sample] = []
+    span = max(job.submit_s + job.runtime_s for job in jobs)
+    recorder = Recorder(samples.append, step=max(_MIN_SAMPLE_SECONDS, span / _SAMPLES))
+    with _progress(rules.policy.mode, len(jobs)) as progress:
+        outcome = replay(jobs, site, rules, publishers=[recorder] if sampled else [], progress=progress)
+    recorder.flush()
+    return ReplayRun(rules, outcome, samples)
+
+
+@contextmanager
+def _progress(mode: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar in a terminal, and elsewhere a line now and then."""
+    console = Console(stderr=True)
+    if not console.is_interactive:
+        yield _at_most_every(10, lambda done: note(f"{mode}: {done:,} of {total:,} jobs have finished."))
+        return
+    columns = TextColumn(mode), BarColumn(), MofNCompleteColumn(), TextColumn("jobs"), TimeElapsedColumn()
+    with Progress(*columns, console=console, auto_refresh=False, transient=True) as bar:
+        task = bar.add_task(mode, total=total)
+        yield _at_most_every(0.1, lambda done: bar.update(task, completed=done, refresh=True))
+
+
+def _at_most_every(seconds: float, report: Callable[[int], None]) -> Callable[[int], None]:
+    reported_at = time.monotonic()
+
+    def throttled(done: int) -> None:
+        nonlocal reported_at
+        if (now := time.monotonic()) >= reported_at + seconds:
+            reported_at = now
+            report(done)
+
+    return throttled

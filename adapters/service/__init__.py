@@ -1,0 +1,1 @@
+"""Opens the adapters that the settings name, and runs the controller on them."""

@@ -1,0 +1,38 @@
+"""The provider's flavors as the planner sees them. A limit on cost holds only where their prices are known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from adapters._shared.errors import UsageError
+from adapters._shared.output import some_of
+from controller.model.cloud import Flavor
+from controller.model.cluster import ClusterView
+from controller.policy import Policy
+from controller.state.offerings import Offering, catalogue
+from controller.state.records import State
+
+_LIMITS = ("max_cost_per_hour", "budget_per_day", "budget_per_month")
+
+
+def offerings_of(flavors: Sequence[Flavor], policy: Policy, state: State | None = None) -> list[Offering]:
+    """Return the offerings, cheapest first. With `state`, they have the sizes that the controller has learnt."""
+    listed = replace(state or State(), flavors={flavor.name: flavor for flavor in flavors})
+    return list(catalogue(listed, ClusterView(counts_scratch=False), policy).values())
+
+
+def allowed_offerings(flavors: Sequence[Flavor], policy: Policy) -> list[Offering]:
+    return [offering for offering in offerings_of(flavors, policy) if offering.allowed]
+
+
+def cost_limits(policy: Policy) -> list[str]:
+    return [f"policy.{key}" for key in _LIMITS if getattr(policy, key) is not None]
+
+
+def require_prices(policy: Policy, flavors: Sequence[Flavor]) -> None:
+    limits = cost_limits(policy)
+    unpriced = [offering.name for offering in allowed_offerings(flavors, policy) if offering.price is None]
+    if limits and unpriced:
+        raise UsageError(
+            f"{limits[0]} limits the cost, but there are no prices for {some_of(unpriced)}.",
+            "Give each a `price` under policy.flavors, deny it, or limit policy.max_workers instead.",
+        )

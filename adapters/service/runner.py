@@ -1,0 +1,119 @@
+"""The ways to run the controller: as the service, as a dry run, for one request, and for one plan."""
+
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+
+import anyio
+
+from adapters._shared.errors import Failure
+from adapters.denbi.files.takeover import take_over
+from adapters.service.prices import cost_limits, require_prices
+from adapters.service.wiring import open_ports
+from adapters.settings.model import Settings
+from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
+from adapters.storage.lock import hold_folder
+from adapters.storage.publisher import FilePublisher
+from adapters.telemetry.logs import open_log
+from adapters.telemetry.settings import LogSettings
+from adapters.telemetry.watchers import Watchers, watching
+from controller.model.errors import CannotWrite, PortError
+from controller.model.events import Event
+from controller.model.requests import Request
+from controller.ports import Log, Ports, Publication
+from controller.runtime.controller import Controller, plan_once
+
+_PRICE_CHECK_SECONDS = 15
+
+
+async def run_service(settings: Settings) -> None:
+    folder = settings.state_dir
+    with hold_folder(folder, "fleetkeeper run"), open_log(settings.logs, state_dir=folder) as log:
+        _log_differences(settings, log)
+        async with (
+            watching(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder) as own,
+            take_over(settings.denbi_folder, own) as watchers,
+        ):
+            with _journal(settings, watchers.log) as journal, closing(FilePublisher(folder)) as publisher:
+                publishers = [publisher, *watchers.publishers]
+                async with open_ports(settings, journal=journal, log=watchers.log, publishers=publishers) as ports:
+                    await _run(settings, ports, dry_run=False)
+
+
+async def run_dry(settings: Settings) -> None:
+    with open_log(settings.logs) as log:
+        _log_differences(settings, log)
+        async with open_ports(settings, journal=ReadOnlyJournal(settings.state_dir), log=log) as ports:
+            await _run(settings, ports, dry_run=True)
+
+
+async def serve(settings: Settings, request: Request, seconds: float | None) -> None:
+    """For the holder of the lock. It returns once the request is answered, or after a signal or `seconds`."""
+    folder = settings.state_dir
+    with open_log(_quiet(settings), state_dir=folder) as log, _journal(settings, log) as journal:
+        async with (
+            take_over(settings.denbi_folder, Watchers([log], [FilePublisher(folder, beats=False)])) as watchers,
+            open_ports(settings, journal=journal, log=watchers.log, publishers=watchers.publishers) as ports,
+        ):
+            controller = Controller(ports, settings.rules)
+            async with _until_signalled(controller.shut_down, seconds):
+                Requests(folder).submit(request)
+                await controller.serve(request.id)
+
+
+async def read_once(settings: Settings, *, with_differences: bool = False) -> Publication:
+    with open_log(_quiet(settings)) as log:
+        if with_differences:
+            _log_differences(settings, log)
+        async with open_ports(settings, journal=ReadOnlyJournal(settings.state_dir), log=log) as ports:
+            publication = await plan_once(ports, settings.rules)
+    require_prices(settings.policy, publication.snapshot.cloud.view.flavors)
+    if problem := publication.snapshot.read_problem:
+        raise Failure(problem.detail, problem.remedy)
+    return publication
+
+
+async def _run(settings: Settings, ports: Ports, *, dry_run: bool) -> None:
+    controller = Controller(ports, settings.rules, dry_run=dry_run)
+    async with _until_signalled(controller.shut_down):
+        if cost_limits(settings.policy):
+            # A cloud that is down now is no reason not to start.
+            with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
+                require_prices(settings.policy, (await ports.provider.observe()).flavors)
+        await controller.run()
+
+
+@contextmanager
+def _journal(settings: Settings, log: Log) -> Iterator[SqliteJournal]:
+    journal = SqliteJournal(settings.state_dir, log)
+    # One from a newer release is refused here, before anything acts.
+    journal.load()
+    yield journal
+    with suppress(CannotWrite):
+        journal.flush()
+
+
+def _log_differences(settings: Settings, log: Log) -> None:
+    for key, detail in settings.legacy.differences:
+        log(Event.SETTING_DIFFERS, key=key, detail=detail)
+
+
+def _quiet(settings: Settings) -> LogSettings:
+    return settings.logs.model_copy(update={"level": "warning"})
+
+
+@asynccontextmanager
+async def _until_signalled(shut_down: Callable[[], None], seconds: float | None = None) -> AsyncIterator[None]:
+    """No signal cancels, not even a second one: a scaling call that is cut short can lose the password."""
+
+    async def listen(signals: AsyncIterator[signal.Signals]) -> None:
+        with anyio.move_on_after(seconds):
+            await anext(signals)
+        shut_down()
+
+    hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hang_up) as signals:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(listen, signals)
+            yield
+            tasks.cancel_scope.cancel()

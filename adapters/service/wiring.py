@@ -1,0 +1,57 @@
+"""Opens the adapters that the settings name, as the controller's ports or for a single read."""
+
+import random
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from adapters._shared.adapter import ProviderPorts
+from adapters._shared.errors import as_usage_error
+from adapters.settings.model import Settings
+from adapters.storage.status_file import StatusFile
+from controller.model.cloud import CloudView
+from controller.model.cluster import ClusterView, FinishedJob
+from controller.ports import Journal, Log, Ports, Publisher
+
+
+@asynccontextmanager
+async def open_ports(
+    settings: Settings, *, journal: Journal, log: Log, publishers: Sequence[Publisher] = ()
+) -> AsyncIterator[Ports]:
+    async with settings.scheduler.open(settings.state_dir, settings.fleet) as cluster, _open_cloud(settings) as cloud:
+        yield Ports(
+            scheduler=cluster.scheduler,
+            dispatcher=cluster.dispatcher,
+            provider=cloud.provider,
+            warm_pool=cloud.warm_pool,
+            configurator=settings.configurator.open(),
+            status=StatusFile(settings.state_dir),
+            journal=journal,
+            log=log,
+            publishers=publishers,
+            clock=time.time,
+            random=random.random,
+        )
+
+
+async def read_cluster(settings: Settings) -> ClusterView:
+    async with settings.scheduler.open(settings.state_dir, settings.fleet) as cluster:
+        return await cluster.scheduler.observe()
+
+
+async def read_finished_jobs(settings: Settings, seconds_back: float) -> Sequence[FinishedJob]:
+    async with settings.scheduler.open(settings.state_dir, settings.fleet) as cluster:
+        return await cluster.scheduler.history(time.time() - seconds_back)
+
+
+async def read_cloud(settings: Settings) -> CloudView:
+    async with _open_cloud(settings) as cloud:
+        return await cloud.provider.observe()
+
+
+@asynccontextmanager
+async def _open_cloud(settings: Settings) -> AsyncIterator[ProviderPorts]:
+    async with AsyncExitStack() as stack:
+        with as_usage_error():
+            cloud = await stack.enter_async_context(settings.provider.open(settings.state_dir, settings.playbook_dir))
+        yield cloud

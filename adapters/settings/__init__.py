@@ -1,0 +1,1 @@
+"""Finds the settings file, applies the environment variables, and validates the result."""

@@ -1,0 +1,81 @@
+"""The settings file with the variables on top, checked."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from adapters._shared.variables import PREFIX
+from adapters.settings.document import Document
+from adapters.settings.errors import usage_error
+from adapters.settings.model import Settings
+from adapters.settings.source import open_settings, state_dir_in
+
+
+class _Variables(BaseSettings, Settings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, env_parse_none_str="null"
+    )
+
+
+class _VariableSource(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """What is not JSON is left for the validation, which can name the variable."""
+        try:
+            return super().decode_complex_value(field_name, field, value)
+        except (ValueError, RecursionError):
+            return value
+
+
+def load_settings(file: Path | None) -> Settings:
+    return check_settings(open_settings(file))
+
+
+def check_settings(document: Document, values: dict[str, Any] | None = None) -> Settings:
+    """`values` stand in for `given_values`."""
+    try:
+        return _validate(document, values)
+    except ValidationError as error:
+        raise usage_error(error.errors(), document) from None
+
+
+def load_state_dir(file: Path | None) -> Path:
+    """For commands that need only the state folder. Their user may lack variables that the service is given."""
+    document = open_settings(file)
+    try:
+        return _validate(document).state_dir
+    except ValidationError as error:
+        if invalid := [detail for detail in error.errors() if detail["type"] != "missing"]:
+            raise usage_error(invalid, document) from None
+    return state_dir_in(document)
+
+
+def given_values(document: Document) -> dict[str, Any]:
+    values: dict[str, Any] = overlaid(document.values, _variables())
+    return values
+
+
+def _validate(document: Document, values: dict[str, Any] | None = None) -> Settings:
+    context = {"folder": document.folder, "differences": document.differences}
+    return Settings.model_validate(values or given_values(document), context=context)
+
+
+def _variables() -> dict[str, Any]:
+    values = _VariableSource(_Variables)()
+    # The library passes over a misspelt section, or one underscore for two, and so would drop a limit in silence.
+    for variable, value in os.environ.items():
+        name = variable.removeprefix(PREFIX).lower()
+        section, nested, _ = name.partition("__")
+        meant_for_us = nested or name.partition("_")[0] in Settings.model_fields
+        if variable.startswith(PREFIX) and meant_for_us and section not in Settings.model_fields:
+            values[section] = value
+    return values
+
+
+def overlaid(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {name: overlaid(below.get(name), value) for name, value in above.items()}
+    return above

@@ -1,0 +1,39 @@
+"""The operator's policy alone, for a simulation. It needs no settings for a scheduler or a cloud."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from adapters._shared.errors import UsageError
+from adapters.denbi.config.translation import defined_modes
+from adapters.settings.document import Document
+from adapters.settings.loading import check_settings, given_values, overlaid
+from adapters.settings.model import MODES
+from adapters.settings.translated import TranslatedDocument
+from controller.policy import Rules
+
+_NO_ADAPTERS = {"scheduler": {}, "provider": {"kind": "none"}, "configurator": {"kind": "none"}}
+
+
+def rules_in_modes(document: Document, typed: Sequence[str]) -> list[Rules]:
+    """The operator's own keys on top of each mode. With no mode typed, on top of the one in the settings."""
+    modes = dict.fromkeys(mode.strip().lower() for text in typed for mode in text.split(","))
+    as_set = check_settings(document, given_values(document) | _NO_ADAPTERS).rules
+    return [_rules_in(document, mode) for mode in modes] or [as_set]
+
+
+def _rules_in(document: Document, mode: str) -> Rules:
+    """A mode that de.NBI's file defines is read from that file."""
+    names = defined_modes(document.original.values) if isinstance(document, TranslatedDocument) else []
+    defined, preset = {name.lower(): name for name in names}, mode
+    if isinstance(document, TranslatedDocument) and mode in defined:
+        document = document.in_mode(defined[mode])
+        preset = document.values["policy"]["mode"]
+    elif mode not in MODES:
+        raise UsageError(f"There is no mode {mode[:40]!r}.", f"Choose from {', '.join({**MODES, **defined})}.")
+    rules = check_settings(
+        document, overlaid(given_values(document) | _NO_ADAPTERS, {"policy": {"mode": preset}})
+    ).rules
+    # It heads a column and becomes part of a file's name.
+    label = re.sub(r"[^\w-]", "_", mode)
+    return replace(rules, policy=rules.policy.model_copy(update={"mode": label}))

@@ -1,0 +1,42 @@
+"""de.NBI's configuration, read as if it were a settings file of ours."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from adapters._shared.errors import UsageError
+from adapters._shared.variables import variable_of
+from adapters.denbi.config.translation import ROOT, InvalidKey, translate, with_active_mode
+from adapters.settings.document import Document, Key
+
+_LINK = (ROOT, "portal_scaling_link")
+
+
+@dataclass(frozen=True)
+class TranslatedDocument(Document):
+    original: Document = field(kw_only=True)
+    user: int = field(kw_only=True)
+
+    def in_mode(self, mode: str) -> "TranslatedDocument":
+        return translated(replace(self.original, values=with_active_mode(self.original.values, mode)), user=self.user)
+
+
+def translated(original: Document, *, user: int) -> TranslatedDocument:
+    with with_line_numbers(original):
+        translation = translate(original.values, as_root=user == 0)
+        if "url" not in translation.settings["provider"] and not os.environ.get(variable_of("provider.url")):
+            raise InvalidKey(_LINK, "is missing", "Set it to the address of the portal's autoscaling API.")
+    lines: dict[Key, int] = {("provider", "url"): original.lines[_LINK]} if _LINK in original.lines else {}
+    return TranslatedDocument(
+        original.path, translation.settings, lines, translation.differences, original=original, user=user
+    )
+
+
+@contextmanager
+def with_line_numbers(original: Document) -> Iterator[None]:
+    try:
+        yield
+    except InvalidKey as invalid:
+        line = f", line {original.lines[invalid.place]}" if invalid.place in original.lines else ""
+        raise UsageError(f"{original.path}{line}: {invalid.detail}", invalid.remedy) from None

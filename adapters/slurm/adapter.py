@@ -1,0 +1,60 @@
+"""How the commands find, open and check Slurm."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from adapters._shared.adapter import Evidence, InitContext, Question, SchedulerAdapter, SchedulerPorts
+from adapters._shared.findings import Finding
+from adapters._shared.variables import variable_of
+from adapters.slurm.settings import SlurmSettings
+from controller.model.cloud import CloudView
+from controller.policy import FleetRules
+from controller.state.offerings import Offering
+
+_SUDO_SECONDS = 10
+
+
+class SlurmAdapter(SlurmSettings, SchedulerAdapter):
+    @classmethod
+    def detect(cls, context: InitContext) -> Evidence:
+        found = shutil.which("scontrol") or os.environ.get(variable_of("scheduler.command_prefix"))
+        return Evidence.STRONG if found else Evidence.NONE
+
+    @classmethod
+    def questions(cls, context: InitContext) -> Iterator[Question]:
+        with_sudo = not context.machine.is_root and _may_sudo()
+        yield Question("scheduler.change_prefix", ["sudo", "-n"] if with_sudo else None)
+        yield Question("scheduler.adopted_drain_reasons", None if context.denbi_config is None else ["REPLACE"])
+
+    @asynccontextmanager
+    async def open(self, state_dir: Path, fleet: FleetRules) -> AsyncIterator[SchedulerPorts]:
+        from adapters.slurm.scheduler import Slurm
+
+        yield SchedulerPorts(Slurm(self, stopped_partitions=fleet.stopped_partitions))
+
+    async def diagnose(self, state_dir: Path, cloud: CloudView, offerings: Sequence[Offering]) -> list[Finding]:
+        from adapters.slurm.checks import diagnose
+
+        return await diagnose(
+            self,
+            flavors=[replace(o.flavor, size=o.spec.size, gpu_type=o.spec.gpu_type or "") for o in offerings],
+            workers=[name for worker in cloud.workers for name in (worker.name, *worker.aliases)],
+            features={feature for offering in offerings for feature in offering.spec.features},
+        )
+
+    def replaced_files(self) -> Sequence[Path]:
+        return Path(os.environ.get("SLURM_CONF", "/etc/slurm/slurm.conf")), Path("/run/munge/munge.socket.2")
+
+
+def _may_sudo() -> bool:
+    """Whether sudo allows `scontrol` without a password. `sudo -l` does not run the command."""
+    try:
+        listed = subprocess.run(["sudo", "-n", "-l", "scontrol"], capture_output=True, timeout=_SUDO_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return listed.returncode == 0
