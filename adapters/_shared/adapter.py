@@ -66,6 +66,7 @@ class SchedulerPorts(NamedTuple):
 class ProviderPorts(NamedTuple):
     provider: Provider
     inventory: Provider | None = None
+    """Renders the playbook's inventory. Only a provider with `has_inventory` gives one."""
     warm_pool: WarmPool | None = None
 
 

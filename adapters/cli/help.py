@@ -1,4 +1,4 @@
-"""Help that offers nothing that is then refused: Typer prints `--json <bool>`, and hidden arguments."""
+"""Corrects Typer's help, which would show `--json <bool>` and hidden arguments, though both are refused."""
 
 from typing import Any
 

@@ -83,7 +83,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def exit_status_of(program: typer.Typer, name: str, arguments: Sequence[str] | None) -> int:
-    """Run a command line, and put an expected error into one or two lines."""
+    """Run a command line and return its exit status. An expected error is printed as one or two lines."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A job's name may hold letters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

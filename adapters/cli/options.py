@@ -21,7 +21,7 @@ def _duration(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def check_report_file(file: Path | None) -> Path | None:
+def report_file(file: Path | None) -> Path | None:
     if file:
         from adapters.telemetry.report import report_format
 

@@ -1,4 +1,4 @@
-"""How a command waits for the controller."""
+"""Polls the controller's heartbeat while a command waits for it."""
 
 import math
 import time
@@ -11,16 +11,16 @@ from controller.model.problems import Problem
 
 POLL_SECONDS = 0.2
 QUIET_SECONDS = 3
-"""Until then, what the controller reports may be from before it saw the request."""
+"""How long a command prints no problems, because they may date from before the controller saw the request."""
 RESTART_SECONDS = 30
-"""How long a controller may be away before a waiting command stops counting on it."""
+"""How long the heartbeat may be missing, as during a restart, before a command takes the controller for gone."""
 
 
 class Poller:
-    """It passes on what the controller finds wrong meanwhile, since that is often why the wait is long."""
+    """Times one wait, and prints each problem that the controller reports, since that is often why the wait is long."""
 
     def __init__(self, folder: Path, timeout: float | None) -> None:
-        self._folder = folder
+        self.folder = folder
         self._began = time.monotonic()
         self._timeout = timeout
         self._controller_seen = -math.inf
@@ -40,7 +40,7 @@ class Poller:
 
     def poll(self) -> None:
         time.sleep(POLL_SECONDS)
-        heartbeat = read_heartbeat(self._folder)
+        heartbeat = read_heartbeat(self.folder)
         if heartbeat and heartbeat.alive(time.time()):
             self._controller_seen = time.monotonic()
             if self.seconds > QUIET_SECONDS:

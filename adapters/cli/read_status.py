@@ -1,4 +1,4 @@
-"""What is known of the fleet, from the controller where one runs."""
+"""Reads the status that the controller publishes, or plans afresh if no controller is running."""
 
 import time
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ class StatusReading:
 
 
 def read_status(folder: Path) -> StatusReading:
-    """The status file has the last word on the fleet status, since a request shows there first."""
+    """Read the published files. The fleet status comes from the status file, where a request shows first."""
     heartbeat = read_heartbeat(folder)
     published = read_published_status(folder) or PublishedStatus(0, FleetStatus.RUNNING)
     problems = heartbeat.problems if heartbeat else published.problems
@@ -60,7 +60,7 @@ def read_status(folder: Path) -> StatusReading:
 
 
 def current_status(config: Path | None) -> PublishedStatus:
-    """With no controller it reads afresh, or, for a user who cannot, gives what was last published."""
+    """Return the running controller's status, or else a fresh plan's. If that fails, return the last one published."""
     reading = read_status(load_state_dir(config))
     if reading.running and reading.published.at:
         return reading.published

@@ -1,4 +1,4 @@
-"""A request by hand goes through the journal to the controller, or, if none runs, to one that runs for it alone."""
+"""Submits an operator's request through the journal. If no controller is running, runs one for that request alone."""
 
 import uuid
 from collections.abc import Callable
@@ -26,41 +26,39 @@ def submit_request(
     done_early: Callable[[Path], str | None] = lambda _: None,
     **details: Any,
 ) -> None:
-    """`enough` may end the wait for a running controller early, by giving the words to end with."""
+    """Submit a request and print its answer. If `done_early` returns a message, the wait ends with that instead."""
     folder = load_state_dir(config)
     request = Request(uuid.uuid4().hex, kind, **details)
     poller = Poller(folder, timeout)
-    answer = _serve_alone(config, folder, request, poller) or _submit_and_wait(
-        config, folder, request, poller, done_early
-    )
+    answer = _serve_alone(config, request, poller) or _submit_and_wait(config, request, poller, done_early)
     if not answer.ok:
         raise Failure(answer.message)
     say(answer.message)
 
 
-def _serve_alone(config: Path | None, folder: Path, request: Request, poller: Poller) -> Answer | None:
-    """None if another process holds the lock."""
+def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answer | None:
+    """Run a controller for this request and return the answer, or None if another process holds the lock."""
     with ExitStack() as stack:
         try:
-            stack.enter_context(hold_folder(folder, f"fleetkeeper, for one request to {request.ask}"))
+            stack.enter_context(hold_folder(poller.folder, f"fleetkeeper, for one request to {request.ask}"))
         except FolderInUse:
             return None
         import anyio
 
         from adapters.service.runner import serve
 
-        settings, requests = load_settings(config), Requests(folder)
+        settings, requests = load_settings(config), Requests(poller.folder)
         note("No controller is running, so this command does the work itself.")
         anyio.run(serve, settings, request, poller.seconds_left)
-        # Left open, it would be carried out by whichever controller starts next, perhaps days later.
+        # An unanswered request would be carried out by whichever controller starts next, perhaps days later.
         requests.answer(Answer(request.id, False, _UNFINISHED))
         return requests.answer_to(request.id)
 
 
 def _submit_and_wait(
-    config: Path | None, folder: Path, request: Request, poller: Poller, done_early: Callable[[Path], str | None]
+    config: Path | None, request: Request, poller: Poller, done_early: Callable[[Path], str | None]
 ) -> Answer:
-    requests = Requests(folder)
+    requests = Requests(poller.folder)
     while not requests.can_submit() and poller.seconds < QUIET_SECONDS:
         poller.poll()
     requests.submit(request)
@@ -70,10 +68,10 @@ def _submit_and_wait(
             poller.poll()
             answer = requests.answer_to(request.id)
             if answer is None and poller.controller_is_away:
-                answer = _serve_alone(config, folder, request, poller)
+                answer = _serve_alone(config, request, poller)
             if answer:
                 return answer
-            if message := done_early(folder):
+            if message := done_early(poller.folder):
                 return Answer(request.id, True, message)
             if poller.seconds_left == 0:
                 raise Failure("There was no answer within the timeout.", _STILL_OPEN)

@@ -1,4 +1,4 @@
-"""Writes our settings from de.NBI's, imports the history, and tells the remaining steps."""
+"""`migrate`: writes a settings file from the old script's, imports its history, and prints the remaining steps."""
 
 import os
 import shlex
@@ -75,7 +75,7 @@ def migrate_from(source: Path, output: Path | None) -> None:
 
 @contextmanager
 def _owned_by(path: Path, owner: os.stat_result) -> Iterator[None]:
-    """Afterwards, what is new of the path and the folders above it belongs to the owner."""
+    """Give `path` and its parent folders to `owner`, as far as the block creates them."""
     new = [each for each in (path, *path.parents) if not os.path.lexists(each)]
     yield
     for each in new:
@@ -96,12 +96,12 @@ def _render(document: Document, output: Path) -> str:
 
 
 def _import_history(database: Path, settings: Settings, owner: os.stat_result) -> None:
-    """Slurm's accounting gives most of it again, so a failure does not stop the migration."""
+    """Import the old run times. A failure only prints a note, since Slurm's accounting has most of them too."""
     if not os.path.lexists(database):
         say(f"There is no {database.name} to import.")
         return
     try:
-        # The files in it take their owner from the folder.
+        # New files in the state folder take their owner from it.
         with _owned_by(settings.state_dir, owner):
             create_folder(settings.state_dir)
         with hold_folder(settings.state_dir, "fleetkeeper migrate"), open_log(settings.logs) as log:
@@ -143,7 +143,7 @@ def _steps(output: Path) -> Iterator[str]:
 
 
 def _alias(program: Path) -> str:
-    """The shell reads it twice: when it is defined, and when it is used."""
+    """Quote a path twice, since the shell parses an alias when it is defined and again when it is used."""
     return shlex.quote(shlex.quote(str(program)))
 
 

@@ -21,7 +21,7 @@ UNIT = "autoscaling.service"
 
 
 class Difference(NamedTuple):
-    """A key of their configuration that has no effect, or another one than it had."""
+    """A key of the old script's configuration that has no effect here, or a different one."""
 
     key: str
     detail: str
@@ -45,5 +45,5 @@ class LegacySettings(Section):
 
     @property
     def differences(self) -> tuple[Difference, ...]:
-        """Empty unless the settings were read from their configuration."""
+        """The keys whose effect differs. Empty unless the settings came from the old script's configuration."""
         return self._differences

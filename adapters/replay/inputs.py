@@ -24,7 +24,7 @@ MAX_WORKLOAD_MIB = 256
 MAX_FLAVORS_KIB = 1024
 
 _HEAD = 256 * 1024
-"""The characters that the format is told from, so that a large file of another kind is refused at once."""
+"""How many characters are read to detect the format, so that a large file of another kind is refused at once."""
 
 
 def read_workload(path: Path) -> Workload:
@@ -73,7 +73,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _workload_text(path: Path) -> str:
-    # sacct prints a job's name in whatever bytes its user gave, and one such name must not cost the whole file.
+    # sacct prints a job's name in whatever bytes its user gave, and one such name must not make the file unreadable.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MAX_WORKLOAD_MIB * 2**20 + 1)
     if len(text) > MAX_WORKLOAD_MIB * 2**20:

@@ -1,4 +1,4 @@
-"""One workload under one policy, with its progress and the files that it leaves."""
+"""Replays one workload under one policy, shows the progress, and writes the events and the report."""
 
 import json
 import time
@@ -21,7 +21,7 @@ from adapters.telemetry.timeline import Sample, Timeline
 from controller.policy import Rules
 
 _SAMPLES = 2000
-"""About as many as a chart has pixels."""
+"""The samples for a report: about one for each pixel of a chart's width."""
 _MIN_SAMPLE_SECONDS = 15
 
 
@@ -61,7 +61,7 @@ def replay_run(jobs: Sequence[WorkloadJob], site: Site, rules: Rules, *, sampled
 
 @contextmanager
 def _progress(mode: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar in a terminal, and elsewhere a line now and then."""
+    """Yield a callback that shows the count of finished jobs: as a bar in a terminal, else as a line every 10 s."""
     console = Console(stderr=True)
     if not console.is_interactive:
         yield _at_most_every(10, lambda done: note(f"{mode}: {done:,} of {total:,} jobs have finished."))

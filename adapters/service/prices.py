@@ -1,4 +1,4 @@
-"""The provider's flavors as the planner sees them. A limit on cost holds only where their prices are known."""
+"""The provider's flavors as the planner's offerings, and the check that they have prices if the cost is limited."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -48,7 +48,7 @@ async def run_dry(settings: Settings) -> None:
 
 
 async def serve(settings: Settings, request: Request, seconds: float | None) -> None:
-    """For the holder of the lock. It returns once the request is answered, or after a signal or `seconds`."""
+    """Run the controller until `request` is answered, a signal comes or `seconds` pass. The caller holds the lock."""
     folder = settings.state_dir
     with open_log(_quiet(settings), state_dir=folder) as log, _journal(settings, log) as journal:
         async with (
@@ -77,7 +77,7 @@ async def _run(settings: Settings, ports: Ports, *, dry_run: bool) -> None:
     controller = Controller(ports, settings.rules, dry_run=dry_run)
     async with _until_signalled(controller.shut_down):
         if cost_limits(settings.policy):
-            # A cloud that is down now is no reason not to start.
+            # The controller must start even while the cloud is down.
             with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
                 require_prices(settings.policy, (await ports.provider.observe()).flavors)
         await controller.run()
@@ -86,7 +86,7 @@ async def _run(settings: Settings, ports: Ports, *, dry_run: bool) -> None:
 @contextmanager
 def _journal(settings: Settings, log: Log) -> Iterator[SqliteJournal]:
     journal = SqliteJournal(settings.state_dir, log)
-    # One from a newer release is refused here, before anything acts.
+    # Loading refuses a journal from a newer release, before anything acts.
     journal.load()
     yield journal
     with suppress(CannotWrite):
@@ -104,7 +104,7 @@ def _quiet(settings: Settings) -> LogSettings:
 
 @asynccontextmanager
 async def _until_signalled(shut_down: Callable[[], None], seconds: float | None = None) -> AsyncIterator[None]:
-    """No signal cancels, not even a second one: a scaling call that is cut short can lose the password."""
+    """Call `shut_down` on a signal or after `seconds`. Never cancel: an aborted scaling call can lose the password."""
 
     async def listen(signals: AsyncIterator[signal.Signals]) -> None:
         with anyio.move_on_after(seconds):

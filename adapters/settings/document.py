@@ -16,7 +16,7 @@ from adapters._shared.files import read_text
 MAX_KIB = 256
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
-"""Counted with every alias written out."""
+"""The most values in a file, with every YAML alias expanded."""
 
 Key = tuple[str | int, ...]
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -28,7 +28,7 @@ class Document:
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[Key, int] = field(default_factory=dict)
     differences: tuple[tuple[str, str], ...] = ()
-    """For de.NBI's configuration: each key that we do not take as it is, and why."""
+    """If translated from de.NBI's configuration: each key whose effect differs here, and how."""
 
     @property
     def folder(self) -> Path:
@@ -52,7 +52,7 @@ def read_document(path: Path) -> Document:
 
 
 def create_document(path: Path, text: str, *, option: str) -> None:
-    """It overwrites nothing. `option` is how the user names another file."""
+    """Write a new file, and fail if it exists. `option` is the flag with which the user can name another."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -62,7 +62,7 @@ def create_document(path: Path, text: str, *, option: str) -> None:
 
 
 def parse_value(text: str, key: str) -> object:
-    """A list or a mapping that was typed on one line."""
+    """Parse a list or a mapping that was typed on one line."""
     return _Reader(key).read(text)
 
 

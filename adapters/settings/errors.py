@@ -1,4 +1,4 @@
-"""A wrong setting in an operator's words: where it is, which key, and what to write."""
+"""Turns pydantic's validation errors into a message that names the file's line, the key and the remedy."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -89,7 +89,7 @@ def _variable(key: Key) -> str:
 
 
 def _without_kind(location: Key) -> Key:
-    """Pydantic puts the kind after the section's name."""
+    """Remove the kind that pydantic puts after a section's name, as in `provider.ec2.region`."""
     return (location[0], *location[2:]) if location and location[0] in DEFAULT_KINDS else location
 
 

@@ -1,4 +1,4 @@
-"""The settings file with the variables on top, checked."""
+"""Loads the settings: the file, overridden by environment variables, and validated."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,7 @@ class _Variables(BaseSettings, Settings):
 
 class _VariableSource(EnvSettingsSource):
     def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
-        """What is not JSON is left for the validation, which can name the variable."""
+        """Pass invalid JSON on as text, so that validation reports it and names the variable."""
         try:
             return super().decode_complex_value(field_name, field, value)
         except (ValueError, RecursionError):
@@ -35,7 +35,7 @@ def load_settings(file: Path | None) -> Settings:
 
 
 def check_settings(document: Document, values: dict[str, Any] | None = None) -> Settings:
-    """`values` stand in for `given_values`."""
+    """Validate the document with the environment variables on top, or else `values` if they are given."""
     try:
         return _validate(document, values)
     except ValidationError as error:
@@ -43,7 +43,7 @@ def check_settings(document: Document, values: dict[str, Any] | None = None) -> 
 
 
 def load_state_dir(file: Path | None) -> Path:
-    """For commands that need only the state folder. Their user may lack variables that the service is given."""
+    """Return the state folder. Missing settings are no error, since only the service may have their variables."""
     document = open_settings(file)
     try:
         return _validate(document).state_dir
@@ -54,8 +54,7 @@ def load_state_dir(file: Path | None) -> Path:
 
 
 def given_values(document: Document) -> dict[str, Any]:
-    values: dict[str, Any] = overlaid(document.values, _variables())
-    return values
+    return dict(overlaid(document.values, _variables()))
 
 
 def _validate(document: Document, values: dict[str, Any] | None = None) -> Settings:
@@ -65,7 +64,7 @@ def _validate(document: Document, values: dict[str, Any] | None = None) -> Setti
 
 def _variables() -> dict[str, Any]:
     values = _VariableSource(_Variables)()
-    # The library passes over a misspelt section, or one underscore for two, and so would drop a limit in silence.
+    # pydantic-settings ignores a misspelt section, or one underscore for two, and so would silently drop a limit.
     for variable, value in os.environ.items():
         name = variable.removeprefix(PREFIX).lower()
         section, nested, _ = name.partition("__")

@@ -1,4 +1,4 @@
-"""All the settings. Each section is defined beside the code that it steers."""
+"""All the settings. Each section is defined beside the code that reads it."""
 
 import operator
 import pkgutil
@@ -66,7 +66,7 @@ class Settings(Section):
     @model_validator(mode="before")
     @classmethod
     def _fill_in_sections(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """A section may be left out or empty, and so may its `kind`."""
+        """Add the sections that are missing or empty, and the default `kind` where none is given."""
         sections: dict[str, Any] = {name: {} for name in cls.model_fields if name != "state_dir"}
         filled = sections | {name: value for name, value in given.items() if value is not None or name not in sections}
         for name, default in DEFAULT_KINDS.items():
@@ -78,7 +78,7 @@ class Settings(Section):
     @classmethod
     def _require_inventory(cls, given: ConfiguratorAdapter, info: ValidationInfo) -> ConfiguratorAdapter:
         provider = info.data.get("provider")
-        if given.playbook_dir and provider and not provider.has_inventory:
+        if given.kind != "none" and provider and not provider.has_inventory:
             error = ValueError(f"write none: the provider {provider.kind} has no inventory to give a playbook")
             # pydantic puts the kind before the key in the other errors of this section, and `errors.py` expects that.
             raise _invalid((given.kind, "kind"), error)

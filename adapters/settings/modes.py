@@ -1,4 +1,4 @@
-"""The operator's policy alone, for a simulation. It needs no settings for a scheduler or a cloud."""
+"""The rules for each mode that `simulate` compares. The scheduler's and the provider's settings are not needed."""
 
 import re
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ _NO_ADAPTERS = {"scheduler": {}, "provider": {"kind": "none"}, "configurator": {
 
 
 def rules_in_modes(document: Document, typed: Sequence[str]) -> list[Rules]:
-    """The operator's own keys on top of each mode. With no mode typed, on top of the one in the settings."""
+    """Return the rules for each typed mode, or for the settings' own, with the operator's policy keys on top."""
     modes = dict.fromkeys(mode.strip().lower() for text in typed for mode in text.split(","))
     as_set = check_settings(document, given_values(document) | _NO_ADAPTERS).rules
     return [_rules_in(document, mode) for mode in modes] or [as_set]
 
 
 def _rules_in(document: Document, mode: str) -> Rules:
-    """A mode that de.NBI's file defines is read from that file."""
+    """Return the rules for one mode. If de.NBI's configuration defines that mode, it is read from there."""
     names = defined_modes(document.original.values) if isinstance(document, TranslatedDocument) else []
     defined, preset = {name.lower(): name for name in names}, mode
     if isinstance(document, TranslatedDocument) and mode in defined:
@@ -31,9 +31,8 @@ def _rules_in(document: Document, mode: str) -> Rules:
         preset = document.values["policy"]["mode"]
     elif mode not in MODES:
         raise UsageError(f"There is no mode {mode[:40]!r}.", f"Choose from {', '.join({**MODES, **defined})}.")
-    rules = check_settings(
-        document, overlaid(given_values(document) | _NO_ADAPTERS, {"policy": {"mode": preset}})
-    ).rules
-    # It heads a column and becomes part of a file's name.
+    values = overlaid(given_values(document) | _NO_ADAPTERS, {"policy": {"mode": preset}})
+    rules = check_settings(document, values).rules
+    # The mode's name heads a column and becomes part of a file's name.
     label = re.sub(r"[^\w-]", "_", mode)
     return replace(rules, policy=rules.policy.model_copy(update={"mode": label}))

@@ -1,4 +1,4 @@
-"""Where the settings are. `health` stops here, before anything that is slow to import."""
+"""Finds and reads the settings file without validating it. `health` uses it, so it imports nothing slow."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ DEFAULT_STATE_DIR = Path("/var/lib/fleetkeeper")
 
 
 def open_settings(file: Path | None) -> Document:
-    """With no file anywhere, the variables are all there is."""
+    """Read `file`, or else the first of `USUAL_FILES` that exists. Without any, return an empty document."""
     file = file or next((usual for usual in USUAL_FILES if os.path.lexists(usual)), None)
     document = read_document(file) if file else Document()
     if "scaling" in document.values:

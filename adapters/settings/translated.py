@@ -1,4 +1,4 @@
-"""de.NBI's configuration, read as if it were a settings file of ours."""
+"""Presents de.NBI's configuration as a settings document, with errors that name the original's lines."""
 
 import os
 from collections.abc import Iterator
@@ -24,13 +24,11 @@ class TranslatedDocument(Document):
 
 def translated(original: Document, *, user: int) -> TranslatedDocument:
     with with_line_numbers(original):
-        translation = translate(original.values, as_root=user == 0)
-        if "url" not in translation.settings["provider"] and not os.environ.get(variable_of("provider.url")):
+        config = translate(original.values, as_root=user == 0)
+        if "url" not in config.settings["provider"] and not os.environ.get(variable_of("provider.url")):
             raise InvalidKey(_LINK, "is missing", "Set it to the address of the portal's autoscaling API.")
     lines: dict[Key, int] = {("provider", "url"): original.lines[_LINK]} if _LINK in original.lines else {}
-    return TranslatedDocument(
-        original.path, translation.settings, lines, translation.differences, original=original, user=user
-    )
+    return TranslatedDocument(original.path, config.settings, lines, config.differences, original=original, user=user)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What `doctor` checks about our own files, and about a container around us. It changes nothing."""
+"""`doctor`'s checks of fleetkeeper's own files, and of the container that it may run in. They change nothing."""
 
 import os
 import shutil

@@ -19,7 +19,7 @@ from controller.policy import Policy
 
 async def diagnose(settings: Settings, file: Path | None, machine: LocalMachine) -> list[Finding]:
     cloud = CloudView()
-    # If it cannot be read, the provider's own checks say why.
+    # If the cloud cannot be read, the provider's own checks say why.
     with suppress(PortError, UsageError):
         cloud = await read_cloud(settings)
     provider, offerings = settings.provider, allowed_offerings(cloud.flavors, settings.policy)

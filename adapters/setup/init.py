@@ -1,4 +1,4 @@
-"""A first settings file, from what is given, what is found, and what is asked."""
+"""Writes the settings file for `init`, from `--set` and variables, what it detects, and the user's answers."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -36,7 +36,7 @@ def given_answers(pairs: Iterable[str]) -> dict[str, Any]:
 
 
 def write_settings(file: Path, machine: LocalMachine, given: Mapping[str, Any], ask: Prompter | None) -> Settings:
-    """`ask` is None where there is no terminal."""
+    """Ask until the settings are valid, then write them. `ask` is None if there is no terminal."""
     if os.path.lexists(file):
         raise Failure(f"{file} exists, and is left as it is.", "Edit it, or name another file with --config.")
     questionnaire = _Questionnaire(file, machine, ask, dict(given))
@@ -87,7 +87,7 @@ class _Questionnaire:
             )
 
     def forget_answers(self, invalid: str) -> bool:
-        """Forget what was typed for a key, or for a section whose keys disagree. False if nothing was."""
+        """Drop the typed answers for an invalid key or section, so they are asked again. Return whether any were."""
         keys = {key for key in self.typed if invalid.startswith(key)} or {
             key for key in self.typed if key.startswith(f"{invalid}.") and not key.endswith(".kind")
         }
@@ -126,7 +126,7 @@ def _nested(answers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _PlainDumper(yaml.SafeDumper):
-    """Our reader takes every scalar as text, so numbers need no quotes."""
+    """Writes numbers and booleans without quotes, which is safe since the settings reader takes all scalars as text."""
 
     yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
         first: [resolver for resolver in resolvers if resolver[0].endswith(":null")]

@@ -1,1 +1,1 @@
-"""One file for each group of commands. Each imports what is slow to load only when it runs."""
+"""One file for each group of commands. A command imports slow modules only when it runs, to keep `--help` fast."""

@@ -1,4 +1,4 @@
-"""`demo`: a first look."""
+"""`demo`: the controller on a simulated cluster."""
 
 
 def demo() -> None:

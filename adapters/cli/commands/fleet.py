@@ -88,16 +88,16 @@ def _wait_for_status(folder: Path, statuses: tuple[FleetStatus, ...], timeout: f
     from adapters.cli.poller import RESTART_SECONDS, Poller
     from adapters.storage.status_file import StatusFile
 
-    file, wait, goal = StatusFile(folder), Poller(folder, timeout), statuses[-1]
+    file, poller, goal = StatusFile(folder), Poller(folder, timeout), statuses[-1]
     last = state.status if (state := file.read()) else statuses[0]
     while last is not goal:
         if last not in statuses:
             raise Failure(f"The fleet will not be {goal}: it has become {last} meanwhile.")
-        if wait.seconds_left == 0:
+        if poller.seconds_left == 0:
             raise Failure(f"The fleet is still {last}.", "The request stands; see `fleetkeeper status`.")
-        if wait.controller_is_away and wait.seconds > RESTART_SECONDS:
+        if poller.controller_is_away and poller.seconds > RESTART_SECONDS:
             raise Failure("No controller has taken up the request.", "It stands until `fleetkeeper run` does.")
-        wait.poll()
+        poller.poll()
         if (state := file.read()) and state.status is not last:
             last = state.status
             say(f"The fleet is {last}.")

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from adapters._shared.output import show, show_json
 from adapters.cli.options import Config, Json
 
 
@@ -28,10 +27,7 @@ def jobs(
         listing = listings.of_history(ReadOnlyJournal(load_state_dir(config)).load())
     else:
         listing = listings.of_jobs(anyio.run(read_cluster, load_settings(config)).jobs)
-    if as_json:
-        show_json(listing.records)
-    else:
-        show(listing.table(limit or None))
+    listing.show(as_json, limit or None)
 
 
 def flavors(as_json: Json = False, config: Config = None) -> None:
@@ -46,11 +42,7 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
 
     settings = load_settings(config)
     listed, state = anyio.run(read_cloud, settings).flavors, ReadOnlyJournal(settings.state_dir).load()
-    listing = listings.of_flavors(offerings_of(listed, settings.policy, state))
-    if as_json:
-        show_json(listing.records)
-    else:
-        show(listing.table())
+    listings.of_flavors(offerings_of(listed, settings.policy, state)).show(as_json)
 
 
 def modes(as_json: Json = False) -> None:
@@ -58,8 +50,4 @@ def modes(as_json: Json = False) -> None:
     from adapters.cli.views import listings
     from adapters.settings.model import MODES
 
-    listing = listings.of_modes(MODES)
-    if as_json:
-        show_json(listing.records)
-    else:
-        show(listing.table())
+    listings.of_modes(MODES).show(as_json)

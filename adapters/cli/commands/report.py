@@ -11,7 +11,7 @@ import typer
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import say, show_json
-from adapters.cli.options import Config, Json, check_report_file
+from adapters.cli.options import Config, Json, report_file
 
 _TIME_HELP = "A date such as 2026-03-01, with a time if you like, or how long ago, such as 7d."
 
@@ -22,7 +22,7 @@ def report(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", callback=check_report_file, help="Its name ends in .png, .pdf or .html."
+            "--output", "-o", metavar="FILE", callback=report_file, help="Its name ends in .png, .pdf or .html."
         ),
     ] = None,
     as_json: Json = False,
@@ -59,7 +59,7 @@ def report(
 
 
 def _parse_time(option: str, typed: str | None, zone: str) -> float | None:
-    """A date without an offset is in `policy.timezone`."""
+    """Parse a date, or a duration before now. A date without an offset is in the time zone `zone`."""
     from zoneinfo import ZoneInfo
 
     from controller.model.units import parse_duration

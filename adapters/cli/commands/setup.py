@@ -1,4 +1,4 @@
-"""`init`, `password` and `doctor`: from a bare head node to one that is ready."""
+"""`init`, `password` and `doctor`: the commands that set up a head node."""
 
 import sys
 from dataclasses import asdict

@@ -9,7 +9,7 @@ import typer
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json, some_of
-from adapters.cli.options import Config, Json, check_report_file, duration_option
+from adapters.cli.options import Config, Json, duration_option, report_file
 
 _MAX_STEP_SECONDS = 3600
 
@@ -40,7 +40,7 @@ def simulate(
     ] = None,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", callback=check_report_file, help="Draw the run, as .png, .pdf or .html."),
+        typer.Option(metavar="FILE", callback=report_file, help="Draw the run, as .png, .pdf or .html."),
     ] = None,
     as_json: Json = False,
     config: Config = None,
@@ -59,11 +59,11 @@ def simulate(
 
     if (workload is None) == (last is None):
         raise UsageError("Give either a workload's file or --last.", "See `fleetkeeper simulate --help`.")
-    settings = open_settings(config)
-    if not (flavors or settings.path):
+    document = open_settings(config)
+    if not (flavors or document.path):
         raise UsageError("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
-    _check_outputs([events, report], inputs=[workload, flavors, settings.path])
-    all_rules = rules_in_modes(settings, modes or ())
+    _check_outputs([events, report], inputs=[workload, flavors, document.path])
+    all_rules = rules_in_modes(document, modes or ())
     site = inputs.read_flavors(flavors) if flavors else inputs.fetch_flavors(config)
     currency = ProviderAdapter.currency if flavors else load_settings(config).provider.currency
     site = replace(
@@ -97,7 +97,7 @@ def simulate(
     if as_json:
         show_json(comparison_json(given, outcomes, unfit))
     else:
-        policy = f", under the policy of {settings.path}" if settings.values.get("policy") else ""
+        policy = f", under the policy of {document.path}" if document.values.get("policy") else ""
         heading = f"{title}: {len(fitting):,} of {len(jobs):,} jobs replayed{policy}"
         show(comparison_view(heading, given, outcomes, unfit))
     for run in runs:
@@ -117,7 +117,7 @@ def _whole_seconds(option: str, typed: float | None, usual: int) -> int:
 
 
 def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    """Before the replay, which may take minutes."""
+    """Refuse unusable output paths now, since the replay may take minutes."""
     taken = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:

@@ -1,4 +1,4 @@
-"""`workers` and `configure`: by hand, through the same safe paths as the controller's own decisions."""
+"""`workers` and `configure`: operators' requests, which the controller carries out with its usual safety checks."""
 
 import time
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from adapters._shared.errors import Failure
 from adapters._shared.output import note, show, show_json
 from adapters.cli.help import Command, Group
 from adapters.cli.options import Columns, Config, Json, Timeout, duration_option
@@ -93,18 +94,10 @@ def configure(wait: Waits = True, timeout: Timeout = None, config: Config = None
     _submit(config, RequestKind.CONFIGURE, wait=wait, timeout=timeout)
 
 
-def _submit(
-    config: Path | None, kind: RequestKind, *, timeout: float | None, wait: bool = True, **details: Any
-) -> None:
+def _submit(config: Path | None, kind: RequestKind, *, wait: bool = True, **options: Any) -> None:
     from adapters.cli.submit_request import submit_request
 
-    submit_request(
-        config,
-        kind,
-        timeout=timeout,
-        done_early=lambda _: None if wait else "The controller has the request.",
-        **details,
-    )
+    submit_request(config, kind, done_early=lambda _: None if wait else "The controller has the request.", **options)
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:
@@ -112,7 +105,6 @@ def _distinct(names: list[str]) -> tuple[str, ...]:
 
 
 def _list_affected_jobs(config: Path | None, workers: tuple[str, ...]) -> None:
-    from adapters._shared.errors import Failure
     from adapters.cli.read_status import current_status
 
     published = current_status(config)

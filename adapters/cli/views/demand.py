@@ -61,7 +61,7 @@ def chosen_columns(typed: str | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class WorkerTable:
-    """Chosen columns are shown as they are. The usual ones give way, step by step, to a narrow terminal."""
+    """A table of workers. Unless columns are `chosen`, a narrow terminal gets flavors as headings, then short names."""
 
     rows: Sequence[NodeVerdict]
     now: float
@@ -117,7 +117,7 @@ def _under_flavors(rows: Sequence[NodeVerdict], cells: Mapping[str, Sequence[Tex
 
 
 def _shared_prefix(rows: Sequence[NodeVerdict]) -> str:
-    """Of the longest names, up to their last separator."""
+    """Return the prefix that the longest worker names share, ending before a `-`, `_` or `.`."""
     longest = max(len(row.name) for row in rows)
     names = [re.split(r"(?=[-_.])", row.name)[:-1] for row in rows if len(row.name) > longest * 2 // 3]
     return "".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*names, strict=False)))

@@ -24,5 +24,5 @@ def _parts(finding: Finding) -> Iterator[RenderableType]:
     remedy, *to_paste = finding.remedy.split("\n")
     label = text(finding.grade.ljust(_LABEL_WIDTH), _STYLES[finding.grade])
     yield labelled([(label, finding.detail), *([("", text(remedy, "bold"))] if remedy else [])])
-    # Such as lines for slurm.conf, which wrapping would spoil.
+    # A remedy's further lines are for pasting, into slurm.conf for example, so they must not wrap.
     yield from (Segments([Segment(text(line).plain), Segment.line()]) for line in to_paste)

@@ -1,4 +1,4 @@
-"""Plain lists. A table is drawn from the same records that `--json` prints."""
+"""What `jobs`, `flavors` and `modes` print. A table is drawn from the same records that `--json` prints."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
+from adapters._shared.output import show, show_json
 from adapters.cli.views.text import Cell, gib, iso_time, money, table, text
 from controller.model.cluster import Job
 from controller.model.units import format_duration
@@ -28,7 +29,13 @@ class RecordList:
     if_empty: str = ""
     footnote: str = ""
 
-    def table(self, limit: int | None = None) -> Group:
+    def show(self, as_json: bool, limit: int | None = None) -> None:
+        if as_json:
+            show_json(self.records)
+        else:
+            show(self._table(limit))
+
+    def _table(self, limit: int | None) -> Group:
         footnote = [text(self.footnote)] if self.footnote else []
         if not self.records:
             return Group(text(self.if_empty), *footnote)
@@ -108,8 +115,9 @@ def of_history(state: State) -> RecordList:
     return RecordList(records, columns, "No run time has been learnt yet.", takes and f"A worker takes {takes}.")
 
 
-def _availability(count: int | None) -> str:
-    return "" if count is None else str(count)
+def _availability(flavor: Record) -> str:
+    count = "" if flavor["available"] is None else str(flavor["available"])
+    return count if flavor["allowed"] else "denied"
 
 
 def of_flavors(offerings: Sequence[Offering]) -> RecordList:
@@ -130,7 +138,7 @@ def of_flavors(offerings: Sequence[Offering]) -> RecordList:
         **_size_columns(lambda flavor: flavor["size"]),
         "advertised": lambda flavor: f"{gib(flavor['ram_mib'])} GiB",
         "price": lambda flavor: money(flavor["price"]),
-        "available": lambda flavor: _availability(flavor["available"]) if flavor["allowed"] else "denied",
+        "available": _availability,
     }
     return RecordList(records, columns, "The provider offers no flavors.")
 

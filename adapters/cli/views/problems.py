@@ -1,4 +1,4 @@
-"""A problem, as every command's JSON has it."""
+"""The JSON form of a problem. It has a module of its own so that `health` need not import rich."""
 
 from dataclasses import asdict
 

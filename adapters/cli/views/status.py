@@ -57,7 +57,7 @@ def _cost(published: PublishedStatus) -> str:
 
 
 def status_view(published: PublishedStatus, controller: Cell) -> Table:
-    """`controller` says in a few words how the controller is."""
+    """Build the summary table. `controller` is the text of its row about the controller."""
     rows: list[tuple[str, Cell]] = [
         ("Fleet", fleet_status_text(published.fleet_status, published.paused)),
         ("Controller", controller),
@@ -94,13 +94,13 @@ def status_json(published: PublishedStatus, *, running: bool) -> dict[str, objec
 
 @dataclass(frozen=True)
 class LiveView:
-    """One screen for `rich.live.Live`. `Bulletin.of` makes the bulletin from a publication."""
+    """One screen for `rich.live.Live`. The summary, workers, waiting jobs and events are cut to fit."""
 
     published: PublishedStatus
     now: float
     controller: Cell
     events: Sequence[Cell] = ()
-    """The latest happenings, oldest first."""
+    """The latest events, oldest first."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         def lines(view: RenderableType) -> list[list[Segment]]:

@@ -1,4 +1,4 @@
-"""The building blocks of every view. What passes through them is shown as it is, and never acted on."""
+"""The building blocks of every view. They escape control characters, and never read text as markup."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
@@ -26,7 +26,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, numbers: C
 
 
 def labelled(rows: Iterable[Sequence[Cell]], *, columns: int = 2) -> Table:
-    """Short labels, and beside them text that wraps."""
+    """Build a grid with short labels in the first columns, and wrapping text in the last."""
     grid = Table.grid(padding=(0, 2))
     for _ in range(columns - 1):
         grid.add_column(no_wrap=True)

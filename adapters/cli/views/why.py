@@ -24,7 +24,7 @@ class Explanation:
 
 
 def explain(published: PublishedStatus, typed: str, now: float) -> list[Explanation]:
-    """There are several for an array whose tasks fare differently."""
+    """Explain a job or node. An array has several explanations if its tasks are in different states."""
     name = typed.strip()
     found = [_of_node(row, now) for row in published.nodes if name and name in (row.name, row.node)]
     found = found or list(_of_jobs(published, {name}))
@@ -40,7 +40,7 @@ def explain(published: PublishedStatus, typed: str, now: float) -> list[Explanat
 
 
 def _related_jobs(published: PublishedStatus, name: str) -> set[str]:
-    """For `7`, the tasks and parts of that job. For its waiting task `7_3`, the part of the array that waits."""
+    """Map a job such as `7` to its tasks and components, and a waiting task such as `7_3` to its waiting array."""
     waiting = [job for verdict in published.jobs for job in verdict.jobs]
     if part := re.fullmatch(r"([0-9]+)[_+]([0-9]+|\[.*\])", name):
         return {part[1]}.intersection(waiting)
@@ -49,7 +49,7 @@ def _related_jobs(published: PublishedStatus, name: str) -> set[str]:
 
 
 def _with_ending(published: PublishedStatus, name: str) -> list[NodeVerdict]:
-    """A name as a narrow table shortens it. A bare number is a job's."""
+    """Find the one node whose name ends in `name`, as a narrow table shows it. A bare number means a job."""
     ending = name.removeprefix("…")
     rows = [row for row in published.nodes if row.name.endswith(ending)]
     return rows if len(rows) == 1 and ending and not name.isdigit() else []

@@ -1,4 +1,4 @@
-"""Each key that has no effect here, or another one than it had: why, and what we do instead."""
+"""The old script's keys that have no effect here, or a different one, each with an explanation for the operator."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -126,7 +126,7 @@ _DIFFERENCES: Mapping[str, tuple[Callable[[Keys], object], str]] = {
 
 
 def differences(keys: Keys) -> Iterator[Difference]:
-    """Of the keys that the file sets."""
+    """Yield the differences for the keys that the file sets, and for the values that its preset tunes."""
     for key, (applies, detail) in _DIFFERENCES.items():
         if key in keys.model_fields_set and applies(keys):
             yield Difference(key, detail)

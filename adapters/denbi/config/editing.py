@@ -1,4 +1,4 @@
-"""Changes one value in a YAML file, and no other byte. A library that dumps it anew drops comments in lists."""
+"""Changes one value in a YAML file, and no other byte. Dumping it with a YAML library would drop comments in lists."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
 
 
 def set_value(path: Path, section: str, key: str, value: str | list[str]) -> None:
-    """For a file that is known to be a valid mapping."""
+    """Set `section.key` in a file that the caller has already read as a valid YAML mapping."""
     with writing(path):
         text = path.read_bytes().decode()
         body = text.removeprefix("\ufeff")

@@ -12,7 +12,7 @@ from controller.policy import Share
 
 
 def _merged(value: object) -> object:
-    """The sample in their file is a list of one-line mappings. Of two limits for a flavor, none may be lost."""
+    """Merge a list of one-line mappings, as in the script's sample file. Refuse a flavor that has two limits."""
     if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
         return value
     pairs = [pair for item in value for pair in item.items()]

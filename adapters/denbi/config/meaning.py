@@ -1,4 +1,4 @@
-"""What their keys mean in the words of our policy. `differences` has what is lost on the way."""
+"""Maps the old script's keys to policy settings. `differences.py` lists what does not carry over."""
 
 import glob
 import math
@@ -10,7 +10,7 @@ from controller.policy import HistoryRules
 
 MIB_PER_TB = 1_000_000
 USUAL_BOOT = 200
-"""Their threshold is all the work that a slot may have before it. `patience` is only the part beyond a boot."""
+"""Seconds taken off the script's threshold, which is a job's whole wait: `patience` is only the part beyond a boot."""
 MIN_SHARE = 0.0001
 LARGE_FLAVORS, ONE_LARGE_FLAVOR = 0.5, 2
 """Values of `fewer_workers`."""
@@ -19,14 +19,14 @@ ONE_GROUP = -2
 
 
 def behaviour(keys: Keys) -> dict[str, Any]:
-    """When workers come and go."""
+    """Return the policy settings that decide when workers are launched and removed."""
     oversized = "special" if keys.drain_only_hmf else "all"
     large = LARGE_FLAVORS if keys.large_flavors or keys.flavor_restriction else 0
     threshold = keys.time_range_min + keys.job_time_threshold * (keys.time_range_max - keys.time_range_min)
     return {
         "launch_delay": keys.scale_delay,
         "launch_share": max(MIN_SHARE, round(min(1, keys.scale_force) * min(1, keys.pending_jobs_percent), 4)),
-        # Their delay also comes before every removal.
+        # The script also waits for `scale_delay` before every removal.
         "idle_timeout": max(keys.worker_cool_down, keys.scale_delay),
         "order": "largest_first" if keys.resource_sorting else "priority",
         "fewer_workers": ONE_LARGE_FLAVOR if keys.flavor_depth == ONE_GROUP else large,
@@ -38,7 +38,7 @@ def behaviour(keys: Keys) -> dict[str, Any]:
 
 
 def limits(keys: Keys) -> dict[str, Any]:
-    """Only those that are on. Where ours counts in another way, it is the tighter one."""
+    """Return the limits that are set. Where the policy counts differently from the script, it is the stricter."""
     rate = keys.limit_worker_starts * MINUTE / max(MINUTE, keys.service_frequency)
     settings = {
         "max_workers": keys.limit_workers,
@@ -50,10 +50,10 @@ def limits(keys: Keys) -> dict[str, Any]:
 
 
 def selection(keys: Keys) -> dict[str, Any]:
-    """Which flavors are launched, and which workers are left alone."""
+    """Return the policy settings that decide which flavors are launched, and which workers are ignored."""
     allowed = (keys.flavor_default,) if is_bound_to_default(keys) else keys.allowed_flavor_names
     settings = {
-        # Theirs are exact names, and ours patterns.
+        # The script takes exact names, and the policy takes patterns.
         "allowed_flavors": [glob.escape(name) for name in allowed],
         "gpu_flavors": {1: "deny", 0: None, -1: "only"}[keys.flavor_gpu],
         "require_scratch": keys.flavor_ephemeral,
@@ -65,7 +65,7 @@ def selection(keys: Keys) -> dict[str, Any]:
 
 
 def is_bound_to_default(keys: Keys) -> bool:
-    """With a default flavor, 1.x never starts another."""
+    """Whether only `flavor_default` may be launched, as in version 1.x of the script when that key is set."""
     default, allowed = keys.flavor_default, keys.allowed_flavor_names
     return bool(default) and not keys.is_v2 and (not allowed or default in allowed)
 

@@ -10,23 +10,23 @@ from controller import policy
 from controller.policy import HistoryRules, Mode, Policy
 
 _KEYS_BEHIND = {"idle_timeout": ("worker_cool_down", "scale_delay"), "launch_delay": ("scale_delay",)}
-"""For each setting that a preset may tune."""
+"""For each policy setting that a preset may tune, the script's keys that it is derived from."""
 
 
 @dataclass(frozen=True)
 class Preset:
     summary: str
     keys: Mapping[str, object]
-    """What the original sets, beyond `basic`."""
+    """The keys that the script's own mode sets, beyond those of `basic`."""
     tuned: Mapping[str, object] = field(default_factory=dict)
-    """Settings of ours in place of what those keys mean, so that it is no dearer or slower than the original."""
+    """Policy settings that override those keys, so that the mode is no dearer or slower than the script's."""
 
     @property
     def shipped(self) -> Keys:
         return Keys.model_validate({"limit_worker_starts": 0, "flavor_depth": -1, **self.keys})
 
     def tuning_for(self, keys: Keys) -> dict[str, object]:
-        """A setting is tuned only while the keys behind it are as shipped."""
+        """Return the tuned settings, except those derived from a key that the operator has changed."""
         changed = {key for key, value in self.shipped if getattr(keys, key) != value}
         return {name: value for name, value in self.tuned.items() if changed.isdisjoint(_KEYS_BEHIND[name])}
 
@@ -73,7 +73,7 @@ _DEFAULTS: Mapping[str, object] = Policy().model_dump() | {"history": {}}
 
 
 def policy_for(keys: Keys) -> dict[str, Any]:
-    """The active mode as a preset's name, and the settings in which it differs from that preset."""
+    """Return the `policy` section for the active mode: a preset's name, and the settings that differ from it."""
     name = keys.active_mode if keys.active_mode in PRESETS else "basic"
     wanted = _settings(keys, PRESETS.get(keys.active_mode))
     if None in _changes(wanted, MODES[name].settings).values():

@@ -1,4 +1,4 @@
-"""From the values of `autoscaling_config.yaml` to those of a settings file of ours."""
+"""Translates the values of `autoscaling_config.yaml` into those of a fleetkeeper settings file."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class InvalidKey(Misconfigured):
 @dataclass(frozen=True)
 class TranslatedConfig:
     settings: dict[str, Any]
-    """Its paths are relative to the folder of their file."""
+    """The paths in these settings are relative to the folder of `autoscaling_config.yaml`."""
     differences: tuple[Difference, ...]
 
 
@@ -66,7 +66,7 @@ def translate(values: Mapping[str, Any], *, as_root: bool) -> TranslatedConfig:
 
 
 def modes_in(values: Mapping[str, Any]) -> dict[str, str]:
-    """What `active_mode` may name, with each mode's description."""
+    """Return the modes that `active_mode` may name, each with its description."""
     own = {name: str(_section(values, (*_MODES, name)).get("info") or "") for name in _section(values, _MODES)}
     return own | {name: preset.summary for name, preset in PRESETS.items() if not own.get(name)}
 
@@ -80,7 +80,7 @@ def with_active_mode(values: Mapping[str, Any], mode: str) -> dict[str, Any]:
 
 
 def modes_left_behind(values: Mapping[str, Any]) -> Iterator[Difference]:
-    """The inactive modes that a change of `policy.mode` in the translated settings would not bring back."""
+    """Report each inactive mode that setting `policy.mode` in the translated settings would not reproduce."""
     active, _ = _read_keys(values)
     for mode in defined_modes(values):
         try:
@@ -110,7 +110,7 @@ def _if_sooner(keys: Keys, usual: float) -> float | None:
 
 
 def _read_keys(values: Mapping[str, Any]) -> tuple[Keys, list[Difference]]:
-    """A key without a value counts as absent, so it lifts no limit of `basic`."""
+    """Merge the global keys, `basic` and the active mode. An empty key is absent, so it lifts no limit of `basic`."""
     active = _active_mode(values)
     found: dict[str, tuple[Place, object]] = {}
     unknown = list(_unknown(values, (), [ROOT]))
@@ -133,7 +133,7 @@ def _read_keys(values: Mapping[str, Any]) -> tuple[Keys, list[Difference]]:
 
 
 def _with_preset(keys: Keys) -> Keys:
-    """For one of the ten modes that the file does not spell out. The file's own limits stay."""
+    """Apply the preset of a shipped mode that the file does not define, but keep the file's own limits."""
     shipped = PRESETS[keys.active_mode].keys
     return keys.model_copy(
         update={key: value for key, value in shipped.items() if not (key.startswith("limit_") and getattr(keys, key))}

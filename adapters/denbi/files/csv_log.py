@@ -1,4 +1,4 @@
-"""Goes on with `autoscaling.csv`: a sample each minute, and a row for each of the old script's events."""
+"""Appends to `autoscaling.csv`: a sample each minute, and a row for each of the old script's events."""
 
 import csv
 import io
@@ -28,7 +28,7 @@ def append_rows(path: Path, rows: Iterable[CsvRow]) -> None:
 
 
 class CsvLog:
-    """Both a `Log` and a `Publisher`: a pass logs its events, and then publishes the cluster that goes with them."""
+    """A `Log` and a `Publisher`. It holds a pass's events until the pass publishes the cluster that their rows need."""
 
     def __init__(self, path: Path, log: Log) -> None:
         self._path, self._gaps = path, Gaps("csv", log)

@@ -11,7 +11,7 @@ from controller.ports import Publication
 
 
 class RowKind(Enum):
-    """The columns `scale` and `reason`."""
+    """What a row records, as the values of its columns `scale` and `reason`."""
 
     SAMPLE = "C", 0
     JOINED = "U", 5
@@ -62,7 +62,7 @@ class CsvRow(NamedTuple):
 
 
 def row_of(publication: Publication, at: float, kind: RowKind, change: int | str = 0) -> CsvRow:
-    """`change` is a number of workers, or a flavor's name."""
+    """Build a row from the published cluster. `change` is a number of workers, or a flavor's name."""
     cluster = publication.snapshot.cluster.view
     workers = [row for row in publication.plan.nodes if row.phase not in (None, Phase.REQUESTED, Phase.GONE)]
     ours = {worker.node for worker in workers}
@@ -117,6 +117,6 @@ def _state(node: Node) -> str:
 
 
 def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that begins like a formula."""
+    """Escape a name that begins like a formula, which a spreadsheet would run."""
     text = printable(name).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -1,4 +1,4 @@
-"""`autoscaling.csv`, whoever wrote it, as a timeline for the report."""
+"""Reads `autoscaling.csv`, from the old script or from fleetkeeper, as a timeline for the report."""
 
 import csv
 from collections.abc import Iterator, Mapping
@@ -45,7 +45,7 @@ class _ParsedRow(BaseModel):
 class CsvTimeline(NamedTuple):
     timeline: Timeline
     skipped: list[str]
-    """Where each row is that makes no sense, such as one torn by a crash."""
+    """The line and column of each unreadable row, such as one cut short by a crash."""
 
 
 def read_csv(path: Path) -> CsvTimeline:
@@ -76,7 +76,7 @@ def _records(path: Path) -> Iterator[tuple[int, Mapping[str, str]]]:
         if path.stat().st_size > MAX_MIB << 20:
             raise Misconfigured(f"{path} is larger than {MAX_MIB} MiB.", "Copy the header and the rows that you need.")
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            # A line at a time, so that a torn quote does not swallow the rows after it.
+            # Each line is parsed alone, so that an unclosed quote does not swallow the rows after it.
             rows = ([cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))] for line in file)
             filled = ((number, cells) for number, cells in enumerate(rows, 1) if any(cells))
             header = [name.lower() for name in next(filled, (0, []))[1]]

@@ -34,7 +34,7 @@ class _Database(BaseModel):
 
 
 def import_run_times(history: History, path: Path, rules: HistoryRules) -> History:
-    """What we have learnt ourselves stays. Their means by flavor are left, since we compare jobs by size."""
+    """Add the run times of job names that `history` lacks. Means by flavor are skipped: jobs are compared by size."""
     database = _read(path)
     counts, seconds = Counter[str](), Counter[str]()
     for flavor in database.flavor_name.values():

@@ -1,7 +1,7 @@
 """Two autoscalers would take the portal's password from each other, so only the holder of `autoscaling.pid` acts.
 
-The old script does not start while that file exists. Ours is a second name of a file that we keep locked,
-which tells it from the old script's, and a live one from a leftover, whatever its process number.
+The old script does not start while that file exists. fleetkeeper makes it a hard link to a file that it keeps locked.
+The link tells it from the old script's PID file, and the lock tells a live one from a leftover, whatever its PID.
 """
 
 import os
@@ -19,7 +19,7 @@ from controller.model.errors import Unavailable
 OUR_FILE = ".fleetkeeper.pid"
 PROC = Path("/proc")
 HOST_NAMESPACE = "pid:[4026531836]"
-"""Linux gives the machine's own processes this namespace, always."""
+"""The PID namespace that Linux always gives to processes outside a container."""
 _CLOCK_SLACK = 5
 _COMPARE = "`fleetkeeper plan` and `run --dry-run` work beside it."
 
@@ -30,7 +30,7 @@ class OldScriptRuns(Unavailable):
 
 @contextmanager
 def hold_pid_file(folder: Path) -> Iterator[Callable[[], None]]:
-    """Gives a function that claims the file again, since the old script's `-kill` deletes anyone's."""
+    """Hold `autoscaling.pid`. Yield a function that restores it, since the old script's `-kill` may delete it."""
     require_old_script_ended(folder)
     ours, shared = folder / OUR_FILE, folder / PID_FILE
 
@@ -71,7 +71,7 @@ def require_old_script_ended(folder: Path) -> None:
         return
     pid = _number_in(path)
     started = _started_at(pid)
-    # A process that is younger than the file only has the number of the one that wrote it.
+    # A process that is younger than the file did not write it, and has only reused the PID.
     wrote_it = started is not None and started <= written + _CLOCK_SLACK and pid != os.getpid()
     if _is_old_script(pid) or (wrote_it and not _is_ours(folder)):
         raise OldScriptRuns(
@@ -86,7 +86,7 @@ def require_old_script_ended(folder: Path) -> None:
 
 
 def end_holder(folder: Path) -> int | None:
-    """Ask the fleetkeeper that holds the file to end, and give its process. With none, clear a leftover."""
+    """Send SIGTERM to the fleetkeeper that holds the PID file, and return its PID. If none does, delete a leftover."""
     require_old_script_ended(folder)
     pid = _number_in(folder / PID_FILE)
     if pid and _has_open(pid, folder / OUR_FILE):
@@ -133,7 +133,7 @@ def _booted_at() -> float:
 
 
 def _started_at(pid: int) -> float | None:
-    """None if there is no such process, or it has ended."""
+    """Return when a process started, or None if there is none or it has ended."""
     fields = _read(PROC / f"{pid}/stat").rpartition(")")[2].split()
     if not fields or fields[0] == "Z":
         return None
@@ -141,7 +141,7 @@ def _started_at(pid: int) -> float | None:
 
 
 def _may_be_from_outside(folder: Path, written: float) -> bool:
-    """In a container: whether the folder is mounted into it, or the file is older than it."""
+    """Whether the PID file may come from outside our container: its folder is mounted, or it predates the container."""
     if str((PROC / "self/ns/pid").readlink()) == HOST_NAMESPACE:
         return False
     return folder.stat().st_dev != Path("/").stat().st_dev or written < (_started_at(1) or 0)

@@ -1,4 +1,4 @@
-"""Running where de.NBI's script ran."""
+"""Takes the old script's place: holds its PID file, and continues its CSV log."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -18,7 +18,7 @@ CLAIM_SECONDS = 2
 
 @asynccontextmanager
 async def take_over(folder: Path | None, watchers: Watchers) -> AsyncIterator[Watchers]:
-    """Keeps the old script from running, and adds its CSV to the watchers. If it runs all the same, we give way."""
+    """Hold the PID file in `folder`, and add the CSV log to the watchers. Fails if the old script starts anyway."""
     if folder is None:
         yield watchers
         return

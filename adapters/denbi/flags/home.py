@@ -1,4 +1,4 @@
-"""Finds the settings of a user who has never had to name them."""
+"""Finds the settings for `autoscaling`, which has no flag to name them."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ from adapters.denbi.settings import CONFIG_FILE, MIGRATED_FILE, USUAL_FOLDER
 
 
 def find_settings() -> Path:
-    """What `migrate` wrote comes before the file that it was written from."""
+    """Return FLEETKEEPER_CONFIG, or else the file that `migrate` wrote, or else the old script's configuration."""
     if named := os.environ.get("FLEETKEEPER_CONFIG"):
         return Path(named)
     folder = USUAL_FOLDER.expanduser()

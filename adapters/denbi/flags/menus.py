@@ -9,7 +9,7 @@ from adapters._shared.output import say
 
 
 def choose(question: str, choices: Mapping[str, str]) -> list[str]:
-    """Any number of them, by number or name, with commas between. `choices` describes each by its name."""
+    """Ask for any number of names, typed by number or name with commas between. `choices` maps names to details."""
     names = list(choices)
     width = max(map(len, names), default=0)
     for number, name in enumerate(names):

@@ -10,7 +10,6 @@ import anyio
 
 from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import note, say, show
-from adapters.cli.commands import listings, workers
 from adapters.cli.read_status import current_status
 from adapters.cli.views.demand import WorkerTable
 from adapters.cli.views.text import gib, iso_time, table
@@ -35,21 +34,9 @@ from controller.state.history import History
 _RANGE = re.compile(r"[0-9:-]+")
 
 
-def show_flavors() -> None:
-    listings.flavors(config=find_settings())
-
-
-def show_workers() -> None:
-    workers.list_workers(config=find_settings())
-
-
 def show_nodes() -> None:
     nodes = [row for row in current_status(find_settings()).nodes if row.node]
     show(WorkerTable(nodes, time.time(), ("node", "state", "jobs", "cpus", "gib", "reason")))
-
-
-def show_jobs() -> None:
-    listings.jobs(limit=0, config=find_settings())
 
 
 def show_finished_jobs() -> None:

@@ -1,4 +1,4 @@
-"""The flags that add and remove workers. They take the same safe paths as `fleetkeeper workers`."""
+"""The flags that add and remove workers. They submit the same requests as `fleetkeeper workers`."""
 
 import re
 import time
@@ -39,16 +39,8 @@ _UNUSED = {
 _BATCH = re.compile(r"bibigrid-worker-([0-9]+)-[0-9]+-[0-9a-z]+")
 
 
-def run_playbook() -> None:
-    workers.configure(config=find_settings())
-
-
 def add_default(count: str = "1") -> None:
-    workers.add(count=_number(count), config=find_settings())
-
-
-def add_one() -> None:
-    add_default()
+    add("", count)
 
 
 def add(flavor: str, count: str) -> None:
@@ -128,7 +120,7 @@ def synchronise() -> None:
     provider = load_settings(find_settings()).provider
     if isinstance(provider, PortalSettings) and provider.generation == 2:
         check_workers()
-    run_playbook()
+    workers.configure(config=find_settings())
 
 
 def _booting() -> set[str]:
@@ -161,7 +153,7 @@ def _menu() -> dict[str, str]:
 
 
 def _available_offerings() -> list[Offering]:
-    """Cheapest first."""
+    """Return the offerings that are allowed and not sold out, cheapest first."""
     settings = load_settings(find_settings())
     offerings = allowed_offerings(anyio.run(read_cloud, settings).flavors, settings.policy)
     if usable := [offering for offering in offerings if offering.flavor.available != 0]:

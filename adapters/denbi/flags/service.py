@@ -10,7 +10,6 @@ import typer
 from adapters._shared.errors import Failure
 from adapters._shared.output import note, say
 from adapters.cli.commands import setup
-from adapters.cli.commands.run import run
 from adapters.cli.read_status import current_status
 from adapters.denbi.config.differences import UPGRADE
 from adapters.denbi.config.editing import set_value
@@ -39,18 +38,10 @@ def reset() -> None:
     say("`autoscaling -clean` deletes the logs, the CSV and the history; `fleetkeeper init` writes new settings.")
 
 
-def password() -> None:
-    setup.password(config=find_settings())
-
-
-def serve() -> None:
-    run(config=find_settings())
-
-
 def start() -> None:
     provider = load_settings(find_settings()).provider
     if isinstance(provider, PortalSettings) and not os.path.lexists(provider.password_file):
-        password()
+        setup.password(config=find_settings())
     _change_unit("restart")
     say(f"Started {UNIT}.")
 
@@ -115,7 +106,7 @@ def _change_unit(verb: str) -> None:
 
 
 def _call(command: list[str]) -> int:
-    """On the user's terminal, where sudo may ask. systemd bounds the wait."""
+    """Run a command on the user's terminal, where sudo may prompt. It needs no timeout, since systemd has one."""
     try:
         return subprocess.run(command, check=False).returncode
     except OSError as error:

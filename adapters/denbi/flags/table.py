@@ -3,11 +3,14 @@
 import inspect
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import NamedTuple
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import say
+from adapters.cli.commands import listings, run, setup, workers
 from adapters.denbi.flags import records, scaling, service
+from adapters.denbi.flags.home import find_settings
 
 
 class Flag(NamedTuple):
@@ -21,6 +24,11 @@ class Flag(NamedTuple):
         return [word.strip("-,") for word in self.usage.split() if word.startswith("-")]
 
 
+def _command(command: Callable[..., None], **options: object) -> Callable[[], None]:
+    """Make an action that runs a command of `fleetkeeper` on the old script's settings."""
+    return lambda: command(config=find_settings(), **options)
+
+
 def _help() -> None:
     say("autoscaling [FLAG]: fleetkeeper, with the flags of de.NBI's script. With none, it runs the playbook once.")
     width = max(len(flag.usage) for flag in FLAGS)
@@ -32,24 +40,24 @@ def _help() -> None:
 FLAGS = (
     Flag("-h, -help", _help, "Print this."),
     Flag("-v, -version", service.version, "Print the version."),
-    Flag("-p, -password", service.password, "Store the portal's password."),
-    Flag("-s, -service, -systemd", service.serve, "Run the service here."),
+    Flag("-p, -password", _command(setup.password), "Store the portal's password."),
+    Flag("-s, -service, -systemd", _command(run.run), "Run the service here."),
     Flag("-start", service.start, "Start or restart the systemd unit."),
     Flag("-stop", service.stop, "Stop the unit. The workers stay."),
     Flag("-status", service.status, "Show the unit's status."),
     Flag("-kill", service.kill, "End the service, wherever it was started."),
     Flag("-m, -mode", service.choose_mode, "Choose the mode."),
     Flag("-i, -ignore", service.choose_ignored, "Choose the workers to ignore."),
-    Flag("-fv, -flavor, -flavors", records.show_flavors, "List the flavors."),
-    Flag("-c, -clusterdata", records.show_workers, "List the portal's workers."),
+    Flag("-fv, -flavor, -flavors", _command(listings.flavors), "List the flavors."),
+    Flag("-c, -clusterdata", _command(workers.list_workers), "List the portal's workers."),
     Flag("-nd, -node", records.show_nodes, "List Slurm's nodes."),
-    Flag("-j, -jobdata", records.show_jobs, "List the current jobs."),
+    Flag("-j, -jobdata", _command(listings.jobs, limit=0), "List the current jobs."),
     Flag("-jh, -jobhistory", records.show_finished_jobs, "List the finished jobs."),
-    Flag("-rsc, -rescale, -pb, -playbook", scaling.run_playbook, "Write the inventory and run the playbook."),
+    Flag("-rsc, -rescale, -pb, -playbook", _command(workers.configure), "Write the inventory and run the playbook."),
     Flag("-cw, -checkworker", scaling.check_workers, "Await boots; remove failed and stuck workers."),
     Flag("-cdb, -clusterbroken", scaling.remove_broken, "Remove failed workers."),
     Flag("-su, -scaleup [N]", scaling.add_default, "Add workers of the default flavor."),
-    Flag("-data", scaling.add_one, "Add one of them."),
+    Flag("-data", partial(scaling.add_default, "1"), "Add one of them."),
     Flag("-sus, -scaleupspecific FLAVOR N", scaling.add, "Add workers of this flavor."),
     Flag("-suc, -scaleupchoice", scaling.add_chosen, "Choose a flavor, and add workers."),
     Flag("-sd, -scaledown, -sdi, -scaledownidle", scaling.remove_idle, "Remove idle and failed workers."),

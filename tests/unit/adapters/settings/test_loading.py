@@ -136,7 +136,7 @@ def test_anchors_and_merges_work():
     ],
     ids=lambda text: text[:30],
 )
-def test_a_mistake_is_named_with_the_file_the_key_and_the_remedy(text, message):
+def test_an_invalid_setting_is_named_with_the_file_the_key_and_the_remedy(text, message):
     said = refusal(PORTAL + text)
     assert said.startswith("fleetkeeper.yaml")
     assert message in said
