@@ -1,15 +1,32 @@
 """The settings of `scheduler.kind: dq`."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from adapters._shared.paths import SettingsPath
-from adapters.dq.ranges import parse_range
 from controller.model.section import Section
 from controller.model.units import Interval
 
 LOGIN = r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}"
+_PART = re.compile(r"([0-9]{1,4})(?:\s*-\s*([0-9]{1,4}))?")
+_MAX_PARTS = 256
+
+
+def parse_range(text: str) -> tuple[int, ...]:
+    """In the order given, each number once."""
+    parts = [part.strip() for part in text.split(",") if part.strip()]
+    if len(parts) > _MAX_PARTS:
+        raise ValueError(f"it has more than {_MAX_PARTS} parts")
+    numbers: dict[int, None] = {}
+    for part in parts:
+        if not (match := _PART.fullmatch(part)):
+            raise ValueError(f"{part[:40]!r} is not a host number up to 9999, or a range such as 1-4")
+        first, last = int(match[1]), int(match[2] or match[1])
+        step = 1 if first <= last else -1
+        numbers |= dict.fromkeys(range(first, last + step, step))
+    return tuple(numbers)
 
 
 def _checked(text: str) -> str:

@@ -6,20 +6,23 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters._shared.findings import Finding, Grade
-from adapters.slurm import placeholders, reserved
+from adapters.slurm import placeholders
 from adapters.slurm.client import Client
 from adapters.slurm.config import Config, Version
 from adapters.slurm.hostlist import expand
+from adapters.slurm.node_records import NodeRecord
 from adapters.slurm.nodes import is_placeholder
 from adapters.slurm.scheduler import Slurm
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.values import names
 from controller.model.cloud import Flavor
-from controller.model.cluster import ClusterView, Node
+from controller.model.cluster import Node
 from controller.model.errors import PortError
 from controller.model.units import DAY, counted
 
 OLDEST, NEWEST = (22, 5), (26, 5)
+
+_RISK = "The first worker of a flavor may be bought for a job that it cannot run; its real size counts from then on."
 
 
 async def diagnose(
@@ -35,11 +38,13 @@ async def diagnose(
             config = await client.config()
     except PortError as error:
         return [_failed("slurm_connection", error)]
+    # Slurm checks the rights before the name, so this tries the real command and changes nothing.
+    try_a_change = client.set_partition_state("no-such-partition-for-doctor", "UP")
     findings = [
         Finding("slurm_connection", Grade.OK, "slurmctld answers."),
         version(config),
         client_version(config),
-        await _attempt("slurm_rights", _probe_rights(client), "Nodes and partitions can be changed."),
+        await _attempt("slurm_rights", try_a_change, "Nodes and partitions can be changed."),
         await _attempt("slurm_private_data", client.require_full_sight(config), "PrivateData hides nothing we need."),
     ]
     if findings[-1].grade is Grade.FAILED:
@@ -54,11 +59,12 @@ async def diagnose(
     widest = max(1, widest_so_far, *(sum(needs.nodes for needs in job.needs) for job in view.jobs))
     if not view.counts_scratch:
         flavors = [replace(flavor, size=flavor.size._replace(tmp_mib=0)) for flavor in flavors]
+    shown = f"{counted(len(view.jobs), 'job')} and {counted(len(view.nodes), 'node')}"
     return [
         *findings,
-        _queue(view),
+        Finding("slurm_queue", Grade.OK, f"Slurm shows {shown}."),
         placeholders.judge([node for node in nodes if is_placeholder(node.name, settings)], flavors, features, widest),
-        reserved.judge(nodes, config.heads, flavors),
+        reserved_resources(nodes, config.heads, flavors),
         power_saving(config, [node for node in view.nodes if node.name in workers]),
         accounting,
     ]
@@ -103,11 +109,33 @@ def power_saving(config: Config, workers: Sequence[Node]) -> Finding:
     return Finding(check, Grade.OK, "Slurm's own power saving is on, but reaches none of the present workers.")
 
 
-async def _probe_rights(client: Client) -> None:
-    # Slurm checks the rights before the name, so this tries the real command and changes nothing.
-    await client.change(
-        "scontrol", "update", "PartitionName=no-such-partition-for-doctor", "State=UP", unless="Invalid partition name"
-    )
+def reserved_resources(nodes: Sequence[NodeRecord], heads: Collection[str], flavors: Sequence[Flavor]) -> Finding:
+    """While there is no worker, the placeholders show whether anything is reserved, and all nodes how much.
+
+    A head node that alone reserves memory does so for its own daemons, which says nothing of workers.
+    """
+    check = "slurm_reserved"
+    like_workers = [node for node in nodes if node.name not in heads and any(node.reserved)]
+    if not like_workers:
+        return Finding(check, Grade.OK, "Slurm reserves no memory or cores on workers.")
+    for flavor in flavors:
+        witness = max(nodes, key=lambda node: _least_reserved_mib(node, flavor))
+        if flavor.size.mem_mib > flavor.ram_mib - _least_reserved_mib(witness, flavor):
+            detail = (
+                f"Slurm reserves {witness.reserved.mem_mib} of {witness.total.mem_mib} MiB on {witness.name}, but jobs "
+                f"are expected to get {flavor.size.mem_mib} of the {flavor.ram_mib} MiB of {flavor.name}. {_RISK}"
+            )
+            remedy = "Set policy.usable_memory so that it leaves out the nodes' MemSpecLimit."
+            return Finding(check, Grade.WARNING, detail, remedy)
+    if node := next((node for node in like_workers if node.reserved.cpus), None):
+        detail = f"Slurm reserves {counted(node.reserved.cpus, 'CPU')} on {node.name}. {_RISK}"
+        return Finding(check, Grade.WARNING, detail, "Accept that, or drop CoreSpecCount and CpuSpecList for workers.")
+    return Finding(check, Grade.OK, "Slurm reserves memory on each node, and the flavors' sizes allow for that.")
+
+
+def _least_reserved_mib(node: NodeRecord, flavor: Flavor) -> float:
+    """A larger machine is taken to reserve at least as much as the node, and a smaller one at least the same share."""
+    return node.reserved.mem_mib * min(1, flavor.ram_mib / max(1, node.total.mem_mib))
 
 
 async def _accounting(slurm: Slurm, config: Config) -> tuple[Finding, int]:
@@ -125,11 +153,6 @@ async def _accounting(slurm: Slurm, config: Config) -> tuple[Finding, int]:
         detail = "The accounting keeps no comments, which is where Snakemake names its rules."
         return Finding(check, Grade.WARNING, detail, "Add AccountingStoreFlags=job_comment to slurm.conf."), widest
     return Finding(check, Grade.OK, f"The accounting holds {counted(len(jobs), 'job')} of the last week."), widest
-
-
-def _queue(view: ClusterView) -> Finding:
-    detail = f"Slurm shows {counted(len(view.jobs), 'job')} and {counted(len(view.nodes), 'node')}."
-    return Finding("slurm_queue", Grade.OK, detail)
 
 
 async def _attempt(check: str, step: Awaitable[None], success: str) -> Finding:

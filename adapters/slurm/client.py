@@ -11,14 +11,14 @@ from adapters._shared import process
 from adapters.slurm import node_records, nodes
 from adapters.slurm.config import Config
 from adapters.slurm.node_records import NodeRecord
-from adapters.slurm.nodes import SlurmNode
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Marks, format_option
+from adapters.slurm.table import Marks
 from adapters.slurm.view import understanding
+from controller.model.cluster import Node
 from controller.model.errors import Misconfigured, PortError, Unavailable
 from controller.model.units import format_duration
 
-RIGHTS_REMEDY = (
+_RIGHTS_REMEDY = (
     "Run fleetkeeper as root, as SlurmUser or as a user with AdminLevel=Admin, "
     "or set scheduler.change_prefix to [sudo, -n]."
 )
@@ -69,29 +69,24 @@ class Client:
         with understanding("scontrol"):
             return Config.parse(client, shown)
 
-    async def node_output(self, marks: Marks) -> bytes:
-        return await self.read(
-            "sinfo", "--all", "--Node", "--noheader", "--noconvert", format_option(nodes.COLUMNS, marks)
-        )
-
-    async def nodes(self) -> dict[str, SlurmNode]:
+    async def nodes(self) -> dict[str, Node]:
         marks = Marks.fresh()
+        output = await self.read(*nodes.sinfo_command(marks))
         with understanding("sinfo"):
-            return nodes.read_nodes(await self.node_output(marks), marks, self._settings.adopted_drain_reasons)
-
-    async def node_record_output(self) -> bytes:
-        return await self.read(*node_records.COMMAND)
+            return nodes.read_nodes(output, marks, self._settings.adopted_drain_reasons)
 
     async def node_records(self, config: Config) -> dict[str, NodeRecord]:
         with understanding("scontrol"):
-            return node_records.read_node_records(await self.node_record_output(), config)
-
-    async def partition_output(self) -> bytes:
-        return await self.read("scontrol", "--all", "--oneliner", "show", "partition")
+            return node_records.read_node_records(await self.read(*node_records.COMMAND), config)
 
     async def partitions(self) -> dict[str, str]:
         with understanding("scontrol"):
-            return nodes.read_partitions(await self.partition_output())
+            return nodes.read_partitions(await self.read(*nodes.PARTITIONS_COMMAND))
+
+    async def set_partition_state(self, name: str, state: str) -> None:
+        await self.change(
+            "scontrol", "update", f"PartitionName={name}", f"State={state}", unless="Invalid partition name"
+        )
 
     async def require_full_sight(self, config: Config) -> None:
         """Under PrivateData, an ordinary user gets an empty queue and no error."""
@@ -124,7 +119,7 @@ def _failure(program: str, result: process.Completed) -> PortError:
     lines = list(dict.fromkeys(said.splitlines())) or [f"exit status {result.status}"]
     detail = f"{program} failed: {'; '.join(lines)[:400].rstrip('.')}."
     if _DENIED.search(said):
-        return Misconfigured(detail, RIGHTS_REMEDY)
+        return Misconfigured(detail, _RIGHTS_REMEDY)
     if _UNKNOWN_COLUMN.search(said):
         return Misconfigured(detail, "Use the client programs of Slurm 22.05 to 26.05.")
     if re.search(r"munge|authentication", said, re.IGNORECASE):

@@ -4,11 +4,10 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from adapters.slurm.config import Config
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Marks, rows
+from adapters.slurm.table import Marks, format_option, rows
 from adapters.slurm.values import NOTHING, count, gpus, mib, names
 from controller.model.cluster import Drain, Node, NodeState
 from controller.model.resources import Resources
@@ -19,6 +18,7 @@ COLUMNS = (
     *("NodeList", "Partition", "StateComplete", "CPUsState", "Memory", "AllocMem", "Disk"),
     *("Gres", "GresUsed", "Features", "NodeAddr", "Reason"),
 )
+PARTITIONS_COMMAND = ("scontrol", "--all", "--oneliner", "show", "partition")
 
 _OUT_OF_SERVICE = frozenset({"drain", "down", "fail"})
 _IN_USE = frozenset({"allocated", "mixed", "completing"})
@@ -36,21 +36,17 @@ _SLURMS_REASONS = re.compile(
 _PARTITION = re.compile(r"PartitionName=(\S+) .* State=(UP|DOWN|DRAIN|INACTIVE) ")
 
 
-class SlurmNode(NamedTuple):
-    node: Node
-    flags: frozenset[str]
-    gres: str
+def sinfo_command(marks: Marks) -> tuple[str, ...]:
+    return "sinfo", "--all", "--Node", "--noheader", "--noconvert", format_option(COLUMNS, marks)
 
 
-def read_nodes(output: bytes, marks: Marks, adopted_reasons: Collection[str]) -> dict[str, SlurmNode]:
-    """All that sinfo shows, which is once for each partition."""
-    nodes: dict[str, SlurmNode] = {}
+def read_nodes(output: bytes, marks: Marks, adopted_reasons: Collection[str]) -> dict[str, Node]:
+    """Returns all but the FUTURE nodes, by name. sinfo prints a node once for each of its partitions."""
+    nodes: dict[str, Node] = {}
     for row in rows(output, len(COLUMNS), marks):
-        shown = _node(row, adopted_reasons)
-        if earlier := nodes.get(shown.node.name):
-            shown = shown._replace(node=replace(shown.node, queues=earlier.node.queues | shown.node.queues))
-        if "future" not in shown.flags:
-            nodes[shown.node.name] = shown
+        if node := _node(row, adopted_reasons):
+            earlier = nodes.get(node.name)
+            nodes[node.name] = replace(node, queues=earlier.queues | node.queues) if earlier else node
     return nodes
 
 
@@ -81,7 +77,7 @@ def read_partitions(output: bytes) -> dict[str, str]:
     return {partition[1]: partition[2] for partition in found if partition}
 
 
-def _node(row: list[str], adopted_reasons: Collection[str]) -> SlurmNode:
+def _node(row: list[str], adopted_reasons: Collection[str]) -> Node | None:
     name, partition, state, cpus, memory, used_memory, disk, gres, used_gres, features, address, reason = row
     if not name or not state or cpus.count("/") != 3:
         raise ValueError(f"the row of the node {name[:40]!r} is garbled")
@@ -104,7 +100,7 @@ def _node(row: list[str], adopted_reasons: Collection[str]) -> SlurmNode:
         gpu_type=gpus(gres).type,
         address="" if address in NOTHING else address,
     )
-    return SlurmNode(node, flags, gres)
+    return None if "future" in flags else node
 
 
 def _state(flags: frozenset[str]) -> NodeState:

@@ -32,19 +32,18 @@ def judge(
         return Finding(CHECK, Grade.OK, f"The placeholders let sbatch accept jobs of up to {counted(widest, 'node')}.")
 
     if not usable:
-        grade, detail = (
-            Grade.FAILED,
-            "No partition has a placeholder node, so jobs are refused while there is no worker.",
-        )
+        detail = "No partition has a placeholder node, so jobs are refused while there is no worker."
     elif uncovered := _short(usable, flavors, 1):
         listed = ", ".join(flavor.name for flavor in uncovered[:5]) + (" and more" if len(uncovered) > 5 else "")
-        grade, detail = Grade.WARNING, f"No placeholder is as large as {listed}, so sbatch refuses jobs of that size."
+        detail = f"No placeholder is as large as {listed}, so sbatch refuses jobs of that size."
     elif not featured or _short(featured, flavors, 1):
-        grade, detail = Grade.WARNING, f"The placeholders lack some of the features {', '.join(sorted(features))}."
+        detail = f"The placeholders lack some of the features {', '.join(sorted(features))}."
     else:
-        grade, detail = Grade.WARNING, f"There are too few placeholders for a job of {widest_job} nodes."
+        detail = f"There are too few placeholders for a job of {widest_job} nodes."
     lines = _lines(_short(featured, flavors, widest_job), features, widest_job, taken=placeholders)
-    return Finding(CHECK, grade, detail, "\n".join(["Add to slurm.conf:", *lines, _WHERE]))
+    return Finding(
+        CHECK, Grade.WARNING if usable else Grade.FAILED, detail, "\n".join(["Add to slurm.conf:", *lines, _WHERE])
+    )
 
 
 def _covers(placeholder: NodeRecord, flavor: Flavor) -> bool:

@@ -57,7 +57,7 @@ def finished_job(row: Row) -> FinishedJob | None:
     if is_step(row) or _state(row) in _NOT_ENDED or not (run := _run(row)) or _was_given_nothing(row, run[1] - run[0]):
         return None
     started, ended = run
-    total = _first(row, TRES, _totals) or Totals(0, 0, 0, 0)
+    total = _first(row, TRES, _totals) or Totals()
     if (cpus := total.cpus or _first(row, CPUS, _number)) is None:
         raise BadColumn(next(column for column in (*TRES, *CPUS) if column in row), "it names no CPUs")
     if not cpus:
@@ -157,12 +157,10 @@ def _moment(text: str) -> float:
     """Seconds since the epoch, or sacct's own format. That names no zone, and is read as UTC."""
     if text.isdecimal():
         return count(text)
-    try:
+    with suppress(ValueError):
         if _ISO_TIME.fullmatch(text):
             moment = datetime.fromisoformat(text)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except ValueError:
-        pass
     raise ValueError(f"{text[:40]!r} is not a time such as 2026-01-31T08:30:00")
 
 

@@ -38,7 +38,8 @@ class Progress(NamedTuple):
 
 
 class Alignment(NamedTuple):
-    values: list[str]
+    row: dict[str, str]
+    """Each column's value, without the spaces around it."""
     rivals: dict[str, set[str]]
     """For the columns of a job's id, times and size, the other values that any alignment gives them."""
     quotes: bool
@@ -112,7 +113,7 @@ class Layout:
         if no alignment fits all shapes, that with the fewest misfits is taken.
         """
         if len(cells) == self.width:
-            return Alignment(list(cells), {}, False)
+            return Alignment(self._row(cells), {}, False)
         if len(cells) < self.width or self.first_text == self.width:
             raise self._fault(cells)
         misfit = None
@@ -137,7 +138,7 @@ class Layout:
                 if others and self._decisive.get(name) == column:
                     rivals[name] = others
             end = start
-        return Alignment(values, rivals, quotes, table[-1][len(cells)][0], misfit)
+        return Alignment(self._row(values), rivals, quotes, table[-1][len(cells)][0], misfit)
 
     def rival(self, cells: Sequence[str], best: Alignment, name: str, values: Collection[str]) -> Rival | None:
         """The likeliest of these values from `best.rivals`, or None if it is too far-fetched to be mentioned."""
@@ -150,6 +151,9 @@ class Layout:
         value = cells[end].strip()
         # Empty cells are common, so many rows could leave a column empty and have its time or size in the text before.
         return None if margin > (_MISFIT if value else _VALUE_IN_TEXT) // 2 else Rival(value, as_likely=not margin)
+
+    def _row(self, values: Sequence[str]) -> dict[str, str]:
+        return dict(zip(self.header.columns, map(str.strip, values), strict=True))
 
     def _table(
         self, cells: Sequence[str], *, strict: bool, pinned: tuple[int, Collection[str]] = (-1, ())

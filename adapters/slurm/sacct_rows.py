@@ -54,12 +54,9 @@ class RowFinder:
         """The complete and the damaged rows, without empty rows and repeated headers."""
         for start, stop, _ in self._with_leftovers(list(self._with_quoted_rows(list(self._shortest())))):
             cells = self._cells(start, stop)
-            if stop > start + 1 and any(_MASK in cell for cell in cells):
-                yield FoundRow(
-                    start, [cell.replace(_MASK, self._layout.header.delimiter) for cell in cells], quotes_rows=True
-                )
-            else:
-                yield FoundRow(start, cells)
+            if quotes_rows := stop > start + 1 and any(_MASK in cell for cell in cells):
+                cells = [cell.replace(_MASK, self._layout.header.delimiter) for cell in cells]
+            yield FoundRow(start, cells, quotes_rows)
 
     def _cells(self, start: int, stop: int) -> list[str]:
         return self._layout.cells("\n".join(self._lines[start:stop]))
@@ -183,10 +180,9 @@ class RowFinder:
         return row.start
 
     def _latest_stop(self, row: _Lines, limit: int) -> int:
-        if (
-            row.stop == limit
-            or (text_column := self._layout.follow(self._cells(row.start, row.stop)).text_column) is None
-        ):
+        if row.stop == limit:
+            return row.stop
+        if (text_column := self._layout.follow(self._cells(row.start, row.stop)).text_column) is None:
             return row.stop
         for goes_on in (self._may_be_text, self._is_text):
             stop = row.stop
@@ -203,8 +199,7 @@ class RowFinder:
         if not (added := [*range(start, row.start), *range(row.stop, stop)]):
             return True
         grown = self._layout.align(self._cells(start, stop))
-        values = dict(zip(self._layout.header.columns, grown.values, strict=True))
-        in_doubt = any(values[name].strip() and any(others) for name, others in grown.rivals.items())
+        in_doubt = any(grown.row[name] and any(others) for name, others in grown.rivals.items())
         if in_doubt and self._layout.is_plain(self._cells(row.start, row.stop)):
             return False
         return not grown.quotes or all(map(self._is_text, added))

@@ -2,15 +2,14 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adapters.slurm.accounting import COLUMNS
 from adapters.slurm.sacct_header import Header, header_in
-from adapters.slurm.sacct_job import ARRIVALS, CPUS, ELAPSED, NODES, TRES, WAITS, BadColumn, is_step
-from adapters.slurm.sacct_layout import Layout
-from adapters.slurm.sacct_reading import read_row
+from adapters.slurm.sacct_job import IDS, LIMITS, BadColumn, Row, finished_job, is_step
+from adapters.slurm.sacct_layout import Alignment, Layout
 from adapters.slurm.sacct_rows import FoundRow, RowFinder, is_filler
 from controller.model.cluster import FinishedJob
 from controller.model.errors import Misconfigured
@@ -20,14 +19,6 @@ REMEDY = f"Save the output of `TZ=UTC sacct -a -X -P -S now-7days -o {','.join(C
 
 _NEAR_LINES = 100
 """How many lines on each side of a later header are read to tell it from text."""
-
-_ASSUMPTIONS = {
-    (*ARRIVALS, *WAITS): "There is no Submit or Eligible column, so each job is submitted when it really started.",
-    (*TRES, "ReqMem"): "There is no AllocTRES, ReqTRES or ReqMem column, so no job needs memory.",
-    TRES: "There is no AllocTRES or ReqTRES column, so no job needs a GPU.",
-    (*TRES, *NODES): "There is no AllocTRES, NNodes or NodeList column, so each job runs on one node.",
-    ("End", "State"): "There is no End or State column, so jobs that were still running count as ended.",
-}
 
 
 class BadRow(NamedTuple):
@@ -47,9 +38,6 @@ class Export:
     """Sentences on what the file left open."""
 
 
-_Reader = Callable[[Sequence[str], Layout], Iterator[FoundRow | BadRow]]
-
-
 def is_sacct(text: str) -> bool:
     """Whether the text has sacct's header."""
     return _first_header(_lines(text, most=MAX_TITLE_LINES)) is not None
@@ -60,7 +48,7 @@ def parse_sacct(text: str, source: str = "The sacct output") -> Export:
     lines = _lines(text)
     if not (first := _first_header(lines)):
         raise Misconfigured(f"{source} has no header with a JobID column and `|` between the columns.", REMEDY)
-    if missing := _missing(first[1]):
+    if missing := first[1].missing_columns():
         raise Misconfigured(f"{source} lacks {', and '.join(missing)}.", REMEDY)
 
     export = Export()
@@ -69,7 +57,7 @@ def parse_sacct(text: str, source: str = "The sacct output") -> Export:
         export.jobs += part.jobs
         export.bad_rows += part.bad_rows
         export.unfinished += part.unfinished
-        lacking = [sentence for columns, sentence in _ASSUMPTIONS.items() if {*columns}.isdisjoint(header.columns)]
+        lacking = header.assumptions()
         if header != first[1]:
             lacking.insert(0, f"The rows after line {offset - 1} are read by the header in that line.")
         export.assumptions = list(dict.fromkeys([*export.assumptions, *lacking, *part.assumptions]))
@@ -83,20 +71,7 @@ def _lines(text: str, most: int = 0) -> list[str]:
 
 def _first_header(lines: Sequence[str]) -> tuple[int, Header] | None:
     found = [(index, header) for index, line in enumerate(lines[:MAX_TITLE_LINES]) if (header := header_in(line))]
-    return max(found, key=lambda each: each[1].has_id, default=None)
-
-
-def _missing(header: Header) -> list[str]:
-    def has(*columns: str) -> bool:
-        return any(column in header.columns for column in columns)
-
-    needs = {
-        "the column JobID, which tells jobs from their steps": header.has_id,
-        "a column for when jobs came (Submit, Eligible or Start)": has(*ARRIVALS, "Start", "End"),
-        "columns for how long jobs ran (Elapsed, or Start and End)": has(*ELAPSED) or (has("Start") and has("End")),
-        "a column for the jobs' CPUs (AllocTRES, ReqTRES or NCPUS)": has(*TRES, *CPUS),
-    }
-    return [what for what, present in needs.items() if not present]
+    return max(found, key=lambda each: each[1].has(*IDS), default=None)
 
 
 def _sections(lines: list[str], at: int, header: Header) -> Iterator[tuple[int, Header, Sequence[str]]]:
@@ -121,7 +96,7 @@ def _sections(lines: list[str], at: int, header: Header) -> Iterator[tuple[int, 
 def _later_header(line: str) -> Header | None:
     """Among rows, only a line of bare names can be a header. `--format=User,JobID,...` is a piece of a command."""
     header = header_in(line) if "jobid" in line.lower() else None
-    return header if header and not _missing(header) and "".join(header.columns).isalnum() else None
+    return header if header and not header.missing_columns() and "".join(header.columns).isalnum() else None
 
 
 def _has_rows(lines: Sequence[str], header: Header) -> bool:
@@ -141,23 +116,22 @@ def _is_text(line: str, before: list[str], after: list[str], header: Header, oth
 def _read(lines: Sequence[str], header: Header, offset: int = 0) -> Export:
     """The rows under one header, by the reader that finds most jobs. `offset` is the number of the first line."""
     layout = Layout(header)
-    exports = [_export(reader(lines, layout), layout, offset) for reader in _readers(header, lines)]
+    exports = [_export(rows, layout, offset) for rows in _ways_to_split(lines, layout)]
     return max(exports, key=lambda export: (len(export.jobs), -len(export.bad_rows)))
 
 
-def _readers(header: Header, lines: Sequence[str]) -> list[_Reader]:
-    """A quotation mark is text to sacct, but syntax to a spreadsheet. The header does not always tell who wrote it."""
-    if header.delimiter not in ("|", "\t", ";", ","):
-        return [_printed_rows]
-    if header.quoted:
-        return [_spreadsheet_rows]
-    if header.delimiter != "|" and any('"' in line for line in lines):
-        return [_spreadsheet_rows, _printed_rows]
-    return [_printed_rows]
+def _ways_to_split(lines: Sequence[str], layout: Layout) -> list[Iterator[FoundRow | BadRow]]:
+    """Returns the rows as sacct would have printed them, as a spreadsheet would have saved them, or both.
 
-
-def _printed_rows(lines: Sequence[str], layout: Layout) -> Iterator[FoundRow]:
-    return RowFinder(lines, layout).rows()
+    A quotation mark is text to sacct, but syntax to a spreadsheet, and the header does not always tell which wrote it.
+    """
+    printed, spreadsheet = RowFinder(lines, layout).rows(), _spreadsheet_rows(lines, layout)
+    delimiter = layout.header.delimiter
+    if layout.header.quoted and delimiter in ("|", "\t", ";", ","):
+        return [spreadsheet]
+    if delimiter in ("\t", ";", ",") and any('"' in line for line in lines):
+        return [spreadsheet, printed]
+    return [printed]
 
 
 def _spreadsheet_rows(lines: Sequence[str], layout: Layout) -> Iterator[FoundRow | BadRow]:
@@ -181,25 +155,63 @@ def _spreadsheet_rows(lines: Sequence[str], layout: Layout) -> Iterator[FoundRow
 def _export(rows: Iterator[FoundRow | BadRow], layout: Layout, offset: int) -> Export:
     export = Export()
     for row in rows:
-        line = offset + row.line
+        row = row._replace(line=offset + row.line)
         if isinstance(row, BadRow):
-            export.bad_rows.append(row._replace(line=line))
+            export.bad_rows.append(row)
             continue
         try:
-            _add(export, row._replace(line=line), layout)
+            _add(export, row, layout)
         except BadColumn as fault:
-            export.bad_rows.append(BadRow(line, fault.column, fault.cause))
+            export.bad_rows.append(BadRow(row.line, fault.column, fault.cause))
     return export
 
 
 def _add(export: Export, found: FoundRow, layout: Layout) -> None:
-    row, job, quotes, guesses = read_row(found.cells, layout)
+    best = layout.align(found.cells)
+    job, guesses = _likeliest_job(found.cells, best, layout)
     if job:
         export.jobs.append(job)
-        if row.get("ReqMem") == "" and not job.size.mem_mib:
+        if best.row.get("ReqMem") == "" and not job.size.mem_mib:
             export.assumptions.append("A job with an empty ReqMem needs no memory.")
-    elif not is_step(row):
+    elif not is_step(best.row):
         export.unfinished += 1
-    if quotes or found.quotes_rows:
+    if best.quotes or found.quotes_rows:
         guesses.append("what looks like another row is read as text")
     export.assumptions += (f"In the row at line {found.line}, {guess}." for guess in guesses)
+
+
+def _likeliest_job(cells: Sequence[str], best: Alignment, layout: Layout) -> tuple[FinishedJob | None, list[str]]:
+    """Returns the job by the `best` alignment, and a clause for each guess that the user has to be told of.
+
+    Raises `BadColumn` if that alignment is unusable, or if one that is as likely yields a different job.
+    """
+    row = best.row
+    try:
+        job = finished_job(row)
+    except BadColumn as fault:
+        raise best.misfit or fault from None
+    if best.misfit and not job and not is_step(row):
+        raise best.misfit
+    guesses = [f"{best.misfit.column} is read though {best.misfit.cause}"] if best.misfit and job else []
+
+    has_limit = True
+    for column, values in best.rivals.items():
+        others = {value for value in values if not _gives(row | {column: value}, job)}
+        if not others or not (rival := layout.rival(cells, best, column, others)):
+            continue
+        either = " or ".join(sorted(value[:40] or "empty" for value in (row[column], rival.value)))
+        if not rival.as_likely:
+            guesses.append(f"{column} can be {either}, and is read as {row[column][:40] or 'empty'}")
+        elif column in LIMITS:
+            guesses.append(f"{column} can be {either}, so the job has no time limit")
+            has_limit = False
+        else:
+            raise BadColumn(column, f"it can be {either}, since the text beside it looks like columns")
+    return (job if has_limit or not job else job._replace(time_limit=None)), guesses
+
+
+def _gives(row: Row, job: FinishedJob | None) -> bool:
+    try:
+        return finished_job(row) == job
+    except BadColumn:
+        return False

@@ -9,18 +9,18 @@ from typing import Literal
 
 import anyio
 
-from adapters.slurm import accounting, jobs
+from adapters.slurm import accounting, jobs, node_records
 from adapters.slurm.client import Client
 from adapters.slurm.config import Config
 from adapters.slurm.hostlist import expand
 from adapters.slurm.jobs import Question
 from adapters.slurm.needs import Details
 from adapters.slurm.node_records import NodeRecord
-from adapters.slurm.nodes import OUR_REASON, SlurmNode, is_removable, may_be_worker
+from adapters.slurm.nodes import OUR_REASON, PARTITIONS_COMMAND, is_removable, may_be_worker, sinfo_command
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks, format_option
 from adapters.slurm.view import Contradiction, Outputs, Parsed, parse, understanding
-from controller.model.cluster import ClusterView, Drain, FinishedJob, Job, NodeState
+from controller.model.cluster import ClusterView, Drain, FinishedJob, Job, Node, NodeState
 from controller.model.errors import Unavailable
 from controller.model.units import MINUTE
 
@@ -65,14 +65,14 @@ class Slurm:
 
     async def drain(self, nodes: Collection[str]) -> None:
         with self._client.deadline():
-            in_service = [shown for shown in await self._workers(nodes) if shown.node.drain is None]
+            in_service = [node for node in await self._workers(nodes) if node.drain is None]
             await self._update(in_service, "State=DRAIN", f"Reason={OUR_REASON}")
 
     async def resume(self, nodes: Collection[str]) -> None:
         with self._client.deadline():
-            ours = [shown for shown in await self._workers(nodes) if shown.node.drain is Drain.OURS]
+            ours = [node for node in await self._workers(nodes) if node.drain is Drain.OURS]
             await self._update(ours, "State=RESUME")
-            await self._await_answers([shown.node.name for shown in ours if shown.node.state is NodeState.UP])
+            await self._await_answers([node.name for node in ours if node.state is NodeState.UP])
             await self._nudge(ours)
 
     async def admit(self, nodes: Collection[str]) -> None:
@@ -122,14 +122,14 @@ class Slurm:
         Those that were not requeued then end as NODE_FAIL, which workflow tools retry. Snakemake waits for ever
         for a job that someone else cancelled.
         """
-        ours = [shown for shown in await self._workers(nodes) if shown.node.drain is Drain.OURS]
-        dead = [shown for shown in ours if shown.node.state is NodeState.UNRESPONSIVE]
+        workers = await self._workers(nodes)
+        dead = [node for node in workers if node.drain is Drain.OURS and node.state is NodeState.UNRESPONSIVE]
         await self._update(dead, "State=DOWN", f"Reason={OUR_REASON}")
 
     async def _take_over_drains(self, nodes: Collection[str]) -> None:
         """Slurm keeps a drain by the node's name, so it would pass from a deleted worker to the next of that name."""
-        staying = [shown for shown in await self._workers(nodes) if not (shown.node.removable or shown.node.busy)]
-        drained_by_others = [shown for shown in staying if shown.node.drain not in (None, Drain.OURS)]
+        staying = [node for node in await self._workers(nodes) if not (node.removable or node.busy)]
+        drained_by_others = [node for node in staying if node.drain not in (None, Drain.OURS)]
         await self._update(drained_by_others, "State=DRAIN", f"Reason={OUR_REASON}")
 
     async def _config(self) -> Config:
@@ -143,7 +143,7 @@ class Slurm:
         config, marks, read = await self._config(), Marks.fresh(), self._client.read
         squeue = ("squeue", "--all", "--noheader", "--noconvert")
         # Nodes first: one that is drained by then gets no job that the later list could lack.
-        nodes = await self._client.node_output(marks)
+        nodes = await read(*sinfo_command(marks))
         queue = await read(*squeue, "--sort=i", format_option(jobs.columns(config.client), marks))
         lacks_exclusions = queue and config.client < jobs.HAS_EXCLUDED_COLUMN
         outputs = Outputs(
@@ -151,8 +151,8 @@ class Slurm:
             marks=marks,
             nodes=nodes,
             jobs=queue,
-            partitions=await self._client.partition_output(),
-            node_records=await self._client.node_record_output(),
+            partitions=await read(*PARTITIONS_COMMAND),
+            node_records=await read(*node_records.COMMAND),
             licences=await read("scontrol", "--oneliner", "show", "licenses") if queue else b"",
             exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
         )
@@ -174,7 +174,7 @@ class Slurm:
                     self._details[question] = Details.parse(shown)
         return len(self._details) > known_before
 
-    async def _workers(self, names: Collection[str]) -> list[SlurmNode]:
+    async def _workers(self, names: Collection[str]) -> list[Node]:
         config, present = await self._config(), await self._client.nodes()
         return [present[name] for name in names if name in present and may_be_worker(name, self._settings, config)]
 
@@ -192,27 +192,25 @@ class Slurm:
             return
         raise Unavailable("Slurm's backfill scheduler is in a long cycle, during which no node can be deleted safely.")
 
-    async def _update(self, nodes: Sequence[SlurmNode], *changes: str) -> None:
+    async def _update(self, nodes: Sequence[Node], *changes: str) -> None:
         if nodes:
-            names = ",".join(shown.node.name for shown in nodes)
+            names = ",".join(node.name for node in nodes)
             await self._client.change("scontrol", "update", f"NodeName={names}", *changes)
 
     async def _await_answers(self, names: Collection[str]) -> None:
         """A resumed node counts as silent until Slurm has pinged it. Seen so, it would be bought a second time."""
         with anyio.move_on_after(_PING_TIME):
-            while any(shown.node.state is NodeState.UNRESPONSIVE for shown in await self._workers(names)):  # noqa: ASYNC110
+            while any(node.state is NodeState.UNRESPONSIVE for node in await self._workers(names)):  # noqa: ASYNC110
                 await anyio.sleep(0.2)
 
-    async def _nudge(self, nodes: Sequence[SlurmNode]) -> None:
+    async def _nudge(self, nodes: Sequence[Node]) -> None:
         """Any update of a partition starts a scheduling pass, which could otherwise be half a minute away."""
-        await self._set_partitions({queue for shown in nodes for queue in shown.node.queues}, "UP", if_in=("UP",))
+        await self._set_partitions({queue for node in nodes for queue in node.queues}, "UP", if_in=("UP",))
 
     async def _set_partitions(self, names: Collection[str], state: str, *, if_in: Collection[str]) -> None:
         for name, present in (await self._client.partitions()).items():
             if name in names and present in if_in:
-                await self._client.change(
-                    "scontrol", "update", f"PartitionName={name}", f"State={state}", unless="Invalid partition name"
-                )
+                await self._client.set_partition_state(name, state)
 
     async def _keep_name(self, name: str, former: NodeRecord | None) -> None:
         # A worker that registers under the name inherits this size, so it had better be a real one.

@@ -73,15 +73,15 @@ def gpus(text: str) -> Gpus:
 class Totals(NamedTuple):
     """A job's trackable resources, over all its nodes."""
 
-    cpus: int
-    mem_mib: int
-    nodes: int
-    gpus: int
+    cpus: int = 0
+    mem_mib: int = 0
+    nodes: int = 0
+    gpus: int = 0
 
 
 def totals(text: str) -> Totals:
     if text in NOTHING:
-        return Totals(0, 0, 0, 0)
+        return Totals()
     if "=" not in text:
         raise ValueError(f"{text[:40]!r} is not a list of resources")
     given = dict(item.partition("=")[::2] for item in text.split(","))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 from adapters.slurm.config import Config
@@ -15,7 +16,7 @@ from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Marks
 from controller.model.cluster import ClusterView, Job, Node, Queue
 from controller.model.errors import Unavailable
-from controller.model.resources import NOTHING, Needs
+from controller.model.resources import Needs, Resources
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +53,7 @@ def understanding(program: str) -> Iterator[None]:
 
 def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, Details]) -> Parsed:
     with understanding("sinfo"):
-        everything = [
-            shown.node for shown in read_nodes(outputs.nodes, outputs.marks, settings.adopted_drain_reasons).values()
-        ]
+        nodes = read_nodes(outputs.nodes, outputs.marks, settings.adopted_drain_reasons).values()
     with understanding("scontrol"):
         partitions = read_partitions(outputs.partitions)
         records = read_node_records(outputs.node_records, outputs.config)
@@ -73,35 +72,31 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, 
     for job in jobs:
         for name in job.nodes:
             occupied.setdefault(name, []).append(job)
-    if not jobs and any(node.used.cpus for node in everything):
+    if not jobs and any(node.used.cpus for node in nodes):
         raise Contradiction("squeue shows no job, although sinfo shows CPUs in use.")
-    if occupied and not everything:
+    if occupied and not nodes:
         raise Contradiction("sinfo shows no node, although squeue shows running jobs.")
     view = ClusterView(
         jobs=jobs,
         nodes=tuple(
-            _beside_its_jobs(_without_reserved(node, records.get(node.name)), occupied.get(node.name, []))
-            for node in everything
+            _corrected(node, records.get(node.name), occupied.get(node.name, []))
+            for node in nodes
             if may_be_worker(node.name, settings, outputs.config)
         ),
         queues=tuple(Queue(name, open=state == "UP") for name, state in partitions.items()),
         counts_memory=outputs.config.counts_memory,
-        counts_scratch=any(node.size.tmp_mib for node in everything),
+        counts_scratch=any(node.size.tmp_mib for node in nodes),
     )
     return Parsed(view, reader.questions)
 
 
-def _without_reserved(node: Node, record: NodeRecord | None) -> Node:
-    """sinfo counts the cores and memory that Slurm keeps from jobs. A node that was deleted since has no record."""
-    return replace(node, size=node.size.minus(record.reserved)) if record else node
-
-
-def _beside_its_jobs(node: Node, jobs: list[Job]) -> Node:
-    """A job can start or end between squeue and sinfo. Counting it both as waiting and as load would buy a worker."""
-    held = NOTHING
-    for job in jobs:
-        held = held.plus(job.needs[0].size)
-    # squeue does not tell how a job of several nodes is spread over them.
-    overtaken = held.cpus < node.used.cpus and all(len(job.nodes) == 1 for job in jobs)
+def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:
+    """Returns sinfo's node, corrected by scontrol's record of it and by the jobs that squeue shows on it."""
+    # sinfo includes the cores and memory that Slurm reserves. A node that was deleted in between has no record.
+    size = node.size.minus(record.reserved) if record else node.size
+    held = reduce(Resources.plus, (job.needs[0].size for job in jobs), Resources())
+    # A job can start or end between sinfo and squeue. Counting it both as waiting and as load would buy a worker.
+    # So squeue wins if it shows less in use, except with a multi-node job, whose share of each node it does not tell.
+    sinfo_is_stale = held.cpus < node.used.cpus and all(len(job.nodes) == 1 for job in jobs)
     # A suspended job leaves its node looking idle.
-    return replace(node, used=held if overtaken else node.used, busy=node.busy or bool(jobs))
+    return replace(node, size=size, used=held if sinfo_is_stale else node.used, busy=node.busy or bool(jobs))

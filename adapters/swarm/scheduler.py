@@ -1,6 +1,7 @@
 """The Scheduler port for Docker Swarm. It has no queues and no accounting."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Self
 
 import anyio
@@ -87,11 +88,9 @@ class Swarm:
             members = [listing.namesakes[name][-1] for name in nodes if name in listing.namesakes]
             steps = [(member.node, spec) for member in members if (spec := step(member))]
             for node, spec in steps:
-                try:
+                with suppress(StaleVersion):
                     await self._engine.update(node, spec)
-                except StaleVersion:
-                    continue
-                changed.add(node.name)
+                    changed.add(node.name)
             nodes = [node.name for node, _ in steps]
         if nodes:
             raise Unavailable(f"Something else keeps changing the nodes {', '.join(nodes)}.")

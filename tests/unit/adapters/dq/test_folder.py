@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from adapters.dq.folder import Folder
-from adapters.dq.ranges import parse_range
-from adapters.dq.settings import DqSettings
+from adapters.dq.settings import DqSettings, parse_range
 
 
 def queued(dq):
