@@ -11,7 +11,7 @@ from controller.model.cluster import ClusterView, Hold, NodeState
 from controller.model.errors import PortError
 from controller.model.units import counted
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 async def diagnose(settings: DqSettings, *, state_dir: Path) -> list[Finding]:
@@ -59,13 +59,13 @@ def _hosts(view: ClusterView) -> Finding:
     return Finding(
         "dq_hosts",
         Grade.FAILED if len(silent) == len(view.nodes) else Grade.WARNING,
-        f"The probe fails on {counted(len(silent), 'host')}: {', '.join(silent[:_MOST_NAMED])}.",
+        f"The probe fails on {counted(len(silent), 'host')}: {', '.join(silent[:_MAX_NAMED])}.",
         "Check that ssh logs in without a prompt, and that nvidia-smi and scheduler.probe_command work there.",
     )
 
 
 def _jobs(view: ClusterView) -> Finding:
     if unfit := [f"{job.id}: {job.note}" for job in view.jobs if job.hold is Hold.BLOCKED]:
-        detail = f"{counted(len(unfit), 'job')} can never start. {' '.join(unfit[:_MOST_NAMED])}"
+        detail = f"{counted(len(unfit), 'job')} can never start. {' '.join(unfit[:_MAX_NAMED])}"
         return Finding("dq_jobs", Grade.WARNING, detail, "Cancel them with dq-kill, and submit them again.")
     return Finding("dq_jobs", Grade.OK, "Every queued job allows some host.")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from adapters.dq.census import Census, open_hosts
-from adapters.dq.folder import Entry, Folder, on_storage
-from adapters.dq.hosts import Hosts, LoginFailed, Probe, Silence
-from adapters.dq.ledger import Claim, Ledger
+from adapters.dq.folder import DqJob, Folder, on_storage
+from adapters.dq.hosts import Hosts, LoginFailed, Probe, ProbeFailure
 from adapters.dq.settings import DqSettings
+from adapters.dq.state import DispatchState, PendingStart
+from adapters.dq.view import Occupancy, open_hosts
 from controller.model.errors import OutcomeUnknown, Unavailable
 from controller.model.units import MINUTE
 
@@ -18,12 +18,12 @@ PASS_DEADLINE = MINUTE
 """After this long a pass begins no further start: its probes are old, and other actions wait."""
 RETRY_AFTER = MINUTE
 """How long a job that failed to start is left alone, and buys no host."""
-GOES_LAST_FOR = 15 * MINUTE
+DEMOTED_FOR = 15 * MINUTE
 """Then it has its place again, or a queue that never empties would starve it."""
 
 
 @dataclass
-class Pass:
+class DispatchPass:
     """The hosts are probed once, outside the lock. The lock is then held for one start at a time."""
 
     settings: DqSettings
@@ -35,7 +35,7 @@ class Pass:
     """Why a job that was given a GPU is not known to have started."""
     unfit: dict[str, str] = field(default_factory=dict)
     """Why a job can never start."""
-    resting: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
     """The jobs that were left alone, since they have just failed."""
     closed: bool = False
     """Whether it found the queue closed by a stop."""
@@ -46,44 +46,44 @@ class Pass:
     async def run(self, *, skip: Collection[str] = ()) -> None:
         queued = await on_storage(self.folder.queued)
         self.unfit = {job.id: job.fault for job in queued if job.fault}
-        self.resting = [job.id for job in queued if job.id in skip]
-        ledger = await on_storage(lambda: Ledger.load(self.folder.queue))
-        self.closed = ledger.closed
-        failed_at = {job: at for job, at in ledger.tried.items() if time.time() - at < GOES_LAST_FOR}
+        self.skipped = [job.id for job in queued if job.id in skip]
+        state = await on_storage(lambda: DispatchState.load(self.folder.queue))
+        self.closed = state.closed
+        failed_at = {job: at for job, at in state.last_tried_at.items() if time.time() - at < DEMOTED_FOR}
         waiting = sorted((job for job in queued if job.id not in skip), key=lambda job: failed_at.get(job.id, 0))
         wanted = {host for job in waiting for host in job.allowed}
-        probes = await self.hosts.probe(wanted & open_hosts(self.settings, ledger))
-        census = await self._census(probes)
+        probes = await self.hosts.probe(wanted & open_hosts(self.settings, state))
+        occupancy = await self._occupancy(probes)
         ends_at = anyio.current_time() + PASS_DEADLINE
         deferred: set[str] = set()
         while waiting:
             job = waiting.pop(0)
             for host in job.allowed:
-                if not census.free_gpus(host) or self._is_hopeless(job, host):
+                if not occupancy.free_gpus(host) or self._login_would_fail(job, host):
                     continue
                 if anyio.current_time() > ends_at:
                     return
                 async with self.folder.locked():
-                    census = await self._census(probes)
-                    if job.id not in census.queued or await self._offer(job, host, census):
+                    occupancy = await self._occupancy(probes)
+                    if job.id not in occupancy.queued or await self._try_start(job, host, occupancy):
                         break
             if job.id in self._refused_jobs and job.id in self.failed:
                 deferred.add(job.owner)
                 waiting.sort(key=lambda job: job.owner in deferred)
 
-    def _is_hopeless(self, job: Entry, host: str) -> bool:
+    def _login_would_fail(self, job: DqJob, host: str) -> bool:
         """Each job has a ticket of its own, so it gets one login whatever befell its owner's other jobs."""
         return job.id in self._refused_jobs and (job.owner, host) in self._refused_logins
 
-    async def _offer(self, job: Entry, host: str, census: Census) -> bool:
+    async def _try_start(self, job: DqJob, host: str, occupancy: Occupancy) -> bool:
         """Whether the job is dealt with, so that no other host may be tried."""
-        ledger, free = census.ledger, census.free_gpus(host)
-        if not free or host not in open_hosts(self.settings, ledger):
+        state, free = occupancy.state, occupancy.free_gpus(host)
+        if not free or host not in open_hosts(self.settings, state):
             return False
         # The claim comes first, so that it holds even if we are killed while the job starts.
-        ledger.claims[job.id] = Claim(host=host, gpu=free[0], at=time.time())
-        ledger.tried[job.id] = time.time()
-        await on_storage(lambda: ledger.save(self.folder.queue))
+        state.pending_starts[job.id] = PendingStart(host=host, gpu=free[0], at=time.time())
+        state.last_tried_at[job.id] = time.time()
+        await on_storage(lambda: state.save(self.folder.queue))
         try:
             await self.hosts.start(job, host, free[0])
         except OutcomeUnknown as error:
@@ -96,12 +96,12 @@ class Pass:
                 self._refused_logins.add((job.owner, host))
             if job.id not in await on_storage(self.folder.queued_ids):
                 return True
-            del ledger.claims[job.id]
-            await on_storage(lambda: ledger.save(self.folder.queue))
+            del state.pending_starts[job.id]
+            await on_storage(lambda: state.save(self.folder.queue))
             return False
         self.failed.pop(job.id, None)
         self.started.append((job.id, host))
         return True
 
-    async def _census(self, probes: Mapping[str, Probe | Silence]) -> Census:
-        return await on_storage(lambda: Census.take(self.folder, probes, time.time()))
+    async def _occupancy(self, probes: Mapping[str, Probe | ProbeFailure]) -> Occupancy:
+        return await on_storage(lambda: Occupancy.read(self.folder, probes, time.time()))

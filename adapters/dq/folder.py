@@ -31,13 +31,13 @@ _RANGE_VARIABLE = re.compile(r"^export (DQ_RANGE|DQ_EXCLUDE)=(.*)$", re.MULTILIN
 
 
 @dataclass(frozen=True)
-class Entry:
+class DqJob:
     """A job in `queue/` or `active/`."""
 
     id: str
     name: str
     submitted_at: float
-    since: float
+    state_since: float
     """When it entered its present state."""
     allowed: tuple[str, ...] = ()
     """The hosts that may run it, in order of preference."""
@@ -77,7 +77,7 @@ class Folder:
         self._jobs = settings.folder / "jobs"
         self.queue = self._jobs / "queue"
 
-    def of(self, job: str) -> Path:
+    def job_folder(self, job: str) -> Path:
         return self._jobs / "backend" / job
 
     @asynccontextmanager
@@ -97,29 +97,29 @@ class Folder:
     def queued_ids(self) -> list[str]:
         return _ids(self.queue)
 
-    def queued(self) -> list[Entry]:
-        return list(self._entries("queue", self._read_queued))
+    def queued(self) -> list[DqJob]:
+        return list(self._read_jobs("queue", self._read_queued))
 
-    def active(self) -> list[Entry]:
+    def active(self) -> list[DqJob]:
         """dq makes this folder only when it starts its first job."""
-        return list(self._entries("active", self._read_active)) if (self._jobs / "active").exists() else []
+        return list(self._read_jobs("active", self._read_active)) if (self._jobs / "active").exists() else []
 
     def finished(self, since: float) -> list[FinishedJob]:
         found = []
         for job in _ids(self._jobs / "complete") if (self._jobs / "complete").exists() else ():
             # Jobs that were cancelled or killed have no finish.txt, and say nothing about run times.
             with suppress(FileNotFoundError, PermissionError):
-                ended_at = (self.of(job) / "finish.txt").stat().st_mtime
+                ended_at = (self.job_folder(job) / "finish.txt").stat().st_mtime
                 if ended_at >= since:
-                    started_at = (self.of(job) / "start.txt").stat().st_mtime
-                    name, submitted_at = self._origin(job, started_at)
+                    started_at = (self.job_folder(job) / "start.txt").stat().st_mtime
+                    name, submitted_at = self._submission(job, started_at)
                     found.append(FinishedJob(job, name, ONE_GPU, submitted_at, started_at, ended_at, _owner(job)))
         return found
 
     def is_alive(self, job: str) -> bool:
         """A job holds its `lock` for as long as it lives."""
         try:
-            descriptor = os.open(self.of(job) / "lock", os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = os.open(self.job_folder(job) / "lock", os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
             return not isinstance(error, FileNotFoundError)
         try:
@@ -132,7 +132,7 @@ class Folder:
         with suppress(FileNotFoundError):
             (self._jobs / "active" / job).rename(self._jobs / "complete" / job)
 
-    def _entries(self, state: str, read: Callable[[str, float], Entry]) -> Iterator[Entry]:
+    def _read_jobs(self, state: str, read: Callable[[str, float], DqJob]) -> Iterator[DqJob]:
         for job in _ids(self._jobs / state):
             try:
                 linked_at = (self._jobs / state / job).lstat().st_ctime
@@ -140,31 +140,32 @@ class Folder:
                 continue
             yield read(job, linked_at)
 
-    def _read_queued(self, job: str, linked_at: float) -> Entry:
-        name, submitted_at = self._origin(job, linked_at)
+    def _read_queued(self, job: str, linked_at: float) -> DqJob:
+        name, submitted_at = self._submission(job, linked_at)
         try:
-            if not re.fullmatch(LOGIN, _owner(job)) or _text(self.of(job) / "user.txt") != _owner(job):
+            if not re.fullmatch(LOGIN, _owner(job)) or _read_text(self.job_folder(job) / "user.txt") != _owner(job):
                 raise ValueError("user.txt does not hold the login in the job's id")
-            allowed = _allowed_hosts(self._settings, *_range_variables(_text(self.of(job) / "env.txt")))
+            allowed = _allowed_hosts(self._settings, *_range_variables(_read_text(self.job_folder(job) / "env.txt")))
         except ValueError as error:
-            return Entry(job, name, submitted_at, linked_at, fault=f"{error}.")
-        return Entry(job, name, submitted_at, linked_at, allowed)
+            return DqJob(job, name, submitted_at, linked_at, fault=f"{error}.")
+        return DqJob(job, name, submitted_at, linked_at, allowed)
 
-    def _read_active(self, job: str, linked_at: float) -> Entry:
+    def _read_active(self, job: str, linked_at: float) -> DqJob:
         host, gpu = "", None
         with suppress(ValueError):
-            host = _text(self.of(job) / "host.txt")
-            gpu = int(_text(self.of(job) / "gpu.txt"))
+            host = _read_text(self.job_folder(job) / "host.txt")
+            gpu = int(_read_text(self.job_folder(job) / "gpu.txt"))
         started_at = linked_at
         with suppress(FileNotFoundError, PermissionError):
-            started_at = (self.of(job) / "start.txt").stat().st_mtime
-        finished = os.path.lexists(self.of(job) / "finish.txt")
-        return Entry(job, *self._origin(job, linked_at), started_at, host=host, gpu=gpu, finished=finished)
+            started_at = (self.job_folder(job) / "start.txt").stat().st_mtime
+        finished = os.path.lexists(self.job_folder(job) / "finish.txt")
+        return DqJob(job, *self._submission(job, linked_at), started_at, host=host, gpu=gpu, finished=finished)
 
-    def _origin(self, job: str, fallback: float) -> tuple[str, float]:
+    def _submission(self, job: str, fallback: float) -> tuple[str, float]:
         """The script's name, and when it was submitted. dq's own time stamps depend on the user's locale."""
         with suppress(ValueError, OSError):
-            return Path(_text(self.of(job) / "script.txt")).name[:200], (self.of(job) / "user.txt").stat().st_mtime
+            script = Path(_read_text(self.job_folder(job) / "script.txt"))
+            return script.name[:200], (self.job_folder(job) / "user.txt").stat().st_mtime
         return "", fallback
 
 
@@ -186,7 +187,7 @@ def _open_lock(path: Path) -> BinaryIO:
     return path.open("r+b")
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     """Other bytes than UTF-8 are harmless here: env.txt holds whatever was in the user's variables."""
     try:
         status = path.lstat()

@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 
 from adapters._shared.process import Completed, run
-from adapters.dq.folder import Entry, Folder, on_storage
+from adapters.dq.folder import DqJob, Folder, on_storage
 from adapters.dq.settings import DqSettings
 from controller.model.errors import OutcomeUnknown, PortError, Unavailable
 from controller.model.resources import Resources
@@ -28,7 +28,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Silence:
+class ProbeFailure:
     reason: str
 
 
@@ -43,13 +43,13 @@ class Hosts:
         self._folder = Folder(settings)
         self._keys = keys
 
-    async def probe(self, hosts: Collection[str], *, strangers: Collection[str] = ()) -> dict[str, Probe | Silence]:
+    async def probe(self, hosts: Collection[str], *, unpinned: Collection[str] = ()) -> dict[str, Probe | ProbeFailure]:
         """`strangers` have no known key yet. They are sent no credential, and get no job."""
-        answers: dict[str, Probe | Silence] = {}
+        answers: dict[str, Probe | ProbeFailure] = {}
         limit = anyio.Semaphore(_PROBES_AT_ONCE)
 
         async def ask(host: str) -> None:
-            options = _trusting(Path(os.devnull), "no") if host in strangers else self._known(host)
+            options = _host_key_options(Path(os.devnull), "no") if host in unpinned else self._pinned_key_options(host)
             async with limit:
                 answers[host] = await self._probe(host, options)
 
@@ -58,49 +58,49 @@ class Hosts:
                 probes.start_soon(ask, host)
         return answers
 
-    async def learn_key(self, host: str) -> Probe | Silence:
+    async def learn_key(self, host: str) -> Probe | ProbeFailure:
         await self.forget_key(host)
         await on_storage(lambda: self._keys.mkdir(parents=True, exist_ok=True))
-        return await self._probe(host, _trusting(self._keys / host, "accept-new"))
+        return await self._probe(host, _host_key_options(self._keys / host, "accept-new"))
 
     async def forget_key(self, host: str) -> None:
         await on_storage(lambda: (self._keys / host).unlink(missing_ok=True))
 
-    async def start(self, job: Entry, host: str, gpu: int) -> None:
+    async def start(self, job: DqJob, host: str, gpu: int) -> None:
         """Raises `OutcomeUnknown` if the job may yet start."""
         backend = ["env", f"CUDA_VISIBLE_DEVICES={gpu}", str(self._settings.folder / "dq-submit-backend"), job.id]
         # Anyone can write another's login into a job, but cannot give them its folder.
-        owned = shlex.join(["test", "-O", str(self._folder.of(job.id))])
+        owned = shlex.join(["test", "-O", str(self._folder.job_folder(job.id))])
         try:
             done = await self._as_owner(job, host, f"{owned} && echo {_LOGGED_IN} && {shlex.join(backend)}")
         except Unavailable as error:
             raise OutcomeUnknown(error.detail) from None
         began = _LOGGED_IN.encode() in done.stdout
         if done.status == _SSH_FAILED:
-            raise (OutcomeUnknown if began else LoginFailed)(_last_words(done))
+            raise (OutcomeUnknown if began else LoginFailed)(_error_line(done))
         if done.status == 1 and not began:
             raise Unavailable(f"The job's folder is missing there, or does not belong to {job.owner}.")
         if done.status:
-            raise Unavailable(_last_words(done))
+            raise Unavailable(_error_line(done))
 
-    async def kill(self, job: Entry) -> None:
+    async def kill(self, job: DqJob) -> None:
         done = await self._as_owner(job, job.host, shlex.join(["screen", "-S", f"dq-{job.id}", "-X", "quit"]))
         if done.status:
-            raise Unavailable(f"Cannot end the job {job.id} on {job.host}: {_last_words(done)}")
+            raise Unavailable(f"Cannot end the job {job.id} on {job.host}: {_error_line(done)}")
 
-    async def _probe(self, host: str, options: Sequence[str]) -> Probe | Silence:
+    async def _probe(self, host: str, options: Sequence[str]) -> Probe | ProbeFailure:
         free = self._settings.probe_command or [str(self._settings.folder / "scripts/gpu-free-list")]
         script = f"grep -E '^(processor|MemTotal)' /proc/cpuinfo /proc/meminfo && nvidia-smi -L && {shlex.join(free)}"
         login = ["-l", self._settings.probe_user] if self._settings.probe_user else []
         try:
             done = await self._ssh(host, [*options, *login], script)
         except PortError as error:
-            return Silence(error.detail)
-        return Silence(_last_words(done)) if done.status else parse_probe(done.stdout.decode(errors="replace"))
+            return ProbeFailure(error.detail)
+        return ProbeFailure(_error_line(done)) if done.status else parse_probe(done.stdout.decode(errors="replace"))
 
-    async def _as_owner(self, job: Entry, host: str, script: str) -> Completed:
-        ticket = {"KRB5CCNAME": f"FILE:{self._folder.of(job.id) / 'ticket.krb5'}"}
-        return await self._ssh(host, [*self._known(host), "-l", job.owner], script, os.environ | ticket)
+    async def _as_owner(self, job: DqJob, host: str, script: str) -> Completed:
+        ticket = {"KRB5CCNAME": f"FILE:{self._folder.job_folder(job.id) / 'ticket.krb5'}"}
+        return await self._ssh(host, [*self._pinned_key_options(host), "-l", job.owner], script, os.environ | ticket)
 
     async def _ssh(
         self, host: str, options: Sequence[str], script: str, env: dict[str, str] | None = None
@@ -111,25 +111,25 @@ class Hosts:
         command = ["ssh", *config, "-axT", "-oBatchMode=yes", "-oLogLevel=ERROR", connect, *options, "--", host, script]
         return await run(command, deadline=self._settings.ssh_timeout, env=env)
 
-    def _known(self, host: str) -> list[str]:
+    def _pinned_key_options(self, host: str) -> list[str]:
         key = self._keys / host
-        return _trusting(key, "yes") if os.access(key, os.R_OK) else []
+        return _host_key_options(key, "yes") if os.access(key, os.R_OK) else []
 
 
-def parse_probe(output: str) -> Probe | Silence:
+def parse_probe(output: str) -> Probe | ProbeFailure:
     gpus = {int(index) for index in re.findall(r"^GPU ([0-9]{1,4}):", output, re.MULTILINE)}
     free = {int(index) for index in re.findall(r"^GPU-([0-9]{1,4})\s*$", output, re.MULTILINE)}
     if not gpus:
-        return Silence("nvidia-smi lists no GPU.")
+        return ProbeFailure("nvidia-smi lists no GPU.")
     memory = re.search(r"MemTotal:\s*([0-9]{1,15}) kB", output)
     size = Resources(output.count("cpuinfo:processor"), int(memory[1]) >> 10 if memory else 0, len(gpus))
     return Probe(size, frozenset(free & gpus))
 
 
-def _trusting(keys: Path, checking: str) -> list[str]:
+def _host_key_options(keys: Path, checking: str) -> list[str]:
     options = [f'-oUserKnownHostsFile="{keys}"', f"-oStrictHostKeyChecking={checking}"]
     return options if checking == "yes" else [*options, "-oGSSAPIDelegateCredentials=no"]
 
 
-def _last_words(done: Completed) -> str:
+def _error_line(done: Completed) -> str:
     return done.stderr.rpartition("\n")[2][:300] or f"It ended with status {done.status}."

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import anyio
 
-from adapters.dq.census import QUEUE, Census, view_of
-from adapters.dq.dispatcher import RETRY_AFTER, Pass
+from adapters.dq.dispatcher import RETRY_AFTER, DispatchPass
 from adapters.dq.folder import Folder, on_storage
-from adapters.dq.hosts import Hosts, Silence
-from adapters.dq.ledger import Ledger
+from adapters.dq.hosts import Hosts, ProbeFailure
 from adapters.dq.settings import DqSettings
+from adapters.dq.state import DispatchState
+from adapters.dq.view import QUEUE, Occupancy, view_of
 from controller.model.cluster import ClusterView, FinishedJob, Job
 from controller.model.errors import Unavailable
 
@@ -26,79 +26,79 @@ class Dq:
         self._failures: dict[str, tuple[float, str]] = {}
 
     async def observe(self) -> ClusterView:
-        ledger = await on_storage(lambda: Ledger.load(self._folder.queue))
-        strangers = set(self._settings.added_hosts) - ledger.admitted
-        probes = await self._hosts.probe(self._settings.all_hosts, strangers=strangers)
+        state = await on_storage(lambda: DispatchState.load(self._folder.queue))
+        unpinned = set(self._settings.added_hosts) - state.admitted
+        probes = await self._hosts.probe(self._settings.all_hosts, unpinned=unpinned)
         queued = await on_storage(self._folder.queued)
-        census = await on_storage(lambda: Census.take(self._folder, probes, time.time()))
-        return view_of(census, queued, self._recent_failures(), self._settings)
+        occupancy = await on_storage(lambda: Occupancy.read(self._folder, probes, time.time()))
+        return view_of(occupancy, queued, self._recent_failures(), self._settings)
 
     async def history(self, since: float) -> Sequence[FinishedJob]:
         return await on_storage(lambda: self._folder.finished(since))
 
     async def dispatch(self) -> Sequence[tuple[str, str]]:
         """It skips only its own failures, since it must try a job to learn why that fails."""
-        this = Pass(self._settings, self._folder, self._hosts)
-        await this.run(skip=self._recent_failures())
-        self._failures |= {job: (anyio.current_time() + RETRY_AFTER, why) for job, why in this.failed.items()}
-        return this.started
+        done = DispatchPass(self._settings, self._folder, self._hosts)
+        await done.run(skip=self._recent_failures())
+        self._failures |= {job: (anyio.current_time() + RETRY_AFTER, why) for job, why in done.failed.items()}
+        return done.started
 
-    async def make_pass(self) -> Pass:
+    async def make_pass(self) -> DispatchPass:
         """For the command, which a user waits for: it skips whatever has just failed for anyone."""
-        ledger = await on_storage(lambda: Ledger.load(self._folder.queue))
-        recent = {job for job, at in ledger.tried.items() if abs(time.time() - at) < RETRY_AFTER}
-        this = Pass(self._settings, self._folder, self._hosts)
-        await this.run(skip=recent.difference(ledger.claims))
-        return this
+        state = await on_storage(lambda: DispatchState.load(self._folder.queue))
+        recent = {job for job, at in state.last_tried_at.items() if abs(time.time() - at) < RETRY_AFTER}
+        done = DispatchPass(self._settings, self._folder, self._hosts)
+        await done.run(skip=recent.difference(state.pending_starts))
+        return done
 
     async def drain(self, nodes: Collection[str]) -> None:
-        async with self._ledger() as ledger:
-            ledger.drained |= set(nodes) & set(self._settings.all_hosts)
+        async with self._changing_state() as state:
+            state.drained |= set(nodes) & set(self._settings.all_hosts)
 
     async def resume(self, nodes: Collection[str]) -> None:
-        async with self._ledger() as ledger:
-            ledger.drained -= set(nodes)
+        async with self._changing_state() as state:
+            state.drained -= set(nodes)
 
     async def admit(self, nodes: Collection[str]) -> None:
-        known = (await on_storage(lambda: Ledger.load(self._folder.queue))).admitted
+        known = (await on_storage(lambda: DispatchState.load(self._folder.queue))).admitted
         for host in self._settings.added_hosts:
-            if host in nodes and host not in known and not isinstance(await self._hosts.learn_key(host), Silence):
-                async with self._ledger() as ledger:
-                    ledger.admitted.add(host)
+            if host in nodes and host not in known and not isinstance(await self._hosts.learn_key(host), ProbeFailure):
+                async with self._changing_state() as state:
+                    state.admitted.add(host)
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         """A range may name any host, so there are no names to keep."""
-        async with self._ledger() as ledger:
-            census = await on_storage(lambda: Census.take(self._folder, {}, time.time()))
+        async with self._changing_state() as state:
+            occupancy = await on_storage(lambda: Occupancy.read(self._folder, {}, time.time()))
             for host in self._settings.added_hosts:
-                if host in nodes and not census.jobs_on(host):
-                    ledger.admitted.discard(host)
-                    ledger.drained.discard(host)
+                if host in nodes and not occupancy.jobs_on(host):
+                    state.admitted.discard(host)
+                    state.drained.discard(host)
                     await self._hosts.forget_key(host)
 
     async def close_queues(self, queues: Collection[str]) -> None:
         if QUEUE in queues:
-            async with self._ledger() as ledger:
-                ledger.closed = True
+            async with self._changing_state() as state:
+                state.closed = True
 
     async def open_queues(self, queues: Collection[str]) -> None:
         if QUEUE in queues:
-            async with self._ledger() as ledger:
-                ledger.closed = False
+            async with self._changing_state() as state:
+                state.closed = False
 
     async def evict(self, jobs: Collection[Job]) -> None:
         """A job's own host moves it to `complete/` when it ends. For a host that is silent, we do."""
-        doomed = {job.id for job in jobs}
+        job_ids = {job.id for job in jobs}
         running = [
             job
             for job in await on_storage(self._folder.active)
-            if job.id in doomed and job.host in self._settings.all_hosts and not job.finished
+            if job.id in job_ids and job.host in self._settings.all_hosts and not job.finished
         ]
         probes = await self._hosts.probe({job.host for job in running})
         errors = []
         for job in running:
             try:
-                if isinstance(probes[job.host], Silence):
+                if isinstance(probes[job.host], ProbeFailure):
                     await on_storage(partial(self._folder.complete, job.id))
                 else:
                     await self._hosts.kill(job)
@@ -112,8 +112,8 @@ class Dq:
         return {job: why for job, (_, why) in self._failures.items()}
 
     @asynccontextmanager
-    async def _ledger(self) -> AsyncIterator[Ledger]:
+    async def _changing_state(self) -> AsyncIterator[DispatchState]:
         async with self._folder.locked():
-            ledger = await on_storage(lambda: Ledger.load(self._folder.queue))
-            yield ledger
-            await on_storage(lambda: ledger.save(self._folder.queue))
+            state = await on_storage(lambda: DispatchState.load(self._folder.queue))
+            yield state
+            await on_storage(lambda: state.save(self._folder.queue))

@@ -16,7 +16,7 @@ from adapters.simulation.readers.flavors import parse_flavors, site_of
 from adapters.simulation.readers.swf import is_swf, parse_swf
 from adapters.simulation.readers.table import REQUIRED, is_table, parse_table
 from adapters.simulation.workload import Site, SkippedRow, Workload
-from adapters.slurm.saved import REMEDY, is_sacct, parse_sacct
+from adapters.slurm.sacct_export import REMEDY, is_sacct, parse_sacct
 from controller.model.errors import Misconfigured
 from controller.model.units import format_duration
 

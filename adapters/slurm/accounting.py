@@ -3,7 +3,7 @@
 from math import ceil
 
 from adapters.slurm.sacct_job import BadColumn, finished_job
-from adapters.slurm.table import Marks
+from adapters.slurm.table import Separators
 from controller.model.cluster import FinishedJob
 
 COLUMNS = ("JobID", "Submit", "Eligible", "Start", "End", "TimelimitRaw", "AllocTRES", "User", "JobName", "Comment")
@@ -11,23 +11,23 @@ COLUMNS = ("JobID", "Submit", "Eligible", "Start", "End", "TimelimitRaw", "Alloc
 _ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE"
 
 
-def command(marks: Marks, seconds_back: float) -> list[str]:
+def command(separators: Separators, seconds_back: float) -> list[str]:
     # A time before now means the same in every time zone.
     start = f"now-{max(0, ceil(seconds_back)) + 5}seconds"
     return [
         *("sacct", "--allusers", "--allocations", "--noheader", "--noconvert", "--parsable"),
-        *(f"--delimiter={marks.field}", f"--starttime={start}", "--endtime=now", f"--state={_ENDED}"),
+        *(f"--delimiter={separators.field}", f"--starttime={start}", "--endtime=now", f"--state={_ENDED}"),
         f"--format={','.join(COLUMNS)}",
     ]
 
 
-def read_history(output: bytes, marks: Marks) -> list[FinishedJob]:
+def read_history(output: bytes, separators: Separators) -> list[FinishedJob]:
     """sacct has no mark for the end of a row, and lets line breaks through, so fields are counted.
 
     A bad row, such as that of a job during which the clock was set back, stays in the accounting for good. So it is
     left out, and is an error only if no row gives a job.
     """
-    *fields, rest = output.decode(errors="replace").split(marks.field)
+    *fields, rest = output.decode(errors="replace").split(separators.field)
     if len(fields) % len(COLUMNS) or rest != ("\n" if fields else ""):
         raise ValueError("the output is cut off")
     jobs, faults = [], []

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters._shared.findings import Finding, Grade
-from adapters.slurm import placeholders
-from adapters.slurm.client import Client
-from adapters.slurm.config import Config, Version
+from adapters.slurm.client import SlurmClient
+from adapters.slurm.config import Release, SlurmConfig
 from adapters.slurm.hostlist import expand
 from adapters.slurm.node_records import NodeRecord
 from adapters.slurm.nodes import is_placeholder
+from adapters.slurm.placeholders import check_placeholders
 from adapters.slurm.scheduler import Slurm
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.values import names
@@ -32,7 +32,7 @@ async def diagnose(
     features: Collection[str] = (),
 ) -> list[Finding]:
     """`flavors` are those that may be launched, `features` what they bring, and `workers` the names of ours."""
-    client, slurm = Client(settings), Slurm(settings)
+    client, slurm = SlurmClient(settings), Slurm(settings)
     try:
         with client.deadline():
             config = await client.config()
@@ -45,7 +45,7 @@ async def diagnose(
         version(config),
         client_version(config),
         await _attempt("slurm_rights", try_a_change, "Nodes and partitions can be changed."),
-        await _attempt("slurm_private_data", client.require_full_sight(config), "PrivateData hides nothing we need."),
+        await _attempt("slurm_private_data", client.require_visibility(config), "PrivateData hides nothing we need."),
     ]
     if findings[-1].grade is Grade.FAILED:
         return findings
@@ -63,14 +63,14 @@ async def diagnose(
     return [
         *findings,
         Finding("slurm_queue", Grade.OK, f"Slurm shows {shown}."),
-        placeholders.judge([node for node in nodes if is_placeholder(node.name, settings)], flavors, features, widest),
-        reserved_resources(nodes, config.heads, flavors),
+        check_placeholders([node for node in nodes if is_placeholder(node.name, settings)], flavors, features, widest),
+        reserved_resources(nodes, config.head_nodes, flavors),
         power_saving(config, [node for node in view.nodes if node.name in workers]),
         accounting,
     ]
 
 
-def version(config: Config) -> Finding:
+def version(config: SlurmConfig) -> Finding:
     running = config.controller
     if OLDEST <= running <= NEWEST:
         return Finding("slurm_version", Grade.OK, f"Slurm is {_name(running)}.")
@@ -80,7 +80,7 @@ def version(config: Config) -> Finding:
     return Finding("slurm_version", Grade.WARNING, detail, "Compare `fleetkeeper plan` with the queue before a run.")
 
 
-def client_version(config: Config) -> Finding:
+def client_version(config: SlurmConfig) -> Finding:
     if config.client == config.controller:
         return Finding("slurm_client_version", Grade.OK, "The client programs are of slurmctld's version.")
     return Finding(
@@ -91,7 +91,7 @@ def client_version(config: Config) -> Finding:
     )
 
 
-def power_saving(config: Config, workers: Sequence[Node]) -> Finding:
+def power_saving(config: SlurmConfig, workers: Sequence[Node]) -> Finding:
     check = "slurm_power_saving"
     if not config.get("SuspendProgram"):
         return Finding(check, Grade.OK, "Slurm's own power saving is off.")
@@ -109,20 +109,20 @@ def power_saving(config: Config, workers: Sequence[Node]) -> Finding:
     return Finding(check, Grade.OK, "Slurm's own power saving is on, but reaches none of the present workers.")
 
 
-def reserved_resources(nodes: Sequence[NodeRecord], heads: Collection[str], flavors: Sequence[Flavor]) -> Finding:
+def reserved_resources(nodes: Sequence[NodeRecord], head_nodes: Collection[str], flavors: Sequence[Flavor]) -> Finding:
     """While there is no worker, the placeholders show whether anything is reserved, and all nodes how much.
 
     A head node that alone reserves memory does so for its own daemons, which says nothing of workers.
     """
     check = "slurm_reserved"
-    like_workers = [node for node in nodes if node.name not in heads and any(node.reserved)]
+    like_workers = [node for node in nodes if node.name not in head_nodes and any(node.reserved)]
     if not like_workers:
         return Finding(check, Grade.OK, "Slurm reserves no memory or cores on workers.")
     for flavor in flavors:
-        witness = max(nodes, key=lambda node: _least_reserved_mib(node, flavor))
-        if flavor.size.mem_mib > flavor.ram_mib - _least_reserved_mib(witness, flavor):
+        example = max(nodes, key=lambda node: _least_reserved_mib(node, flavor))
+        if flavor.size.mem_mib > flavor.ram_mib - _least_reserved_mib(example, flavor):
             detail = (
-                f"Slurm reserves {witness.reserved.mem_mib} of {witness.total.mem_mib} MiB on {witness.name}, but jobs "
+                f"Slurm reserves {example.reserved.mem_mib} of {example.total.mem_mib} MiB on {example.name}, but jobs "
                 f"are expected to get {flavor.size.mem_mib} of the {flavor.ram_mib} MiB of {flavor.name}. {_RISK}"
             )
             remedy = "Set policy.usable_memory so that it leaves out the nodes' MemSpecLimit."
@@ -138,7 +138,7 @@ def _least_reserved_mib(node: NodeRecord, flavor: Flavor) -> float:
     return node.reserved.mem_mib * min(1, flavor.ram_mib / max(1, node.total.mem_mib))
 
 
-async def _accounting(slurm: Slurm, config: Config) -> tuple[Finding, int]:
+async def _accounting(slurm: Slurm, config: SlurmConfig) -> tuple[Finding, int]:
     """With the most nodes that a job had in the last week."""
     check = "slurm_accounting"
     if not config.has_accounting:
@@ -168,5 +168,5 @@ def _failed(check: str, error: PortError) -> Finding:
     return Finding(check, Grade.FAILED, error.detail, remedy)
 
 
-def _name(release: Version) -> str:
+def _name(release: Release) -> str:
     return f"{release[0]}.{release[1]:02}"

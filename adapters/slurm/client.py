@@ -9,11 +9,11 @@ import anyio
 
 from adapters._shared import process
 from adapters.slurm import node_records, nodes
-from adapters.slurm.config import Config
+from adapters.slurm.config import SlurmConfig
 from adapters.slurm.node_records import NodeRecord
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Marks
-from adapters.slurm.view import understanding
+from adapters.slurm.table import Separators
+from adapters.slurm.view import parsing
 from controller.model.cluster import Node
 from controller.model.errors import Misconfigured, PortError, Unavailable
 from controller.model.units import format_duration
@@ -25,12 +25,12 @@ _RIGHTS_REMEDY = (
 
 _FORMATS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 # These would filter or reshape the output.
-_PERSONAL = ("SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "SACCT_", "SLURM_CLUSTERS")
+_USER_VARIABLES = ("SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "SACCT_", "SLURM_CLUSTERS")
 _DENIED = re.compile(r"Invalid user id|Access/permission denied|^sudo: (?!unable to resolve host)", re.MULTILINE)
 _UNKNOWN_COLUMN = re.compile(r"Invalid \w+ format specification")
 
 
-class Client:
+class SlurmClient:
     def __init__(self, settings: SlurmSettings) -> None:
         self._settings = settings
 
@@ -59,28 +59,28 @@ class Client:
     async def change(self, *command: str, unless: str = "") -> None:
         """`unless` is a pattern for the refusals that are no failure."""
         result = await self._run([*(self._settings.change_prefix or self._settings.command_prefix), *command])
-        said = _said(result)
+        message = _error_text(result)
         # scancel can be denied and still exit 0.
-        if _DENIED.search(said) or (result.status and not (unless and re.search(unless, said))):
+        if _DENIED.search(message) or (result.status and not (unless and re.search(unless, message))):
             raise _failure(command[0], result)
 
-    async def config(self) -> Config:
+    async def config(self) -> SlurmConfig:
         client, shown = await self.read("squeue", "--version"), await self.read("scontrol", "show", "config")
-        with understanding("scontrol"):
-            return Config.parse(client, shown)
+        with parsing("scontrol"):
+            return SlurmConfig.parse(client, shown)
 
     async def nodes(self) -> dict[str, Node]:
-        marks = Marks.fresh()
-        output = await self.read(*nodes.sinfo_command(marks))
-        with understanding("sinfo"):
-            return nodes.read_nodes(output, marks, self._settings.adopted_drain_reasons)
+        separators = Separators.random()
+        output = await self.read(*nodes.sinfo_command(separators))
+        with parsing("sinfo"):
+            return nodes.read_nodes(output, separators, self._settings.adopted_drain_reasons)
 
-    async def node_records(self, config: Config) -> dict[str, NodeRecord]:
-        with understanding("scontrol"):
+    async def node_records(self, config: SlurmConfig) -> dict[str, NodeRecord]:
+        with parsing("scontrol"):
             return node_records.read_node_records(await self.read(*node_records.COMMAND), config)
 
     async def partitions(self) -> dict[str, str]:
-        with understanding("scontrol"):
+        with parsing("scontrol"):
             return nodes.read_partitions(await self.read(*nodes.PARTITIONS_COMMAND))
 
     async def set_partition_state(self, name: str, state: str) -> None:
@@ -88,49 +88,49 @@ class Client:
             "scontrol", "update", f"PartitionName={name}", f"State={state}", unless="Invalid partition name"
         )
 
-    async def require_full_sight(self, config: Config) -> None:
+    async def require_visibility(self, config: SlurmConfig) -> None:
         """Under PrivateData, an ordinary user gets an empty queue and no error."""
-        if not config.private:
+        if not config.hidden_data:
             return
         user = (await self.read("id", "-un")).decode(errors="replace").strip()
-        if user in config.owners:
+        if user in config.superusers:
             return
         if config.has_accounting:
             level = await self.read("sacctmgr", "-n", "-P", "show", "user", user, "format=AdminLevel")
             if level.startswith((b"Operator", b"Admin")):
                 return
         raise Misconfigured(
-            f"Slurm's PrivateData hides {' and '.join(sorted(config.private))} from the user {user}.",
+            f"Slurm's PrivateData hides {' and '.join(sorted(config.hidden_data))} from the user {user}.",
             f"Run fleetkeeper as root or SlurmUser, or run `sacctmgr modify user {user} set AdminLevel=Admin`.",
         )
 
     async def _run(self, command: Sequence[str]) -> process.Completed:
-        env = {name: value for name, value in os.environ.items() if not name.startswith(_PERSONAL)}
+        env = {name: value for name, value in os.environ.items() if not name.startswith(_USER_VARIABLES)}
         return await process.run(command, deadline=self._settings.request_timeout, env=env | _FORMATS)
 
 
-def _said(result: process.Completed) -> str:
+def _error_text(result: process.Completed) -> str:
     # scontrol prints some of its errors on standard output.
     return result.stderr or result.stdout[-1000:].decode(errors="replace").strip()
 
 
 def _failure(program: str, result: process.Completed) -> PortError:
-    said = _said(result)
-    lines = list(dict.fromkeys(said.splitlines())) or [f"exit status {result.status}"]
+    message = _error_text(result)
+    lines = list(dict.fromkeys(message.splitlines())) or [f"exit status {result.status}"]
     detail = f"{program} failed: {'; '.join(lines)[:400].rstrip('.')}."
-    if _DENIED.search(said):
+    if _DENIED.search(message):
         return Misconfigured(detail, _RIGHTS_REMEDY)
-    if _UNKNOWN_COLUMN.search(said):
+    if _UNKNOWN_COLUMN.search(message):
         return Misconfigured(detail, "Use the client programs of Slurm 22.05 to 26.05.")
-    if re.search(r"munge|authentication", said, re.IGNORECASE):
+    if re.search(r"munge|authentication", message, re.IGNORECASE):
         return Unavailable(detail, "Start munge. A container reaches it through `scheduler.command_prefix`.")
-    if re.search(r"configuration (source|file)|slurm\.conf", said):
+    if re.search(r"configuration (source|file)|slurm\.conf", message):
         return Misconfigured(
             detail,
             "Point SLURM_CONF at slurm.conf. A container uses the head node's through `scheduler.command_prefix`.",
         )
-    if re.search(r"Zero Bytes were transmitted|Incompatible versions|Protocol version", said, re.IGNORECASE):
+    if re.search(r"Zero Bytes were transmitted|Incompatible versions|Protocol version", message, re.IGNORECASE):
         return Unavailable(detail, "If this lasts, check that the client programs are of slurmctld's version.")
-    if "Unable to contact slurm controller" in said:
+    if "Unable to contact slurm controller" in message:
         return Unavailable(detail, "Check that slurmctld runs.")
     return Unavailable(detail)

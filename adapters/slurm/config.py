@@ -7,22 +7,22 @@ from typing import Self
 
 from adapters.slurm.values import NOTHING, names
 
-Version = tuple[int, int]
+Release = tuple[int, int]
 
 _SETTING = re.compile(r"^(\S+) += (.*)$", re.MULTILINE)
 
 
-def _version(text: str) -> Version:
+def _version(text: str) -> Release:
     if not (found := re.search(r"\b([0-9]{2})\.([0-9]{2})\b", text)):
         raise ValueError(f"{text[:40]!r} names no version")
     return int(found[1]), int(found[2])
 
 
 @dataclass(frozen=True)
-class Config:
-    client: Version
+class SlurmConfig:
+    client: Release
     """It decides which columns there are, and may differ from slurmctld's."""
-    controller: Version
+    controller: Release
     settings: Mapping[str, str]
 
     @classmethod
@@ -38,7 +38,7 @@ class Config:
         return "" if value in NOTHING else value
 
     @property
-    def heads(self) -> frozenset[str]:
+    def head_nodes(self) -> frozenset[str]:
         """The short names of the hosts that run slurmctld."""
         hosts = (value for key, value in self.settings.items() if key.startswith("SlurmctldHost"))
         return frozenset(re.split(r"[.(]", host)[0] for host in hosts)
@@ -56,11 +56,11 @@ class Config:
         return self.get("AccountingStorageType").endswith("slurmdbd")
 
     @property
-    def private(self) -> frozenset[str]:
+    def hidden_data(self) -> frozenset[str]:
         """What we have to see, and ordinary users may not."""
         return names(self.get("PrivateData").lower()) & {"jobs", "nodes", "partitions"}
 
     @property
-    def owners(self) -> frozenset[str]:
+    def superusers(self) -> frozenset[str]:
         """The users who may do anything."""
         return frozenset({"root", self.get("SlurmUser").partition("(")[0]})

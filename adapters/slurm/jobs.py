@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adapters.slurm import needs
-from adapters.slurm.config import Config, Version
+from adapters.slurm.config import Release, SlurmConfig
 from adapters.slurm.holds import array_tasks, hold_for, licensed_jobs
 from adapters.slurm.hostlist import expand
-from adapters.slurm.needs import Details, Request
-from adapters.slurm.table import Columns, Marks, rows
+from adapters.slurm.needs import JobDetails, JobRequest
+from adapters.slurm.table import FormatColumns, Separators, rows
 from adapters.slurm.values import NOTHING, count, time_limit
 from controller.model.cluster import Hold, Job
 from controller.model.resources import Needs
@@ -21,14 +21,14 @@ HAS_EXCLUSIVE_COLUMN = (26, 5)
 
 _ID = re.compile(r"([0-9]+)(?:_\[(.+)\]|[_+][0-9]+)")
 _EXCLUSION = re.compile(rb"^(\S+) (\S+)$", re.MULTILINE)
-_WAITING = frozenset({"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})
-_LEAVING = frozenset({"COMPLETING", "EXPEDITING", "STAGE_OUT", "REVOKED"})
+_PENDING = frozenset({"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})
+_ENDING = frozenset({"COMPLETING", "EXPEDITING", "STAGE_OUT", "REVOKED"})
 
-Question = tuple[str, Request]
+DetailsKey = tuple[str, JobRequest]
 """A job's id with its request, so that an answer lapses when the job is changed."""
 
 
-def columns(client: Version) -> Columns:
+def columns(client: Release) -> FormatColumns:
     request = (
         *("Partition", "MaxNodes", "MinCpus", "NumTasks", "cpus-per-task", "NTPerNode", "Sockets"),
         *("MinMemory", "mem-per-tres", "cpus-per-tres", "MinTmpDisk"),
@@ -36,9 +36,9 @@ def columns(client: Version) -> Columns:
         "Exclusive" if client >= HAS_EXCLUSIVE_COLUMN else "OverSubscribe",
         *(["ExcNodes"] if client >= HAS_EXCLUDED_COLUMN else []),
     )
-    standing = ("State", "Reason", "TimeLimit", "Reservation", "Licenses", "Requeue", "BatchFlag", "UserName")
+    status = ("State", "Reason", "TimeLimit", "Reservation", "Licenses", "Requeue", "BatchFlag", "UserName")
     own = ("JobArrayID", "PriorityLong", "SubmitTime", "EligibleTime", "StartTime", "NodeList", "Name", "Comment")
-    return (*own, standing, request)
+    return (*own, status, request)
 
 
 def exclusions(output: bytes) -> dict[str, str]:
@@ -54,7 +54,7 @@ def _split_id(shown: str) -> tuple[str, str]:
     return (parts[1], parts[2]) if parts[2] else (shown, "")
 
 
-class _Kind(NamedTuple):
+class _JobTemplate(NamedTuple):
     """All that follows from the columns which many jobs share."""
 
     state: str
@@ -65,56 +65,56 @@ class _Kind(NamedTuple):
     hold: Hold | None = None
     note: str = ""
     licences: str = ""
-    doubted: Request | None = None
+    ambiguous_request: JobRequest | None = None
 
 
 @dataclass
 class JobReader:
     """Reads one output of squeue. A queue is long but has few kinds of jobs, so each kind is worked out once."""
 
-    config: Config
-    marks: Marks
+    config: SlurmConfig
+    separators: Separators
     closed_partitions: frozenset[str]
     excluded_nodes: Mapping[str, str]
     free_licences: Mapping[str, int]
-    details: Mapping[Question, Details]
-    questions: dict[Question, Needs] = field(default_factory=dict)
+    details: Mapping[DetailsKey, JobDetails]
+    ambiguous_jobs: dict[DetailsKey, Needs] = field(default_factory=dict)
     """The jobs whose `Details` matter, with their needs as read."""
 
     def __post_init__(self) -> None:
         words = {"NODE", "TOPO"} if self.config.client >= HAS_EXCLUSIVE_COLUMN else {"NO", "TOPO"}
-        self._rules = needs.Rules(self.config.counts_memory, self.config.shares_nodes, frozenset(words))
-        self._kinds: dict[tuple[str, str, str], _Kind] = {}
+        self._rules = needs.AllocationRules(self.config.counts_memory, self.config.shares_nodes, frozenset(words))
+        self._templates: dict[tuple[str, str, str], _JobTemplate] = {}
         self._jobs: list[Job] = []
         self._throttles: dict[int, int] = {}
         self._licences: dict[int, str] = {}
-        self._first_parts: dict[str, int] = {}
+        self._het_job_index: dict[str, int] = {}
 
     def read(self, output: bytes) -> tuple[Job, ...]:
-        for row in rows(output, len(columns(self.config.client)), self.marks):
+        for row in rows(output, len(columns(self.config.client)), self.separators):
             self._add(row)
-        self._throttle()
+        self._throttle_arrays()
         self._ration_licences()
         return tuple(self._jobs)
 
     def _add(self, row: list[str]) -> None:
-        shown_id, priority, submitted, eligible, started, hosts, name, comment, standing, request = row
+        shown_id, priority, submitted, eligible, started, hosts, name, comment, status, request = row
         job_id, tasks = (shown_id, "") if shown_id.isdecimal() else _split_id(shown_id)
-        key = standing, request, self.excluded_nodes.get(job_id, "")
-        kind = self._kinds.get(key) or self._kinds.setdefault(key, self._kind(*key))
-        state, asked, user, limit, requeueable, hold, note, licences, doubted = kind
+        key = status, request, self.excluded_nodes.get(job_id, "")
+        template = self._templates.get(key) or self._templates.setdefault(key, self._template(*key))
+        state, asked, user, limit, requeueable, hold, note, licences, ambiguous_request = template
         rank, eligible_at = count(priority), count(eligible)
         nodes: tuple[str, ...] = ()
-        if state in _WAITING:
+        if state in _PENDING:
             if not rank:
                 hold = Hold.HELD
             elif not (eligible_at or hold or note):
                 # A job with a dependency has no reason until Slurm has looked at it.
                 hold = Hold.DEFERRED
-            if doubted:
-                asked = self._with_details((job_id, doubted), asked)
+            if ambiguous_request:
+                asked = self._with_details((job_id, ambiguous_request), asked)
         elif not (nodes := expand(hosts)):
-            if state in _LEAVING:
+            if state in _ENDING:
                 return
             raise ValueError(f"job {job_id} is {state[:40]!r} on no node")
         comment = "" if comment == "(null)" else comment
@@ -132,37 +132,37 @@ class JobReader:
             self._licences[len(self._jobs)] = licences
         self._jobs.append(job)
 
-    def _kind(self, standing: str, requested: str, excluded_nodes: str) -> _Kind:
-        state, reason, limit, reservation, licences, requeue, batch, user = standing.split(self.marks.part)
-        parts = requested.split(self.marks.part) + [excluded_nodes] * (self.config.client < HAS_EXCLUDED_COLUMN)
-        if len(parts) != len(Request._fields):
+    def _template(self, status: str, requested: str, excluded_nodes: str) -> _JobTemplate:
+        state, reason, limit, reservation, licences, requeue, batch, user = status.split(self.separators.part)
+        parts = requested.split(self.separators.part) + [excluded_nodes] * (self.config.client < HAS_EXCLUDED_COLUMN)
+        if len(parts) != len(JobRequest._fields):
             raise ValueError(f"a job's request has {len(parts)} columns")
-        request = Request._make(parts)
+        request = JobRequest._make(parts)
         # An interactive job shows Requeue=1 too, but has no script to run again.
         requeueable = requeue == "1" and batch != "0"
-        if state not in _WAITING:
-            return _Kind(state, (needs.of_running(request, self._rules),), user, time_limit(limit), requeueable)
+        if state not in _PENDING:
+            return _JobTemplate(state, (needs.of_running(request, self._rules),), user, time_limit(limit), requeueable)
 
-        asked, in_doubt, flaw = needs.of_waiting(request, self._rules, Details())
+        asked, ambiguous, error_note = needs.of_pending(request, self._rules, JobDetails())
         hold = hold_for(reason)
         # The partitions decide, not `PartitionDown`: that reason stays for a while after they reopen.
         if not hold and asked.queues <= self.closed_partitions:
             hold = Hold.QUEUE_CLOSED
-        elif not hold and (flaw or reservation not in NOTHING):
+        elif not hold and (error_note or reservation not in NOTHING):
             hold = Hold.BLOCKED
-        return _Kind(state, (asked,), user, time_limit(limit), requeueable, hold)._replace(
-            note=flaw or ("" if reason == "None" else reason),
+        return _JobTemplate(state, (asked,), user, time_limit(limit), requeueable, hold)._replace(
+            note=error_note or ("" if reason == "None" else reason),
             licences="" if licences in NOTHING else licences,
-            doubted=request if in_doubt else None,
+            ambiguous_request=request if ambiguous else None,
         )
 
-    def _with_details(self, question: Question, asked: tuple[Needs]) -> tuple[Needs]:
-        self.questions[question] = asked[0]
-        details = self.details.get(question)
-        return (needs.of_waiting(question[1], self._rules, details).needs,) if details else asked
+    def _with_details(self, key: DetailsKey, asked: tuple[Needs]) -> tuple[Needs]:
+        self.ambiguous_jobs[key] = asked[0]
+        details = self.details.get(key)
+        return (needs.of_pending(key[1], self._rules, details).needs,) if details else asked
 
     def _add_component(self, part: Job) -> None:
-        index = self._first_parts.setdefault(part.id, len(self._jobs))
+        index = self._het_job_index.setdefault(part.id, len(self._jobs))
         if index == len(self._jobs):
             self._jobs.append(part)
             return
@@ -170,13 +170,13 @@ class JobReader:
         held = part if part.hold and not job.hold else job
         self._jobs[index] = job._replace(needs=job.needs + part.needs, hold=held.hold, note=held.note)
 
-    def _throttle(self) -> None:
+    def _throttle_arrays(self) -> None:
         if not any(self._throttles.values()):
             return
         active = Counter(job.id.partition("_")[0] for job in self._jobs if "_" in job.id and not job.hold)
         for index, throttle in self._throttles.items():
             if throttle:
-                self._allow(index, throttle - active[self._jobs[index].id], otherwise=Hold.THROTTLED)
+                self._cap(index, throttle - active[self._jobs[index].id], otherwise=Hold.THROTTLED)
 
     def _ration_licences(self) -> None:
         """Slurm says `Licenses` only once a worker stands idle for the job, and by then it is paid for.
@@ -187,10 +187,10 @@ class JobReader:
         for index in sorted(self._licences, key=lambda index: -self._jobs[index].priority):
             job, licences = self._jobs[index], self._licences[index]
             if not job.hold and (enough_for := licensed_jobs(licences, self.free_licences)) is not None:
-                self._allow(index, enough_for - taken[licences, job.needs], otherwise=Hold.BLOCKED, note="Licenses")
+                self._cap(index, enough_for - taken[licences, job.needs], otherwise=Hold.BLOCKED, note="Licenses")
                 taken[licences, job.needs] += job.copies
 
-    def _allow(self, index: int, copies: int, *, otherwise: Hold, note: str = "") -> None:
+    def _cap(self, index: int, copies: int, *, otherwise: Hold, note: str = "") -> None:
         job = self._jobs[index]
         if copies > 0:
             self._jobs[index] = job._replace(copies=min(job.copies, copies))

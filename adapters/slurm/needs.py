@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 from adapters.slurm.constraints import alternatives
 from adapters.slurm.hostlist import expand
-from adapters.slurm.values import Totals, count, gpus, mib, names, share, totals
+from adapters.slurm.values import Tres, ceil_div, count, gpus, mib, names, totals
 from controller.model.resources import Needs, Resources
 
 
-class Request(NamedTuple):
+class JobRequest(NamedTuple):
     """The columns as squeue prints them. Jobs that agree in all of them are translated once."""
 
     partition: str
@@ -37,7 +37,7 @@ class Request(NamedTuple):
     excluded_nodes: str
 
 
-class Details(NamedTuple):
+class JobDetails(NamedTuple):
     """What squeue leaves open and only `scontrol show job` tells."""
 
     max_nodes: int = 0
@@ -56,15 +56,15 @@ class Details(NamedTuple):
         return cls(max_nodes, b" MinMemoryNode=" not in shown, tasks_per_gpu)
 
 
-class Translation(NamedTuple):
+class ParsedNeeds(NamedTuple):
     needs: Needs
-    in_doubt: bool = False
+    ambiguous: bool = False
     """`Details` could change the needs."""
-    flaw: str = ""
+    error_note: str = ""
     """Why no worker can be chosen for the request."""
 
 
-class Rules(NamedTuple):
+class AllocationRules(NamedTuple):
     """How this cluster hands out nodes, and the words in which its squeue calls a job exclusive."""
 
     counts_memory: bool
@@ -73,58 +73,58 @@ class Rules(NamedTuple):
 
 
 @lru_cache(maxsize=16384)
-def of_waiting(request: Request, rules: Rules, details: Details) -> Translation:
+def of_pending(request: JobRequest, rules: AllocationRules, details: JobDetails) -> ParsedNeeds:
     total = totals(request.totals)
     tasks, per_node = max(1, count(request.tasks)), count(request.tasks_per_node)
     # 22.05 counts one node for `-n 12 --ntasks-per-node=6`.
-    nodes = max(1, total.nodes, share(tasks, per_node) if per_node else 0)
-    tasks_here = per_node or share(tasks, nodes)
-    gpus_here = _gpus(request, nodes, tasks_here)
+    nodes = max(1, total.nodes, ceil_div(tasks, per_node) if per_node else 0)
+    node_tasks = per_node or ceil_div(tasks, nodes)
+    node_gpus = _gpus(request, nodes, node_tasks)
     # Only scontrol shows `--ntasks-per-gpu`.
-    in_doubt = tasks > 1 and not gpus_here
+    ambiguous = tasks > 1 and not node_gpus
     if details.tasks_per_gpu:
-        gpus_here = gpus_here or share(tasks_here, details.tasks_per_gpu)
+        node_gpus = node_gpus or ceil_div(node_tasks, details.tasks_per_gpu)
     # With `--overcommit`, Slurm counts one CPU for each node, and the tasks share what one of them gets.
-    if 0 < total.cpus <= nodes and not (per_node or gpus_here):
-        tasks_here = 1
+    if 0 < total.cpus <= nodes and not (per_node or node_gpus):
+        node_tasks = 1
     cpus = max(
         1,
         count(request.min_cpus),
-        share(total.cpus, nodes),
-        count(request.cpus_per_task) * tasks_here,
-        gpus(request.cpus_per_gpu).amount * gpus_here,
+        ceil_div(total.cpus, nodes),
+        count(request.cpus_per_task) * node_tasks,
+        gpus(request.cpus_per_gpu).amount * node_gpus,
     )
     needs = _placement(request, rules)._replace(nodes=nodes)
 
-    pieces = 1 if needs.named_nodes else _pieces(request, tasks_here, cpus, gpus_here)
+    pieces = 1 if needs.named_nodes else _divisible_into(request, node_tasks, cpus, node_gpus)
     # For a job with no limit on its nodes, squeue shows an estimate: `-n 8` looks like `-N 1 -n 8`.
-    in_doubt |= nodes == 1 and pieces > max(1, count(request.max_nodes))
+    ambiguous |= nodes == 1 and pieces > max(1, count(request.max_nodes))
     if (groups := min(pieces, (details.max_nodes or count(request.max_nodes)) // nodes)) > 1:
-        whole = share(pieces, groups) * groups
-        cpus, gpus_here = share(cpus, pieces) * whole, gpus_here // pieces * whole
+        whole = ceil_div(pieces, groups) * groups
+        cpus, node_gpus = ceil_div(cpus, pieces) * whole, node_gpus // pieces * whole
         needs = needs._replace(tasks=groups)
 
     # With one CPU counted for each node, the totals are the same for `--mem` and `--mem-per-cpu`.
-    in_doubt |= total.cpus <= total.nodes and mib(request.memory) > 0 and (cpus > 1 or needs.exclusive)
-    memory, scales = _memory(request, total, details, cpus, gpus_here)
-    needs = needs._replace(size=Resources(cpus, memory, gpus_here, mib(request.scratch)), mem_scales=scales)
+    ambiguous |= total.cpus <= total.nodes and mib(request.memory) > 0 and (cpus > 1 or needs.exclusive)
+    memory, scales = _memory(request, total, details, cpus, node_gpus)
+    needs = needs._replace(size=Resources(cpus, memory, node_gpus, mib(request.scratch)), mem_scales=scales)
     try:
-        return Translation(needs._replace(constraint=alternatives(request.constraint)), in_doubt)
+        return ParsedNeeds(needs._replace(constraint=alternatives(request.constraint)), ambiguous)
     except ValueError as error:
-        return Translation(needs, flaw=f"The constraint cannot be planned for: {error}")
+        return ParsedNeeds(needs, error_note=f"The constraint cannot be planned for: {error}")
 
 
-def of_running(request: Request, rules: Rules) -> Needs:
+def of_running(request: JobRequest, rules: AllocationRules) -> Needs:
     """What the job holds, spread evenly: squeue does not tell each node's part."""
     total = totals(request.totals)
-    asked = of_waiting(request, rules, Details()).needs
+    asked = of_pending(request, rules, JobDetails()).needs
     nodes = max(1, total.nodes)
-    held_gpus = share(total.gpus, nodes) or asked.size.gpus
-    size = Resources(share(total.cpus, nodes), share(total.mem_mib, nodes), held_gpus, asked.size.tmp_mib)
+    held_gpus = ceil_div(total.gpus, nodes) or asked.size.gpus
+    size = Resources(ceil_div(total.cpus, nodes), ceil_div(total.mem_mib, nodes), held_gpus, asked.size.tmp_mib)
     return asked._replace(size=size, nodes=nodes, tasks=1)
 
 
-def _placement(request: Request, rules: Rules) -> Needs:
+def _placement(request: JobRequest, rules: AllocationRules) -> Needs:
     spellings = (request.per_node, request.per_job, request.per_task, request.per_socket)
     return Needs(
         Resources(),
@@ -137,29 +137,29 @@ def _placement(request: Request, rules: Rules) -> Needs:
     )
 
 
-def _gpus(request: Request, nodes: int, tasks_here: int) -> int:
+def _gpus(request: JobRequest, nodes: int, node_tasks: int) -> int:
     return max(
         gpus(request.per_node).amount,
         gpus(request.per_socket).amount * max(1, count(request.sockets)),
-        gpus(request.per_task).amount * tasks_here,
-        share(gpus(request.per_job).amount, nodes),
+        gpus(request.per_task).amount * node_tasks,
+        ceil_div(gpus(request.per_job).amount, nodes),
     )
 
 
-def _pieces(request: Request, tasks: int, cpus: int, gpus_here: int) -> int:
+def _divisible_into(request: JobRequest, tasks: int, cpus: int, node_gpus: int) -> int:
     """Into how many equal parts one node's share divides, if Slurm may spread it."""
     if count(request.tasks_per_node) or gpus(request.per_node).amount or gpus(request.per_socket).amount:
         return 1
     least_cpus = max(1, count(request.min_cpus))
     # `--gpus=6` alone gets a task on each node, however few of the GPUs are there.
-    pieces = gpus_here if tasks == 1 and gpus(request.per_job).amount else gcd(tasks, gpus_here)
-    return pieces if share(cpus, pieces) >= least_cpus else 1
+    pieces = node_gpus if tasks == 1 and gpus(request.per_job).amount else gcd(tasks, node_gpus)
+    return pieces if ceil_div(cpus, pieces) >= least_cpus else 1
 
 
-def _memory(request: Request, total: Totals, details: Details, cpus: int, gpus_here: int) -> tuple[int, bool]:
+def _memory(request: JobRequest, total: Tres, details: JobDetails, cpus: int, node_gpus: int) -> tuple[int, bool]:
     """On one node, and whether it follows the CPUs or GPUs. One column serves for `--mem` and `--mem-per-cpu`."""
     if per_gpu := gpus(request.memory_per_gpu).amount:
-        return per_gpu * gpus_here, True
+        return per_gpu * node_gpus, True
     shown = mib(request.memory)
     if shown and (details.memory_per_cpu or total.mem_mib > shown * max(1, total.nodes)):
         return shown * cpus, True

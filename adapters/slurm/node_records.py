@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from adapters.slurm.config import Config
+from adapters.slurm.config import SlurmConfig
 from adapters.slurm.values import count, gpus, mib, names
 from controller.model.resources import Resources
 
@@ -33,7 +33,7 @@ class NodeRecord(NamedTuple):
         return self.total.minus(self.reserved)
 
 
-def read_node_records(output: bytes, config: Config) -> dict[str, NodeRecord]:
+def read_node_records(output: bytes, config: SlurmConfig) -> dict[str, NodeRecord]:
     *lines, rest = output.decode(errors="replace").split("\n")
     if rest:
         raise ValueError("the list of nodes is cut off")
@@ -41,7 +41,7 @@ def read_node_records(output: bytes, config: Config) -> dict[str, NodeRecord]:
     return {record.name: record for record in records}
 
 
-def _record(line: str, config: Config) -> NodeRecord:
+def _record(line: str, config: SlurmConfig) -> NodeRecord:
     shown = dict(reversed(_KEY.findall(line.partition(_FREE_TEXT)[0])))
     cpus, gres = count(shown.get("CPUTot", "")), gpus(shown.get("Gres", ""))
     # Where memory is not allocated, Slurm checks a job against all of a node's.

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from adapters.slurm.config import Config
+from adapters.slurm.config import SlurmConfig
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Marks, format_option, rows
+from adapters.slurm.table import Separators, format_option, rows
 from adapters.slurm.values import NOTHING, count, gpus, mib, names
 from controller.model.cluster import Drain, Node, NodeState
 from controller.model.resources import Resources
@@ -23,7 +23,7 @@ PARTITIONS_COMMAND = ("scontrol", "--all", "--oneliner", "show", "partition")
 _OUT_OF_SERVICE = frozenset({"drain", "down", "fail"})
 _IN_USE = frozenset({"allocated", "mixed", "completing"})
 _NOT_STARTED = frozenset({"unknown", "powered_down", "powering_up", "powering_down"})
-_SILENT = "Not responding"
+_NOT_RESPONDING = "Not responding"
 # Slurm records root or SlurmUser for its own drains, as for an administrator's, so only the words tell them apart.
 _SLURMS_REASONS = re.compile(
     r"Kill task failed( \(.*\))?|(Prolog|Epilog) (error|not responding)|batch job complete failure|Duplicate jobid"
@@ -36,14 +36,14 @@ _SLURMS_REASONS = re.compile(
 _PARTITION = re.compile(r"PartitionName=(\S+) .* State=(UP|DOWN|DRAIN|INACTIVE) ")
 
 
-def sinfo_command(marks: Marks) -> tuple[str, ...]:
-    return "sinfo", "--all", "--Node", "--noheader", "--noconvert", format_option(COLUMNS, marks)
+def sinfo_command(separators: Separators) -> tuple[str, ...]:
+    return "sinfo", "--all", "--Node", "--noheader", "--noconvert", format_option(COLUMNS, separators)
 
 
-def read_nodes(output: bytes, marks: Marks, adopted_reasons: Collection[str]) -> dict[str, Node]:
+def read_nodes(output: bytes, separators: Separators, adopted_reasons: Collection[str]) -> dict[str, Node]:
     """Returns all but the FUTURE nodes, by name. sinfo prints a node once for each of its partitions."""
     nodes: dict[str, Node] = {}
-    for row in rows(output, len(COLUMNS), marks):
+    for row in rows(output, len(COLUMNS), separators):
         if node := _node(row, adopted_reasons):
             earlier = nodes.get(node.name)
             nodes[node.name] = replace(node, queues=earlier.queues | node.queues) if earlier else node
@@ -54,8 +54,8 @@ def is_placeholder(name: str, settings: SlurmSettings) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in settings.placeholders)
 
 
-def may_be_worker(name: str, settings: SlurmSettings, config: Config) -> bool:
-    return not is_placeholder(name, settings) and name.partition(".")[0] not in config.heads
+def may_be_worker(name: str, settings: SlurmSettings, config: SlurmConfig) -> bool:
+    return not is_placeholder(name, settings) and name.partition(".")[0] not in config.head_nodes
 
 
 def is_removable(flags: frozenset[str]) -> bool:
@@ -113,10 +113,10 @@ def _drain(flags: frozenset[str], reason: str, adopted_reasons: Collection[str])
     if not flags & _OUT_OF_SERVICE:
         return None
     # Slurm 24.11 adds its words to the reason that is there: `drained by fleetkeeper : Not responding`.
-    reason = reason.removesuffix(f" : {_SILENT}")
+    reason = reason.removesuffix(f" : {_NOT_RESPONDING}")
     # Only the flag keeps jobs off: a node that is merely down can return to service by itself.
     if reason == OUR_REASON or reason in adopted_reasons:
         return Drain.OURS if "drain" in flags else None if "not_responding" in flags else Drain.SCHEDULER
-    if reason == _SILENT and "not_responding" in flags and "drain" not in flags:
+    if reason == _NOT_RESPONDING and "not_responding" in flags and "drain" not in flags:
         return None
     return Drain.SCHEDULER if _SLURMS_REASONS.fullmatch(reason) else Drain.ADMIN

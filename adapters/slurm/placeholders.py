@@ -18,7 +18,7 @@ _WHERE = (
 )
 
 
-def judge(
+def check_placeholders(
     placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor], features: Collection[str], widest_job: int
 ) -> Finding:
     if live := [p.name for p in placeholders if "cloud" in p.flags and not p.flags & {"down", "drain"}]:
@@ -27,20 +27,20 @@ def judge(
         return Finding(CHECK, Grade.WARNING, detail, remedy)
     usable = [p for p in placeholders if p.partitions]
     featured = [p for p in usable if p.features.issuperset(features)]
-    if len(featured) >= widest_job and not _short(featured, flavors, widest_job):
+    if len(featured) >= widest_job and not _uncovered(featured, flavors, widest_job):
         widest = min((sum(_covers(p, flavor) for p in featured) for flavor in flavors), default=len(featured))
         return Finding(CHECK, Grade.OK, f"The placeholders let sbatch accept jobs of up to {counted(widest, 'node')}.")
 
     if not usable:
         detail = "No partition has a placeholder node, so jobs are refused while there is no worker."
-    elif uncovered := _short(usable, flavors, 1):
+    elif uncovered := _uncovered(usable, flavors, 1):
         listed = ", ".join(flavor.name for flavor in uncovered[:5]) + (" and more" if len(uncovered) > 5 else "")
         detail = f"No placeholder is as large as {listed}, so sbatch refuses jobs of that size."
-    elif not featured or _short(featured, flavors, 1):
+    elif not featured or _uncovered(featured, flavors, 1):
         detail = f"The placeholders lack some of the features {', '.join(sorted(features))}."
     else:
         detail = f"There are too few placeholders for a job of {widest_job} nodes."
-    lines = _lines(_short(featured, flavors, widest_job), features, widest_job, taken=placeholders)
+    lines = _to_add(_uncovered(featured, flavors, widest_job), features, widest_job, taken=placeholders)
     return Finding(
         CHECK, Grade.WARNING if usable else Grade.FAILED, detail, "\n".join(["Add to slurm.conf:", *lines, _WHERE])
     )
@@ -51,11 +51,11 @@ def _covers(placeholder: NodeRecord, flavor: Flavor) -> bool:
     return placeholder.size.holds(flavor.size) and has_the_type
 
 
-def _short(placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor], wanted: int) -> list[Flavor]:
+def _uncovered(placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor], wanted: int) -> list[Flavor]:
     return [flavor for flavor in flavors if sum(_covers(p, flavor) for p in placeholders) < wanted]
 
 
-def _lines(flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[NodeRecord]) -> list[str]:
+def _to_add(flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[NodeRecord]) -> list[str]:
     """One line for each type of GPU, as large as the largest of its flavors."""
     sizes: dict[str, Resources] = {}
     for flavor in flavors:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from adapters.slurm.sacct_job import JOB_ID
 
 
-class Typed(NamedTuple):
+class TypedColumn(NamedTuple):
     """A column that Slurm fills. Its value is one cell, without a line break."""
 
     shape: re.Pattern[str]
@@ -16,7 +16,7 @@ class Typed(NamedTuple):
     """Whether it is empty only for steps and for jobs that have not run."""
 
 
-class Text(NamedTuple):
+class TextColumn(NamedTuple):
     """A column that people fill. sacct quotes nothing, so it can hold the delimiter and line breaks."""
 
     usual_start: re.Pattern[str] = re.compile("")
@@ -24,8 +24,8 @@ class Text(NamedTuple):
     """Where several texts could hold a delimiter equally well, that of the lowest rank gets it."""
 
 
-def _typed(shape: str, *, has_commas: bool = False, usually_filled: bool = False) -> Typed:
-    return Typed(re.compile(f" *(?:{shape}) *", re.IGNORECASE), has_commas, usually_filled)
+def _typed(shape: str, *, has_commas: bool = False, usually_filled: bool = False) -> TypedColumn:
+    return TypedColumn(re.compile(f" *(?:{shape}) *", re.IGNORECASE), has_commas, usually_filled)
 
 
 _TIME = r"[0-9]{9,10}|[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9:.+Z-]+"
@@ -45,10 +45,10 @@ _EXTREMES = ("MaxDiskRead", "MaxDiskWrite", "MaxPages", "MaxRSS", "MaxVMSize", "
 RESOURCE = re.compile(r"(billing|cpu|energy|mem|node|pages|vmem|(?:bb|fs|gres|ic|license)/[^\s=,]+)=[\w.:-]+")
 """One item of a list such as AllocTRES."""
 
-UNLIKE_TEXT = re.compile(rf"^ *(?:{_TIME}|{_SPAN}|(?:billing|cpu)=[0-9]+,\S+) *$", re.MULTILINE)
+TYPED_VALUE = re.compile(rf"^ *(?:{_TIME}|{_SPAN}|(?:billing|cpu)=[0-9]+,\S+) *$", re.MULTILINE)
 """Values that every row has some of, and that hardly ever stand between two delimiters in a text."""
 
-_KINDS: dict[str, Typed | Text] = {
+_KINDS: dict[str, TypedColumn | TextColumn] = {
     # An id has eight digits at most, except in a federation, so ten are taken for seconds since the epoch.
     "JobID JobIDRaw": _typed(rf"(?!1[5-9][0-9]{{8}}\b){JOB_ID.pattern}"),
     "Submit Eligible Start End": _typed(f"{_TIME}|Unknown|None"),
@@ -78,13 +78,13 @@ _KINDS: dict[str, Typed | Text] = {
     "AllocGRES Flags Partition QOSREQ ReqGRES": _typed(r"[^\s=]*", has_commas=True),
     "Reason": _typed(r".*", has_commas=True),
     _USAGE: _typed(r"(?:\S+=\S*)?"),
-    "JobName": Text(re.compile(r"\s*\S"), rank=0),
-    "Comment": Text(rank=0),
-    "Constraints": Text(rank=1),
-    "SubmitLine": Text(re.compile(r"\s*(?:\S*(?:sbatch|srun|salloc)\b|$)"), rank=1),
-    "WorkDir": Text(re.compile(r"\s*(?:/|$)")),
+    "JobName": TextColumn(re.compile(r"\s*\S"), rank=0),
+    "Comment": TextColumn(rank=0),
+    "Constraints": TextColumn(rank=1),
+    "SubmitLine": TextColumn(re.compile(r"\s*(?:\S*(?:sbatch|srun|salloc)\b|$)"), rank=1),
+    "WorkDir": TextColumn(re.compile(r"\s*(?:/|$)")),
     "Account AdminComment Container Extra Licenses McsLabel ReqReservation Reservation StdErr StdIn StdOut "
-    "SystemComment WCKey": Text(),
+    "SystemComment WCKey": TextColumn(),
 }
 _KIND_OF = {name: kind for names, kind in _KINDS.items() for name in names.split()}
 
@@ -92,7 +92,7 @@ SPELLINGS = {name.lower(): name for name in _KIND_OF}
 """sacct's spelling of each column, by its name in lower case."""
 
 
-def kind_of(column: str, delimiter: str) -> Typed | Text:
+def kind_of(column: str, delimiter: str) -> TypedColumn | TextColumn:
     """A column that is not known, as from a later Slurm, can hold anything. `sacct -p` ends in one without a name."""
-    kind = _KIND_OF.get(column, Text()) if column else _typed("")
-    return Text() if isinstance(kind, Typed) and kind.has_commas and delimiter == "," else kind
+    kind = _KIND_OF.get(column, TextColumn()) if column else _typed("")
+    return TextColumn() if isinstance(kind, TypedColumn) and kind.has_commas and delimiter == "," else kind

@@ -8,14 +8,14 @@ from functools import lru_cache
 from typing import TypeVar
 
 from adapters.slurm import hostlist
-from adapters.slurm.values import NOTHING, Totals, count, mib, share, span, time_limit, totals
+from adapters.slurm.values import NOTHING, Tres, ceil_div, count, mib, span, time_limit, totals
 from controller.model.cluster import FinishedJob
 from controller.model.resources import Resources
 from controller.model.units import HOUR
 
 T = TypeVar("T")
 
-Row = Mapping[str, str]
+SacctRow = Mapping[str, str]
 """By the names of the columns, as sacct spells them."""
 
 # Each of these lists the columns that tell the same thing, the best first.
@@ -28,7 +28,7 @@ CPUS = ("AllocCPUS", "NCPUS", "ReqCPUS")
 NODES = ("AllocNodes", "NNodes", "NodeList", "ReqNodes")
 LIMITS = ("TimelimitRaw", "Timelimit")
 
-DECISIVE = frozenset({*IDS, *ARRIVALS, *WAITS, *ELAPSED, *TRES, *CPUS, *NODES, *LIMITS, "Start", "End", "ReqMem"})
+KEY_COLUMNS = frozenset({*IDS, *ARRIVALS, *WAITS, *ELAPSED, *TRES, *CPUS, *NODES, *LIMITS, "Start", "End", "ReqMem"})
 """The columns that a job's id, times and size come from."""
 
 JOB_ID = re.compile(r"[0-9]+(?:_[0-9]+|_\[.*|\+[0-9]+)?(\.[a-z0-9+]+)?", re.IGNORECASE)
@@ -46,18 +46,18 @@ class BadColumn(ValueError):
         self.cause = cause
 
 
-def is_step(row: Row) -> bool:
-    shape = JOB_ID.fullmatch(row.get("JobID") or row.get("JobIDRaw", ""))
-    return bool(shape and shape[1])
+def is_step(row: SacctRow) -> bool:
+    pattern = JOB_ID.fullmatch(row.get("JobID") or row.get("JobIDRaw", ""))
+    return bool(pattern and pattern[1])
 
 
-def finished_job(row: Row) -> FinishedJob | None:
+def finished_job(row: SacctRow) -> FinishedJob | None:
     """None for a step, or a job that has not both run and ended. A row that is of no use raises `BadColumn`."""
     job_id = _required(row, IDS, _job_id)
-    if is_step(row) or _state(row) in _NOT_ENDED or not (run := _run(row)) or _was_given_nothing(row, run[1] - run[0]):
+    if is_step(row) or _state(row) in _NOT_ENDED or not (run := _run_period(row)) or _never_ran(row, run[1] - run[0]):
         return None
     started, ended = run
-    total = _first(row, TRES, _totals) or Totals()
+    total = _first(row, TRES, _totals) or Tres()
     if (cpus := total.cpus or _first(row, CPUS, _number)) is None:
         raise BadColumn(next(column for column in (*TRES, *CPUS) if column in row), "it names no CPUs")
     if not cpus:
@@ -67,7 +67,7 @@ def finished_job(row: Row) -> FinishedJob | None:
     return FinishedJob(
         id=job_id,
         name=row.get("JobName", ""),
-        size=Resources(share(cpus, nodes), share(memory, nodes), share(total.gpus, nodes)),
+        size=Resources(ceil_div(cpus, nodes), ceil_div(memory, nodes), ceil_div(total.gpus, nodes)),
         submitted_at=min(started, _arrival(row, started)),
         started_at=started,
         ended_at=ended,
@@ -78,7 +78,7 @@ def finished_job(row: Row) -> FinishedJob | None:
     )
 
 
-def _first(row: Row, columns: tuple[str, ...], parse: Callable[[str], T]) -> T | None:
+def _first(row: SacctRow, columns: tuple[str, ...], parse: Callable[[str], T]) -> T | None:
     """The value in the first of the columns that holds one."""
     for column in columns:
         if (text := row.get(column, "")) not in NOTHING:
@@ -89,27 +89,27 @@ def _first(row: Row, columns: tuple[str, ...], parse: Callable[[str], T]) -> T |
     return None
 
 
-def _required(row: Row, columns: tuple[str, ...], parse: Callable[[str], T]) -> T:
+def _required(row: SacctRow, columns: tuple[str, ...], parse: Callable[[str], T]) -> T:
     if (value := _first(row, columns, parse)) is None:
         raise BadColumn(next(column for column in columns if column in row), "it has no value")
     return value
 
 
-def _state(row: Row) -> str:
+def _state(row: SacctRow) -> str:
     return row.get("State", "").partition(" ")[0].upper()
 
 
-def _run(row: Row) -> tuple[float, float] | None:
+def _run_period(row: SacctRow) -> tuple[float, float] | None:
     """When the job started and ended. With neither Start nor End, it is taken to have started when it arrived."""
     if any(row.get(column) and row[column] in NOTHING for column in ("Start", "End")):
         return None
     if "End" not in row:
-        started = _required(row, ("Start",) if "Start" in row else ARRIVALS, _moment)
+        started = _required(row, ("Start",) if "Start" in row else ARRIVALS, _timestamp)
         return started, started + _required(row, ELAPSED, _seconds)
-    ended = _required(row, ("End",), _moment)
+    ended = _required(row, ("End",), _timestamp)
     if "Start" not in row:
         return ended - _required(row, ELAPSED, _seconds), ended
-    started = _required(row, ("Start",), _moment)
+    started = _required(row, ("Start",), _timestamp)
     # Local times are an hour off across a change of daylight saving time, and Elapsed is not.
     with suppress(BadColumn):
         if (elapsed := _first(row, ELAPSED, _seconds)) is not None and abs(ended - started - elapsed) == HOUR:
@@ -119,7 +119,7 @@ def _run(row: Row) -> tuple[float, float] | None:
     return started, ended
 
 
-def _was_given_nothing(row: Row, seconds: float) -> bool:
+def _never_ran(row: SacctRow, seconds: float) -> bool:
     """A job that was cancelled while it waited can have a start and an end, and has its request in most columns."""
     if row.get("NodeList") == "None assigned":
         return True
@@ -134,13 +134,13 @@ def _was_given_nothing(row: Row, seconds: float) -> bool:
     return _state(row) == "CANCELLED" or "Start" not in row
 
 
-def _arrival(row: Row, started: float) -> float:
+def _arrival(row: SacctRow, started: float) -> float:
     if any(column in row for column in ARRIVALS):
-        return _required(row, ARRIVALS, _moment)
+        return _required(row, ARRIVALS, _timestamp)
     return started - (_first(row, WAITS, span) or 0)
 
 
-def _nodes(row: Row) -> int:
+def _nodes(row: SacctRow) -> int:
     if nodes := _first(row, ("AllocNodes", "NNodes"), _number):
         return nodes
     listed = _first(row, ("NodeList",), hostlist.expand)
@@ -153,7 +153,7 @@ def _job_id(text: str) -> str:
     return text
 
 
-def _moment(text: str) -> float:
+def _timestamp(text: str) -> float:
     """Seconds since the epoch, or sacct's own format. That names no zone, and is read as UTC."""
     if text.isdecimal():
         return count(text)
@@ -178,7 +178,7 @@ def _number(text: str) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _totals(text: str) -> Totals:
+def _totals(text: str) -> Tres:
     _require_precision(text)
     return totals(text)
 

@@ -9,14 +9,14 @@ from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from adapters.slurm.sacct_columns import RESOURCE, UNLIKE_TEXT, Text, Typed, kind_of
+from adapters.slurm.sacct_columns import RESOURCE, TYPED_VALUE, TextColumn, TypedColumn, kind_of
 from adapters.slurm.sacct_header import Header
-from adapters.slurm.sacct_job import DECISIVE, IDS, BadColumn
+from adapters.slurm.sacct_job import IDS, KEY_COLUMNS, BadColumn
 
 _COMMA_CELL = re.compile(r"((?:\[[0-9,:%-]*+\]|[^,])*+),")
 
 # Of several alignments, the one with the least sum of these penalties and of `Text.rank` is taken.
-_MISFIT = 10**15
+_MISMATCH = 10**15
 _VALUE_IN_TEXT = 10**12
 _UNUSUAL_START = 10**9
 _EMPTY_VALUE = 10**6
@@ -26,7 +26,7 @@ _Choices = dict[int, tuple[int, int]]
 """For each cell before which a column can end: the least penalty so far, and the cell at which that column begins."""
 
 
-class Progress(NamedTuple):
+class RowMatch(NamedTuple):
     """How far the cells of a line carry a row."""
 
     complete: bool
@@ -40,16 +40,16 @@ class Progress(NamedTuple):
 class Alignment(NamedTuple):
     row: dict[str, str]
     """Each column's value, without the spaces around it."""
-    rivals: dict[str, set[str]]
+    alternatives: dict[str, set[str]]
     """For the columns of a job's id, times and size, the other values that any alignment gives them."""
     quotes: bool
     """Whether a text column holds what looks like the cells of a row."""
     penalty: int = 0
-    misfit: BadColumn | None = None
+    mismatch: BadColumn | None = None
     """Why no alignment fits all shapes, if none does."""
 
 
-class Rival(NamedTuple):
+class RunnerUp(NamedTuple):
     value: str
     as_likely: bool
     """Whether its alignment has no more penalty than the best."""
@@ -61,9 +61,9 @@ class Layout:
         self.width = len(header.columns)
         self._kinds = [kind_of(column, header.delimiter) for column in header.columns]
         self._id_column = next(header.columns.index(column) for column in IDS if column in header.columns)
-        self._decisive = {name: column for column, name in enumerate(header.columns) if name in DECISIVE}
-        self.first_text = next((at for at, kind in enumerate(self._kinds) if isinstance(kind, Text)), self.width)
-        shapes = [kind.shape if isinstance(kind, Typed) else None for kind in self._kinds]
+        self._key_columns = {name: column for column, name in enumerate(header.columns) if name in KEY_COLUMNS}
+        self.first_text = next((at for at, kind in enumerate(self._kinds) if isinstance(kind, TextColumn)), self.width)
+        shapes = [kind.shape if isinstance(kind, TypedColumn) else None for kind in self._kinds]
         self._plain = re.compile(
             "".join(f"(?>{shape.pattern if shape else '.*'}\n)" for shape in shapes), re.IGNORECASE
         )
@@ -82,7 +82,7 @@ class Layout:
         pairs = zip(self._shapes[: self._id_column + 1], cells, strict=False)
         return len(cells) > max(1, self._id_column) and all(not shape or shape.fullmatch(cell) for shape, cell in pairs)
 
-    def follow(self, cells: Sequence[str], text_column: int | None = None) -> Progress:
+    def follow(self, cells: Sequence[str], text_column: int | None = None) -> RowMatch:
         """For a line that begins a row, or else one that goes on after a line break in the text column.
 
         Text can take any cells, so once a text column is reached the columns before it need not be tried again.
@@ -104,7 +104,7 @@ class Layout:
                 awaited.append(text_column + 1)
         if awaited and awaited[0] > stuck_at[0]:
             stuck_at = (awaited[0], None)
-        return Progress(self.width in awaited, text_column, stuck_at)
+        return RowMatch(self.width in awaited, text_column, stuck_at)
 
     def align(self, cells: Sequence[str]) -> Alignment:
         """The likeliest alignment. Raises `BadColumn` if there is none.
@@ -116,41 +116,41 @@ class Layout:
             return Alignment(self._row(cells), {}, False)
         if len(cells) < self.width or self.first_text == self.width:
             raise self._fault(cells)
-        misfit = None
+        mismatch = None
         if len(cells) not in (table := self._table(cells, strict=True))[-1]:
-            misfit, table = self._fault(cells), self._table(cells, strict=False)
+            mismatch, table = self._fault(cells), self._table(cells, strict=False)
             if len(cells) not in table[-1]:
-                raise misfit
+                raise mismatch
 
-        values, rivals, quotes = [""] * self.width, {}, False
+        values, alternatives, quotes = [""] * self.width, {}, False
         end, possible_ends = len(cells), {len(cells)}
         for column in reversed(range(self.width)):
             start = table[column + 1][end][1]
             values[column] = self.header.delimiter.join(cells[start:end])
-            if isinstance(self._kinds[column], Text):
-                quotes |= end - start > 1 and any(map(UNLIKE_TEXT.search, cells[start:end]))
+            if isinstance(self._kinds[column], TextColumn):
+                quotes |= end - start > 1 and any(map(TYPED_VALUE.search, cells[start:end]))
                 latest = max(possible_ends)
                 possible_ends = {cell for cell in table[column] if cell < latest}
             else:
                 possible_ends = {cell - 1 for cell in possible_ends}
                 name = self.header.columns[column]
                 others = {cells[cell].strip() for cell in possible_ends} - {values[column].strip()}
-                if others and self._decisive.get(name) == column:
-                    rivals[name] = others
+                if others and self._key_columns.get(name) == column:
+                    alternatives[name] = others
             end = start
-        return Alignment(self._row(values), rivals, quotes, table[-1][len(cells)][0], misfit)
+        return Alignment(self._row(values), alternatives, quotes, table[-1][len(cells)][0], mismatch)
 
-    def rival(self, cells: Sequence[str], best: Alignment, name: str, values: Collection[str]) -> Rival | None:
+    def runner_up(self, cells: Sequence[str], best: Alignment, name: str, values: set[str]) -> RunnerUp | None:
         """The likeliest of these values from `best.rivals`, or None if it is too far-fetched to be mentioned."""
-        column = self._decisive[name]
-        table = self._table(cells, strict=not best.misfit, pinned=(column, values))
+        column = self._key_columns[name]
+        table = self._table(cells, strict=not best.mismatch, pinned=(column, values))
         end = len(cells)
         margin = table[-1][end][0] - best.penalty
         for choices in reversed(table[column + 1 :]):
             end = choices[end][1]
         value = cells[end].strip()
         # Empty cells are common, so many rows could leave a column empty and have its time or size in the text before.
-        return None if margin > (_MISFIT if value else _VALUE_IN_TEXT) // 2 else Rival(value, as_likely=not margin)
+        return None if margin > (_MISMATCH if value else _VALUE_IN_TEXT) // 2 else RunnerUp(value, not margin)
 
     def _row(self, values: Sequence[str]) -> dict[str, str]:
         return dict(zip(self.header.columns, map(str.strip, values), strict=True))
@@ -166,7 +166,7 @@ class Layout:
                 before = {start: choice for start, choice in before.items() if cells[start].strip() in pinned[1]}
             if not before:
                 break
-            if isinstance(kind, Text):
+            if isinstance(kind, TextColumn):
                 table.append(_fill_text(kind, cells, before, last))
             else:
                 table.append(_fill_typed(kind, cells, before, strict=strict))
@@ -183,23 +183,23 @@ class Layout:
         return BadColumn(name, f"{cell[:40]!r} does not fit it")
 
 
-def _fill_typed(kind: Typed, cells: Sequence[str], before: _Choices, *, strict: bool) -> _Choices:
+def _fill_typed(kind: TypedColumn, cells: Sequence[str], before: _Choices, *, strict: bool) -> _Choices:
     choices: _Choices = {}
     for start, (penalty, _) in before.items():
         if kind.shape.fullmatch(cell := cells[start]):
             choices[start + 1] = (penalty + (_EMPTY_VALUE if kind.usually_filled and not cell.strip() else 0), start)
         elif not strict and "\n" not in cell:
-            choices[start + 1] = (penalty + _MISFIT, start)
+            choices[start + 1] = (penalty + _MISMATCH, start)
     return choices
 
 
-def _fill_text(kind: Text, cells: Sequence[str], before: _Choices, last: int) -> _Choices:
+def _fill_text(kind: TextColumn, cells: Sequence[str], before: _Choices, last: int) -> _Choices:
     """`last` is the last cell that leaves one for each later column. In a tie, the earlier text gets the surplus."""
     choices: _Choices = {}
     going_on: list[tuple[int, int]] = []
     for index in range(min(before), last + 1):
         empty = 0 if cells[index].strip() else _EMPTY_CELL_IN_TEXT
-        value = _VALUE_IN_TEXT if UNLIKE_TEXT.search(cells[index]) else 0
+        value = _VALUE_IN_TEXT if TYPED_VALUE.search(cells[index]) else 0
         added = value + empty + kind.rank
         ending = going_on = [(penalty + added, start) for penalty, start in going_on]
         if index in before:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from adapters.slurm.sacct_columns import UNLIKE_TEXT
+from adapters.slurm.sacct_columns import TYPED_VALUE
 from adapters.slurm.sacct_layout import Layout
 
 MAX_QUOTED_ROWS = 10
@@ -94,8 +94,8 @@ class RowFinder:
                 continue
             followed = [(begun[c], self._layout.follow(cells, c)) for c in sorted(begun, key=begun.__getitem__)]
             followed.append((index, alone))
-            begun = {progress.text_column: at for at, progress in followed if progress.text_column is not None}
-            if (start := max((at for at, progress in followed if progress.complete), default=None)) is not None:
+            begun = {match.text_column: at for at, match in followed if match.text_column is not None}
+            if (start := max((at for at, match in followed if match.complete), default=None)) is not None:
                 quotes = self._layout.align(self._cells(start, index + 1)).quotes
                 begun = {column: at for column, at in begun.items() if quotes and at > start}
                 if not self._are_two_rows(self._line(start), cells, quotes=quotes):
@@ -156,7 +156,7 @@ class RowFinder:
         if len(cells) >= self._layout.width or not self._looks_like_row(cells):
             return None
         column = self._layout.follow(cells).text_column
-        return None if column is None or any(map(UNLIKE_TEXT.search, cells[column:])) else column
+        return None if column is None or any(map(TYPED_VALUE.search, cells[column:])) else column
 
     def _with_leftovers(self, found: list[_Lines]) -> Iterator[_Lines]:
         """A row can be complete before its text has ended, or without the first lines of its text."""
@@ -199,7 +199,7 @@ class RowFinder:
         if not (added := [*range(start, row.start), *range(row.stop, stop)]):
             return True
         grown = self._layout.align(self._cells(start, stop))
-        in_doubt = any(grown.row[name] and any(others) for name, others in grown.rivals.items())
+        in_doubt = any(grown.row[name] and any(others) for name, others in grown.alternatives.items())
         if in_doubt and self._layout.is_plain(self._cells(row.start, row.stop)):
             return False
         return not grown.quotes or all(map(self._is_text, added))
@@ -230,4 +230,4 @@ class RowFinder:
         return self._may_be_text(index) and not self._looks_like_row(self._line(index))
 
     def _looks_like_row(self, cells: Sequence[str]) -> bool:
-        return self._layout.has_id(cells) or (len(cells) > 1 and any(map(UNLIKE_TEXT.search, cells)))
+        return self._layout.has_id(cells) or (len(cells) > 1 and any(map(TYPED_VALUE.search, cells)))

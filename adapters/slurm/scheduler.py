@@ -10,21 +10,21 @@ from typing import Literal
 import anyio
 
 from adapters.slurm import accounting, jobs, node_records
-from adapters.slurm.client import Client
-from adapters.slurm.config import Config
+from adapters.slurm.client import SlurmClient
+from adapters.slurm.config import SlurmConfig
 from adapters.slurm.hostlist import expand
-from adapters.slurm.jobs import Question
-from adapters.slurm.needs import Details
+from adapters.slurm.jobs import DetailsKey
+from adapters.slurm.needs import JobDetails
 from adapters.slurm.node_records import NodeRecord
 from adapters.slurm.nodes import OUR_REASON, PARTITIONS_COMMAND, is_removable, may_be_worker, sinfo_command
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Marks, format_option
-from adapters.slurm.view import Contradiction, Outputs, Parsed, parse, understanding
+from adapters.slurm.table import Separators, format_option
+from adapters.slurm.view import InconsistentRead, Outputs, ParsedView, parse, parsing
 from controller.model.cluster import ClusterView, Drain, FinishedJob, Job, Node, NodeState
 from controller.model.errors import Unavailable
 from controller.model.units import MINUTE
 
-QUESTIONS_PER_READ = 32
+DETAILS_PER_READ = 32
 
 _CONFIG_LIFETIME = MINUTE
 _PING_TIME = 8
@@ -32,36 +32,36 @@ _PING_TIME = 8
 _ONE_NODE = re.compile(r"(?!all$)\w[\w.-]*", re.ASCII | re.IGNORECASE)
 _NODE_STAYS = "Invalid node name|nodes are busy"
 # From this release on, every version survives the deletion of a node that backfill has planned for.
-_FORGIVES_PLANNED = (23, 11)
+_CAN_DELETE_PLANNED = (23, 11)
 _BACKFILL_RUNS = b"in the middle of backfilling"
-_JOB_LEFT = "Invalid job id|already (finished|complet)|pending execution|not running|presently disabled"
+_JOB_GONE = "Invalid job id|already (finished|complet)|pending execution|not running|presently disabled"
 
 
 class Slurm:
     def __init__(self, settings: SlurmSettings, *, stopped_partitions: Literal["down", "inactive"] = "down") -> None:
         self._settings = settings
         self._closed_state = stopped_partitions.upper()
-        self._client = Client(settings)
-        self._known_config: tuple[Config, float] | None = None
-        self._details: dict[Question, Details] = {}
+        self._client = SlurmClient(settings)
+        self._cached_config: tuple[SlurmConfig, float] | None = None
+        self._details: dict[DetailsKey, JobDetails] = {}
 
     async def observe(self) -> ClusterView:
         with self._client.deadline():
             try:
                 return await self._read()
-            except Contradiction:
+            except InconsistentRead:
                 # The last job may have ended between two of the programs.
-                self._known_config = None
+                self._cached_config = None
                 return await self._read()
 
     async def history(self, since: float) -> Sequence[FinishedJob]:
         with self._client.deadline():
             if not (await self._config()).has_accounting:
                 return ()
-            marks = Marks.fresh()
-            output = await self._client.read(*accounting.command(marks, seconds_back=time.time() - since))
-        with understanding("sacct"):
-            return [job for job in accounting.read_history(output, marks) if job.ended_at >= since]
+            separators = Separators.random()
+            output = await self._client.read(*accounting.command(separators, seconds_back=time.time() - since))
+        with parsing("sacct"):
+            return [job for job in accounting.read_history(output, separators) if job.ended_at >= since]
 
     async def drain(self, nodes: Collection[str]) -> None:
         with self._client.deadline():
@@ -72,17 +72,17 @@ class Slurm:
         with self._client.deadline():
             ours = [node for node in await self._workers(nodes) if node.drain is Drain.OURS]
             await self._update(ours, "State=RESUME")
-            await self._await_answers([node.name for node in ours if node.state is NodeState.UP])
-            await self._nudge(ours)
+            await self._await_ping([node.name for node in ours if node.state is NodeState.UP])
+            await self._trigger_scheduling(ours)
 
     async def admit(self, nodes: Collection[str]) -> None:
         with self._client.deadline():
-            await self._nudge(await self._workers(nodes))
+            await self._trigger_scheduling(await self._workers(nodes))
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         with self._client.deadline():
             config = await self._config()
-            if config.controller < _FORGIVES_PLANNED:
+            if config.controller < _CAN_DELETE_PLANNED:
                 await self._await_end_of_backfill()
             present, suspended = await self._client.node_records(config), await self._suspended()
             for name in sorted(set(nodes) - suspended):
@@ -93,7 +93,7 @@ class Slurm:
                 if record and is_removable(record.flags) and not is_kept_name:
                     await self._client.change("scontrol", "delete", f"NodeName={name}", unless=_NODE_STAYS)
                 if keep_names:
-                    await self._keep_name(name, record)
+                    await self._create_future_node(name, record)
             await self._take_over_drains(set(nodes) - suspended)
 
     async def close_queues(self, queues: Collection[str]) -> None:
@@ -110,13 +110,13 @@ class Slurm:
         with self._client.deadline():
             for job_id in (job_id for job_id, again in requeueable.items() if again):
                 # Without `Incomplete`, a job that has just ended would run a second time.
-                await self._client.change("scontrol", "requeue", "Incomplete", job_id, unless=_JOB_LEFT)
+                await self._client.change("scontrol", "requeue", "Incomplete", job_id, unless=_JOB_GONE)
             # Not the nodes of a wider job: one of them may be only slow, and have other jobs that are to stay.
-            await self._give_up_on({job.nodes[0] for job in jobs if len(job.nodes) == 1})
+            await self._set_down_if_dead({job.nodes[0] for job in jobs if len(job.nodes) == 1})
             for job_id in (job_id for job_id, again in requeueable.items() if not again):
-                await self._client.change("scancel", job_id, unless=_JOB_LEFT)
+                await self._client.change("scancel", job_id, unless=_JOB_GONE)
 
-    async def _give_up_on(self, nodes: Collection[str]) -> None:
+    async def _set_down_if_dead(self, nodes: Collection[str]) -> None:
         """Until a dead node is down, its jobs stay COMPLETING and cannot run elsewhere.
 
         Those that were not requeued then end as NODE_FAIL, which workflow tools retry. Snakemake waits for ever
@@ -132,23 +132,23 @@ class Slurm:
         drained_by_others = [node for node in staying if node.drain not in (None, Drain.OURS)]
         await self._update(drained_by_others, "State=DRAIN", f"Reason={OUR_REASON}")
 
-    async def _config(self) -> Config:
-        if not self._known_config or self._known_config[1] < anyio.current_time():
+    async def _config(self) -> SlurmConfig:
+        if not self._cached_config or self._cached_config[1] < anyio.current_time():
             config = await self._client.config()
-            await self._client.require_full_sight(config)
-            self._known_config = config, anyio.current_time() + _CONFIG_LIFETIME
-        return self._known_config[0]
+            await self._client.require_visibility(config)
+            self._cached_config = config, anyio.current_time() + _CONFIG_LIFETIME
+        return self._cached_config[0]
 
     async def _read(self) -> ClusterView:
-        config, marks, read = await self._config(), Marks.fresh(), self._client.read
+        config, separators, read = await self._config(), Separators.random(), self._client.read
         squeue = ("squeue", "--all", "--noheader", "--noconvert")
         # Nodes first: one that is drained by then gets no job that the later list could lack.
-        nodes = await read(*sinfo_command(marks))
-        queue = await read(*squeue, "--sort=i", format_option(jobs.columns(config.client), marks))
+        nodes = await read(*sinfo_command(separators))
+        queue = await read(*squeue, "--sort=i", format_option(jobs.columns(config.client), separators))
         lacks_exclusions = queue and config.client < jobs.HAS_EXCLUDED_COLUMN
         outputs = Outputs(
             config=config,
-            marks=marks,
+            separators=separators,
             nodes=nodes,
             jobs=queue,
             partitions=await read(*PARTITIONS_COMMAND),
@@ -157,21 +157,21 @@ class Slurm:
             exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
         )
         parsed = parse(outputs, self._settings, self._details)
-        if await self._ask(parsed):
+        if await self._fetch_details(parsed):
             parsed = parse(outputs, self._settings, self._details)
         return parsed.view
 
-    async def _ask(self, parsed: Parsed) -> bool:
+    async def _fetch_details(self, parsed: ParsedView) -> bool:
         """Whether it learnt anything. The largest jobs come first, since they may fit no flavor unless they spread."""
-        self._details = {question: known for question, known in self._details.items() if question in parsed.questions}
+        self._details = {key: known for key, known in self._details.items() if key in parsed.ambiguous_jobs}
         known_before = len(self._details)
-        unanswered = (question for question in parsed.questions if question not in self._details)
+        missing = (key for key in parsed.ambiguous_jobs if key not in self._details)
         # A slow answer or a job that has just left must not cost the whole read.
         with anyio.move_on_after(self._settings.request_timeout / 10):
-            for question in heapq.nlargest(QUESTIONS_PER_READ, unanswered, key=lambda q: parsed.questions[q].size):
-                with suppress(Unavailable), understanding("scontrol"):
-                    shown = await self._client.read("scontrol", "--all", "--oneliner", "show", "job", question[0])
-                    self._details[question] = Details.parse(shown)
+            for key in heapq.nlargest(DETAILS_PER_READ, missing, key=lambda key: parsed.ambiguous_jobs[key].size):
+                with suppress(Unavailable), parsing("scontrol"):
+                    shown = await self._client.read("scontrol", "--all", "--oneliner", "show", "job", key[0])
+                    self._details[key] = JobDetails.parse(shown)
         return len(self._details) > known_before
 
     async def _workers(self, names: Collection[str]) -> list[Node]:
@@ -181,7 +181,7 @@ class Slurm:
     async def _suspended(self) -> set[str]:
         """The nodes of suspended jobs, which Slurm takes for idle."""
         output = await self._client.read("squeue", "--all", "--noheader", "--states=SUSPENDED", "--format=%N")
-        with understanding("squeue"):
+        with parsing("squeue"):
             return {name for hosts in output.decode(errors="replace").split() for name in expand(hosts)}
 
     async def _await_end_of_backfill(self) -> None:
@@ -197,13 +197,13 @@ class Slurm:
             names = ",".join(node.name for node in nodes)
             await self._client.change("scontrol", "update", f"NodeName={names}", *changes)
 
-    async def _await_answers(self, names: Collection[str]) -> None:
+    async def _await_ping(self, names: Collection[str]) -> None:
         """A resumed node counts as silent until Slurm has pinged it. Seen so, it would be bought a second time."""
         with anyio.move_on_after(_PING_TIME):
             while any(node.state is NodeState.UNRESPONSIVE for node in await self._workers(names)):  # noqa: ASYNC110
                 await anyio.sleep(0.2)
 
-    async def _nudge(self, nodes: Sequence[Node]) -> None:
+    async def _trigger_scheduling(self, nodes: Sequence[Node]) -> None:
         """Any update of a partition starts a scheduling pass, which could otherwise be half a minute away."""
         await self._set_partitions({queue for node in nodes for queue in node.queues}, "UP", if_in=("UP",))
 
@@ -212,7 +212,7 @@ class Slurm:
             if name in names and present in if_in:
                 await self._client.set_partition_state(name, state)
 
-    async def _keep_name(self, name: str, former: NodeRecord | None) -> None:
+    async def _create_future_node(self, name: str, former: NodeRecord | None) -> None:
         # A worker that registers under the name inherits this size, so it had better be a real one.
         size = [f"CPUs={former.size.cpus:.0f}", f"RealMemory={former.size.mem_mib}"] if former else []
         # Slurm refuses if the name is still there, or if the cluster has no room for dynamic nodes.

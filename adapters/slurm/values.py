@@ -70,7 +70,7 @@ def gpus(text: str) -> Gpus:
     return Gpus(amount, types.pop() if len(types) == 1 else "")
 
 
-class Totals(NamedTuple):
+class Tres(NamedTuple):
     """A job's trackable resources, over all its nodes."""
 
     cpus: int = 0
@@ -79,15 +79,15 @@ class Totals(NamedTuple):
     gpus: int = 0
 
 
-def totals(text: str) -> Totals:
+def totals(text: str) -> Tres:
     if text in NOTHING:
-        return Totals()
+        return Tres()
     if "=" not in text:
         raise ValueError(f"{text[:40]!r} is not a list of resources")
     given = dict(item.partition("=")[::2] for item in text.split(","))
     # Typed GPUs are listed once by type, and once more under the plain name if that is tracked too.
     typed = sum(count(amount) for name, amount in given.items() if name.startswith("gres/gpu:"))
-    return Totals(
+    return Tres(
         count(given.get("cpu", "")),
         mib(given.get("mem", "")),
         count(given.get("node", "")),
@@ -95,6 +95,6 @@ def totals(text: str) -> Totals:
     )
 
 
-def share(total: int, among: int) -> int:
+def ceil_div(total: int, among: int) -> int:
     """The largest part when the total is divided as evenly as it can be."""
     return -(-total // among)

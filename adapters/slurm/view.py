@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
-from adapters.slurm.config import Config
+from adapters.slurm.config import SlurmConfig
 from adapters.slurm.holds import free_licences
-from adapters.slurm.jobs import JobReader, Question, exclusions
-from adapters.slurm.needs import Details
+from adapters.slurm.jobs import DetailsKey, JobReader, exclusions
+from adapters.slurm.needs import JobDetails
 from adapters.slurm.node_records import NodeRecord, read_node_records
 from adapters.slurm.nodes import may_be_worker, read_nodes, read_partitions
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Marks
+from adapters.slurm.table import Separators
 from controller.model.cluster import ClusterView, Job, Node, Queue
 from controller.model.errors import Unavailable
 from controller.model.resources import Needs, Resources
@@ -23,8 +23,8 @@ from controller.model.resources import Needs, Resources
 class Outputs:
     """What the programs printed in one read."""
 
-    config: Config
-    marks: Marks
+    config: SlurmConfig
+    separators: Separators
     nodes: bytes
     jobs: bytes
     partitions: bytes
@@ -33,39 +33,39 @@ class Outputs:
     exclusions: bytes = b""
 
 
-class Parsed(NamedTuple):
+class ParsedView(NamedTuple):
     view: ClusterView
-    questions: Mapping[Question, Needs]
+    ambiguous_jobs: Mapping[DetailsKey, Needs]
     """The jobs whose `Details` matter, whether or not they were given."""
 
 
-class Contradiction(Unavailable):
+class InconsistentRead(Unavailable):
     """The outputs cannot all be true of one moment."""
 
 
 @contextmanager
-def understanding(program: str) -> Iterator[None]:
+def parsing(program: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
         raise Unavailable(f"Cannot understand {program}: {error}.") from None
 
 
-def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, Details]) -> Parsed:
-    with understanding("sinfo"):
-        nodes = read_nodes(outputs.nodes, outputs.marks, settings.adopted_drain_reasons).values()
-    with understanding("scontrol"):
+def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey, JobDetails]) -> ParsedView:
+    with parsing("sinfo"):
+        nodes = read_nodes(outputs.nodes, outputs.separators, settings.adopted_drain_reasons).values()
+    with parsing("scontrol"):
         partitions = read_partitions(outputs.partitions)
         records = read_node_records(outputs.node_records, outputs.config)
     reader = JobReader(
         outputs.config,
-        outputs.marks,
+        outputs.separators,
         closed_partitions=frozenset(name for name, state in partitions.items() if state in ("DOWN", "INACTIVE")),
         excluded_nodes=exclusions(outputs.exclusions),
         free_licences=free_licences(outputs.licences),
         details=details,
     )
-    with understanding("squeue"):
+    with parsing("squeue"):
         jobs = reader.read(outputs.jobs)
 
     occupied: dict[str, list[Job]] = {}
@@ -73,9 +73,9 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, 
         for name in job.nodes:
             occupied.setdefault(name, []).append(job)
     if not jobs and any(node.used.cpus for node in nodes):
-        raise Contradiction("squeue shows no job, although sinfo shows CPUs in use.")
+        raise InconsistentRead("squeue shows no job, although sinfo shows CPUs in use.")
     if occupied and not nodes:
-        raise Contradiction("sinfo shows no node, although squeue shows running jobs.")
+        raise InconsistentRead("sinfo shows no node, although squeue shows running jobs.")
     view = ClusterView(
         jobs=jobs,
         nodes=tuple(
@@ -87,7 +87,7 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[Question, 
         counts_memory=outputs.config.counts_memory,
         counts_scratch=any(node.size.tmp_mib for node in nodes),
     )
-    return Parsed(view, reader.questions)
+    return ParsedView(view, reader.ambiguous_jobs)
 
 
 def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:

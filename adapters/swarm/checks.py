@@ -5,10 +5,10 @@ from contextlib import aclosing
 
 from adapters._shared.findings import Finding, Grade
 from adapters.swarm.engine import Engine
-from adapters.swarm.listing import Listing
 from adapters.swarm.objects import Service
 from adapters.swarm.placement import Constraint, new_node_features
 from adapters.swarm.settings import SwarmSettings
+from adapters.swarm.view import SwarmSnapshot
 from controller.model.errors import PortError
 from controller.model.units import counted
 
@@ -17,26 +17,26 @@ async def diagnose(settings: SwarmSettings) -> list[Finding]:
     try:
         async with aclosing(Engine(settings)) as engine:
             version = await engine.api_version()
-            listing = Listing(*await engine.list_all(), settings)
+            snapshot = SwarmSnapshot(*await engine.list_all(), settings)
     except PortError as error:
         return [Finding("swarm_manager", Grade.FAILED, error.detail, error.remedy or "Check the manager's log.")]
 
-    replicated = [service for service in listing.services.values() if service.is_replicated]
+    replicated = [service for service in snapshot.services.values() if service.is_replicated]
     for_workers = [service for service in replicated if not _is_for_managers(service)]
-    workers = counted(len(listing.namesakes), "worker")
+    workers = counted(len(snapshot.workers_by_name), "worker")
     return [
         Finding("swarm_manager", Grade.OK, f"The manager speaks API {version}, and lists {workers}."),
         *([_ready_constraint(for_workers, settings)] if settings.drain_by == "label" else []),
         _reservations(for_workers),
         _labels(for_workers, settings),
-        _gpu_resource(listing, settings),
+        _gpu_resource(snapshot, settings),
     ]
 
 
 def _ready_constraint(services: list[Service], settings: SwarmSettings) -> Finding:
     ready = f"node.labels.{settings.ready_label}"
     closing = {Constraint(ready, True, "true"), Constraint(ready, False, "false")}
-    return _about(
+    return _warn_if_any(
         "swarm_ready_constraint",
         (service.name for service in services if not closing & _constraints(service)),
         good="Every replicated service asks for the ready label.",
@@ -51,7 +51,7 @@ def _reservations(services: list[Service]) -> Finding:
         reserved = service.reservations
         return not (reserved.nano_cpus or reserved.memory_bytes or reserved.kinds or service.placement.max_replicas)
 
-    return _about(
+    return _warn_if_any(
         "swarm_reservations",
         (service.name for service in services if is_unbounded(service)),
         good="Every replicated service reserves what it needs.",
@@ -62,7 +62,7 @@ def _reservations(services: list[Service]) -> Finding:
 
 def _labels(services: list[Service], settings: SwarmSettings) -> Finding:
     offered = new_node_features(settings)
-    return _about(
+    return _warn_if_any(
         "swarm_labels",
         (
             f"{service.name} ({each.feature})"
@@ -76,9 +76,10 @@ def _labels(services: list[Service], settings: SwarmSettings) -> Finding:
     )
 
 
-def _gpu_resource(listing: Listing, settings: SwarmSettings) -> Finding:
-    amounts = [*(node.resources for node in listing.nodes), *(each.reservations for each in listing.services.values())]
-    return _about(
+def _gpu_resource(snapshot: SwarmSnapshot, settings: SwarmSettings) -> Finding:
+    amounts = [node.resources for node in snapshot.nodes]
+    amounts += [service.reservations for service in snapshot.services.values()]
+    return _warn_if_any(
         "swarm_gpu_resource",
         {kind for each in amounts for kind in each.kinds if "gpu" in kind.lower() and kind != settings.gpu_resource},
         good=f"GPUs are counted as {settings.gpu_resource}.",
@@ -87,8 +88,8 @@ def _gpu_resource(listing: Listing, settings: SwarmSettings) -> Finding:
     )
 
 
-def _about(check: str, culprits: Iterable[str], *, good: str, bad: str, remedy: str) -> Finding:
-    if names := ", ".join(sorted(culprits)):
+def _warn_if_any(check: str, offenders: Iterable[str], *, good: str, bad: str, remedy: str) -> Finding:
+    if names := ", ".join(sorted(offenders)):
         return Finding(check, Grade.WARNING, f"{bad}: {names}.", remedy)
     return Finding(check, Grade.OK, good)
 

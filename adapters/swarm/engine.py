@@ -6,7 +6,7 @@ import anyio
 import httpx
 from pydantic import TypeAdapter, ValidationError
 
-from adapters.swarm.objects import NodeSpec, Service, SwarmNode, Task
+from adapters.swarm.objects import Service, SwarmNode, SwarmNodeSpec, Task
 from adapters.swarm.settings import SwarmSettings
 from controller.model.errors import Misconfigured, Unavailable
 from controller.model.units import format_duration
@@ -51,7 +51,7 @@ class Engine:
             await self._list(f"{api}/services", _SERVICES),
         )
 
-    async def update(self, node: SwarmNode, spec: NodeSpec) -> None:
+    async def update(self, node: SwarmNode, spec: SwarmNodeSpec) -> None:
         path = f"/v{await self.api_version()}/nodes/{node.id}/update?version={node.version}"
         reply = await self._send("POST", path, spec.model_dump(by_alias=True))
         if reply.status_code == httpx.codes.NOT_FOUND or "update out of sequence" in reply.text:

@@ -10,7 +10,7 @@ _UNPLACED = {"new", "allocated", "pending"}
 _WANTED = {"ready", "running", "complete"}
 
 
-class _Object(BaseModel):
+class _DockerObject(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_pascal)
 
     @model_validator(mode="before")
@@ -23,7 +23,7 @@ def _at(path: str) -> object:
     return Field(validation_alias=AliasPath(*path.split(".")))
 
 
-class Generic(_Object):
+class GenericResource(_DockerObject):
     """So many of a kind, or one that has a name."""
 
     counted_kind: Annotated[str, _at("DiscreteResourceSpec.Kind")] = ""
@@ -31,10 +31,10 @@ class Generic(_Object):
     named_kind: Annotated[str, _at("NamedResourceSpec.Kind")] = ""
 
 
-class Amounts(_Object):
+class ResourceSpec(_DockerObject):
     nano_cpus: Annotated[int, _at("NanoCPUs")] = 0
     memory_bytes: int = 0
-    generic_resources: tuple[Generic, ...] = ()
+    generic_resources: tuple[GenericResource, ...] = ()
 
     @property
     def kinds(self) -> set[str]:
@@ -46,18 +46,18 @@ class Amounts(_Object):
         )
 
 
-class Platform(_Object):
+class Platform(_DockerObject):
     os: Annotated[str, _at("OS")] = ""
     architecture: str = ""
 
 
-class Placement(_Object):
+class PlacementSpec(_DockerObject):
     constraints: tuple[str, ...] = ()
     platforms: tuple[Platform, ...] = ()
     max_replicas: int = 0
 
 
-class NodeSpec(_Object):
+class SwarmNodeSpec(_DockerObject):
     """An update replaces all of it, so fields that we do not know are kept."""
 
     model_config = ConfigDict(extra="allow")
@@ -67,17 +67,17 @@ class NodeSpec(_Object):
     labels: dict[str, str] = Field(default_factory=dict)
 
 
-class SwarmNode(_Object):
+class SwarmNode(_DockerObject):
     id: Annotated[str, _at("ID"), Field(pattern=r"^\w+$")]
     version: Annotated[int, _at("Version.Index")]
     created_at: AwareDatetime
-    spec: NodeSpec
+    spec: SwarmNodeSpec
     state: Annotated[str, _at("Status.State")]
     message: Annotated[str, _at("Status.Message")] = ""
     address: Annotated[str, _at("Status.Addr")] = ""
     hostname: Annotated[str, _at("Description.Hostname")] = ""
     platform: Annotated[Platform, _at("Description.Platform")] = Platform()
-    resources: Annotated[Amounts, _at("Description.Resources")] = Amounts()
+    resources: Annotated[ResourceSpec, _at("Description.Resources")] = ResourceSpec()
     engine_labels: Annotated[dict[str, str] | None, _at("Description.Engine.Labels")] = None
     manager_status: dict[str, object] | None = None
 
@@ -91,17 +91,17 @@ class SwarmNode(_Object):
         return self.spec.role == "manager" or self.manager_status is not None
 
 
-class Port(_Object):
+class Port(_DockerObject):
     publish_mode: str = ""
     published_port: int = 0
 
 
-class Service(_Object):
+class Service(_DockerObject):
     id: Annotated[str, _at("ID")]
     name: Annotated[str, _at("Spec.Name")]
     mode: Annotated[dict[str, object], _at("Spec.Mode")]
-    placement: Annotated[Placement, _at("Spec.TaskTemplate.Placement")] = Placement()
-    reservations: Annotated[Amounts, _at("Spec.TaskTemplate.Resources.Reservations")] = Amounts()
+    placement: Annotated[PlacementSpec, _at("Spec.TaskTemplate.Placement")] = PlacementSpec()
+    reservations: Annotated[ResourceSpec, _at("Spec.TaskTemplate.Resources.Reservations")] = ResourceSpec()
     ports: Annotated[tuple[Port, ...], _at("Spec.EndpointSpec.Ports")] = ()
 
     @property
@@ -118,7 +118,7 @@ class Service(_Object):
         return any(port.publish_mode == "host" and port.published_port for port in self.ports)
 
 
-class Task(_Object):
+class Task(_DockerObject):
     id: Annotated[str, _at("ID")]
     service_id: Annotated[str, _at("ServiceID")] = ""
     node_id: Annotated[str, _at("NodeID")] = ""
@@ -127,8 +127,8 @@ class Task(_Object):
     state: Annotated[str, _at("Status.State")]
     state_since: Annotated[AwareDatetime, _at("Status.Timestamp")]
     error: Annotated[str, _at("Status.Err")] = ""
-    placement: Annotated[Placement, _at("Spec.Placement")] = Placement()
-    reservations: Annotated[Amounts, _at("Spec.Resources.Reservations")] = Amounts()
+    placement: Annotated[PlacementSpec, _at("Spec.Placement")] = PlacementSpec()
+    reservations: Annotated[ResourceSpec, _at("Spec.Resources.Reservations")] = ResourceSpec()
     restart: Annotated[str, _at("Spec.RestartPolicy.Condition")] = "any"
 
     @property
@@ -141,7 +141,7 @@ class Task(_Object):
         return self.desired_state in _WANTED
 
     @property
-    def waits(self) -> bool:
+    def is_pending(self) -> bool:
         """A pending task of a global service has its node already, so no other would help it."""
         return self.wanted and self.state in _UNPLACED and not self.node_id
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
-from adapters.swarm.objects import Amounts, Placement, Platform, Service, SwarmNode, Task
+from adapters.swarm.objects import PlacementSpec, Platform, ResourceSpec, Service, SwarmNode, Task
 from adapters.swarm.settings import SwarmSettings
 from controller.model.resources import Features, Needs, Resources
 
@@ -61,11 +61,11 @@ class Constraint(NamedTuple):
         return self.feature in features_of(node)
 
 
-def allows(placement: Placement, node: SwarmNode) -> bool:
+def allows(placement: PlacementSpec, node: SwarmNode) -> bool:
     return all(Constraint.parse(text).allows(node) for text in placement.constraints)
 
 
-def size_of(amounts: Amounts, gpu_resource: str) -> Resources:
+def size_of(amounts: ResourceSpec, gpu_resource: str) -> Resources:
     """CPUs are rounded down to 1/1024, so that sums are exact and ten tenths fit into one."""
     return Resources(amounts.nano_cpus * 1024 // 10**9 / 1024, amounts.memory_bytes >> 20, amounts.count(gpu_resource))
 

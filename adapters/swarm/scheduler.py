@@ -7,10 +7,10 @@ from typing import Self
 import anyio
 
 from adapters.swarm.engine import Engine, StaleVersion
-from adapters.swarm.listing import Listing
-from adapters.swarm.members import Member
-from adapters.swarm.objects import NodeSpec
+from adapters.swarm.objects import SwarmNodeSpec
 from adapters.swarm.settings import SwarmSettings
+from adapters.swarm.view import SwarmSnapshot
+from adapters.swarm.worker_node import WorkerNode
 from controller.model.cluster import ClusterView, FinishedJob, Job
 from controller.model.errors import Unavailable
 
@@ -39,25 +39,25 @@ class Swarm:
 
     async def drain(self, nodes: Collection[str]) -> None:
         async with self._changing:
-            await self._converge(nodes, Member.step_to_drain)
+            await self._converge(nodes, WorkerNode.step_to_drain)
 
     async def resume(self, nodes: Collection[str]) -> None:
         async with self._changing:
-            await self._converge(nodes, Member.step_to_resume)
+            await self._converge(nodes, WorkerNode.step_to_resume)
 
     async def admit(self, nodes: Collection[str]) -> None:
         async with self._changing:
-            paused = await self._converge(nodes, Member.step_to_admit)
-            await self._converge(paused, Member.step_to_resume)
+            paused = await self._converge(nodes, WorkerNode.step_to_admit)
+            await self._converge(paused, WorkerNode.step_to_resume)
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         """Swarm accepts any name in a constraint, so there are none to keep."""
-        listing = await self._read()
+        snapshot = await self._read()
         for name in nodes:
-            for member in listing.namesakes.get(name, ()):
+            for worker in snapshot.workers_by_name.get(name, ()):
                 # An open node that answers is a new machine under the old name.
-                if not member.jobs and (member.drain or member.node.state != "ready"):
-                    await self._engine.remove(member.node)
+                if not worker.jobs and (worker.drain or worker.node.state != "ready"):
+                    await self._engine.remove(worker.node)
 
     async def close_queues(self, queues: Collection[str]) -> None:
         pass
@@ -67,26 +67,26 @@ class Swarm:
 
     async def evict(self, jobs: Collection[Job]) -> None:
         """A manager can stop only all tasks of a node, so a node that also runs other jobs is passed over."""
-        doomed = {job.id for job in jobs}
+        job_ids = {job.id for job in jobs}
 
-        def step(member: Member) -> NodeSpec | None:
-            running = {task.short_id for task in member.jobs}
-            return member.step_to_evict() if running and running <= doomed else None
+        def step(worker: WorkerNode) -> SwarmNodeSpec | None:
+            running = {task.short_id for task in worker.jobs}
+            return worker.step_to_evict() if running and running <= job_ids else None
 
         await self._converge({node for job in jobs for node in job.nodes}, step)
 
-    async def _read(self) -> Listing:
-        return Listing(*await self._engine.list_all(), self._settings)
+    async def _read(self) -> SwarmSnapshot:
+        return SwarmSnapshot(*await self._engine.list_all(), self._settings)
 
-    async def _converge(self, nodes: Collection[str], step: Callable[[Member], NodeSpec | None]) -> set[str]:
+    async def _converge(self, nodes: Collection[str], step: Callable[[WorkerNode], SwarmNodeSpec | None]) -> set[str]:
         """Take each step from a fresh read, until none is left. Gives the nodes that changed."""
         changed: set[str] = set()
         for _ in range(_MAX_ROUNDS):
             if not nodes:
                 return changed
-            listing = await self._read()
-            members = [listing.namesakes[name][-1] for name in nodes if name in listing.namesakes]
-            steps = [(member.node, spec) for member in members if (spec := step(member))]
+            snapshot = await self._read()
+            workers = [snapshot.workers_by_name[name][-1] for name in nodes if name in snapshot.workers_by_name]
+            steps = [(worker.node, spec) for worker in workers if (spec := step(worker))]
             for node, spec in steps:
                 with suppress(StaleVersion):
                     await self._engine.update(node, spec)

@@ -5,38 +5,40 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters.slurm import accounting, constraints, holds, hostlist, values
-from adapters.slurm.config import Config
-from adapters.slurm.needs import Details
+from adapters.slurm.config import SlurmConfig
+from adapters.slurm.needs import JobDetails
 from adapters.slurm.node_records import read_node_records
-from adapters.slurm.saved import parse_sacct
+from adapters.slurm.sacct_export import parse_sacct
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.view import parse
 from controller.model.errors import Misconfigured, Unavailable
 from controller.model.units import format_duration, parse_duration
-from tests.support.slurm_output import MARKS, config, job_row, node_row, outputs
+from tests.support.slurm_output import SEPARATORS, config, job_row, node_row, outputs
 
 SETTINGS = SlurmSettings()
 # One byte each, so that a mutation can move a separator.
-SHORT_MARKS = {"\x01": MARKS.field, "\x02": MARKS.part, "\x03": MARKS.row}
+SHORT_SEPARATORS = {"\x01": SEPARATORS.field, "\x02": SEPARATORS.part, "\x03": SEPARATORS.row}
 CLUSTER = outputs([job_row(1), job_row(2, on="w1")], [node_row("w1")])
 
 
-def with_marks(text: str) -> bytes:
-    return text.translate(str.maketrans(SHORT_MARKS)).encode()
+def with_separators(text: str) -> bytes:
+    return text.translate(str.maketrans(SHORT_SEPARATORS)).encode()
 
 
 def as_seed(output: bytes) -> str:
     text = output.decode()
-    for short, mark in SHORT_MARKS.items():
+    for short, mark in SHORT_SEPARATORS.items():
         text = text.replace(mark, short)
     return text
 
 
 def squeue(text: str) -> None:
-    printed = replace(CLUSTER, jobs=with_marks(text), licences=b"LicenseName=matlab Total=3 Free=3\n")
+    printed = replace(CLUSTER, jobs=with_separators(text), licences=b"LicenseName=matlab Total=3 Free=3\n")
     with suppress(Unavailable):
         first = parse(printed, SETTINGS, {})
-        answered = parse(printed, SETTINGS, dict.fromkeys(first.questions, Details(max_nodes=7, memory_per_cpu=True)))
+        answered = parse(
+            printed, SETTINGS, dict.fromkeys(first.ambiguous_jobs, JobDetails(max_nodes=7, memory_per_cpu=True))
+        )
         for job in first.view.jobs + answered.view.jobs:
             assert job.copies >= 1 and job.needs and not (job.nodes and job.hold)
             for needs in job.needs:
@@ -45,12 +47,16 @@ def squeue(text: str) -> None:
 
 
 def sinfo_and_scontrol(text: str) -> None:
-    data = with_marks(text)
+    data = with_separators(text)
     for output in ("nodes", "partitions", "licences", "exclusions"):
         with suppress(Unavailable):
             view = parse(replace(CLUSTER, **{output: data}), SETTINGS, {}).view
             assert all(node.name and (node.busy or not node.used.cpus) for node in view.nodes)
-    for read in (Details.parse, lambda d: Config.parse(d, d).heads, lambda d: read_node_records(d, config())):
+    for read in (
+        JobDetails.parse,
+        lambda d: SlurmConfig.parse(d, d).head_nodes,
+        lambda d: read_node_records(d, config()),
+    ):
         with suppress(ValueError):
             read(data)
 
@@ -58,7 +64,7 @@ def sinfo_and_scontrol(text: str) -> None:
 def sacct(text: str) -> None:
     jobs = []
     with suppress(ValueError):
-        jobs += accounting.read_history(with_marks(text), MARKS)
+        jobs += accounting.read_history(with_separators(text), SEPARATORS)
     with suppress(Misconfigured):
         export = parse_sacct(text)
         jobs += export.jobs

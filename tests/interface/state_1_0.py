@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 
-from adapters.dq.ledger import Claim, Ledger
+from adapters.dq.state import DispatchState, PendingStart
 from adapters.ec2 import orders
 from adapters.portal.password import save_password
 from adapters.storage.heartbeat import StoredHeartbeat
@@ -217,12 +217,12 @@ EC2_ORDER = orders.Order(
     accepted=1,
     noted_at=AT - 20,
 )
-DQ_LEDGER = Ledger(
+DQ_STATE = DispatchState(
     drained={"deep3"},
     admitted={"deep25"},
-    claims={"12-ana": Claim(host="deep25", gpu=2, at=AT - 4)},
+    pending_starts={"12-ana": PendingStart(host="deep25", gpu=2, at=AT - 4)},
     closed=True,
-    tried={"13-ana": AT - 9},
+    last_tried_at={"13-ana": AT - 9},
 )
 
 
@@ -243,7 +243,7 @@ def write(folder: Path) -> None:
     FilePublisher(state).publish(publication(AT))
     SampleFiles(state, keep=DAY, log=Logged()).add(SAMPLE)
     orders.OrderBook(state).note("token", EC2_ORDER)
-    DQ_LEDGER.save(dq_queue)
+    DQ_STATE.save(dq_queue)
 
 
 def publication(at: float) -> Publication:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from adapters.dq.ledger import Ledger
+from adapters.dq.state import DispatchState
 from adapters.ec2.orders import OrderBook
 from adapters.portal.password import read_password
 from adapters.settings.loading import load_settings
@@ -67,8 +67,14 @@ def test_a_launch_on_ec2_goes_on_where_it_was(state):
     assert OrderBook(state).get("token") == stored.EC2_ORDER
 
 
-def test_dq_keeps_its_drains_admissions_and_claims(folder):
-    assert Ledger.load(folder / "dq-queue") == stored.DQ_LEDGER
+def test_dq_keeps_its_drains_admissions_and_pending_starts(folder):
+    assert DispatchState.load(folder / "dq-queue") == stored.DQ_STATE
+
+
+def test_dq_state_is_written_with_the_same_keys(tmp_path):
+    stored.DQ_STATE.save(tmp_path)
+    written, released = (folder / ".fleetkeeper.json" for folder in (tmp_path, stored.FOLDER / "dq-queue"))
+    assert written.read_text() == released.read_text()
 
 
 def test_the_settings_and_the_password_are_read(folder, state):

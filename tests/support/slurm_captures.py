@@ -8,7 +8,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from adapters.slurm.needs import Details
+from adapters.slurm.needs import JobDetails
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.view import parse
 from controller.model.cluster import ClusterView, Job
@@ -56,8 +56,8 @@ def queue_view(version: str, name: str = "squeue-O.txt") -> ClusterView:
         # The cluster had one licence, which a running job held.
         licences=b"LicenseName=matlab Total=1 Used=1 Free=0 Reserved=0 Remote=no\n",
     )
-    questions = parse(printed, SlurmSettings(), {}).questions
-    details = {question: Details.parse(records[question[0]].encode()) for question in questions}
+    ambiguous_jobs = parse(printed, SlurmSettings(), {}).ambiguous_jobs
+    details = {key: JobDetails.parse(records[key[0]].encode()) for key in ambiguous_jobs}
     return parse(printed, SlurmSettings(), details).view
 
 

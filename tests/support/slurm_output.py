@@ -8,15 +8,15 @@ import random
 from collections.abc import Iterable, Mapping
 
 from adapters.slurm import jobs, nodes
-from adapters.slurm.config import Config
+from adapters.slurm.config import SlurmConfig
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Columns, Marks
+from adapters.slurm.table import FormatColumns, Separators
 from adapters.slurm.view import Outputs, parse
 from controller.model.cluster import ClusterView
 
 Row = Mapping[str, object]
 
-MARKS = Marks("~FZq81xKw", "~PZq81xKw", "~RZq81xKw")
+SEPARATORS = Separators("~FZq81xKw", "~PZq81xKw", "~RZq81xKw")
 NOW = 1_798_000_000
 
 _JOB = {
@@ -75,16 +75,16 @@ def node_record(name: str = "w1", **keys: object) -> bytes:
     return " ".join([*(f"{key}={value}" for key, value in (shown | keys).items()), "CfgTRES=cpu=28\n"]).encode()
 
 
-def config(version: str = "24.11", **settings: str) -> Config:
+def config(version: str = "24.11", **settings: str) -> SlurmConfig:
     shown = "".join(f"{key:23} = {value}\n" for key, value in {**_CONFIG, "SLURM_VERSION": version, **settings}.items())
-    return Config.parse(f"slurm-wlm {version}.5\n".encode(), shown.encode())
+    return SlurmConfig.parse(f"slurm-wlm {version}.5\n".encode(), shown.encode())
 
 
-def printed(columns: Columns, rows: Iterable[Row]) -> bytes:
+def printed(columns: FormatColumns, rows: Iterable[Row]) -> bytes:
     def line(row: Row) -> bytes:
         groups = ((column,) if isinstance(column, str) else column for column in columns)
-        text = MARKS.field.join(MARKS.part.join(str(row[column]) for column in group) for group in groups)
-        return f"{text}{MARKS.row}\n".encode(errors="surrogateescape")
+        text = SEPARATORS.field.join(SEPARATORS.part.join(str(row[column]) for column in group) for group in groups)
+        return f"{text}{SEPARATORS.row}\n".encode(errors="surrogateescape")
 
     return b"".join(map(line, rows))
 
@@ -93,7 +93,7 @@ def outputs(job_rows: Iterable[Row] = (), node_rows: Iterable[Row] = (), **other
     cluster = others.setdefault("config", config())
     others.setdefault("partitions", b"PartitionName=main Default=YES State=UP TotalCPUs=512\n")
     queue = printed(jobs.columns(cluster.client), job_rows)
-    return Outputs(marks=MARKS, jobs=queue, nodes=printed(nodes.COLUMNS, node_rows), **others)
+    return Outputs(separators=SEPARATORS, jobs=queue, nodes=printed(nodes.COLUMNS, node_rows), **others)
 
 
 def view_of(job_rows: Iterable[Row] = (), node_rows: Iterable[Row] = (), **others) -> ClusterView:

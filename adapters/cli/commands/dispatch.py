@@ -36,6 +36,6 @@ def dispatch(as_json: Json = False, config: Config = None) -> None:
             note(f"{job}: {why}")
         if done.closed:
             note("A stop has closed the queue. Jobs wait for `fleetkeeper start`.")
-        elif done.resting:
-            note(f"Left out {counted(len(done.resting), 'job')} that failed to start within the last minute.")
+        elif done.skipped:
+            note(f"Left out {counted(len(done.skipped), 'job')} that failed to start within the last minute.")
     raise typer.Exit(1 if done.failed else 0)

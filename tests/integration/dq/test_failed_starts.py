@@ -2,8 +2,8 @@
 
 import pytest
 
-from adapters.dq.dispatcher import GOES_LAST_FOR, RETRY_AFTER
-from adapters.dq.ledger import Ledger
+from adapters.dq.dispatcher import DEMOTED_FOR, RETRY_AFTER
+from adapters.dq.state import DispatchState
 
 
 @pytest.fixture
@@ -13,9 +13,9 @@ def hosts(cluster):
 
 
 def age_failures(cluster, seconds):
-    ledger = Ledger.load(cluster.jobs / "queue")
-    ledger.tried = {job: at - seconds for job, at in ledger.tried.items()}
-    ledger.save(cluster.jobs / "queue")
+    state = DispatchState.load(cluster.jobs / "queue")
+    state.last_tried_at = {job: at - seconds for job, at in state.last_tried_at.items()}
+    state.save(cluster.jobs / "queue")
 
 
 async def test_after_a_refused_login_the_owners_other_jobs_go_last_and_still_start(cluster, dq, hosts):
@@ -36,7 +36,7 @@ async def test_a_job_that_is_refused_still_tries_the_hosts_that_have_not_refused
     assert cluster.logins("locked") == ["deep3", "deep3", "deep2", "deep1"]
 
 
-@pytest.mark.parametrize(("seconds", "goes_last"), [(RETRY_AFTER, True), (GOES_LAST_FOR, False)])
+@pytest.mark.parametrize(("seconds", "goes_last"), [(RETRY_AFTER, True), (DEMOTED_FOR, False)])
 async def test_a_job_that_failed_goes_last_for_a_while_whoever_dispatches(cluster, dq, seconds, goes_last):
     cluster.boot("deep1", gpus=2)
     cluster.fault("deep1", "backend-fails")
@@ -53,7 +53,7 @@ async def test_dispatch_spends_no_login_on_a_job_that_has_just_failed(cluster, d
     cluster.boot("deep1")
     refused = cluster.submit("locked")
     await dq(hosts="1").dispatch()
-    assert (await dq(hosts="1").make_pass()).resting == [refused]
+    assert (await dq(hosts="1").make_pass()).skipped == [refused]
     assert cluster.logins("locked") == ["deep1"]
 
 

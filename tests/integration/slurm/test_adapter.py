@@ -8,8 +8,8 @@ from contextlib import suppress
 import anyio
 import pytest
 
-from adapters.slurm.saved import parse_sacct
-from adapters.slurm.scheduler import QUESTIONS_PER_READ, Slurm
+from adapters.slurm.sacct_export import parse_sacct
+from adapters.slurm.scheduler import DETAILS_PER_READ, Slurm
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cluster import Drain, Hold, NodeState
 from controller.model.errors import Misconfigured, Unavailable
@@ -93,8 +93,8 @@ async def test_each_kind_of_request_is_read_as_its_needs(rig):
     }
 
 
-async def test_questions_about_jobs_are_bounded_and_the_largest_come_first(rig):
-    rig.run("sh", "-c", f"for n in $(seq 2 {QUESTIONS_PER_READ + 4}); do sbatch -n $n --mem=1 --wrap true; done")
+async def test_reads_of_job_details_are_bounded_and_the_largest_come_first(rig):
+    rig.run("sh", "-c", f"for n in $(seq 2 {DETAILS_PER_READ + 4}); do sbatch -n $n --mem=1 --wrap true; done")
     slurm = slurm_of(rig, request_timeout=600)
     assert [job.needs[0].size.cpus for job in (await slurm.observe()).jobs if job.needs[0].tasks == 1] == [2, 3, 4]
     assert all(job.needs[0].tasks > 1 for job in (await slurm.observe()).jobs)

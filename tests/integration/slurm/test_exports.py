@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from adapters.slurm.saved import parse_sacct
+from adapters.slurm.sacct_export import parse_sacct
 from controller.model.resources import Resources
 from tests.support.rig import running, wait_for
 from tests.support.terminal import fleetkeeper

@@ -4,8 +4,8 @@ import pytest
 
 from adapters._shared.findings import Grade
 from adapters.dq.checks import diagnose
-from adapters.dq.ledger import Ledger
 from adapters.dq.settings import DqSettings
+from adapters.dq.state import DispatchState
 from tests.support.terminal import fleetkeeper
 
 
@@ -13,7 +13,7 @@ from tests.support.terminal import fleetkeeper
     ("spoil", "checks"),
     [
         (lambda dq: None, []),
-        (lambda dq: (dq.submit(), Ledger(closed=True).save(dq.jobs / "queue")), []),
+        (lambda dq: (dq.submit(), DispatchState(closed=True).save(dq.jobs / "queue")), []),
         (lambda dq: shutil.rmtree(dq.jobs), ["dq_folder"]),
         (lambda dq: (dq.jobs / "queue/.fleetkeeper.json").write_text("{"), ["dq_folder"]),
         (lambda dq: (dq.jobs / "queue/.fleetkeeper.json").symlink_to("elsewhere"), ["dq_folder"]),

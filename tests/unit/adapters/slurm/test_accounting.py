@@ -1,10 +1,10 @@
 import pytest
 
 from adapters.slurm.accounting import COLUMNS, read_history
-from adapters.slurm.saved import parse_sacct
+from adapters.slurm.sacct_export import parse_sacct
 from controller.model.resources import Resources
 from tests.support.slurm_captures import FIELD, VERSIONS, captured
-from tests.support.slurm_output import MARKS
+from tests.support.slurm_output import SEPARATORS
 
 
 def history_output(version):
@@ -12,13 +12,13 @@ def history_output(version):
     header = captured(version, "sacct-P.txt").partition("\n")[0].split("|")
     fields = ("\n" + captured(version, "sacct-delimiter.txt")).split(FIELD)[:-1]
     rows = (dict(zip(header, fields[n : n + len(header)], strict=True)) for n in range(0, len(fields), len(header)))
-    lines = ("".join(row.get(column, "") + MARKS.field for column in COLUMNS) + "\n" for row in rows)
+    lines = ("".join(row.get(column, "") + SEPARATORS.field for column in COLUMNS) + "\n" for row in rows)
     return "".join(lines).encode(errors="surrogateescape")
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_history_holds_the_captured_jobs_that_ran_and_ended(version):
-    jobs = {job.id: job for job in read_history(history_output(version), MARKS)}
+    jobs = {job.id: job for job in read_history(history_output(version), SEPARATORS)}
     assert (jobs["1"].time_limit, jobs["8"].size) == (None, Resources(4, 32768))
     assert (jobs["20"].nodes, jobs["20"].size, jobs["11"].size.gpus) == (2, Resources(8, 8192), 2)
     assert "2" not in jobs and not any("[" in job for job in jobs)
@@ -34,25 +34,25 @@ def test_a_saved_file_gives_the_same_jobs_as_the_accounting(version):
 
     saved = parse_sacct(captured(version, "sacct-P.txt"))
     assert saved.bad_rows == []
-    assert outline(saved.jobs) == outline(read_history(history_output(version), MARKS))
+    assert outline(saved.jobs) == outline(read_history(history_output(version), SEPARATORS))
 
 
 @pytest.mark.parametrize("lost", [1, 2, 30])
 def test_history_that_is_cut_off_is_refused(lost):
     with pytest.raises(ValueError, match="cut off"):
-        read_history(history_output("24.11")[:-lost], MARKS)
+        read_history(history_output("24.11")[:-lost], SEPARATORS)
 
 
 def printed(*runs):
     rows = (f"{job}|100|100|{start}|{end}|60|cpu=1,mem=1M,node=1|ada|a||\n" for job, start, end in runs)
-    return "".join(rows).replace("|", MARKS.field).encode()
+    return "".join(rows).replace("|", SEPARATORS.field).encode()
 
 
 def test_a_job_during_which_the_clock_was_set_back_does_not_cost_the_rest_of_the_history():
-    history = read_history(printed((7, 200, 300), (8, 200, 150), (9, 200, 400)), MARKS)
+    history = read_history(printed((7, 200, 300), (8, 200, 150), (9, 200, 400)), SEPARATORS)
     assert [job.id for job in history] == ["7", "9"]
 
 
 def test_history_of_which_no_row_is_understood_is_refused_with_the_column():
     with pytest.raises(ValueError, match="End: 'noon' is not a time"):
-        read_history(printed((7, 200, "noon"), (8, 200, "noon")), MARKS)
+        read_history(printed((7, 200, "noon"), (8, 200, "noon")), SEPARATORS)

@@ -7,7 +7,7 @@ import pytest
 from adapters._shared.findings import Grade
 from adapters.slurm import checks
 from adapters.slurm.node_records import read_node_records
-from adapters.slurm.placeholders import judge
+from adapters.slurm.placeholders import check_placeholders
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cloud import Flavor
 from controller.model.cluster import Node
@@ -56,21 +56,21 @@ def test_power_saving_passes_only_where_the_workers_are_exempt(settings, workers
 
 def test_there_must_be_as_many_placeholders_as_the_widest_job_has_nodes():
     present = placeholders("dummy1", "dummy-1-1")
-    assert judge(present, [FLAVOR], (), widest_job=2).grade is Grade.OK
-    finding = judge(present, [FLAVOR], (), widest_job=3)
+    assert check_placeholders(present, [FLAVOR], (), widest_job=2).grade is Grade.OK
+    finding = check_placeholders(present, [FLAVOR], (), widest_job=3)
     assert "too few" in finding.detail
     assert "NodeName=dummy-2-[1-3] CPUs=28 RealMemory=60000 State=DOWN" in finding.remedy
 
 
 def test_placeholders_must_have_the_flavors_features():
-    finding = judge(placeholders("dummy1"), [FLAVOR], ["ssd"], widest_job=1)
+    finding = check_placeholders(placeholders("dummy1"), [FLAVOR], ["ssd"], widest_job=1)
     assert finding.grade is Grade.WARNING and "Feature=ssd" in finding.remedy
 
 
 def test_a_placeholder_that_slurm_would_power_up_is_a_warning():
-    finding = judge(placeholders("dummy1", state="IDLE+CLOUD+POWERED_DOWN"), [FLAVOR], (), widest_job=1)
+    finding = check_placeholders(placeholders("dummy1", state="IDLE+CLOUD+POWERED_DOWN"), [FLAVOR], (), widest_job=1)
     assert finding.grade is Grade.WARNING and "State=DOWN" in finding.remedy
 
 
 def test_a_placeholder_in_no_partition_is_none():
-    assert judge(placeholders("dummy1", partitions=""), [FLAVOR], (), widest_job=1).grade is Grade.FAILED
+    assert check_placeholders(placeholders("dummy1", partitions=""), [FLAVOR], (), widest_job=1).grade is Grade.FAILED

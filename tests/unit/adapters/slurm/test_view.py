@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from adapters.slurm.needs import Details
+from adapters.slurm.needs import JobDetails
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.view import parse
 from controller.model.cluster import Hold
 from controller.model.errors import Unavailable
-from tests.support.slurm_output import MARKS, NOW, config, job_row, node_row, outputs, synthetic, view_of
+from tests.support.slurm_output import NOW, SEPARATORS, config, job_row, node_row, outputs, synthetic, view_of
 
 SOUND = outputs([job_row(1), job_row(2, on="w1")], [node_row("w1"), node_row("w2")])
 
@@ -24,7 +24,7 @@ def only(*rows, **others):
 def test_output_that_is_cut_off_within_a_row_is_refused(output):
     whole = getattr(SOUND, output)
     for length in range(1, len(whole)):
-        if not whole[:length].endswith(f"{MARKS.row}\n".encode()):
+        if not whole[:length].endswith(f"{SEPARATORS.row}\n".encode()):
             with pytest.raises(Unavailable, match="cut off"):
                 read(replace(SOUND, **{output: whole[:length]}))
 
@@ -41,8 +41,8 @@ def test_output_that_is_cut_off_within_a_row_is_refused(output):
         (job_row(SubmitTime="Ystday 10:00", EligibleTime="N/A"), "not a number"),
         (job_row(State="RUNNING"), "on no node"),
         (job_row(on="w[1-"), "not a list of hosts"),
-        (job_row(Name=MARKS.field), "columns"),
-        (job_row(Feature=MARKS.part), "columns"),
+        (job_row(Name=SEPARATORS.field), "columns"),
+        (job_row(Feature=SEPARATORS.part), "columns"),
     ],
 )
 def test_a_malformed_row_fails_the_whole_read(row, complaint):
@@ -150,11 +150,11 @@ def test_scontrol_is_asked_only_about_jobs_in_doubt_and_an_answer_lapses_with_a_
         return job_row(2, NumTasks=count, **{"tres-alloc": f"cpu={count},mem=100M,node=1"})
 
     printed = outputs([job_row(1, cpus=8), tasks(8)])
-    (question,) = read(printed).questions
-    answers = {question: Details(max_nodes=8)}
+    (key,) = read(printed).ambiguous_jobs
+    details = {key: JobDetails(max_nodes=8)}
     assert [job.needs[0].tasks for job in read(printed).view.jobs] == [1, 1]
-    assert [job.needs[0].tasks for job in read(printed, answers).view.jobs] == [1, 8]
-    assert read(outputs([tasks(9)]), answers).view.jobs[0].needs[0].tasks == 1
+    assert [job.needs[0].tasks for job in read(printed, details).view.jobs] == [1, 8]
+    assert read(outputs([tasks(9)]), details).view.jobs[0].needs[0].tasks == 1
 
 
 def test_a_long_queue_shares_one_value_among_the_jobs_of_a_kind():

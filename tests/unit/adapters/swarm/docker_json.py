@@ -2,9 +2,9 @@
 
 import itertools
 
-from adapters.swarm.listing import Listing
 from adapters.swarm.objects import Service, SwarmNode, Task
 from adapters.swarm.settings import SwarmSettings
+from adapters.swarm.view import SwarmSnapshot
 
 READY = "fleetkeeper.ready"
 TIME = "2026-01-01T10:00:00.123456789Z"
@@ -53,8 +53,8 @@ def task(*constraints, of="app", on=None, state=None, desired="running", size=No
     }
 
 
-def listing(nodes=(), tasks=(), services=(), **settings):
-    return Listing(
+def snapshot(nodes=(), tasks=(), services=(), **settings):
+    return SwarmSnapshot(
         [SwarmNode.model_validate(each) for each in nodes],
         [Task.model_validate(each) for each in tasks],
         [Service.model_validate(each) for each in services],

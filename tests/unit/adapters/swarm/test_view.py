@@ -4,15 +4,15 @@ from controller.model.cluster import Drain, Hold
 from controller.model.resources import Resources
 from controller.planning.scale_up.fit import suits
 from controller.state.offerings import NodeSpec
-from tests.unit.adapters.swarm.docker_json import READY, amounts, listing, node, service, task
+from tests.unit.adapters.swarm.docker_json import READY, amounts, node, service, snapshot, task
 
 
 def needs_of(waiting, nodes=(), services=()):
-    return listing(nodes, [waiting], services).view().jobs[0].needs[0]
+    return snapshot(nodes, [waiting], services).view().jobs[0].needs[0]
 
 
 def suits_a_new_worker(waiting, **settings):
-    view = listing(tasks=[waiting], **settings).view()
+    view = snapshot(tasks=[waiting], **settings).view()
     return suits(NodeSpec(Resources(), None, view.new_node_features, "", True, False), view.jobs[0].needs[0])
 
 
@@ -85,7 +85,7 @@ def test_ten_tenths_of_a_cpu_fit_one():
 
 def test_named_gpus_are_counted():
     named = {"GenericResources": [{"NamedResourceSpec": {"Kind": "NVIDIA-GPU", "Value": id}} for id in "ab"]}
-    assert listing([node(size=named)], gpu_resource="NVIDIA-GPU").view().nodes[0].size.gpus == 2
+    assert snapshot([node(size=named)], gpu_resource="NVIDIA-GPU").view().nodes[0].size.gpus == 2
 
 
 @pytest.mark.parametrize(
@@ -99,17 +99,17 @@ def test_named_gpus_are_counted():
     ],
 )
 def test_demand_is_what_is_wanted_and_has_no_node(waiting, holds):
-    assert [job.hold for job in listing([node()], [waiting]).view().jobs] == holds
+    assert [job.hold for job in snapshot([node()], [waiting]).view().jobs] == holds
 
 
 def test_an_exporter_takes_room_but_keeps_no_node_busy():
-    view = listing([node()], [task(on="w1", size=amounts(1, 192))], [service(mode="Global")]).view()
+    view = snapshot([node()], [task(on="w1", size=amounts(1, 192))], [service(mode="Global")]).view()
     assert (view.jobs, view.nodes[0].busy, view.nodes[0].size) == ((), False, Resources(3, 8000))
 
 
 @pytest.mark.parametrize(("state", "busy"), [("ready", True), ("down", False)])
 def test_a_task_that_is_told_to_stop_counts_until_it_has_or_its_node_is_lost(state, busy):
-    assert listing([node(state=state)], [task(on="w1", desired="shutdown")]).view().nodes[0].busy == busy
+    assert snapshot([node(state=state)], [task(on="w1", desired="shutdown")]).view().nodes[0].busy == busy
 
 
 @pytest.mark.parametrize(
@@ -129,16 +129,16 @@ def test_a_task_that_is_told_to_stop_counts_until_it_has_or_its_node_is_lost(sta
 )
 def test_a_drain_is_ours_only_while_the_node_is_as_we_left_it(availability, ready, mark, drain):
     labels = {name: value for name, value in {READY: ready, "fleetkeeper.drained": mark}.items() if value}
-    assert listing([node("w1", availability, labels)], drain_by="label").view().nodes[0].drain is drain
+    assert snapshot([node("w1", availability, labels)], drain_by="label").view().nodes[0].drain is drain
 
 
 def test_a_node_drained_by_label_shows_the_features_that_it_has_once_resumed():
     drained = node(labels={READY: "false", "fleetkeeper.drained": "active"})
-    assert f"node.labels.{READY}==true" in listing([drained], drain_by="label").view().nodes[0].features
+    assert f"node.labels.{READY}==true" in snapshot([drained], drain_by="label").view().nodes[0].features
 
 
 def test_two_live_nodes_with_one_name_are_never_idle():
-    (shown,) = listing([node(), node(id="twin")]).view().nodes
+    (shown,) = snapshot([node(), node(id="twin")]).view().nodes
     assert shown.reserved
 
 
@@ -152,7 +152,7 @@ def test_two_live_nodes_with_one_name_are_never_idle():
 )
 def test_labels_wait_while_writing_them_could_kill_a_task(tasks):
     def step(tasks):
-        return listing([node(labels={})], tasks, node_labels={"disk": "ssd"}).namesakes["w1"][0].step_to_admit()
+        return snapshot([node(labels={})], tasks, node_labels={"disk": "ssd"}).workers_by_name["w1"][0].step_to_admit()
 
     assert step([task(on="w1", size=amounts(3))]).availability == "pause"
     assert step(tasks) is None
@@ -162,8 +162,8 @@ def test_a_node_stays_paused_if_its_label_would_stop_an_exporter():
     def step(*constraints):
         paused = node("w1", "pause", {READY: "true", "fleetkeeper.drained": "pause"})
         exporter = service(mode="Global", constraints=constraints)
-        swarm = listing([paused], [task(*constraints, on="w1")], [exporter], drain_by="label")
-        return swarm.namesakes["w1"][0].step_to_drain()
+        swarm = snapshot([paused], [task(*constraints, on="w1")], [exporter], drain_by="label")
+        return swarm.workers_by_name["w1"][0].step_to_drain()
 
     assert step().availability == "active"
     assert step(f"node.labels.{READY}==true") is None

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from functools import reduce
 
-from adapters.swarm.members import Member
 from adapters.swarm.objects import Service, SwarmNode, Task
 from adapters.swarm.placement import features_of, needs_of, new_node_features, size_of
 from adapters.swarm.settings import SwarmSettings
+from adapters.swarm.worker_node import WorkerNode
 from controller.model.cluster import ClusterView, Drain, Hold, Job, Node, NodeState
 from controller.model.resources import Needs, Resources
 
 
-class Listing:
+class SwarmSnapshot:
     def __init__(
         self, nodes: list[SwarmNode], tasks: list[Task], services: list[Service], settings: SwarmSettings
     ) -> None:
@@ -24,23 +24,24 @@ class Listing:
         tasks_on = defaultdict(list)
         for task in self.tasks:
             tasks_on[task.node_id].append(task)
-        self.namesakes: dict[str, list[Member]] = defaultdict(list)
+        self.workers_by_name: dict[str, list[WorkerNode]] = defaultdict(list)
         """The workers by host name, the current one last. A machine that joins again leaves its old node listed."""
         for node in self.nodes:
             if not node.is_manager:
-                self.namesakes[node.name].append(Member(node, tuple(tasks_on[node.id]), self.services, settings))
+                worker = WorkerNode(node, tuple(tasks_on[node.id]), self.services, settings)
+                self.workers_by_name[node.name].append(worker)
 
     def view(self) -> ClusterView:
-        waiting = [self._job(task) for task in self.tasks if task.waits]
+        waiting = [self._job(task) for task in self.tasks if task.is_pending]
         running = [
             self._job(task)._replace(nodes=(name,), started_at=task.state_since.timestamp())
-            for name, members in self.namesakes.items()
-            for member in members
-            for task in member.jobs
+            for name, workers in self.workers_by_name.items()
+            for worker in workers
+            for task in worker.jobs
         ]
         return ClusterView(
             jobs=(*waiting, *running),
-            nodes=tuple(map(self._node, self.namesakes.values())),
+            nodes=tuple(map(self._node, self.workers_by_name.values())),
             counts_scratch=False,
             new_node_features=new_node_features(self._settings),
         )
@@ -61,32 +62,32 @@ class Listing:
             requeueable=task.restart != "none",
         )
 
-    def _node(self, namesakes: list[Member]) -> Node:
-        *others, member = namesakes
-        node = member.node
+    def _node(self, same_name: list[WorkerNode]) -> Node:
+        *others, worker = same_name
+        node = worker.node
         reservation = ""
         if any(other.node.state == "ready" for other in others):
             reservation = "Several nodes have this host name."
-        elif member.drain is Drain.OURS and not member.can_reopen:
+        elif worker.drain is Drain.OURS and not worker.can_reopen:
             reservation = "It stays closed for now, because Docker might kill a task on reopening it."
         return Node(
             node.name,
-            size=size_of(node.resources, self._settings.gpu_resource).minus(self._reserved_by(member.daemons)),
-            used=self._reserved_by(member.jobs),
-            busy=any(each.jobs for each in namesakes),
+            size=size_of(node.resources, self._settings.gpu_resource).minus(self._reserved_by(worker.daemons)),
+            used=self._reserved_by(worker.jobs),
+            busy=any(each.jobs for each in same_name),
             state=NodeState.UP if node.state == "ready" else NodeState.UNRESPONSIVE,
-            drain=member.drain,
-            note=reservation or (node.message if node.state != "ready" else self._closed_by(member)),
+            drain=worker.drain,
+            note=reservation or (node.message if node.state != "ready" else self._drain_note(worker)),
             reserved=bool(reservation),
-            admitted=not member.awaits_admission,
-            features=features_of(member.in_service if member.drain is Drain.OURS else node),
+            admitted=not worker.awaits_admission,
+            features=features_of(worker.in_service if worker.drain is Drain.OURS else node),
             address=node.address,
         )
 
-    def _closed_by(self, member: Member) -> str:
-        if not member.drain:
+    def _drain_note(self, worker: WorkerNode) -> str:
+        if not worker.drain:
             return ""
-        availability = member.node.spec.availability
+        availability = worker.node.spec.availability
         return (
             f"{self._settings.ready_label} is not true" if availability == "active" else f"availability {availability}"
         )

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from adapters.dq.folder import ONE_GPU, Entry, Folder
-from adapters.dq.hosts import Probe, Silence
-from adapters.dq.ledger import Ledger
+from adapters.dq.folder import ONE_GPU, DqJob, Folder
+from adapters.dq.hosts import Probe, ProbeFailure
 from adapters.dq.settings import DqSettings
+from adapters.dq.state import DispatchState
 from controller.model.cluster import ClusterView, Drain, Hold, Job, Node, NodeState, Queue
 from controller.model.resources import Features, Needs, Resources
 from controller.model.units import MINUTE
 
-SETTLING = 2 * MINUTE
+START_GRACE = 2 * MINUTE
 """How long a start may take to show in the job's files and on its GPU."""
 
 QUEUE = "dq"
@@ -20,44 +20,44 @@ NEW_HOST = frozenset({"a new host"})
 """The feature of every host that is yet to be added. A job whose range lacks the next number refuses it."""
 
 # Keeps the ledger within the size that is read.
-_MOST_TRIED = 5000
+_MAX_TRIED_JOBS = 5000
 
 
 @dataclass(frozen=True)
-class Census:
-    ledger: Ledger
+class Occupancy:
+    state: DispatchState
     """Without the claims that have served their purpose."""
     queued: list[str]
-    running: list[Entry]
+    running: list[DqJob]
     """Also those that are being started."""
-    probes: Mapping[str, Probe | Silence]
+    probes: Mapping[str, Probe | ProbeFailure]
 
     @classmethod
-    def take(cls, folder: Folder, probes: Mapping[str, Probe | Silence], now: float) -> "Census":
+    def read(cls, folder: Folder, probes: Mapping[str, Probe | ProbeFailure], now: float) -> "Occupancy":
         """It reads in the order in which a job moves, so without the lock a job may be seen twice, but never missed."""
-        ledger = Ledger.load(folder.queue)
+        state = DispatchState.load(folder.queue)
         queued = folder.queued_ids()
         active = {job.id: job for job in folder.active()}
-        unsettled = {*queued, *active} - {job.id for job in active.values() if job.gpu is not None}
-        ledger.claims = {
-            job: claim for job, claim in ledger.claims.items() if job in unsettled and now - claim.at < SETTLING
-        }
-        ledger.tried = {job: ledger.tried[job] for job in queued[:_MOST_TRIED] if job in ledger.tried}
-        for id, claim in ledger.claims.items():
-            active[id] = replace(active.get(id, Entry(id, "", claim.at, claim.at)), host=claim.host, gpu=claim.gpu)
+        without_gpu = {*queued, *active} - {job.id for job in active.values() if job.gpu is not None}
+        recent = {job: start for job, start in state.pending_starts.items() if now - start.at < START_GRACE}
+        state.pending_starts = {job: start for job, start in recent.items() if job in without_gpu}
+        tried = state.last_tried_at
+        state.last_tried_at = {job: tried[job] for job in queued[:_MAX_TRIED_JOBS] if job in tried}
+        for id, start in state.pending_starts.items():
+            active[id] = replace(active.get(id, DqJob(id, "", start.at, start.at)), host=start.host, gpu=start.gpu)
 
-        def has_ended(job: Entry) -> bool:
+        def has_ended(job: DqJob) -> bool:
             """After a host's crash the link stays in `active/` until someone runs `dq-jobs`."""
-            if job.finished or now - job.since < SETTLING:
+            if job.finished or now - job.state_since < START_GRACE:
                 return job.finished
             probe = probes.get(job.host)
             unseen = not job.host or (isinstance(probe, Probe) and job.gpu in probe.free)
             return unseen and not folder.is_alive(job.id)
 
         running = [job for job in active.values() if not has_ended(job)]
-        return cls(ledger, [job for job in queued if job not in active], running, probes)
+        return cls(state, [job for job in queued if job not in active], running, probes)
 
-    def jobs_on(self, host: str) -> list[Entry]:
+    def jobs_on(self, host: str) -> list[DqJob]:
         """A job that has not said where it runs may be on any host."""
         return [job for job in self.running if job.host in (host, "")]
 
@@ -67,60 +67,60 @@ class Census:
         return sorted(probe.free - taken) if isinstance(probe, Probe) and None not in taken else []
 
 
-def open_hosts(settings: DqSettings, ledger: Ledger) -> set[str]:
-    if ledger.closed:
+def open_hosts(settings: DqSettings, state: DispatchState) -> set[str]:
+    if state.closed:
         return set()
-    return {*settings.fixed_hosts, *ledger.admitted.intersection(settings.added_hosts)} - ledger.drained
+    return {*settings.fixed_hosts, *state.admitted.intersection(settings.added_hosts)} - state.drained
 
 
-def view_of(census: Census, queued: list[Entry], refusals: Mapping[str, str], settings: DqSettings) -> ClusterView:
-    members = {*settings.fixed_hosts, *census.ledger.admitted}
-    in_use = {job.host for job in census.running}
+def view_of(occupancy: Occupancy, queued: list[DqJob], errors: Mapping[str, str], settings: DqSettings) -> ClusterView:
+    members = {*settings.fixed_hosts, *occupancy.state.admitted}
+    in_use = {job.host for job in occupancy.running}
     nodes = tuple(
-        _node(census, host, admitted=host in members)
+        _node(occupancy, host, admitted=host in members)
         for host in reversed(settings.all_hosts)
-        if host in members or host in in_use or isinstance(census.probes[host], Probe)
+        if host in members or host in in_use or isinstance(occupancy.probes[host], Probe)
     )
     names = frozenset(node.name for node in nodes)
     next_host = next((host for host in settings.added_hosts if host not in members), None)
 
-    def waiting(job: Entry) -> Job:
+    def waiting(job: DqJob) -> Job:
         needs = Needs(
             ONE_GPU,
             constraint=() if next_host in job.allowed else (Features(none_of=NEW_HOST),),
             excluded_nodes=names.difference(job.allowed),
         )
-        fault = job.fault or refusals.get(job.id, "")
-        hold = Hold.BLOCKED if fault else Hold.QUEUE_CLOSED if census.ledger.closed else None
+        fault = job.fault or errors.get(job.id, "")
+        hold = Hold.BLOCKED if fault else Hold.QUEUE_CLOSED if occupancy.state.closed else None
         return _job(job, needs)._replace(hold=hold, note=fault)
 
-    still_queued = set(census.queued)
+    still_queued = set(occupancy.queued)
     return ClusterView(
         jobs=(
             *(waiting(job) for job in queued if job.id in still_queued),
             *(
-                _job(job, Needs(ONE_GPU))._replace(nodes=(job.host,), started_at=job.since)
-                for job in census.running
+                _job(job, Needs(ONE_GPU))._replace(nodes=(job.host,), started_at=job.state_since)
+                for job in occupancy.running
                 if job.host in names
             ),
         ),
         nodes=nodes,
-        queues=(Queue(QUEUE, open=not census.ledger.closed),),
+        queues=(Queue(QUEUE, open=not occupancy.state.closed),),
         counts_scratch=False,
         new_node_features=NEW_HOST,
     )
 
 
-def _job(job: Entry, needs: Needs) -> Job:
+def _job(job: DqJob, needs: Needs) -> Job:
     return Job(job.id, (needs,), name=job.name, user=job.owner, submitted_at=job.submitted_at, requeueable=False)
 
 
-def _node(census: Census, host: str, *, admitted: bool) -> Node:
-    probe = census.probes[host]
-    drain = Drain.OURS if host in census.ledger.drained else None
-    node = Node(host, Resources(), busy=bool(census.jobs_on(host)), drain=drain, admitted=admitted)
-    if isinstance(probe, Silence):
+def _node(occupancy: Occupancy, host: str, *, admitted: bool) -> Node:
+    probe = occupancy.probes[host]
+    drain = Drain.OURS if host in occupancy.state.drained else None
+    node = Node(host, Resources(), busy=bool(occupancy.jobs_on(host)), drain=drain, admitted=admitted)
+    if isinstance(probe, ProbeFailure):
         # It may be running work from outside dq, so its idle time must not count.
         return replace(node, state=NodeState.UNRESPONSIVE, note=probe.reason, reserved=True)
-    used = probe.size.gpus - len(census.free_gpus(host))
+    used = probe.size.gpus - len(occupancy.free_gpus(host))
     return replace(node, size=probe.size, used=Resources(gpus=used), busy=node.busy or used > 0)

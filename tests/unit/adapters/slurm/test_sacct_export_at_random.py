@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from adapters.slurm.saved import parse_sacct
+from adapters.slurm.sacct_export import parse_sacct
 from controller.model.resources import Resources
 
 TEXTS = {

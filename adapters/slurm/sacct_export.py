@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from adapters.slurm.accounting import COLUMNS
 from adapters.slurm.sacct_header import Header, header_in
-from adapters.slurm.sacct_job import IDS, LIMITS, BadColumn, Row, finished_job, is_step
+from adapters.slurm.sacct_job import IDS, LIMITS, BadColumn, SacctRow, finished_job, is_step
 from adapters.slurm.sacct_layout import Alignment, Layout
 from adapters.slurm.sacct_rows import FoundRow, RowFinder, is_filler
 from controller.model.cluster import FinishedJob
@@ -189,18 +189,18 @@ def _likeliest_job(cells: Sequence[str], best: Alignment, layout: Layout) -> tup
     try:
         job = finished_job(row)
     except BadColumn as fault:
-        raise best.misfit or fault from None
-    if best.misfit and not job and not is_step(row):
-        raise best.misfit
-    guesses = [f"{best.misfit.column} is read though {best.misfit.cause}"] if best.misfit and job else []
+        raise best.mismatch or fault from None
+    if best.mismatch and not job and not is_step(row):
+        raise best.mismatch
+    guesses = [f"{best.mismatch.column} is read though {best.mismatch.cause}"] if best.mismatch and job else []
 
     has_limit = True
-    for column, values in best.rivals.items():
-        others = {value for value in values if not _gives(row | {column: value}, job)}
-        if not others or not (rival := layout.rival(cells, best, column, others)):
+    for column, values in best.alternatives.items():
+        others = {value for value in values if not _yields(row | {column: value}, job)}
+        if not others or not (runner_up := layout.runner_up(cells, best, column, others)):
             continue
-        either = " or ".join(sorted(value[:40] or "empty" for value in (row[column], rival.value)))
-        if not rival.as_likely:
+        either = " or ".join(sorted(value[:40] or "empty" for value in (row[column], runner_up.value)))
+        if not runner_up.as_likely:
             guesses.append(f"{column} can be {either}, and is read as {row[column][:40] or 'empty'}")
         elif column in LIMITS:
             guesses.append(f"{column} can be {either}, so the job has no time limit")
@@ -210,7 +210,7 @@ def _likeliest_job(cells: Sequence[str], best: Alignment, layout: Layout) -> tup
     return (job if has_limit or not job else job._replace(time_limit=None)), guesses
 
 
-def _gives(row: Row, job: FinishedJob | None) -> bool:
+def _yields(row: SacctRow, job: FinishedJob | None) -> bool:
     try:
         return finished_job(row) == job
     except BadColumn:

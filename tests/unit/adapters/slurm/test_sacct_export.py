@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
+from adapters.slurm.sacct_export import is_sacct, parse_sacct
 from adapters.slurm.sacct_rows import MAX_DAMAGED_LINES
-from adapters.slurm.saved import is_sacct, parse_sacct
 from controller.model.cluster import FinishedJob
 from controller.model.errors import Misconfigured
 from controller.model.resources import Resources

@@ -3,25 +3,25 @@ import time
 
 import pytest
 
-from adapters.dq.census import SETTLING, Census, view_of
 from adapters.dq.folder import Folder
-from adapters.dq.hosts import Probe, Silence, parse_probe
-from adapters.dq.ledger import Claim, Ledger
+from adapters.dq.hosts import Probe, ProbeFailure, parse_probe
 from adapters.dq.settings import DqSettings
+from adapters.dq.state import DispatchState, PendingStart
+from adapters.dq.view import START_GRACE, Occupancy, view_of
 from controller.model.cluster import Hold, NodeState
 from controller.model.resources import Resources
 from controller.planning.scale_up.fit import suits
 from controller.state.offerings import NodeSpec
 
 FREE = Probe(Resources(8, 1024, 2), frozenset({0, 1}))
-SILENT = Silence("No route to host.")
+SILENT = ProbeFailure("No route to host.")
 
 
 def look(dq, *, later=0, **probes):
     settings = DqSettings(folder=dq.path, host_prefix="deep", hosts="1-2", new_hosts="3-4")
     folder = Folder(settings)
     probes = {"deep1": FREE, "deep2": FREE, "deep3": SILENT, "deep4": SILENT} | probes
-    return view_of(Census.take(folder, probes, time.time() + later), folder.queued(), {}, settings)
+    return view_of(Occupancy.read(folder, probes, time.time() + later), folder.queued(), {}, settings)
 
 
 def used(view):
@@ -55,7 +55,7 @@ def test_a_silent_fixed_host_is_shown_but_not_as_idle_and_one_that_is_yet_to_be_
     ],
 )
 def test_a_job_suits_a_new_host_only_if_it_allows_the_next_number(dq, numbers, admitted, buys):
-    Ledger(admitted=admitted).save(dq.jobs / "queue")
+    DispatchState(admitted=admitted).save(dq.jobs / "queue")
     dq.submit(DQ_RANGE=numbers)
     view = look(dq)
     assert suits(NodeSpec(FREE.size, None, view.new_node_features, "", True, False), view.jobs[0].needs[0]) == buys
@@ -64,13 +64,13 @@ def test_a_job_suits_a_new_host_only_if_it_allows_the_next_number(dq, numbers, a
 def test_a_job_that_has_not_said_where_it_runs_may_be_anywhere_for_a_while(dq):
     started(dq)
     assert used(look(dq)) == [2, 2]
-    assert used(look(dq, later=SETTLING + 1)) == [0, 0]
+    assert used(look(dq, later=START_GRACE + 1)) == [0, 0]
 
 
-def test_a_claim_holds_its_gpu_and_its_job_until_it_expires(dq):
+def test_a_pending_start_holds_its_gpu_and_its_job_until_it_expires(dq):
     job = dq.submit()
-    Ledger(claims={job: Claim(host="deep2", gpu=0, at=time.time())}).save(dq.jobs / "queue")
-    for later, gpus, nodes in ((0, [0, 1], ("deep2",)), (SETTLING + 1, [0, 0], ())):
+    DispatchState(pending_starts={job: PendingStart(host="deep2", gpu=0, at=time.time())}).save(dq.jobs / "queue")
+    for later, gpus, nodes in ((0, [0, 1], ("deep2",)), (START_GRACE + 1, [0, 0], ())):
         view = look(dq, later=later)
         assert (used(view), [each.nodes for each in view.jobs]) == (gpus, [nodes])
 
@@ -88,7 +88,7 @@ def test_a_gpu_is_free_once_the_script_has_returned_though_the_link_has_not_move
 
 def test_a_link_left_by_a_crash_counts_until_both_the_lock_and_the_probe_deny_it(dq):
     job = started(dq, host="deep1", gpu="0")
-    later = SETTLING + 1
+    later = START_GRACE + 1
     with (dq.of(job) / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert look(dq, later=later).jobs
@@ -103,10 +103,10 @@ def test_a_probe_is_read_past_a_login_banner():
 
 
 def test_a_probe_without_gpus_says_nothing_about_the_host():
-    assert isinstance(parse_probe("No devices were found\n"), Silence)
+    assert isinstance(parse_probe("No devices were found\n"), ProbeFailure)
 
 
 def test_a_job_in_the_closed_queue_is_no_demand(dq):
     dq.submit()
-    Ledger(closed=True).save(dq.jobs / "queue")
+    DispatchState(closed=True).save(dq.jobs / "queue")
     assert [job.hold for job in look(dq).jobs] == [Hold.QUEUE_CLOSED]

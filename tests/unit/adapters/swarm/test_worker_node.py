@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.adapters.swarm.docker_json import READY, amounts, listing, node, service, task
+from tests.unit.adapters.swarm.docker_json import READY, amounts, node, service, snapshot, task
 
 IS_READY = f"node.labels.{READY}==true"
 ON_SSD = "node.labels.disk==ssd"
@@ -10,7 +10,7 @@ ON_SSD = "node.labels.disk==ssd"
 
 def paused(tasks, services):
     worker = node("w1", "pause", {READY: "true", "fleetkeeper.drained": "pause"})
-    return listing([worker], tasks, services, drain_by="label").namesakes["w1"][0]
+    return snapshot([worker], tasks, services, drain_by="label").workers_by_name["w1"][0]
 
 
 def test_a_node_stays_paused_if_an_exporter_gained_the_ready_constraint_after_it_started():
@@ -31,8 +31,8 @@ def test_a_node_is_reopened_under_a_task_whose_service_now_allows_it():
 
 def test_labels_wait_while_they_would_break_a_constraint_that_a_service_gained():
     services = [service(constraints=["node.labels.disk!=ssd"])]
-    swarm = listing([node(labels={})], [task(on="w1")], services, node_labels={"disk": "ssd"})
-    assert swarm.namesakes["w1"][0].step_to_admit() is None
+    swarm = snapshot([node(labels={})], [task(on="w1")], services, node_labels={"disk": "ssd"})
+    assert swarm.workers_by_name["w1"][0].step_to_admit() is None
 
 
 def test_a_task_without_a_service_is_judged_by_its_own_constraints():

@@ -7,7 +7,7 @@ if no task would suffer. Each method that returns a specification gives the next
 
 from dataclasses import dataclass
 
-from adapters.swarm.objects import NodeSpec, Placement, Service, SwarmNode, Task
+from adapters.swarm.objects import PlacementSpec, Service, SwarmNode, SwarmNodeSpec, Task
 from adapters.swarm.placement import allows
 from adapters.swarm.settings import SwarmSettings
 from controller.model.cluster import Drain
@@ -17,7 +17,7 @@ DRAIN_LABEL = "fleetkeeper.drained"
 
 
 @dataclass(frozen=True)
-class Member:
+class WorkerNode:
     node: SwarmNode
     tasks: tuple[Task, ...]
     """All that Swarm remembers on this node, also those that have ended."""
@@ -62,33 +62,35 @@ class Member:
 
     @property
     def can_reopen(self) -> bool:
-        return not self._endangered(self.jobs, self.in_service)
+        return not self._might_kill(self.jobs, self.in_service)
 
-    def step_to_drain(self) -> NodeSpec | None:
+    def step_to_drain(self) -> SwarmNodeSpec | None:
         if self.drain is None:
-            return self._marked("pause").spec
+            return self._drained_by_us("pause").spec
         if self.drain is Drain.ADMIN or self.settings.drain_by != "label" or self._active or self.jobs:
             return None
         closed = self._with(
             "active", {**self.node.spec.labels, self.settings.ready_label: "false", DRAIN_LABEL: "active"}
         )
         # The label keeps off only the services that ask for it. If there are others, the pause has to stay.
-        leaky = any(each.is_replicated and allows(each.placement, closed) for each in self.services.values())
-        return None if leaky or self._endangered(self.daemons, closed) else closed.spec
+        still_allowed = any(each.is_replicated and allows(each.placement, closed) for each in self.services.values())
+        return None if still_allowed or self._might_kill(self.daemons, closed) else closed.spec
 
-    def step_to_resume(self) -> NodeSpec | None:
+    def step_to_resume(self) -> SwarmNodeSpec | None:
         if self.drain is not Drain.OURS or not self.can_reopen:
             return None
-        return self._marked("pause").spec if self._active else self.in_service.spec
+        return self._drained_by_us("pause").spec if self._active else self.in_service.spec
 
-    def step_to_admit(self) -> NodeSpec | None:
+    def step_to_admit(self) -> SwarmNodeSpec | None:
         """What is left after this step is to resume it."""
-        return self._marked("pause").spec if self.awaits_admission else None
+        return self._drained_by_us("pause").spec if self.awaits_admission else None
 
-    def step_to_evict(self) -> NodeSpec | None:
+    def step_to_evict(self) -> SwarmNodeSpec | None:
         if self.node.spec.availability == "drain":
             return None
-        return (self._with("drain", self.node.spec.labels) if self.drain is Drain.ADMIN else self._marked("drain")).spec
+        if self.drain is Drain.ADMIN:
+            return self._with("drain", self.node.spec.labels).spec
+        return self._drained_by_us("drain").spec
 
     @property
     def _active(self) -> bool:
@@ -106,7 +108,7 @@ class Member:
     def _is_daemon(self, task: Task) -> bool:
         return task.service_id in self.services and self.services[task.service_id].is_daemon
 
-    def _endangered(self, tasks: list[Task], updated: SwarmNode) -> bool:
+    def _might_kill(self, tasks: list[Task], updated: SwarmNode) -> bool:
         """Besides broken constraints, some engines evict tasks that hold GPUs, and count jobs that have finished.
 
         Swarm passes over a task that it has told to stop.
@@ -122,12 +124,12 @@ class Member:
             if task.wanted
         )
 
-    def _enforced_placement(self, task: Task) -> Placement:
+    def _enforced_placement(self, task: Task) -> PlacementSpec:
         """Swarm judges an assigned task by its service's present constraints, which an update may have changed."""
         service = self.services.get(task.service_id)
         return service.placement if service else task.placement
 
-    def _marked(self, availability: str) -> SwarmNode:
+    def _drained_by_us(self, availability: str) -> SwarmNode:
         return self._with(availability, {**self.node.spec.labels, DRAIN_LABEL: availability})
 
     def _with(self, availability: str, labels: dict[str, str]) -> SwarmNode:
