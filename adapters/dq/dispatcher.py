@@ -1,4 +1,4 @@
-"""One pass over the queue, in place of `dq-churn`."""
+"""Starts queued jobs on free GPUs, in place of dq's own `dq-churn`."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -15,33 +15,33 @@ from controller.model.errors import OutcomeUnknown, Unavailable
 from controller.model.units import MINUTE
 
 PASS_DEADLINE = MINUTE
-"""After this long a pass begins no further start: its probes are old, and other actions wait."""
+"""How long a pass may go on starting jobs. After that, its probes are stale and other actions are waiting."""
 RETRY_AFTER = MINUTE
-"""How long a job that failed to start is left alone, and buys no host."""
+"""How long a job that failed to start is skipped, and does not count as demand."""
 DEMOTED_FOR = 15 * MINUTE
-"""Then it has its place again, or a queue that never empties would starve it."""
+"""How long a job that failed to start goes last. Without a limit, a queue that never empties would starve it."""
 
 
 @dataclass
 class DispatchPass:
-    """The hosts are probed once, outside the lock. The lock is then held for one start at a time."""
+    """One pass over the queue. It probes the hosts once, and then takes dq's lock for one start at a time."""
 
     settings: DqSettings
     folder: Folder
     hosts: Hosts
     started: list[tuple[str, str]] = field(default_factory=list)
-    """Each job with its host."""
+    """The id and host of each job that was started."""
     failed: dict[str, str] = field(default_factory=dict)
-    """Why a job that was given a GPU is not known to have started."""
+    """The error of each job that was assigned a GPU but is not known to have started."""
     unfit: dict[str, str] = field(default_factory=dict)
-    """Why a job can never start."""
+    """The reason for each job that can never start."""
     skipped: list[str] = field(default_factory=list)
-    """The jobs that were left alone, since they have just failed."""
+    """The jobs that were not tried, since they have just failed."""
     closed: bool = False
-    """Whether it found the queue closed by a stop."""
+    """Whether a stop had closed the queue."""
     _refused_jobs: set[str] = field(default_factory=set)
     _refused_logins: set[tuple[str, str]] = field(default_factory=set)
-    """Each owner with a host."""
+    """The owner and host of each login that was refused."""
 
     async def run(self, *, skip: Collection[str] = ()) -> None:
         queued = await on_storage(self.folder.queued)
@@ -72,15 +72,15 @@ class DispatchPass:
                 waiting.sort(key=lambda job: job.owner in deferred)
 
     def _login_would_fail(self, job: DqJob, host: str) -> bool:
-        """Each job has a ticket of its own, so it gets one login whatever befell its owner's other jobs."""
+        """Whether logins failed for both this job and its owner on this host. Each job's own ticket gets one try."""
         return job.id in self._refused_jobs and (job.owner, host) in self._refused_logins
 
     async def _try_start(self, job: DqJob, host: str, occupancy: Occupancy) -> bool:
-        """Whether the job is dealt with, so that no other host may be tried."""
+        """Tries to start the job on the host. Returns True if it may have started, so no other host may be tried."""
         state, free = occupancy.state, occupancy.free_gpus(host)
         if not free or host not in open_hosts(self.settings, state):
             return False
-        # The claim comes first, so that it holds even if we are killed while the job starts.
+        # Record the start first, so that the GPU stays taken even if we are killed while the job starts.
         state.pending_starts[job.id] = PendingStart(host=host, gpu=free[0], at=time.time())
         state.last_tried_at[job.id] = time.time()
         await on_storage(lambda: state.save(self.folder.queue))

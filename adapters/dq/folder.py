@@ -1,4 +1,4 @@
-"""dq's folder of jobs. Users write all of it, so a bad file spoils only its own job."""
+"""Reads dq's folder of jobs. Users write all of it, so a bad file must spoil only its own job."""
 
 import os
 import re
@@ -38,15 +38,14 @@ class DqJob:
     name: str
     submitted_at: float
     state_since: float
-    """When it entered its present state."""
     allowed: tuple[str, ...] = ()
-    """The hosts that may run it, in order of preference."""
+    """The hosts that may run the job, in order of preference."""
     fault: str = ""
-    """Why it can never start."""
+    """Why the job can never start, or empty if it can."""
     host: str = ""
     gpu: int | None = None
     finished: bool = False
-    """Its script has returned, though its link may not have moved yet."""
+    """Whether the job's script has returned, though its link may still be in `active/`."""
 
     @property
     def owner(self) -> str:
@@ -54,7 +53,7 @@ class DqJob:
 
 
 async def on_storage(work: Callable[[], T]) -> T:
-    """Shared storage can hang, so it is used from a thread and under a deadline."""
+    """Runs blocking work on dq's folder in a thread and under a deadline, since shared storage can hang."""
     try:
         with anyio.fail_after(STORAGE_DEADLINE):
             return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
@@ -70,7 +69,7 @@ async def on_storage(work: Callable[[], T]) -> T:
 
 
 class Folder:
-    """Except for `locked`, its methods block: call them through `on_storage`."""
+    """dq's `jobs/` folder. All methods but `locked` block, so call them through `on_storage`."""
 
     def __init__(self, settings: DqSettings) -> None:
         self._settings = settings
@@ -82,11 +81,11 @@ class Folder:
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
-        """dq's own lock on the queue."""
+        """Holds dq's own lock on the queue."""
         path = self.queue / ".lock"
         with await on_storage(lambda: _open_lock(path)) as file:
             with anyio.move_on_after(LOCK_DEADLINE) as timer:
-                # Sleeping first gives way to dq's commands between one start and the next.
+                # Sleeping first lets dq's own commands take the lock between one start and the next.
                 await anyio.sleep(0.01)
                 while not await on_storage(lambda: try_lock(file.fileno())):  # noqa: ASYNC110
                     await anyio.sleep(0.05)
@@ -101,7 +100,7 @@ class Folder:
         return list(self._read_jobs("queue", self._read_queued))
 
     def active(self) -> list[DqJob]:
-        """dq makes this folder only when it starts its first job."""
+        """Returns the jobs in `active/`, which dq creates only when it starts its first job."""
         return list(self._read_jobs("active", self._read_active)) if (self._jobs / "active").exists() else []
 
     def finished(self, since: float) -> list[FinishedJob]:
@@ -117,7 +116,7 @@ class Folder:
         return found
 
     def is_alive(self, job: str) -> bool:
-        """A job holds its `lock` for as long as it lives."""
+        """Whether the job's process still holds its `lock` file, as it does for as long as it lives."""
         try:
             descriptor = os.open(self.job_folder(job) / "lock", os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
@@ -162,7 +161,7 @@ class Folder:
         return DqJob(job, *self._submission(job, linked_at), started_at, host=host, gpu=gpu, finished=finished)
 
     def _submission(self, job: str, fallback: float) -> tuple[str, float]:
-        """The script's name, and when it was submitted. dq's own time stamps depend on the user's locale."""
+        """Returns the job's name and submit time. That is a file's mtime, since dq's stamps depend on the locale."""
         with suppress(ValueError, OSError):
             script = Path(_read_text(self.job_folder(job) / "script.txt"))
             return script.name[:200], (self.job_folder(job) / "user.txt").stat().st_mtime
@@ -179,7 +178,7 @@ def _ids(folder: Path) -> list[str]:
 
 
 def _open_lock(path: Path) -> BinaryIO:
-    """Every user of dq opens it for writing, so our umask must not apply if we are the first."""
+    """Opens dq's lock file. Every user opens it for writing, so our umask must not apply if we create it."""
     with suppress(FileExistsError):
         file = path.open("xb")
         os.fchmod(file.fileno(), 0o664)
@@ -188,7 +187,7 @@ def _open_lock(path: Path) -> BinaryIO:
 
 
 def _read_text(path: Path) -> str:
-    """Other bytes than UTF-8 are harmless here: env.txt holds whatever was in the user's variables."""
+    """Reads one of a job's files. Invalid UTF-8 is replaced, since env.txt holds whatever the user's variables did."""
     try:
         status = path.lstat()
         if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_KIB << 10:

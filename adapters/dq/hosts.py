@@ -1,4 +1,4 @@
-"""What is run on the GPU hosts, over SSH."""
+"""Probes the GPU hosts, and starts and kills jobs on them, over SSH."""
 
 import os
 import re
@@ -38,13 +38,13 @@ class LoginFailed(Unavailable):
 
 class Hosts:
     def __init__(self, settings: DqSettings, keys: Path) -> None:
-        """`keys` holds the host key of each added host, since the next machine with its name will have another."""
+        """`keys` is a folder with one known-hosts file per added host, since a reused name comes with a new key."""
         self._settings = settings
         self._folder = Folder(settings)
         self._keys = keys
 
     async def probe(self, hosts: Collection[str], *, unpinned: Collection[str] = ()) -> dict[str, Probe | ProbeFailure]:
-        """`strangers` have no known key yet. They are sent no credential, and get no job."""
+        """Probes hosts in parallel. The `unpinned` have no known key yet, so they get no credential and no job."""
         answers: dict[str, Probe | ProbeFailure] = {}
         limit = anyio.Semaphore(_PROBES_AT_ONCE)
 
@@ -67,9 +67,9 @@ class Hosts:
         await on_storage(lambda: (self._keys / host).unlink(missing_ok=True))
 
     async def start(self, job: DqJob, host: str, gpu: int) -> None:
-        """Raises `OutcomeUnknown` if the job may yet start."""
+        """Starts the job as its owner. Raises `OutcomeUnknown` if the job may have started despite an error."""
         backend = ["env", f"CUDA_VISIBLE_DEVICES={gpu}", str(self._settings.folder / "dq-submit-backend"), job.id]
-        # Anyone can write another's login into a job, but cannot give them its folder.
+        # Anyone can put another user's login into a job, but cannot make that user the owner of its folder.
         owned = shlex.join(["test", "-O", str(self._folder.job_folder(job.id))])
         try:
             done = await self._as_owner(job, host, f"{owned} && echo {_LOGGED_IN} && {shlex.join(backend)}")
@@ -106,7 +106,7 @@ class Hosts:
         self, host: str, options: Sequence[str], script: str, env: dict[str, str] | None = None
     ) -> Completed:
         config = ["-F", str(self._settings.ssh_config)] if self._settings.ssh_config else []
-        # Giving up on the connection first tells a host that is down from a start that may have happened.
+        # The connection times out first, which tells a host that is down from a start that may have happened.
         connect = f"-oConnectTimeout={max(1, int(self._settings.ssh_timeout / 2))}"
         command = ["ssh", *config, "-axT", "-oBatchMode=yes", "-oLogLevel=ERROR", connect, *options, "--", host, script]
         return await run(command, deadline=self._settings.ssh_timeout, env=env)

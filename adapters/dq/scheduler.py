@@ -37,14 +37,14 @@ class Dq:
         return await on_storage(lambda: self._folder.finished(since))
 
     async def dispatch(self) -> Sequence[tuple[str, str]]:
-        """It skips only its own failures, since it must try a job to learn why that fails."""
+        """Makes the controller's pass. It skips only its own recent failures, since it must try a job to learn why."""
         done = DispatchPass(self._settings, self._folder, self._hosts)
         await done.run(skip=self._recent_failures())
         self._failures |= {job: (anyio.current_time() + RETRY_AFTER, why) for job, why in done.failed.items()}
         return done.started
 
     async def make_pass(self) -> DispatchPass:
-        """For the command, which a user waits for: it skips whatever has just failed for anyone."""
+        """Makes the `dispatch` command's pass. A user waits for it, so it skips jobs that just failed for anyone."""
         state = await on_storage(lambda: DispatchState.load(self._folder.queue))
         recent = {job for job, at in state.last_tried_at.items() if abs(time.time() - at) < RETRY_AFTER}
         done = DispatchPass(self._settings, self._folder, self._hosts)
@@ -67,7 +67,7 @@ class Dq:
                     state.admitted.add(host)
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
-        """A range may name any host, so there are no names to keep."""
+        """Forgets added hosts that run no job. `keep_names` is ignored, since a job's range may name any host."""
         async with self._changing_state() as state:
             occupancy = await on_storage(lambda: Occupancy.read(self._folder, {}, time.time()))
             for host in self._settings.added_hosts:
@@ -87,7 +87,7 @@ class Dq:
                 state.closed = False
 
     async def evict(self, jobs: Collection[Job]) -> None:
-        """A job's own host moves it to `complete/` when it ends. For a host that is silent, we do."""
+        """Kills the jobs, which their hosts then move to `complete/`. If a host does not answer, we move its jobs."""
         job_ids = {job.id for job in jobs}
         running = [
             job

@@ -15,7 +15,7 @@ _MAX_PARTS = 256
 
 
 def parse_range(text: str) -> tuple[int, ...]:
-    """In the order given, each number once."""
+    """Returns the host numbers in a range as dq spells it, such as `7,1-4,24-20`: in the order given, each once."""
     parts = [part.strip() for part in text.split(",") if part.strip()]
     if len(parts) > _MAX_PARTS:
         raise ValueError(f"it has more than {_MAX_PARTS} parts")
@@ -77,7 +77,7 @@ class DqSettings(Section):
 
     @property
     def all_hosts(self) -> tuple[str, ...]:
-        """Highest number first, which is dq's order for a job without a range."""
+        """The names of all hosts, highest number first, which is dq's order for a job without a range."""
         numbers = {*parse_range(self.hosts), *parse_range(self.new_hosts)}
         return tuple(f"{self.host_prefix}{number}" for number in sorted(numbers, reverse=True))
 

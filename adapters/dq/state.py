@@ -1,6 +1,7 @@
-"""What dq has no place for: a stop, drains, admissions, and starts that are under way or have failed.
+"""The state that dq has no place for: a stop, drains, admissions, and starts that are under way or have failed.
 
-It is kept beside dq's lock and changed only under it, so that it binds whoever dispatches, on any host.
+The file lies beside dq's lock and changes only under it, so that it binds every dispatcher, on any host. The aliases
+are its keys, which must not change.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""One read of dq's folder together with the probes: who holds which GPU, and what the controller sees."""
+"""Combines dq's folder with the hosts' probes: which job holds which GPU, and the `ClusterView` of that."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,29 +12,29 @@ from controller.model.resources import Features, Needs, Resources
 from controller.model.units import MINUTE
 
 START_GRACE = 2 * MINUTE
-"""How long a start may take to show in the job's files and on its GPU."""
+"""How long a job that was just started may take to show in its own files and on its GPU."""
 
 QUEUE = "dq"
 
 NEW_HOST = frozenset({"a new host"})
-"""The feature of every host that is yet to be added. A job whose range lacks the next number refuses it."""
+"""A feature that only hosts yet to be added have. A job whose range lacks the next host's number excludes it."""
 
-# Keeps the ledger within the size that is read.
+# Keeps the state file below the size that `DispatchState.load` accepts.
 _MAX_TRIED_JOBS = 5000
 
 
 @dataclass(frozen=True)
 class Occupancy:
     state: DispatchState
-    """Without the claims that have served their purpose."""
+    """The stored state, without the pending starts that have completed or expired."""
     queued: list[str]
     running: list[DqJob]
-    """Also those that are being started."""
+    """The jobs that run or are being started."""
     probes: Mapping[str, Probe | ProbeFailure]
 
     @classmethod
     def read(cls, folder: Folder, probes: Mapping[str, Probe | ProbeFailure], now: float) -> "Occupancy":
-        """It reads in the order in which a job moves, so without the lock a job may be seen twice, but never missed."""
+        """Reads `queue/` before `active/`, so that without the lock a job may be seen twice, but is never missed."""
         state = DispatchState.load(folder.queue)
         queued = folder.queued_ids()
         active = {job.id: job for job in folder.active()}
@@ -47,7 +47,7 @@ class Occupancy:
             active[id] = replace(active.get(id, DqJob(id, "", start.at, start.at)), host=start.host, gpu=start.gpu)
 
         def has_ended(job: DqJob) -> bool:
-            """After a host's crash the link stays in `active/` until someone runs `dq-jobs`."""
+            """Whether a job in `active/` is over. After a host's crash, its link stays until someone runs `dq-jobs`."""
             if job.finished or now - job.state_since < START_GRACE:
                 return job.finished
             probe = probes.get(job.host)
@@ -58,7 +58,7 @@ class Occupancy:
         return cls(state, [job for job in queued if job not in active], running, probes)
 
     def jobs_on(self, host: str) -> list[DqJob]:
-        """A job that has not said where it runs may be on any host."""
+        """Returns the jobs that may be on the host, including those whose files name no host yet."""
         return [job for job in self.running if job.host in (host, "")]
 
     def free_gpus(self, host: str) -> list[int]:
@@ -120,7 +120,7 @@ def _node(occupancy: Occupancy, host: str, *, admitted: bool) -> Node:
     drain = Drain.OURS if host in occupancy.state.drained else None
     node = Node(host, Resources(), busy=bool(occupancy.jobs_on(host)), drain=drain, admitted=admitted)
     if isinstance(probe, ProbeFailure):
-        # It may be running work from outside dq, so its idle time must not count.
+        # The host may be running work from outside dq, so its idle time must not count.
         return replace(node, state=NodeState.UNRESPONSIVE, note=probe.reason, reserved=True)
     used = probe.size.gpus - len(occupancy.free_gpus(host))
     return replace(node, size=probe.size, used=Resources(gpus=used), busy=node.busy or used > 0)

@@ -1,1 +1,1 @@
-"""Slurm 22.05 to 26.05, through its client programs."""
+"""Slurm 22.05 to 26.05 as the scheduler, through its client programs."""

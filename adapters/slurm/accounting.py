@@ -1,4 +1,4 @@
-"""Finished jobs, from sacct."""
+"""Reads the history of finished jobs from a live sacct. `sacct_export` reads output that a user has saved."""
 
 from math import ceil
 
@@ -12,7 +12,7 @@ _ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,D
 
 
 def command(separators: Separators, seconds_back: float) -> list[str]:
-    # A time before now means the same in every time zone.
+    # A relative time means the same in every time zone.
     start = f"now-{max(0, ceil(seconds_back)) + 5}seconds"
     return [
         *("sacct", "--allusers", "--allocations", "--noheader", "--noconvert", "--parsable"),
@@ -22,10 +22,10 @@ def command(separators: Separators, seconds_back: float) -> list[str]:
 
 
 def read_history(output: bytes, separators: Separators) -> list[FinishedJob]:
-    """sacct has no mark for the end of a row, and lets line breaks through, so fields are counted.
+    """Returns the finished jobs. Rows are found by counting fields, since a field may hold a line break.
 
     A bad row, such as that of a job during which the clock was set back, stays in the accounting for good. So it is
-    left out, and is an error only if no row gives a job.
+    skipped, and raises an error only if no row yields a job.
     """
     *fields, rest = output.decode(errors="replace").split(separators.field)
     if len(fields) % len(COLUMNS) or rest != ("\n" if fields else ""):

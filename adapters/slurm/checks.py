@@ -31,7 +31,7 @@ async def diagnose(
     workers: Collection[str] = (),
     features: Collection[str] = (),
 ) -> list[Finding]:
-    """`flavors` are those that may be launched, `features` what they bring, and `workers` the names of ours."""
+    """Runs the checks. `flavors` may be launched, a new worker has `features`, and `workers` names our workers."""
     client, slurm = SlurmClient(settings), Slurm(settings)
     try:
         with client.deadline():
@@ -64,7 +64,7 @@ async def diagnose(
         *findings,
         Finding("slurm_queue", Grade.OK, f"Slurm shows {shown}."),
         check_placeholders([node for node in nodes if is_placeholder(node.name, settings)], flavors, features, widest),
-        reserved_resources(nodes, config.head_nodes, flavors),
+        check_reserved(nodes, config.head_nodes, flavors),
         power_saving(config, [node for node in view.nodes if node.name in workers]),
         accounting,
     ]
@@ -109,10 +109,11 @@ def power_saving(config: SlurmConfig, workers: Sequence[Node]) -> Finding:
     return Finding(check, Grade.OK, "Slurm's own power saving is on, but reaches none of the present workers.")
 
 
-def reserved_resources(nodes: Sequence[NodeRecord], head_nodes: Collection[str], flavors: Sequence[Flavor]) -> Finding:
-    """While there is no worker, the placeholders show whether anything is reserved, and all nodes how much.
+def check_reserved(nodes: Sequence[NodeRecord], head_nodes: Collection[str], flavors: Sequence[Flavor]) -> Finding:
+    """Checks that the size assumed for each flavor allows for the cores and memory that Slurm reserves on nodes.
 
-    A head node that alone reserves memory does so for its own daemons, which says nothing of workers.
+    While there is no worker, the placeholders show whether anything is reserved, and all nodes show how much. A
+    reservation on the head node alone is for its own daemons, and says nothing about workers.
     """
     check = "slurm_reserved"
     like_workers = [node for node in nodes if node.name not in head_nodes and any(node.reserved)]
@@ -134,12 +135,12 @@ def reserved_resources(nodes: Sequence[NodeRecord], head_nodes: Collection[str],
 
 
 def _least_reserved_mib(node: NodeRecord, flavor: Flavor) -> float:
-    """A larger machine is taken to reserve at least as much as the node, and a smaller one at least the same share."""
+    """Estimates a flavor's reserved memory: the node's amount, or the same share of it if the flavor is smaller."""
     return node.reserved.mem_mib * min(1, flavor.ram_mib / max(1, node.total.mem_mib))
 
 
 async def _accounting(slurm: Slurm, config: SlurmConfig) -> tuple[Finding, int]:
-    """With the most nodes that a job had in the last week."""
+    """Returns the finding on the accounting, and the most nodes that any job had in the last week."""
     check = "slurm_accounting"
     if not config.has_accounting:
         detail = "Slurm keeps no accounting, so run times are learnt only while fleetkeeper watches."

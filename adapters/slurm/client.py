@@ -1,4 +1,4 @@
-"""Runs Slurm's client programs, and turns their failures into ours."""
+"""Runs Slurm's client programs, and turns their failures into `PortError`s."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _RIGHTS_REMEDY = (
 )
 
 _FORMATS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
-# These would filter or reshape the output.
+# The user's own variables with these prefixes would filter or reshape the output.
 _USER_VARIABLES = ("SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "SACCT_", "SLURM_CLUSTERS")
 _DENIED = re.compile(r"Invalid user id|Access/permission denied|^sudo: (?!unable to resolve host)", re.MULTILINE)
 _UNKNOWN_COLUMN = re.compile(r"Invalid \w+ format specification")
@@ -36,7 +36,7 @@ class SlurmClient:
 
     @contextmanager
     def deadline(self) -> Iterator[None]:
-        """For all the programs of one read or change together."""
+        """Limits all the commands in the block to one `request_timeout` in total."""
         with anyio.move_on_after(self._settings.request_timeout) as timer:
             yield
         if timer.cancelled_caught:
@@ -57,7 +57,7 @@ class SlurmClient:
         return result.stdout
 
     async def change(self, *command: str, unless: str = "") -> None:
-        """`unless` is a pattern for the refusals that are no failure."""
+        """Runs a command that changes Slurm. A failure whose message matches the pattern `unless` is ignored."""
         result = await self._run([*(self._settings.change_prefix or self._settings.command_prefix), *command])
         message = _error_text(result)
         # scancel can be denied and still exit 0.
@@ -89,7 +89,7 @@ class SlurmClient:
         )
 
     async def require_visibility(self, config: SlurmConfig) -> None:
-        """Under PrivateData, an ordinary user gets an empty queue and no error."""
+        """Raises `Misconfigured` if PrivateData applies to this user, who would see an empty queue and no error."""
         if not config.hidden_data:
             return
         user = (await self.read("id", "-un")).decode(errors="replace").strip()

@@ -1,4 +1,4 @@
-"""What matters to us in the configuration that slurmctld runs with."""
+"""The settings of the running slurmctld, and the versions of Slurm in use."""
 
 import re
 from collections.abc import Mapping
@@ -21,13 +21,13 @@ def _version(text: str) -> Release:
 @dataclass(frozen=True)
 class SlurmConfig:
     client: Release
-    """It decides which columns there are, and may differ from slurmctld's."""
+    """The release of the client programs, which decides what columns squeue has. slurmctld's may differ."""
     controller: Release
     settings: Mapping[str, str]
 
     @classmethod
     def parse(cls, client: bytes, shown: bytes) -> Self:
-        """From the output of `squeue --version` and `scontrol show config`."""
+        """Parses the output of `squeue --version` and of `scontrol show config`."""
         settings = {key: value.strip() for key, value in _SETTING.findall(shown.decode(errors="replace"))}
         if missing := {"PrivateData", "SelectType", "SlurmUser", "SLURM_VERSION"} - settings.keys():
             raise ValueError(f"the configuration lacks {min(missing)}")
@@ -57,10 +57,9 @@ class SlurmConfig:
 
     @property
     def hidden_data(self) -> frozenset[str]:
-        """What we have to see, and ordinary users may not."""
+        """The kinds of data that fleetkeeper needs and PrivateData hides from ordinary users."""
         return names(self.get("PrivateData").lower()) & {"jobs", "nodes", "partitions"}
 
     @property
     def superusers(self) -> frozenset[str]:
-        """The users who may do anything."""
         return frozenset({"root", self.get("SlurmUser").partition("(")[0]})

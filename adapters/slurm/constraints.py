@@ -1,7 +1,7 @@
-"""A job's `--constraint`, multiplied out into the alternatives that satisfy it.
+"""Expands a job's `--constraint` into the alternative sets of features that satisfy it.
 
-As in Slurm, `&` and `|` bind equally, from left to right. A count, as in `ssd*2`, is read as if every node
-needed the feature, which is always enough.
+As in Slurm, `&` and `|` bind equally, from left to right. A count, as in `ssd*2`, is read as if every node needed the
+feature, which is always enough.
 """
 
 import re

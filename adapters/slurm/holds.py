@@ -1,4 +1,4 @@
-"""Why a waiting job would not start even on an empty worker."""
+"""What keeps a pending job from starting even on an empty worker: Slurm's reason, an array's throttle, or licences."""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ def hold_for(reason: str) -> Hold | None:
 
 
 def array_tasks(text: str) -> tuple[int, int]:
-    """How many tasks there are in `1-99:2,200%10`, and how many may run at once, or 0 for all."""
+    """Returns the number of tasks in a list such as `1-99:2,200%10`, and how many may run at once (0 if unlimited)."""
     listed, _, throttle = text.partition("%")
     tasks = 0
     for item in listed.split(","):
@@ -43,11 +43,11 @@ def array_tasks(text: str) -> tuple[int, int]:
 
 
 def free_licences(shown: bytes) -> dict[str, int]:
-    """From `scontrol -o show licenses`."""
+    """Returns the free count of each licence in the output of `scontrol -o show licenses`."""
     return {name: int(free) for name, free in _FREE.findall(shown.decode(errors="replace"))}
 
 
 def licensed_jobs(asked: str, free: Mapping[str, int]) -> int | None:
-    """For how many jobs that each ask for `matlab:2,ansys` the licences suffice. None if that is not known."""
+    """Returns how many jobs that each ask for, say, `matlab:2,ansys` the free licences cover, or None if unknown."""
     licences = [found for item in re.split("[,;]", asked) if (found := _LICENCE.fullmatch(item))]
     return min((free[found[1]] // int(found[2] or 1) for found in licences if found[1] in free), default=None)

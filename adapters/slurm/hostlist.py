@@ -1,4 +1,4 @@
-"""Slurm's short form of a list of hosts, such as `gpu[01-03,7],big`."""
+"""Expands Slurm's hostlist expressions, such as `gpu[01-03,7],big`."""
 
 import re
 from itertools import product
@@ -39,7 +39,7 @@ def _names(item: str, room: int) -> list[str]:
 
 
 def _range(text: str) -> tuple[int, int, int]:
-    """The first and last number, and the width to which they are padded."""
+    """Returns the first and last number of a range such as `01-03`, and the width to which they are padded."""
     if not (found := _RANGE.fullmatch(text)) or int(found[1]) > int(found[2] or found[1]):
         raise ValueError(f"{text[:60]!r} is not a range of numbers")
     return int(found[1]), int(found[2] or found[1]), len(found[1])

@@ -1,4 +1,4 @@
-"""From squeue's rows to jobs."""
+"""Parses squeue's output into `Job`s. `needs` works out their sizes, and `holds` what keeps them from starting."""
 
 import re
 from collections import Counter
@@ -25,10 +25,11 @@ _PENDING = frozenset({"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RES
 _ENDING = frozenset({"COMPLETING", "EXPEDITING", "STAGE_OUT", "REVOKED"})
 
 DetailsKey = tuple[str, JobRequest]
-"""A job's id with its request, so that an answer lapses when the job is changed."""
+"""The key under which `JobDetails` are cached: the job's id and its request, so that a changed job is read again."""
 
 
 def columns(client: Release) -> FormatColumns:
+    """Returns the columns to ask squeue for. `status` and `request` each arrive as one field, which many jobs share."""
     request = (
         *("Partition", "MaxNodes", "MinCpus", "NumTasks", "cpus-per-task", "NTPerNode", "Sockets"),
         *("MinMemory", "mem-per-tres", "cpus-per-tres", "MinTmpDisk"),
@@ -42,20 +43,20 @@ def columns(client: Release) -> FormatColumns:
 
 
 def exclusions(output: bytes) -> dict[str, str]:
-    """From `squeue -o '%i %x'`, for a squeue without the column."""
+    """Returns each job's excluded nodes from `squeue -o '%i %x'`, for releases that lack the ExcNodes column."""
     found = _EXCLUSION.findall(output)
     return {job.decode(errors="replace").partition("_[")[0]: hosts.decode(errors="replace") for job, hosts in found}
 
 
 def _split_id(shown: str) -> tuple[str, str]:
-    """With the tasks, if the row stands for the waiting rest of an array. That keeps its id as they start."""
+    """Splits `12_[3-9]`, the pending rest of an array, into a stable id and its tasks. Other ids have no tasks."""
     if not (parts := _ID.fullmatch(shown)):
         raise ValueError(f"{shown[:40]!r} is not a job's id")
     return (parts[1], parts[2]) if parts[2] else (shown, "")
 
 
 class _JobTemplate(NamedTuple):
-    """All that follows from the columns which many jobs share."""
+    """The part of a job that follows from the `status` and `request` columns, and is shared by similar jobs."""
 
     state: str
     needs: tuple[Needs]
@@ -70,7 +71,7 @@ class _JobTemplate(NamedTuple):
 
 @dataclass
 class JobReader:
-    """Reads one output of squeue. A queue is long but has few kinds of jobs, so each kind is worked out once."""
+    """Parses one output of squeue. A queue is long but has few kinds of jobs, so each kind is parsed only once."""
 
     config: SlurmConfig
     separators: Separators
@@ -79,13 +80,14 @@ class JobReader:
     free_licences: Mapping[str, int]
     details: Mapping[DetailsKey, JobDetails]
     ambiguous_jobs: dict[DetailsKey, Needs] = field(default_factory=dict)
-    """The jobs whose `Details` matter, with their needs as read."""
+    """Filled by `read`: the jobs whose needs depend on `JobDetails`, with their needs according to squeue alone."""
 
     def __post_init__(self) -> None:
         words = {"NODE", "TOPO"} if self.config.client >= HAS_EXCLUSIVE_COLUMN else {"NO", "TOPO"}
         self._rules = needs.AllocationRules(self.config.counts_memory, self.config.shares_nodes, frozenset(words))
         self._templates: dict[tuple[str, str, str], _JobTemplate] = {}
         self._jobs: list[Job] = []
+        # The arrays' throttles and the licences asked for, by the job's index in `_jobs`.
         self._throttles: dict[int, int] = {}
         self._licences: dict[int, str] = {}
         self._het_job_index: dict[str, int] = {}
@@ -119,14 +121,14 @@ class JobReader:
             raise ValueError(f"job {job_id} is {state[:40]!r} on no node")
         comment = "" if comment == "(null)" else comment
         since, started_at = eligible_at or count(submitted), count(started) if nodes else 0
-        # By position, which takes half the time.
+        # Positional arguments take half the time of keywords, which matters in a long queue.
         job = Job(job_id, asked, name, user, comment, 1, rank, since, limit, hold, note, nodes, started_at, requeueable)
         if "+" in job_id and not nodes:
             self._add_component(job._replace(id=job_id.partition("+")[0]))
             return
         if tasks:
             copies, self._throttles[len(self._jobs)] = array_tasks(tasks)
-            # Slurm's reason lags behind the tasks that end, so the count decides.
+            # Slurm's reason lags behind the tasks that end, so `_throttle_arrays` counts the active tasks instead.
             job = job._replace(copies=copies, hold=None if hold is Hold.THROTTLED else hold)
         if licences:
             self._licences[len(self._jobs)] = licences
@@ -145,7 +147,7 @@ class JobReader:
 
         asked, ambiguous, error_note = needs.of_pending(request, self._rules, JobDetails())
         hold = hold_for(reason)
-        # The partitions decide, not `PartitionDown`: that reason stays for a while after they reopen.
+        # Go by the partitions' state: the reason `PartitionDown` stays for a while after they reopen.
         if not hold and asked.queues <= self.closed_partitions:
             hold = Hold.QUEUE_CLOSED
         elif not hold and (error_note or reservation not in NOTHING):
@@ -162,6 +164,7 @@ class JobReader:
         return (needs.of_pending(key[1], self._rules, details).needs,) if details else asked
 
     def _add_component(self, part: Job) -> None:
+        """Merges a pending component of a heterogeneous job into one `Job`, since all must start together."""
         index = self._het_job_index.setdefault(part.id, len(self._jobs))
         if index == len(self._jobs):
             self._jobs.append(part)
@@ -179,9 +182,10 @@ class JobReader:
                 self._cap(index, throttle - active[self._jobs[index].id], otherwise=Hold.THROTTLED)
 
     def _ration_licences(self) -> None:
-        """Slurm says `Licenses` only once a worker stands idle for the job, and by then it is paid for.
+        """Blocks the pending jobs that the free licences do not cover, serving the highest priority first.
 
-        Only like jobs compete here, so that one which fits no flavor keeps no licence from the others.
+        Slurm reports `Licenses` only once a worker stands idle for the job, and by then that is paid for. Only jobs
+        with equal needs compete here, so that a job that fits no flavor takes no licence from the others.
         """
         taken: Counter[tuple[str, tuple[Needs, ...]]] = Counter()
         for index in sorted(self._licences, key=lambda index: -self._jobs[index].priority):
@@ -191,6 +195,7 @@ class JobReader:
                 taken[licences, job.needs] += job.copies
 
     def _cap(self, index: int, copies: int, *, otherwise: Hold, note: str = "") -> None:
+        """Lets at most `copies` tasks of a job count as demand. If that is none, the job gets the hold `otherwise`."""
         job = self._jobs[index]
         if copies > 0:
             self._jobs[index] = job._replace(copies=min(job.copies, copies))

@@ -1,4 +1,4 @@
-"""From the columns of a job's request to what it needs of each node."""
+"""Works out what a job needs of each node from the columns in which squeue shows its request."""
 
 import re
 import sys
@@ -13,7 +13,7 @@ from controller.model.resources import Needs, Resources
 
 
 class JobRequest(NamedTuple):
-    """The columns as squeue prints them. Jobs that agree in all of them are translated once."""
+    """A job's resource request as squeue prints it, in the order of `jobs.columns`."""
 
     partition: str
     max_nodes: str
@@ -38,16 +38,16 @@ class JobRequest(NamedTuple):
 
 
 class JobDetails(NamedTuple):
-    """What squeue leaves open and only `scontrol show job` tells."""
+    """The parts of a job's request that squeue leaves ambiguous, and only `scontrol show job` prints."""
 
     max_nodes: int = 0
-    """0 while it is not known."""
+    """The most nodes that the job may spread over, or 0 if unknown."""
     memory_per_cpu: bool = False
     tasks_per_gpu: int = 0
 
     @classmethod
     def parse(cls, shown: bytes) -> Self:
-        # A job's name can forge any key, but only the owner's job is then read differently.
+        # A job's name can forge any key, but that changes only how this one job is read.
         limits = re.findall(rb" NumNodes=[0-9]+(?:-([0-9]{1,9}))?\S* NumCPUs=", shown)
         if not limits:
             raise ValueError("a job's record has no count of nodes")
@@ -59,13 +59,13 @@ class JobDetails(NamedTuple):
 class ParsedNeeds(NamedTuple):
     needs: Needs
     ambiguous: bool = False
-    """`Details` could change the needs."""
+    """Whether `JobDetails` could change the needs."""
     error_note: str = ""
-    """Why no worker can be chosen for the request."""
+    """Why no worker can be chosen for the request, or empty if one can."""
 
 
 class AllocationRules(NamedTuple):
-    """How this cluster hands out nodes, and the words in which its squeue calls a job exclusive."""
+    """How this cluster allocates nodes, and the values by which its squeue marks a job as exclusive."""
 
     counts_memory: bool
     shares_nodes: bool
@@ -115,7 +115,7 @@ def of_pending(request: JobRequest, rules: AllocationRules, details: JobDetails)
 
 
 def of_running(request: JobRequest, rules: AllocationRules) -> Needs:
-    """What the job holds, spread evenly: squeue does not tell each node's part."""
+    """Returns a running job's allocation, spread evenly over its nodes, since squeue does not show each node's part."""
     total = totals(request.totals)
     asked = of_pending(request, rules, JobDetails()).needs
     nodes = max(1, total.nodes)
@@ -147,7 +147,7 @@ def _gpus(request: JobRequest, nodes: int, node_tasks: int) -> int:
 
 
 def _divisible_into(request: JobRequest, tasks: int, cpus: int, node_gpus: int) -> int:
-    """Into how many equal parts one node's share divides, if Slurm may spread it."""
+    """Returns the number of equal parts into which Slurm may split one node's share of a job, to use more nodes."""
     if count(request.tasks_per_node) or gpus(request.per_node).amount or gpus(request.per_socket).amount:
         return 1
     least_cpus = max(1, count(request.min_cpus))
@@ -157,9 +157,10 @@ def _divisible_into(request: JobRequest, tasks: int, cpus: int, node_gpus: int) 
 
 
 def _memory(request: JobRequest, total: Tres, details: JobDetails, cpus: int, node_gpus: int) -> tuple[int, bool]:
-    """On one node, and whether it follows the CPUs or GPUs. One column serves for `--mem` and `--mem-per-cpu`."""
+    """Returns the MiB that a job needs on one node, and whether that scales with its CPUs or GPUs."""
     if per_gpu := gpus(request.memory_per_gpu).amount:
         return per_gpu * node_gpus, True
+    # squeue has one column for both `--mem` and `--mem-per-cpu`.
     shown = mib(request.memory)
     if shown and (details.memory_per_cpu or total.mem_mib > shown * max(1, total.nodes)):
         return shown * cpus, True

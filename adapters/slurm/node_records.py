@@ -1,4 +1,4 @@
-"""The nodes as `scontrol show node` gives them, for what sinfo leaves out: reserved resources and FUTURE nodes."""
+"""Parses `scontrol show node`, for what sinfo leaves out: reserved resources and FUTURE nodes."""
 
 import re
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from controller.model.resources import Resources
 
 COMMAND = ("scontrol", "--all", "--future", "--oneliner", "show", "node")
 
-# Free text, such as a drain's reason, comes after all of these, and may repeat them.
+# Free text, such as a drain's reason, comes after all of these keys, and may repeat them.
 _KEY = re.compile(
     r"(?:^| )(NodeName|CPUTot|CPUEfctv|RealMemory|MemSpecLimit|TmpDisk|Gres|AvailableFeatures|State|Partitions)=(\S*)"
 )
@@ -24,12 +24,12 @@ class NodeRecord(NamedTuple):
     gpu_type: str
     features: frozenset[str]
     flags: frozenset[str]
-    """In lower case, as sinfo writes them."""
+    """The node's state and its flags, in lower case as sinfo prints them."""
     partitions: frozenset[str]
 
     @property
     def size(self) -> Resources:
-        """What jobs can get."""
+        """The resources that jobs can get."""
         return self.total.minus(self.reserved)
 
 
@@ -44,7 +44,7 @@ def read_node_records(output: bytes, config: SlurmConfig) -> dict[str, NodeRecor
 def _record(line: str, config: SlurmConfig) -> NodeRecord:
     shown = dict(reversed(_KEY.findall(line.partition(_FREE_TEXT)[0])))
     cpus, gres = count(shown.get("CPUTot", "")), gpus(shown.get("Gres", ""))
-    # Where memory is not allocated, Slurm checks a job against all of a node's.
+    # Where memory is not a consumable resource, Slurm checks a job against the node's whole memory.
     reserved_mib = mib(shown.get("MemSpecLimit", "")) if config.counts_memory else 0
     return NodeRecord(
         name=shown["NodeName"],

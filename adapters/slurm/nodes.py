@@ -1,4 +1,4 @@
-"""From sinfo's rows to nodes, and from scontrol's to partitions."""
+"""Parses sinfo's output into `Node`s, and scontrol's into the states of the partitions."""
 
 import re
 from collections.abc import Collection
@@ -24,7 +24,7 @@ _OUT_OF_SERVICE = frozenset({"drain", "down", "fail"})
 _IN_USE = frozenset({"allocated", "mixed", "completing"})
 _NOT_STARTED = frozenset({"unknown", "powered_down", "powering_up", "powering_down"})
 _NOT_RESPONDING = "Not responding"
-# Slurm records root or SlurmUser for its own drains, as for an administrator's, so only the words tell them apart.
+# Slurm's own drains name root or SlurmUser, like an administrator's, so only the reason tells them apart.
 _SLURMS_REASONS = re.compile(
     r"Kill task failed( \(.*\))?|(Prolog|Epilog) (error|not responding)|batch job complete failure|Duplicate jobid"
     r"|Low (RealMemory|TmpDisk|CPUs|socket\*core\*thread count|socket\*core count)\b.*|gres/\S+ (count|GRES) .*"
@@ -69,7 +69,7 @@ def is_removable(flags: frozenset[str]) -> bool:
 
 
 def read_partitions(output: bytes) -> dict[str, str]:
-    """Each one's state, from `scontrol -o show partition`."""
+    """Returns each partition's state from the output of `scontrol -o show partition`."""
     *lines, rest = output.decode(errors="replace").split("\n")
     found = [_PARTITION.match(line) for line in lines if line and line != "No partitions in the system"]
     if rest or not lines or not all(found):
@@ -112,9 +112,9 @@ def _state(flags: frozenset[str]) -> NodeState:
 def _drain(flags: frozenset[str], reason: str, adopted_reasons: Collection[str]) -> Drain | None:
     if not flags & _OUT_OF_SERVICE:
         return None
-    # Slurm 24.11 adds its words to the reason that is there: `drained by fleetkeeper : Not responding`.
+    # Slurm 24.11 appends to the existing reason: `drained by fleetkeeper : Not responding`.
     reason = reason.removesuffix(f" : {_NOT_RESPONDING}")
-    # Only the flag keeps jobs off: a node that is merely down can return to service by itself.
+    # Only the DRAIN flag keeps jobs off: a node that is merely DOWN can return to service by itself.
     if reason == OUR_REASON or reason in adopted_reasons:
         return Drain.OURS if "drain" in flags else None if "not_responding" in flags else Drain.SCHEDULER
     if reason == _NOT_RESPONDING and "not_responding" in flags and "drain" not in flags:

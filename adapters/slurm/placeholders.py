@@ -1,4 +1,4 @@
-"""Whether sbatch accepts, while there is no worker, every job that a flavor could run."""
+"""`doctor`'s check that placeholder nodes let sbatch accept any job that fits a flavor while there is no worker."""
 
 from collections.abc import Collection, Sequence
 from itertools import count as counting
@@ -40,7 +40,7 @@ def check_placeholders(
         detail = f"The placeholders lack some of the features {', '.join(sorted(features))}."
     else:
         detail = f"There are too few placeholders for a job of {widest_job} nodes."
-    lines = _to_add(_uncovered(featured, flavors, widest_job), features, widest_job, taken=placeholders)
+    lines = _new_lines(_uncovered(featured, flavors, widest_job), features, widest_job, taken=placeholders)
     return Finding(
         CHECK, Grade.WARNING if usable else Grade.FAILED, detail, "\n".join(["Add to slurm.conf:", *lines, _WHERE])
     )
@@ -55,8 +55,10 @@ def _uncovered(placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor], wa
     return [flavor for flavor in flavors if sum(_covers(p, flavor) for p in placeholders) < wanted]
 
 
-def _to_add(flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[NodeRecord]) -> list[str]:
-    """One line for each type of GPU, as large as the largest of its flavors."""
+def _new_lines(
+    flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[NodeRecord]
+) -> list[str]:
+    """Returns slurm.conf lines for new placeholders: one for each GPU type, as large as the largest of its flavors."""
     sizes: dict[str, Resources] = {}
     for flavor in flavors:
         kind = flavor.gpu_type if flavor.size.gpus else ""

@@ -11,17 +11,17 @@ class TypedColumn(NamedTuple):
 
     shape: re.Pattern[str]
     has_commas: bool = False
-    """Whether it is a list, which `--delimiter=,` cuts into several cells."""
+    """Whether the value is a list, which `--delimiter=,` cuts into several cells."""
     usually_filled: bool = False
-    """Whether it is empty only for steps and for jobs that have not run."""
+    """Whether the value is empty only for steps and for jobs that have not run."""
 
 
 class TextColumn(NamedTuple):
-    """A column that people fill. sacct quotes nothing, so it can hold the delimiter and line breaks."""
+    """A column of free text. sacct quotes nothing, so a value can hold the delimiter and line breaks."""
 
     usual_start: re.Pattern[str] = re.compile("")
     rank: int = 2
-    """Where several texts could hold a delimiter equally well, that of the lowest rank gets it."""
+    """If a stray delimiter could belong to several text columns, the column of the lowest rank gets it."""
 
 
 def _typed(shape: str, *, has_commas: bool = False, usually_filled: bool = False) -> TypedColumn:
@@ -46,7 +46,7 @@ RESOURCE = re.compile(r"(billing|cpu|energy|mem|node|pages|vmem|(?:bb|fs|gres|ic
 """One item of a list such as AllocTRES."""
 
 TYPED_VALUE = re.compile(rf"^ *(?:{_TIME}|{_SPAN}|(?:billing|cpu)=[0-9]+,\S+) *$", re.MULTILINE)
-"""Values that every row has some of, and that hardly ever stand between two delimiters in a text."""
+"""Matches a time, a duration or a TRES list. Every row has such cells, and free text hardly ever does."""
 
 _KINDS: dict[str, TypedColumn | TextColumn] = {
     # An id has eight digits at most, except in a federation, so ten are taken for seconds since the epoch.
@@ -93,6 +93,6 @@ SPELLINGS = {name.lower(): name for name in _KIND_OF}
 
 
 def kind_of(column: str, delimiter: str) -> TypedColumn | TextColumn:
-    """A column that is not known, as from a later Slurm, can hold anything. `sacct -p` ends in one without a name."""
+    """Returns what a column can hold. An unknown one counts as text; the unnamed last one of `sacct -p` is empty."""
     kind = _KIND_OF.get(column, TextColumn()) if column else _typed("")
     return TextColumn() if isinstance(kind, TypedColumn) and kind.has_commas and delimiter == "," else kind

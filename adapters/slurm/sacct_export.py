@@ -1,4 +1,8 @@
-"""Finished jobs from a file in which a user saved the output of `sacct -P`, perhaps by way of a spreadsheet."""
+"""Reads finished jobs from an export: a file in which a user saved `sacct -P`, perhaps by way of a spreadsheet.
+
+`sacct_header` finds the columns, `sacct_rows` groups lines into rows, `sacct_layout` aligns a row with the columns, and
+`sacct_job` makes a job of it.
+"""
 
 import csv
 import re
@@ -30,12 +34,12 @@ class BadRow(NamedTuple):
 @dataclass
 class Export:
     jobs: list[FinishedJob] = field(default_factory=list)
-    """Those that ran and ended, without their steps."""
+    """The jobs that ran and ended, without their steps."""
     bad_rows: list[BadRow] = field(default_factory=list)
     unfinished: int = 0
-    """The rows of jobs that never ran, or had not ended."""
+    """The number of jobs that never ran, or had not ended."""
     assumptions: list[str] = field(default_factory=list)
-    """Sentences on what the file left open."""
+    """Sentences that tell the user what was assumed where the file is ambiguous."""
 
 
 def is_sacct(text: str) -> bool:
@@ -44,7 +48,7 @@ def is_sacct(text: str) -> bool:
 
 
 def parse_sacct(text: str, source: str = "The sacct output") -> Export:
-    """`source` names the file in errors, which are raised only for its header."""
+    """Parses an export. Only a bad header raises an error, in which `source` names the file."""
     lines = _lines(text)
     if not (first := _first_header(lines)):
         raise Misconfigured(f"{source} has no header with a JobID column and `|` between the columns.", REMEDY)
@@ -75,7 +79,7 @@ def _first_header(lines: Sequence[str]) -> tuple[int, Header] | None:
 
 
 def _sections(lines: list[str], at: int, header: Header) -> Iterator[tuple[int, Header, Sequence[str]]]:
-    """Exports that were joined can differ in their columns. Each comes with the number of the line after its header."""
+    """Splits concatenated exports whose columns differ. Yields each one's first line number, header and lines."""
     later = {index: other for index in range(at + 1, len(lines)) if (other := _later_header(lines[index]))}
     # A header without rows, of an empty export or in a text, says nothing about any job.
     for index in [index for index in later if index + 1 in later]:
@@ -94,7 +98,7 @@ def _sections(lines: list[str], at: int, header: Header) -> Iterator[tuple[int, 
 
 
 def _later_header(line: str) -> Header | None:
-    """Among rows, only a line of bare names can be a header. `--format=User,JobID,...` is a piece of a command."""
+    """Parses a line among the rows as a header. It must be bare names, unlike `--format=User,JobID` in a command."""
     header = header_in(line) if "jobid" in line.lower() else None
     return header if header and not header.missing_columns() and "".join(header.columns).isalnum() else None
 
@@ -105,16 +109,16 @@ def _has_rows(lines: Sequence[str], header: Header) -> bool:
 
 
 def _is_text(line: str, before: list[str], after: list[str], header: Header, other: Header) -> bool:
-    """Whether a line that reads as the header `other` is rather part of a text, such as a submit line that runs sacct.
+    """Whether a line that reads as the header `other` is really free text, such as a submit line that runs sacct.
 
-    It is if that leaves fewer bad rows around it. A tie goes to the header, since columns may have changed places.
+    The reading with fewer bad rows around the line wins. A tie goes to the header: columns may have changed places.
     """
     as_text = _read([*before, line, *after], header).bad_rows
     return len(as_text) < len(_read(before, header).bad_rows) + len(_read(after, other).bad_rows)
 
 
 def _read(lines: Sequence[str], header: Header, offset: int = 0) -> Export:
-    """The rows under one header, by the reader that finds most jobs. `offset` is the number of the first line."""
+    """Reads the rows under one header, split in the way that finds most jobs. `offset` is the first line's number."""
     layout = Layout(header)
     exports = [_export(rows, layout, offset) for rows in _ways_to_split(lines, layout)]
     return max(exports, key=lambda export: (len(export.jobs), -len(export.bad_rows)))
@@ -135,7 +139,7 @@ def _ways_to_split(lines: Sequence[str], layout: Layout) -> list[Iterator[FoundR
 
 
 def _spreadsheet_rows(lines: Sequence[str], layout: Layout) -> Iterator[FoundRow | BadRow]:
-    """After a fault it goes on with the row's second line, since a quotation mark that is left open takes in all."""
+    """Yields CSV rows. After an error it resumes at the row's second line, since an open quote swallows the rest."""
     start = 0
     while start < len(lines):
         rest = (f"{lines[index]}\n" for index in range(start, len(lines)))

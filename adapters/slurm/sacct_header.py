@@ -1,4 +1,4 @@
-"""The header of a saved sacct, which tells its delimiter and its columns."""
+"""Recognises the header line of a sacct export, which tells its delimiter and its columns."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ class Header(NamedTuple):
 
 
 def header_in(line: str) -> Header | None:
-    """None unless the line names a job's id and another column, or else mostly columns of sacct."""
+    """Returns the line as a header, or None unless it names a job id and another column, or mostly known columns."""
     if len(line) > _LONGEST or _COMMAND.search(line):
         return None
     # --delimiter takes any string, so the delimiter is what most often stands between two known columns.

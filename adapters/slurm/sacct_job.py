@@ -1,4 +1,4 @@
-"""The job in one row of sacct, from whichever columns the row has."""
+"""Turns one row of sacct into a `FinishedJob`, from whichever columns the row has."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -16,9 +16,9 @@ from controller.model.units import HOUR
 T = TypeVar("T")
 
 SacctRow = Mapping[str, str]
-"""By the names of the columns, as sacct spells them."""
+"""A row's values by column name, in sacct's spelling."""
 
-# Each of these lists the columns that tell the same thing, the best first.
+# Each tuple lists the columns that tell the same thing, the preferred one first.
 IDS = ("JobID", "JobIDRaw")
 ARRIVALS = ("Eligible", "Submit")
 WAITS = ("Planned", "Reserved")
@@ -52,7 +52,7 @@ def is_step(row: SacctRow) -> bool:
 
 
 def finished_job(row: SacctRow) -> FinishedJob | None:
-    """None for a step, or a job that has not both run and ended. A row that is of no use raises `BadColumn`."""
+    """Returns the row's job, or None for a step or a job that has not run and ended. Raises `BadColumn` if unusable."""
     job_id = _required(row, IDS, _job_id)
     if is_step(row) or _state(row) in _NOT_ENDED or not (run := _run_period(row)) or _never_ran(row, run[1] - run[0]):
         return None
@@ -79,7 +79,7 @@ def finished_job(row: SacctRow) -> FinishedJob | None:
 
 
 def _first(row: SacctRow, columns: tuple[str, ...], parse: Callable[[str], T]) -> T | None:
-    """The value in the first of the columns that holds one."""
+    """Returns the parsed value of the first of the columns that is not empty."""
     for column in columns:
         if (text := row.get(column, "")) not in NOTHING:
             try:
@@ -100,7 +100,7 @@ def _state(row: SacctRow) -> str:
 
 
 def _run_period(row: SacctRow) -> tuple[float, float] | None:
-    """When the job started and ended. With neither Start nor End, it is taken to have started when it arrived."""
+    """Returns the job's start and end. Without Start and End columns, it is taken to have started on arrival."""
     if any(row.get(column) and row[column] in NOTHING for column in ("Start", "End")):
         return None
     if "End" not in row:
@@ -120,7 +120,7 @@ def _run_period(row: SacctRow) -> tuple[float, float] | None:
 
 
 def _never_ran(row: SacctRow, seconds: float) -> bool:
-    """A job that was cancelled while it waited can have a start and an end, and has its request in most columns."""
+    """Whether the job was cancelled while pending. Such a row can still show a start, an end and a size."""
     if row.get("NodeList") == "None assigned":
         return True
     if seconds and (row.get("NodeList") or _state(row) in _RAN):
@@ -154,7 +154,7 @@ def _job_id(text: str) -> str:
 
 
 def _timestamp(text: str) -> float:
-    """Seconds since the epoch, or sacct's own format. That names no zone, and is read as UTC."""
+    """Parses seconds since the epoch, or sacct's ISO format, which names no time zone and is read as UTC."""
     if text.isdecimal():
         return count(text)
     with suppress(ValueError):
@@ -169,7 +169,7 @@ def _seconds(text: str) -> int:
 
 
 def _number(text: str) -> int:
-    """Of nodes or CPUs. sacct prints 1024 as `1K`, and under --units it prints 1 as `0.00G`."""
+    """Parses a count of nodes or CPUs. sacct prints 1024 as `1K`, and under --units it prints 1 as `0.00G`."""
     if re.fullmatch(r"0\.[0-9]+[KMGTP]", text):
         raise ValueError(f"--units has rounded the number to {text}")
     if re.fullmatch(r"[0-9]{1,6}(\.50)?K", text):
@@ -184,12 +184,12 @@ def _totals(text: str) -> Tres:
 
 
 def _requested_memory(text: str, cpus: int, nodes: int) -> int:
-    """Over all nodes. Before 21.08, ReqMem was for each CPU (`4Gc`) or node (`4Gn`)."""
+    """Returns ReqMem in MiB over all nodes. Before 21.08, it was per CPU (`4Gc`) or per node (`4Gn`)."""
     _require_precision(text)
     return mib(text.rstrip("cn?")) * {"c": cpus, "n": nodes}.get(text[-1:], 1)
 
 
 def _require_precision(text: str) -> None:
-    """sacct prints two decimals, so under --units=T a job of 4 GiB has `0.00T`."""
+    """Rejects a memory size that --units has rounded away: under --units=T, a job of 4 GiB shows `0.00T`."""
     if rounded := _ROUNDED_AWAY.search(text):
         raise ValueError(f"--units has rounded the memory to {rounded[1]}")

@@ -1,7 +1,7 @@
-"""Finds which cells of a row belong to which column, when free text holds the delimiter.
+"""Aligns the cells of a sacct row with its columns, when free text holds the delimiter.
 
-A row then has more cells than the header has columns. A typed column takes one cell, which must have its shape, and a
-text column takes one or more.
+A cell is the text between two delimiters, so such a row has more cells than the header has columns. A typed column
+takes one cell, which must match its `shape`, and a text column takes one or more.
 """
 
 import re
@@ -15,7 +15,7 @@ from adapters.slurm.sacct_job import IDS, KEY_COLUMNS, BadColumn
 
 _COMMA_CELL = re.compile(r"((?:\[[0-9,:%-]*+\]|[^,])*+),")
 
-# Of several alignments, the one with the least sum of these penalties and of `Text.rank` is taken.
+# The best alignment has the least sum of these penalties and of `TextColumn.rank`.
 _MISMATCH = 10**15
 _VALUE_IN_TEXT = 10**12
 _UNUSUAL_START = 10**9
@@ -23,11 +23,11 @@ _EMPTY_VALUE = 10**6
 _EMPTY_CELL_IN_TEXT = 10**3
 
 _Choices = dict[int, tuple[int, int]]
-"""For each cell before which a column can end: the least penalty so far, and the cell at which that column begins."""
+"""Maps each cell index at which a column can end to the least penalty so far and the index at which it then starts."""
 
 
 class RowMatch(NamedTuple):
-    """How far the cells of a line carry a row."""
+    """How far a line's cells get through the columns of a row."""
 
     complete: bool
     """Whether the row can end with the line."""
@@ -41,7 +41,7 @@ class Alignment(NamedTuple):
     row: dict[str, str]
     """Each column's value, without the spaces around it."""
     alternatives: dict[str, set[str]]
-    """For the columns of a job's id, times and size, the other values that any alignment gives them."""
+    """The other values that any alignment has for each of the `KEY_COLUMNS`."""
     quotes: bool
     """Whether a text column holds what looks like the cells of a row."""
     penalty: int = 0
@@ -52,7 +52,7 @@ class Alignment(NamedTuple):
 class RunnerUp(NamedTuple):
     value: str
     as_likely: bool
-    """Whether its alignment has no more penalty than the best."""
+    """Whether the alignment with this value has no more penalty than the best one."""
 
 
 class Layout:
@@ -83,7 +83,7 @@ class Layout:
         return len(cells) > max(1, self._id_column) and all(not shape or shape.fullmatch(cell) for shape, cell in pairs)
 
     def follow(self, cells: Sequence[str], text_column: int | None = None) -> RowMatch:
-        """For a line that begins a row, or else one that goes on after a line break in the text column.
+        """Matches one line against the columns: from the first, or from `text_column` if it continues that column.
 
         Text can take any cells, so once a text column is reached the columns before it need not be tried again.
         """
@@ -107,10 +107,10 @@ class Layout:
         return RowMatch(self.width in awaited, text_column, stuck_at)
 
     def align(self, cells: Sequence[str]) -> Alignment:
-        """The likeliest alignment. Raises `BadColumn` if there is none.
+        """Returns the likeliest alignment, or raises `BadColumn` if there is none.
 
-        An odd value in an unused column should do no harm. So with one cell for each column no shape is checked, and
-        if no alignment fits all shapes, that with the fewest misfits is taken.
+        An odd value in an unused column should do no harm. So with one cell for each column no shape is checked, and if
+        no alignment fits all shapes, the one with the fewest mismatches is taken.
         """
         if len(cells) == self.width:
             return Alignment(self._row(cells), {}, False)
@@ -141,7 +141,7 @@ class Layout:
         return Alignment(self._row(values), alternatives, quotes, table[-1][len(cells)][0], mismatch)
 
     def runner_up(self, cells: Sequence[str], best: Alignment, name: str, values: set[str]) -> RunnerUp | None:
-        """The likeliest of these values from `best.rivals`, or None if it is too far-fetched to be mentioned."""
+        """Returns the likeliest of the other `values` for column `name`, or None if all are too unlikely to report."""
         column = self._key_columns[name]
         table = self._table(cells, strict=not best.mismatch, pinned=(column, values))
         end = len(cells)
@@ -149,7 +149,7 @@ class Layout:
         for choices in reversed(table[column + 1 :]):
             end = choices[end][1]
         value = cells[end].strip()
-        # Empty cells are common, so many rows could leave a column empty and have its time or size in the text before.
+        # An empty value must come closer: empty cells are common, so many rows could be aligned to yield one.
         return None if margin > (_MISMATCH if value else _VALUE_IN_TEXT) // 2 else RunnerUp(value, not margin)
 
     def _row(self, values: Sequence[str]) -> dict[str, str]:
@@ -158,7 +158,10 @@ class Layout:
     def _table(
         self, cells: Sequence[str], *, strict: bool, pinned: tuple[int, Collection[str]] = (-1, ())
     ) -> list[_Choices]:
-        """The choices before the first column and after each. `pinned` is a column and the only values it may take."""
+        """Returns the dynamic-programming table: an entry for the row's start, then one for each column.
+
+        `pinned` restricts one column to the given values.
+        """
         table: list[_Choices] = [{0: (0, 0)}]
         for column, kind in enumerate(self._kinds):
             before, last = table[-1], column + len(cells) - self.width
@@ -194,7 +197,7 @@ def _fill_typed(kind: TypedColumn, cells: Sequence[str], before: _Choices, *, st
 
 
 def _fill_text(kind: TextColumn, cells: Sequence[str], before: _Choices, last: int) -> _Choices:
-    """`last` is the last cell that leaves one for each later column. In a tie, the earlier text gets the surplus."""
+    """Returns a text column's `_Choices`, up to cell `last`. In a tie, the earlier text column gets the extra cells."""
     choices: _Choices = {}
     going_on: list[tuple[int, int]] = []
     for index in range(min(before), last + 1):
@@ -211,7 +214,7 @@ def _fill_text(kind: TextColumn, cells: Sequence[str], before: _Choices, last: i
 
 
 def _comma_cells(text: str) -> list[str]:
-    """The commas in `w[1,3]` and in `cpu=1,mem=1G` part no cells. A resource that comes again begins the next list."""
+    """Splits at commas, except those within `w[1,3]` and `cpu=1,mem=1G`. A repeated resource starts a new list."""
     cells: list[str] = []
     listed: set[str] = set()
     for cell in _COMMA_CELL.findall(text + ","):

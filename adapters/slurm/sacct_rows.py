@@ -1,6 +1,6 @@
-"""Finds which lines of a saved sacct make a row, when free text holds line breaks.
+"""Groups the lines of a sacct export into rows, when free text holds line breaks.
 
-The shortest runs of lines that fill all columns are found first, so that a damaged row cannot take in the rows after
+The shortest runs of lines that fill all columns are found first, so that a damaged row cannot swallow the rows after
 it. The lines that are left over then go to the row whose text they continue, or else count as a damaged row.
 """
 
@@ -12,12 +12,12 @@ from adapters.slurm.sacct_columns import TYPED_VALUE
 from adapters.slurm.sacct_layout import Layout
 
 MAX_QUOTED_ROWS = 10
-"""The most rows that one text is taken to quote. More are likely to be real ones between two damaged rows."""
+"""The most rows that one text value may quote. More are likely to be real rows between two damaged ones."""
 
 MAX_DAMAGED_LINES = 30
 """The most lines that count as one damaged row. More are likely to be rows of some other kind."""
 
-# The file was decoded from UTF-8, which cannot hold a lone surrogate.
+# Stands in for the delimiter within a quoted row. Text decoded from UTF-8 cannot hold a lone surrogate.
 _MASK = "\ud800"
 
 
@@ -51,7 +51,7 @@ class RowFinder:
         self._layout = layout
 
     def rows(self) -> Iterator[FoundRow]:
-        """The complete and the damaged rows, without empty rows and repeated headers."""
+        """Yields the complete and the damaged rows, without empty rows and repeated headers."""
         for start, stop, _ in self._with_leftovers(list(self._with_quoted_rows(list(self._shortest())))):
             cells = self._cells(start, stop)
             if quotes_rows := stop > start + 1 and any(_MASK in cell for cell in cells):
@@ -65,7 +65,7 @@ class RowFinder:
         return self._layout.cells(self._lines[index])
 
     def _shortest(self) -> Iterator[_Lines]:
-        """The shortest complete rows, and one by one the lines between them."""
+        """Yields the shortest complete rows, and each line between them as an incomplete row."""
         rows: list[_Lines] = []
         for row in self._complete_runs():
             while rows and rows[-1].stop > row.start:
@@ -79,7 +79,7 @@ class RowFinder:
         yield from (_Lines(line, line + 1, complete=False) for line in range(done, len(self._lines)))
 
     def _complete_runs(self) -> Iterator[_Lines]:
-        """Runs of lines that fill all columns. One that overlaps an earlier run replaces it.
+        """Yields the runs of lines that fill all columns. A run that overlaps an earlier one supersedes it.
 
         A damaged row can be completed by the first lines of the next row, with its own values taken for text. So a row
         that begins within such a run is still followed to its end.
@@ -108,7 +108,7 @@ class RowFinder:
         return quotes and (max(len(first), len(last)) >= self._layout.width or self._layout.has_id(last))
 
     def _with_quoted_rows(self, found: list[_Lines]) -> Iterator[_Lines]:
-        """Text can look like rows. It gives itself away by the start and the end of the real row that are left over."""
+        """Merges rows that are only quoted in a text value into the real row, whose two ends lie around them."""
         place = 0
         while place < len(found):
             last = self._end_of_quote(found, place) or place
@@ -116,7 +116,7 @@ class RowFinder:
             place = last + 1
 
     def _end_of_quote(self, found: list[_Lines], place: int) -> int | None:
-        """Where the row ends that begins at `place`, if it is intact around the rows that its text quotes."""
+        """Returns the index in `found` at which the row at `place` ends, if it quotes rows, and masks those."""
         head = found[place]
         line = self._lines[head.start]
         has_surplus = line.count(self._layout.header.delimiter) >= self._layout.width
@@ -143,7 +143,7 @@ class RowFinder:
         return None
 
     def _masked(self, line: str, *, at_end: bool = False) -> str:
-        """The line with the delimiters hidden in the row that it begins or ends with, which makes that row one cell."""
+        """Masks the delimiters of the whole row with which a line begins or ends, so that the row is one cell."""
         cells, width, delimiter = self._layout.cells(line), self._layout.width, self._layout.header.delimiter
         start = max(0, len(cells) - width) if at_end else 0
         if self._layout.is_plain(row := cells[start : start + width]):
@@ -151,7 +151,7 @@ class RowFinder:
         return delimiter.join(cells)
 
     def _breaks_off_in(self, line: str) -> int | None:
-        """The text column in which the line ends, if it looks like the start of a row that is intact so far."""
+        """Returns the text column in which the line ends, if the line looks like the intact start of a row."""
         cells = self._layout.cells(line)
         if len(cells) >= self._layout.width or not self._looks_like_row(cells):
             return None
@@ -159,7 +159,7 @@ class RowFinder:
         return None if column is None or any(map(TYPED_VALUE.search, cells[column:])) else column
 
     def _with_leftovers(self, found: list[_Lines]) -> Iterator[_Lines]:
-        """A row can be complete before its text has ended, or without the first lines of its text."""
+        """Adds each leftover line to the adjacent row whose text it belongs to, or else to a damaged row."""
         rows = [row for row in found if row.complete]
         done = 0
         for place, row in enumerate(rows):
@@ -195,7 +195,7 @@ class RowFinder:
         return row.stop
 
     def _can_grow(self, row: _Lines, start: int, stop: int) -> bool:
-        """Whether the added lines leave a plain row free of doubt, and values such as times land in typed columns."""
+        """Whether a row may take in more lines: a plain row stays unambiguous, and no typed value lands in text."""
         if not (added := [*range(start, row.start), *range(row.stop, stop)]):
             return True
         grown = self._layout.align(self._cells(start, stop))
@@ -205,7 +205,7 @@ class RowFinder:
         return not grown.quotes or all(map(self._is_text, added))
 
     def _damaged(self, start: int, stop: int) -> Iterator[_Lines]:
-        """A damaged row is counted once, also if it has several lines. Lines of another format are each counted."""
+        """Groups lines into damaged rows, so that each counts once. A line of another format counts by itself."""
         rows: list[_Lines] = []
         width = self._layout.width
         filled = width

@@ -1,4 +1,4 @@
-"""The Scheduler port on Slurm. Every change reads first, because scontrol overwrites whatever it finds."""
+"""The Scheduler port for Slurm. Every change reads the state first, because scontrol overwrites whatever it finds."""
 
 import heapq
 import re
@@ -28,10 +28,10 @@ DETAILS_PER_READ = 32
 
 _CONFIG_LIFETIME = MINUTE
 _PING_TIME = 8
-# Slurm would read anything else as a list of nodes, or as all of them.
+# Slurm would read any other name as a list of nodes, or as all nodes.
 _ONE_NODE = re.compile(r"(?!all$)\w[\w.-]*", re.ASCII | re.IGNORECASE)
 _NODE_STAYS = "Invalid node name|nodes are busy"
-# From this release on, every version survives the deletion of a node that backfill has planned for.
+# From this release on, slurmctld always survives the deletion of a node that backfill has planned a job for.
 _CAN_DELETE_PLANNED = (23, 11)
 _BACKFILL_RUNS = b"in the middle of backfilling"
 _JOB_GONE = "Invalid job id|already (finished|complet)|pending execution|not running|presently disabled"
@@ -80,6 +80,7 @@ class Slurm:
             await self._trigger_scheduling(await self._workers(nodes))
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
+        """Deletes the nodes that can go safely. With `keep_names`, a FUTURE node takes the place of each."""
         with self._client.deadline():
             config = await self._config()
             if config.controller < _CAN_DELETE_PLANNED:
@@ -89,8 +90,8 @@ class Slurm:
                 record = present.get(name)
                 if not _ONE_NODE.fullmatch(name) or not may_be_worker(name, self._settings, config):
                     continue
-                is_kept_name = keep_names and record is not None and "future" in record.flags
-                if record and is_removable(record.flags) and not is_kept_name:
+                is_kept_already = keep_names and record is not None and "future" in record.flags
+                if record and is_removable(record.flags) and not is_kept_already:
                     await self._client.change("scontrol", "delete", f"NodeName={name}", unless=_NODE_STAYS)
                 if keep_names:
                     await self._create_future_node(name, record)
@@ -111,23 +112,23 @@ class Slurm:
             for job_id in (job_id for job_id, again in requeueable.items() if again):
                 # Without `Incomplete`, a job that has just ended would run a second time.
                 await self._client.change("scontrol", "requeue", "Incomplete", job_id, unless=_JOB_GONE)
-            # Not the nodes of a wider job: one of them may be only slow, and have other jobs that are to stay.
+            # Skip the nodes of a multi-node job: one of them may be only slow, and have other jobs that are to stay.
             await self._set_down_if_dead({job.nodes[0] for job in jobs if len(job.nodes) == 1})
             for job_id in (job_id for job_id, again in requeueable.items() if not again):
                 await self._client.change("scancel", job_id, unless=_JOB_GONE)
 
     async def _set_down_if_dead(self, nodes: Collection[str]) -> None:
-        """Until a dead node is down, its jobs stay COMPLETING and cannot run elsewhere.
+        """Sets our drained, unresponsive nodes DOWN. Until then, their jobs stay COMPLETING and cannot run elsewhere.
 
-        Those that were not requeued then end as NODE_FAIL, which workflow tools retry. Snakemake waits for ever
-        for a job that someone else cancelled.
+        Jobs that were not requeued then end as NODE_FAIL, which workflow tools retry. Snakemake waits for ever for a
+        job that someone else cancelled.
         """
         workers = await self._workers(nodes)
         dead = [node for node in workers if node.drain is Drain.OURS and node.state is NodeState.UNRESPONSIVE]
         await self._update(dead, "State=DOWN", f"Reason={OUR_REASON}")
 
     async def _take_over_drains(self, nodes: Collection[str]) -> None:
-        """Slurm keeps a drain by the node's name, so it would pass from a deleted worker to the next of that name."""
+        """Makes others' drains ours on nodes that stay listed, or the next worker of that name would inherit them."""
         staying = [node for node in await self._workers(nodes) if not (node.removable or node.busy)]
         drained_by_others = [node for node in staying if node.drain not in (None, Drain.OURS)]
         await self._update(drained_by_others, "State=DRAIN", f"Reason={OUR_REASON}")
@@ -142,7 +143,7 @@ class Slurm:
     async def _read(self) -> ClusterView:
         config, separators, read = await self._config(), Separators.random(), self._client.read
         squeue = ("squeue", "--all", "--noheader", "--noconvert")
-        # Nodes first: one that is drained by then gets no job that the later list could lack.
+        # Read the nodes first: a node that is drained by then cannot get a job that the list of jobs misses.
         nodes = await read(*sinfo_command(separators))
         queue = await read(*squeue, "--sort=i", format_option(jobs.columns(config.client), separators))
         lacks_exclusions = queue and config.client < jobs.HAS_EXCLUDED_COLUMN
@@ -156,13 +157,17 @@ class Slurm:
             licences=await read("scontrol", "--oneliner", "show", "licenses") if queue else b"",
             exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
         )
+        # Parsing shows which jobs squeue leaves ambiguous. New details of those call for a second parse.
         parsed = parse(outputs, self._settings, self._details)
         if await self._fetch_details(parsed):
             parsed = parse(outputs, self._settings, self._details)
         return parsed.view
 
     async def _fetch_details(self, parsed: ParsedView) -> bool:
-        """Whether it learnt anything. The largest jobs come first, since they may fit no flavor unless they spread."""
+        """Caches `scontrol show job` for some ambiguous jobs, and returns whether it fetched anything new.
+
+        The largest jobs come first, since they may fit no flavor unless they can spread over several nodes.
+        """
         self._details = {key: known for key, known in self._details.items() if key in parsed.ambiguous_jobs}
         known_before = len(self._details)
         missing = (key for key in parsed.ambiguous_jobs if key not in self._details)
@@ -179,13 +184,13 @@ class Slurm:
         return [present[name] for name in names if name in present and may_be_worker(name, self._settings, config)]
 
     async def _suspended(self) -> set[str]:
-        """The nodes of suspended jobs, which Slurm takes for idle."""
+        """Returns the nodes of suspended jobs, which Slurm reports as idle."""
         output = await self._client.read("squeue", "--all", "--noheader", "--states=SUSPENDED", "--format=%N")
         with parsing("squeue"):
             return {name for hosts in output.decode(errors="replace").split() for name in expand(hosts)}
 
     async def _await_end_of_backfill(self) -> None:
-        """The flag `planned` is missing from all nodes while a backfill cycle runs, also from those that it plans."""
+        """Waits for a backfill cycle to end. During one, no node shows the `planned` flag that forbids deleting it."""
         with anyio.move_on_after(self._settings.request_timeout / 10):
             while _BACKFILL_RUNS in await self._client.read("sdiag"):  # noqa: ASYNC110
                 await anyio.sleep(0.2)
@@ -198,13 +203,13 @@ class Slurm:
             await self._client.change("scontrol", "update", f"NodeName={names}", *changes)
 
     async def _await_ping(self, names: Collection[str]) -> None:
-        """A resumed node counts as silent until Slurm has pinged it. Seen so, it would be bought a second time."""
+        """Waits until Slurm has pinged resumed nodes. Until then they look unresponsive, and would be bought again."""
         with anyio.move_on_after(_PING_TIME):
             while any(node.state is NodeState.UNRESPONSIVE for node in await self._workers(names)):  # noqa: ASYNC110
                 await anyio.sleep(0.2)
 
     async def _trigger_scheduling(self, nodes: Sequence[Node]) -> None:
-        """Any update of a partition starts a scheduling pass, which could otherwise be half a minute away."""
+        """Makes Slurm schedule now, not up to half a minute later: any update of a partition starts a pass."""
         await self._set_partitions({queue for node in nodes for queue in node.queues}, "UP", if_in=("UP",))
 
     async def _set_partitions(self, names: Collection[str], state: str, *, if_in: Collection[str]) -> None:
@@ -213,7 +218,7 @@ class Slurm:
                 await self._client.set_partition_state(name, state)
 
     async def _create_future_node(self, name: str, former: NodeRecord | None) -> None:
-        # A worker that registers under the name inherits this size, so it had better be a real one.
+        # A worker that registers under the name inherits this size, so use the former node's real one.
         size = [f"CPUs={former.size.cpus:.0f}", f"RealMemory={former.size.mem_mib}"] if former else []
         # Slurm refuses if the name is still there, or if the cluster has no room for dynamic nodes.
         await self._client.change(

@@ -1,4 +1,7 @@
-"""Output in columns. Users can put any bytes in names and comments, so the separators are new for every read."""
+"""Asks squeue and sinfo for columns, and splits their output.
+
+Users can put any bytes in job names and comments, so the separators are random, and new for every read.
+"""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -8,12 +11,12 @@ from typing import NamedTuple, Self
 class Separators(NamedTuple):
     field: str
     part: str
-    """Between the columns of a group, which is read as one field."""
+    """Separates the columns within a group, which `rows` returns as one field."""
     row: str
 
     @classmethod
     def random(cls) -> Self:
-        # Only the first character is a tilde, so no text before a mark can complete one early.
+        # Only the first character is a tilde, so no text before a separator can complete one early.
         secret = secrets.token_urlsafe(5)
         return cls(f"~F{secret}", f"~P{secret}", f"~R{secret}")
 
@@ -22,7 +25,7 @@ FormatColumns = Sequence[str | tuple[str, ...]]
 
 
 def format_option(columns: FormatColumns, separators: Separators) -> str:
-    """For squeue and sinfo, which print the whole value and then the suffix if a column has no width."""
+    """Returns the --Format option. For a column without a width, Slurm prints the whole value and then the suffix."""
     fields = [column if isinstance(column, str) else f":{separators.part},".join(column) for column in columns]
     return "--Format=" + f":{separators.field},".join(fields) + f":{separators.row}"
 

@@ -1,4 +1,4 @@
-"""How Slurm spells numbers, sizes, times and GPUs. What is not understood raises `ValueError`."""
+"""Parses Slurm's numbers, sizes, times and GPUs. Text that is not understood raises `ValueError`."""
 
 import re
 from functools import lru_cache
@@ -34,7 +34,7 @@ def mib(text: str) -> int:
 
 
 def span(text: str) -> int:
-    """The seconds in `5:00`, `1:30:00` or `12-01:30:00`."""
+    """Returns the seconds in a duration such as `5:00`, `1:30:00` or `12-01:30:00`."""
     if not (found := _SPAN.fullmatch(text)):
         raise ValueError(f"{text[:40]!r} is not a length of time")
     days, hours, minutes, seconds = map(int, found.groups("0"))
@@ -43,7 +43,7 @@ def span(text: str) -> int:
 
 @lru_cache(maxsize=1024)
 def time_limit(text: str) -> float | None:
-    """A span, or bare minutes as in `TimelimitRaw`."""
+    """Returns the seconds in a duration, or in bare minutes as in `TimelimitRaw`. None means no limit."""
     if text in _NO_LIMIT:
         return None
     seconds = count(text) * MINUTE if text.isdecimal() else span(text)
@@ -58,12 +58,12 @@ def names(text: str) -> frozenset[str]:
 class Gpus(NamedTuple):
     amount: int = 0
     type: str = ""
-    """Empty if any type will do, or if there are several."""
+    """The GPU type, or empty if any type will do or several are listed."""
 
 
 @lru_cache(maxsize=1024)
 def gpus(text: str) -> Gpus:
-    """The GPUs in a list such as `cpu=4,gres/gpu:a100=2` or `gpu:a100:2(S:0-1),shard:8`."""
+    """Returns the GPUs in a list such as `cpu=4,gres/gpu:a100=2` or `gpu:a100:2(S:0-1),shard:8`."""
     items = [found for item in _REMARK.sub("", text).split(",") if (found := _GPU.fullmatch(item))]
     types = {found[1] for found in items if found[1] and found[2] != "0"}
     amount = sum(int(found[2] or 1) << 10 * " KMG".index(found[3] or " ") for found in items)
@@ -96,5 +96,4 @@ def totals(text: str) -> Tres:
 
 
 def ceil_div(total: int, among: int) -> int:
-    """The largest part when the total is divided as evenly as it can be."""
     return -(-total // among)

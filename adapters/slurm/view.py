@@ -1,4 +1,4 @@
-"""From the output of Slurm's programs to a view of the cluster. Nothing here runs a program."""
+"""Builds the `ClusterView` from the output of Slurm's programs, which `Slurm.observe` has run."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ from controller.model.resources import Needs, Resources
 
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
-    """What the programs printed in one read."""
+    """What Slurm's programs printed in one read of the cluster."""
 
     config: SlurmConfig
     separators: Separators
@@ -36,11 +36,11 @@ class Outputs:
 class ParsedView(NamedTuple):
     view: ClusterView
     ambiguous_jobs: Mapping[DetailsKey, Needs]
-    """The jobs whose `Details` matter, whether or not they were given."""
+    """The jobs whose needs depend on `JobDetails`, whether or not `parse` was given those."""
 
 
 class InconsistentRead(Unavailable):
-    """The outputs cannot all be true of one moment."""
+    """The programs' outputs contradict each other, as when the cluster changed between two of them."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The calls to a manager's Engine API."""
+"""A client for the Engine API of a Swarm manager."""
 
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ _NODES, _SERVICES, _TASKS = TypeAdapter(list[SwarmNode]), TypeAdapter(list[Servi
 
 
 class StaleVersion(Exception):
-    """The node changed, or went, after it was read."""
+    """The node was changed or removed after it was read."""
 
 
 class Engine:
@@ -35,7 +35,7 @@ class Engine:
         await self._client.aclose()
 
     async def api_version(self) -> str:
-        """The engine's own. No fixed one would do: Docker 20.10 ends at 1.41, and 29.0 begins at 1.44."""
+        """Returns the engine's API version. No fixed one works: Docker 20.10 ends at 1.41, and 29.0 begins at 1.44."""
         reply = await self._send("GET", "/_ping")
         version: str = reply.headers.get("Api-Version", "")
         if not version.replace(".", "", 1).isdecimal():
@@ -43,7 +43,7 @@ class Engine:
         return version
 
     async def list_all(self) -> tuple[list[SwarmNode], list[Task], list[Service]]:
-        """Nodes come first: one that shows as closed then has no task that the list of tasks lacks."""
+        """Lists the nodes first: a node that is drained by then cannot get a task that the list of tasks misses."""
         api = f"/v{await self.api_version()}"
         return (
             await self._list(f"{api}/nodes", _NODES),

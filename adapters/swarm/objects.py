@@ -1,4 +1,4 @@
-"""The parts of Docker's nodes, services and tasks that matter here. Docker leaves out whatever is empty."""
+"""The fields of Docker's nodes, services and tasks that fleetkeeper reads. Docker omits whatever is empty."""
 
 from typing import Annotated
 
@@ -24,7 +24,7 @@ def _at(path: str) -> object:
 
 
 class GenericResource(_DockerObject):
-    """So many of a kind, or one that has a name."""
+    """A generic resource, such as GPUs: either a count of one kind, or a single named unit."""
 
     counted_kind: Annotated[str, _at("DiscreteResourceSpec.Kind")] = ""
     count: Annotated[int, _at("DiscreteResourceSpec.Value")] = 0
@@ -58,7 +58,7 @@ class PlacementSpec(_DockerObject):
 
 
 class SwarmNodeSpec(_DockerObject):
-    """An update replaces all of it, so fields that we do not know are kept."""
+    """A node's spec. An update replaces all of it, so unknown fields are kept."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -87,7 +87,7 @@ class SwarmNode(_DockerObject):
 
     @property
     def is_manager(self) -> bool:
-        """Also while it is being promoted or demoted."""
+        """Whether the node is a manager, or is being promoted or demoted."""
         return self.spec.role == "manager" or self.manager_status is not None
 
 
@@ -106,7 +106,7 @@ class Service(_DockerObject):
 
     @property
     def is_daemon(self) -> bool:
-        """It runs on every node for as long as the node lives, like an exporter."""
+        """Whether the service runs on every node for as long as the node lives, like an exporter."""
         return "Global" in self.mode
 
     @property
@@ -133,7 +133,7 @@ class Task(_DockerObject):
 
     @property
     def short_id(self) -> str:
-        """As `docker service ps` prints it."""
+        """The id as `docker service ps` prints it."""
         return self.id[:12]
 
     @property
@@ -142,7 +142,7 @@ class Task(_DockerObject):
 
     @property
     def is_pending(self) -> bool:
-        """A pending task of a global service has its node already, so no other would help it."""
+        """Whether the task waits for a node. That of a global service has its node already, so no other would help."""
         return self.wanted and self.state in _UNPLACED and not self.node_id
 
     @property

@@ -21,7 +21,7 @@ class Constraint(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Constraint":
-        """Only the name of a label is compared with its letter case."""
+        """Parses `key==value` or `key!=value`. As in Swarm, only a label's name is case-sensitive."""
         key, operator, value = text.partition("==" if "==" in text else "!=")
         key = key.strip()
         label = re.fullmatch(r"((?:node|engine)\.labels\.)(.+)", key, re.IGNORECASE)
@@ -37,7 +37,7 @@ class Constraint(NamedTuple):
 
     @property
     def is_valid(self) -> bool:
-        """Swarm accepts an unknown key or a malformed address, but then no node matches, not even with `!=`."""
+        """Whether a node can match. With an unknown key or a malformed address none does, not even with `!=`."""
         if self.key == "node.ip":
             try:
                 ip_network(self.value, strict=False)
@@ -66,7 +66,7 @@ def allows(placement: PlacementSpec, node: SwarmNode) -> bool:
 
 
 def size_of(amounts: ResourceSpec, gpu_resource: str) -> Resources:
-    """CPUs are rounded down to 1/1024, so that sums are exact and ten tenths fit into one."""
+    """Converts Docker's units. CPUs are rounded down to 1/1024, so that sums are exact and ten tenths fit in one."""
     return Resources(amounts.nano_cpus * 1024 // 10**9 / 1024, amounts.memory_bytes >> 20, amounts.count(gpu_resource))
 
 
@@ -103,7 +103,7 @@ def needs_of(task: Task, service: Service | None, nodes: Collection[SwarmNode], 
 
     max_per_node = 1 if service and service.binds_host_port else task.placement.max_replicas or None
     if max_per_node:
-        # The planner counts jobs with equal needs, and the limit is for each service. No node has this feature.
+        # The limit is per service, but the planner counts equal needs. A feature that no node has sets them apart.
         none_of.add(f"service=={task.service_id}")
     return Needs(
         size_of(task.reservations, gpu_resource),
@@ -132,7 +132,7 @@ def _features(
 
 
 def _image_features(platform: Platform) -> set[str]:
-    """Swarm takes `x86_64` for `amd64` when it matches an image, but not in a constraint."""
+    """Returns the features that images are matched by. There, unlike in constraints, `x86_64` equals `amd64`."""
     values = {
         "node.platform.os": platform.os,
         "image.arch": _GO_ARCHITECTURES.get(platform.architecture, platform.architecture),

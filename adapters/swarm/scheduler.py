@@ -1,4 +1,4 @@
-"""The Scheduler port for Docker Swarm. It has no queues and no accounting."""
+"""The Scheduler port for Docker Swarm, which has no queues and no accounting."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -51,11 +51,11 @@ class Swarm:
             await self._converge(paused, WorkerNode.step_to_resume)
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
-        """Swarm accepts any name in a constraint, so there are none to keep."""
+        """Removes idle nodes that are drained or down. `keep_names` is ignored: a constraint may name any host."""
         snapshot = await self._read()
         for name in nodes:
             for worker in snapshot.workers_by_name.get(name, ()):
-                # An open node that answers is a new machine under the old name.
+                # An undrained node that is ready is a new machine under the old name.
                 if not worker.jobs and (worker.drain or worker.node.state != "ready"):
                     await self._engine.remove(worker.node)
 
@@ -66,7 +66,7 @@ class Swarm:
         pass
 
     async def evict(self, jobs: Collection[Job]) -> None:
-        """A manager can stop only all tasks of a node, so a node that also runs other jobs is passed over."""
+        """Evicts by draining whole nodes, which is all that a manager can do. A node with other jobs is skipped."""
         job_ids = {job.id for job in jobs}
 
         def step(worker: WorkerNode) -> SwarmNodeSpec | None:
@@ -79,7 +79,7 @@ class Swarm:
         return SwarmSnapshot(*await self._engine.list_all(), self._settings)
 
     async def _converge(self, nodes: Collection[str], step: Callable[[WorkerNode], SwarmNodeSpec | None]) -> set[str]:
-        """Take each step from a fresh read, until none is left. Gives the nodes that changed."""
+        """Applies `step` to the nodes, each time from a fresh read, until none is left. Returns the changed nodes."""
         changed: set[str] = set()
         for _ in range(_MAX_ROUNDS):
             if not nodes:

@@ -1,4 +1,4 @@
-"""One read of a swarm, and what the controller sees of it."""
+"""One read of a swarm's nodes, tasks and services, and the `ClusterView` built from it."""
 
 from collections import defaultdict
 from functools import reduce
@@ -25,7 +25,7 @@ class SwarmSnapshot:
         for task in self.tasks:
             tasks_on[task.node_id].append(task)
         self.workers_by_name: dict[str, list[WorkerNode]] = defaultdict(list)
-        """The workers by host name, the current one last. A machine that joins again leaves its old node listed."""
+        """Each host name's nodes, the current one last. A machine that rejoins leaves its old node listed."""
         for node in self.nodes:
             if not node.is_manager:
                 worker = WorkerNode(node, tuple(tasks_on[node.id]), self.services, settings)

@@ -1,8 +1,8 @@
 """A worker node with its tasks: who drained it, and which changes to it are safe.
 
-Whenever an active node is updated, Swarm judges its tasks anew and kills those that it finds out of place. It leaves
-a paused node alone. So every change is two steps: pause; then, from a fresh list of tasks, make it active again only
-if no task would suffer. Each method that returns a specification gives the next step, or None if there is none.
+Whenever an active node is updated, Swarm checks its tasks again and kills those that no longer fit. It leaves a paused
+node alone. So every change takes two steps: pause the node; then, from a fresh list of tasks, make it active again only
+if no task would be killed. Each `step_to_` method returns the next update, or None if there is none.
 """
 
 from dataclasses import dataclass
@@ -13,20 +13,20 @@ from adapters.swarm.settings import SwarmSettings
 from controller.model.cluster import Drain
 
 DRAIN_LABEL = "fleetkeeper.drained"
-"""Marks our drain. Its value is the availability that we left, so any other one is an administrator's."""
+"""The label that marks our drain. It holds the availability that we set, so any other is an administrator's."""
 
 
 @dataclass(frozen=True)
 class WorkerNode:
     node: SwarmNode
     tasks: tuple[Task, ...]
-    """All that Swarm remembers on this node, also those that have ended."""
+    """All the tasks that Swarm lists on this node, including those that have ended."""
     services: dict[str, Service]
     settings: SwarmSettings
 
     @property
     def live_tasks(self) -> list[Task]:
-        """Tasks on a lost node go on saying `running` after Swarm has given them up."""
+        """The tasks that hold resources. On a down node, tasks still show `running` after Swarm has given them up."""
         return [task for task in self.tasks if task.holds_resources and (task.wanted or self.node.state != "down")]
 
     @property
@@ -82,7 +82,7 @@ class WorkerNode:
         return self._drained_by_us("pause").spec if self._active else self.in_service.spec
 
     def step_to_admit(self) -> SwarmNodeSpec | None:
-        """What is left after this step is to resume it."""
+        """Pauses a node that has just joined. `step_to_resume` then adds its labels and makes it active."""
         return self._drained_by_us("pause").spec if self.awaits_admission else None
 
     def step_to_evict(self) -> SwarmNodeSpec | None:
@@ -109,9 +109,10 @@ class WorkerNode:
         return task.service_id in self.services and self.services[task.service_id].is_daemon
 
     def _might_kill(self, tasks: list[Task], updated: SwarmNode) -> bool:
-        """Besides broken constraints, some engines evict tasks that hold GPUs, and count jobs that have finished.
+        """Whether Swarm might kill one of the tasks if the node became `updated`. It ignores tasks told to stop.
 
-        Swarm passes over a task that it has told to stop.
+        Besides enforcing constraints, some engines evict tasks that hold GPUs, and count the reservations of finished
+        jobs.
         """
         counted = [task.reservations for task in self.tasks if task.wanted]
         overbooked = (
@@ -125,7 +126,7 @@ class WorkerNode:
         )
 
     def _enforced_placement(self, task: Task) -> PlacementSpec:
-        """Swarm judges an assigned task by its service's present constraints, which an update may have changed."""
+        """Returns the constraints that Swarm holds an assigned task to: its service's, which may have been updated."""
         service = self.services.get(task.service_id)
         return service.placement if service else task.placement
 

@@ -3,7 +3,7 @@
 import pytest
 
 from adapters._shared.findings import Grade
-from adapters.slurm.checks import reserved_resources
+from adapters.slurm.checks import check_reserved
 from adapters.slurm.node_records import read_node_records
 from controller.model.cloud import Flavor
 from controller.model.errors import Unavailable
@@ -53,4 +53,4 @@ def test_a_list_of_nodes_that_is_not_whole_is_refused(output):
 def test_doctor_warns_of_a_flavor_that_is_expected_to_offer_what_slurm_reserves(nodes, expected_mib, grade):
     records = list(read_node_records(b"".join(nodes), config()).values())
 
-    assert reserved_resources(records, ["head"], [Flavor("small", Resources(8, expected_mib), 16384)]).grade is grade
+    assert check_reserved(records, ["head"], [Flavor("small", Resources(8, expected_mib), 16384)]).grade is grade
