@@ -9,16 +9,16 @@ from pathlib import Path
 from adapters._shared.findings import Finding, Grade
 from adapters.ansible import invocation
 from adapters.ansible.control_node import ControlNode, find_control_node
-from adapters.ansible.results import NO_HOSTS, complaint, outcome
+from adapters.ansible.results import NO_HOSTS, last_error, summarize_run
 from adapters.ansible.settings import AnsibleSettings
 from controller.model.cloud import Inventory
 from controller.model.errors import PortError
 from controller.model.units import MINUTE
 
-CONTAINER_MARKS = Path("/.dockerenv"), Path("/run/.containerenv")
+CONTAINER_MARKERS = Path("/.dockerenv"), Path("/run/.containerenv")
 _DEADLINE = 2 * MINUTE
 _MISSING = re.compile(r"couldn't resolve module|role .* was not found", re.IGNORECASE)
-_USE_THE_CLUSTERS_OWN = "set configurator.executable to the ansible-playbook of the head node"
+_USE_HEADS_ANSIBLE = "set configurator.executable to the ansible-playbook of the head node"
 
 
 async def diagnose(settings: AnsibleSettings, *, placeholders: Collection[str] = ()) -> list[Finding]:
@@ -29,7 +29,7 @@ async def diagnose(settings: AnsibleSettings, *, placeholders: Collection[str] =
         playbook = invocation.playbook(settings)
         check = "ansible_executable"
         node = await find_control_node(settings)
-        where = "on the head node, over SSH." if node.is_remote else f"here. {node.why_here}".strip()
+        where = "on the head node, over SSH." if node.is_remote else f"here. {node.why_local}".strip()
         findings.append(Finding(check, Grade.OK, f"The playbook is run by {node.executable} {where}"))
         findings.append(_folder(settings.playbook_dir))
         check = "ansible_playbook"
@@ -51,11 +51,11 @@ async def _syntax(node: ControlNode, playbook: Path) -> Finding:
     done = await invocation.check_syntax(node, playbook, seconds=_DEADLINE)
     if done.status == 0:
         return Finding("ansible_playbook", Grade.OK, f"{playbook} has sound syntax, and its modules are installed.")
-    detail = f"Ansible refuses {playbook}: {complaint(done)}"
+    detail = f"Ansible refuses {playbook}: {last_error(done)}"
     if _MISSING.search(done.stderr):
-        remedy = f"Install it with ansible-galaxy, or {_USE_THE_CLUSTERS_OWN}. {node.why_here}".strip()
+        remedy = f"Install it with ansible-galaxy, or {_USE_HEADS_ANSIBLE}. {node.why_local}".strip()
         return Finding("ansible_collections", Grade.FAILED, detail, remedy)
-    remedy = f"Mend it. If it was written for an older Ansible, {_USE_THE_CLUSTERS_OWN}."
+    remedy = f"Mend it. If it was written for an older Ansible, {_USE_HEADS_ANSIBLE}."
     return Finding("ansible_playbook", Grade.FAILED, detail, remedy)
 
 
@@ -68,7 +68,7 @@ async def _hosts(node: ControlNode, playbook: Path | None, placeholders: frozens
     done = await invocation.list_inventory(node, seconds=_DEADLINE)
     if done.status != 0:
         return [
-            Finding("ansible_inventory", Grade.FAILED, f"Ansible cannot read {path}: {complaint(done)}", "Mend it.")
+            Finding("ansible_inventory", Grade.FAILED, f"Ansible cannot read {path}: {last_error(done)}", "Mend it.")
         ]
     variables = json.loads(done.stdout)["_meta"]["hostvars"]
     local = [host for host in variables if str(variables[host].get("ansible_connection")).endswith("local")]
@@ -79,7 +79,7 @@ async def _hosts(node: ControlNode, playbook: Path | None, placeholders: frozens
 
 
 def _head_node(local: list[str]) -> Finding:
-    if local and any(mark.exists() for mark in CONTAINER_MARKS):
+    if local and any(marker.exists() for marker in CONTAINER_MARKERS):
         return Finding(
             "ansible_head_node",
             Grade.WARNING,
@@ -107,13 +107,13 @@ async def _local_tasks(
     if not done.events:
         if done.status == 0:
             return Finding(check, Grade.OK, "No task of the playbook needs sudo on localhost.")
-        detail = f"The playbook's tasks cannot be listed: {complaint(done)}"
+        detail = f"The playbook's tasks cannot be listed: {last_error(done)}"
         return Finding(check, Grade.WARNING, detail, "Run `doctor` again once the playbook and its variables load.")
     needs = f"The task `{done.events[0]['task']}` needs sudo on localhost"
-    if node.why_here and not lists_localhost:
+    if node.why_local and not lists_localhost:
         # Trying it would mislead: in a shell, `doctor` has the sudo that the service's sandbox forbids.
-        detail = f"{needs}, which is our container or sandbox. {node.why_here}"
-        return Finding(check, Grade.FAILED, detail, f"Mend that, or {_USE_THE_CLUSTERS_OWN}.")
+        detail = f"{needs}, which is our container or sandbox. {node.why_local}"
+        return Finding(check, Grade.FAILED, detail, f"Mend that, or {_USE_HEADS_ANSIBLE}.")
     if error := await _try_connection(node, placeholders, hosts="localhost", become=True):
         remedy = "Use a user who may run sudo without a password. In a container, set configurator.head_address."
         return Finding(check, Grade.FAILED, f"{needs}. {error}", remedy)
@@ -124,5 +124,5 @@ async def _try_connection(node: ControlNode, placeholders: frozenset[str], **key
     """The error of a play that only connects. `--check` tells a running controller that it need not wait for it."""
     play = {"gather_facts": False, "tasks": [{"name": "Connect", "raw": "true", "check_mode": False}], **keywords}
     done = await invocation.run_plays(node, [play], "--check", placeholders=placeholders, seconds=_DEADLINE)
-    error = outcome(done, Inventory({}), _DEADLINE).error
+    error = summarize_run(done, Inventory({}), _DEADLINE).error
     return "" if error == NO_HOSTS else error

@@ -5,7 +5,7 @@ import anyio
 from adapters.ansible import invocation
 from adapters.ansible.control_node import ControlNode, find_control_node
 from adapters.ansible.files import write_files
-from adapters.ansible.results import outcome
+from adapters.ansible.results import summarize_run
 from adapters.ansible.settings import AnsibleSettings
 from controller.model.cloud import Inventory, PlaybookRun
 from controller.model.errors import Unavailable
@@ -15,24 +15,24 @@ from controller.model.units import format_duration
 class Ansible:
     def __init__(self, settings: AnsibleSettings) -> None:
         self._settings = settings
-        self._turn = anyio.Lock()
+        self._lock = anyio.Lock()
 
     async def run(self, inventory: Inventory) -> PlaybookRun:
         settings = self._settings
         plays = [{"import_playbook": str(invocation.playbook(settings))}]
-        async with self._turn:
+        async with self._lock:
             node = await find_control_node(settings)
-            await self._give_way(node)
+            await self._wait_for_other_runs(node)
             write_files(settings.playbook_dir, inventory.files)
             done = await invocation.run_plays(
                 node, plays, placeholders=inventory.placeholders, seconds=settings.timeout
             )
-        run = outcome(done, inventory, settings.timeout)
+        run = summarize_run(done, inventory, settings.timeout)
         # Away from the head node, a playbook fails for reasons that do not name that cause.
-        return PlaybookRun(run.failures, f"{run.error} {node.why_here}".strip()) if run.error else run
+        return PlaybookRun(run.failures, f"{run.error} {node.why_local}".strip()) if run.error else run
 
-    async def _give_way(self, node: ControlNode) -> None:
-        pid, ended = await node.give_way(invocation.OUR_PLAYBOOK)
+    async def _wait_for_other_runs(self, node: ControlNode) -> None:
+        pid, ended = await node.wait_for_other_runs(invocation.OUR_PLAYBOOK)
         if pid is None:
             return
         other = f"Someone else's run of the playbook (process {pid})"

@@ -27,12 +27,12 @@ ON_HEAD = "fleetkeeper-on-head"
 
 _SSH_FAILED = 255
 # All else is withheld, since it may be a secret, and local tasks inherit the environment.
-_OF_THIS_MACHINE = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|RUNTIME_DIRECTORY|SSH_AUTH_SOCK|SSL_CERT_\w+")
-_PASSED_ON = re.compile(r"TZ|SLURM_CONF|ANSIBLE_\w+|(?i:(https?|no)_proxy)")
+_LOCAL_VARIABLES = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|RUNTIME_DIRECTORY|SSH_AUTH_SOCK|SSL_CERT_\w+")
+_FORWARDED_VARIABLES = re.compile(r"TZ|SLURM_CONF|ANSIBLE_\w+|(?i:(https?|no)_proxy)")
 _LOAD_SUPERVISOR = "import json, sys; exec(json.loads(sys.stdin.buffer.raw.readline()))"
 
 
-class Finished(NamedTuple):
+class AnsibleResult(NamedTuple):
     status: int | None
     """None if the program was ended at its deadline."""
     stdout: str
@@ -47,7 +47,7 @@ class ControlNode:
     settings: AnsibleSettings
     executable: Path
     is_remote: bool = False
-    why_here: str = ""
+    why_local: str = ""
     """Why Ansible does not run on the head node, although `head_address` is set."""
 
     def new_scratch(self) -> Path:
@@ -62,27 +62,27 @@ class ControlNode:
         files: Mapping[str, str],
         seconds: float,
         keep_stdout: bool = False,
-    ) -> Finished:
+    ) -> AnsibleResult:
         """Runs one of Ansible's programs in the playbook's folder, where Ansible looks for its configuration."""
         arguments = {"command": command, "env": self._environment(scratch), "scratch": str(scratch), "files": files}
-        reply = await self._ask("run", seconds, keep_stdout=keep_stdout, **arguments)
+        reply = await self._call_supervisor("run", seconds, keep_stdout=keep_stdout, **arguments)
         # A run that was ended may have left half a line.
         events = [json.loads(line) for line in reply["events"].split("\n")[:-1]]
-        return Finished(reply["status"], reply["stdout"], reply["stderr"], events)
+        return AnsibleResult(reply["status"], reply["stdout"], reply["stderr"], events)
 
-    async def give_way(self, our_playbook: str) -> tuple[int | None, bool]:
+    async def wait_for_other_runs(self, our_playbook: str) -> tuple[int | None, bool]:
         """Waits for other runs of the playbook. Gives the process id of someone else's, and whether it has ended."""
-        reply = await self._ask("give_way", self.settings.timeout, our_playbook=our_playbook)
+        reply = await self._call_supervisor("wait_for_other_runs", self.settings.timeout, our_playbook=our_playbook)
         return reply["other"], reply["ended"]
 
-    async def _ask(self, operation: str, seconds: float, **arguments: object) -> Any:
+    async def _call_supervisor(self, operation: str, seconds: float, **arguments: object) -> Any:
         request = {"operation": operation, "folder": str(self.settings.playbook_dir), "seconds": seconds, **arguments}
         python = [ON_HEAD, "python3"] if self.is_remote else [sys.executable]
         done = await process.run(
             [*python, "-I", "-X", "utf8", "-c", _LOAD_SUPERVISOR],
             # The supervisor keeps the real deadline, and may wait twice: for our old run, then for someone else's.
             deadline=2 * seconds + MINUTE,
-            env=_launching_environment(self.settings),
+            env=_local_environment(self.settings),
             stdin=f"{json.dumps(remote_source('supervisor'))}\n{json.dumps(request)}\n".encode(),
             stop=b"stop\n",
         )
@@ -94,7 +94,7 @@ class ControlNode:
 
     def _environment(self, scratch: Path) -> dict[str, str]:
         return {
-            **_variables(_PASSED_ON),
+            **_variables(_FORWARDED_VARIABLES),
             "LC_ALL": "C.UTF-8",
             "ANSIBLE_NOCOLOR": "1",
             "ANSIBLE_FORCE_COLOR": "0",
@@ -109,29 +109,29 @@ class ControlNode:
 
 
 async def find_control_node(settings: AnsibleSettings) -> ControlNode:
-    why_here = ""
+    why_local = ""
     if settings.head_address:
         executable = settings.executable or BIBIGRID_EXECUTABLE
-        if not (obstacle := await _obstacle_on_head(settings, executable)):
+        if not (obstacle := await _why_not_on_head(settings, executable)):
             return ControlNode(settings, executable, is_remote=True)
-        why_here = f"Ansible does not run on the head node, because {obstacle}."
+        why_local = f"Ansible does not run on the head node, because {obstacle}."
     # Ours is not on PATH after an installation with pipx or uv.
     ours = Path(sysconfig.get_path("scripts"), "ansible-playbook")
     executable = settings.executable or (BIBIGRID_EXECUTABLE if os.access(BIBIGRID_EXECUTABLE, os.X_OK) else ours)
     if not os.access(executable, os.X_OK) or executable.is_dir():
-        detail = f"Cannot run {executable}. {why_here}".strip()
-        remedy = "Mend that, or set" if why_here else "Set"
+        detail = f"Cannot run {executable}. {why_local}".strip()
+        remedy = "Mend that, or set" if why_local else "Set"
         raise Misconfigured(detail, f"{remedy} configurator.executable to the path of ansible-playbook.")
-    return ControlNode(settings, executable, why_here=why_here)
+    return ControlNode(settings, executable, why_local=why_local)
 
 
-async def _obstacle_on_head(settings: AnsibleSettings, executable: Path) -> str:
+async def _why_not_on_head(settings: AnsibleSettings, executable: Path) -> str:
     """A clause that says why the head node cannot run the playbook, or nothing if it can."""
     if not shutil.which(ON_HEAD):
         return f"{ON_HEAD} is not installed"
     folder = settings.playbook_dir
     command = [ON_HEAD, "stat", "--dereference", "--format=%i", "--", str(executable), str(folder)]
-    done = await process.run(command, deadline=MINUTE, env=_launching_environment(settings))
+    done = await process.run(command, deadline=MINUTE, env=_local_environment(settings))
     if done.status == _SSH_FAILED:
         return f"SSH fails ({_last_line(done)})"
     if done.status:
@@ -146,9 +146,9 @@ def remote_source(name: str) -> str:
     return package_files("adapters.ansible.remote").joinpath(f"{name}.py").read_text(encoding="utf-8")
 
 
-def _launching_environment(settings: AnsibleSettings) -> dict[str, str]:
+def _local_environment(settings: AnsibleSettings) -> dict[str, str]:
     # `fleetkeeper-on-head` reads the address. The image's SSH configuration also reaches workers through it.
-    return {**_variables(_OF_THIS_MACHINE), "FLEETKEEPER_CONFIGURATOR__HEAD_ADDRESS": settings.head_address or ""}
+    return {**_variables(_LOCAL_VARIABLES), "FLEETKEEPER_CONFIGURATOR__HEAD_ADDRESS": settings.head_address or ""}
 
 
 def _variables(names: re.Pattern[str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from adapters.ansible.control_node import ControlNode, Finished, remote_source
+from adapters.ansible.control_node import AnsibleResult, ControlNode, remote_source
 from adapters.ansible.results import LAST_PLAY
 from adapters.ansible.settings import AnsibleSettings
 from controller.model.errors import Misconfigured
@@ -35,7 +35,7 @@ async def run_plays(
     placeholders: Collection[str],
     seconds: float,
     callback: str = "events",
-) -> Finished:
+) -> AnsibleResult:
     scratch = node.new_scratch()
     sources, files = _inventories(node, scratch)
     # Once every host of a play or batch has failed, Ansible drops all later plays, and no event says so.
@@ -54,12 +54,12 @@ async def run_plays(
     return await node.run([*command, str(scratch / OUR_PLAYBOOK)], scratch=scratch, files=files, seconds=seconds)
 
 
-async def check_syntax(node: ControlNode, path: Path, *, seconds: float) -> Finished:
+async def check_syntax(node: ControlNode, path: Path, *, seconds: float) -> AnsibleResult:
     command = [str(node.executable), "--syntax-check", "--inventory", "localhost,", str(path)]
     return await node.run(command, scratch=node.new_scratch(), files={}, seconds=seconds)
 
 
-async def list_inventory(node: ControlNode, *, seconds: float) -> Finished:
+async def list_inventory(node: ControlNode, *, seconds: float) -> AnsibleResult:
     scratch = node.new_scratch()
     sources, files = _inventories(node, scratch)
     command = [str(node.executable.with_name("ansible-inventory")), "--list", *sources]

@@ -2,7 +2,7 @@
 
 import re
 
-from adapters.ansible.control_node import Finished
+from adapters.ansible.control_node import AnsibleResult
 from controller.model.cloud import HostFailure, Inventory, PlaybookRun
 from controller.model.units import format_duration
 
@@ -10,41 +10,41 @@ NO_HOSTS = "The playbook matched no host of the inventory."
 LAST_PLAY = "fleetkeeper: the end"
 _MAX_MESSAGE = 500
 _ERROR = re.compile(r"^\W*ERROR\W+(.+)", re.MULTILINE)
-_PASSED_OVER = HostFailure("(no task)", "The playbook did not reach this host.")
+_NOT_REACHED = HostFailure("(no task)", "The playbook did not reach this host.")
 
 
-def outcome(done: Finished, inventory: Inventory, seconds: float) -> PlaybookRun:
+def summarize_run(done: AnsibleResult, inventory: Inventory, seconds: float) -> PlaybookRun:
     if done.status is None:
         return PlaybookRun(error=f"The playbook did not finish within {format_duration(seconds)}.")
     recap = next((event for event in done.events if event["event"] == "recap"), None)
     if recap is None:
-        return PlaybookRun(error=f"Ansible ended early: {complaint(done)}")
+        return PlaybookRun(error=f"Ansible ended early: {last_error(done)}")
     workers = {name: host for name, host in inventory.hosts.items() if host not in inventory.placeholders}
     last_failure = {
-        event["host"]: HostFailure(_line(event["task"]), _line(event["message"]))
+        event["host"]: HostFailure(_one_line(event["task"]), _one_line(event["message"]))
         for event in done.events
         if event["event"] == "failure"
     }
     # A failure that a block rescued is an event, but is not in the recap.
-    failed = {host: last_failure.get(host, _PASSED_OVER) for host in recap["failed"]}
+    failed = {host: last_failure.get(host, _NOT_REACHED) for host in recap["failed"]}
     failures = {name: failed[host] for name, host in workers.items() if host in failed}
     if others := sorted(failed.keys() - workers.values()):
         return PlaybookRun(failures, f"The playbook failed on {others[0]}, at {failed[others[0]]}")
     if not recap["processed"]:
         return PlaybookRun(error=NO_HOSTS)
-    broken_off = {"event": "play", "name": LAST_PLAY} not in done.events
-    if broken_off and failures and len(failures) < len(workers):
+    aborted = {"event": "play", "name": LAST_PLAY} not in done.events
+    if aborted and failures and len(failures) < len(workers):
         name, failure = min(failures.items())
         return PlaybookRun(failures, f"The playbook stopped for all when {name} failed, at {failure}")
     unseen = [name for name, host in workers.items() if host not in recap["processed"]]
-    return PlaybookRun(dict.fromkeys(unseen, _PASSED_OVER) | failures)
+    return PlaybookRun(dict.fromkeys(unseen, _NOT_REACHED) | failures)
 
 
-def complaint(done: Finished) -> str:
+def last_error(done: AnsibleResult) -> str:
     """Ansible's last error. Only its own line is taken, since the next ones quote the playbook."""
     lines = _ERROR.findall(done.stderr) or done.stderr.strip().splitlines()
-    return _line(lines[-1]) if lines else "no message"
+    return _one_line(lines[-1]) if lines else "no message"
 
 
-def _line(text: str) -> str:
+def _one_line(text: str) -> str:
     return " ".join(text.split())[:_MAX_MESSAGE]

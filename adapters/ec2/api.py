@@ -6,14 +6,14 @@ from typing import Any
 
 import anyio
 
-from adapters.ec2.refusals import REFUSED_CREDENTIALS, refusal
+from adapters.ec2.errors import CREDENTIALS_REMEDY, translate_error
 from adapters.ec2.settings import Ec2Settings
 from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import format_duration
 
 MAX_PAGES = 200
 
-Reply = dict[str, Any]
+Payload = dict[str, Any]
 
 
 class Api:
@@ -32,9 +32,9 @@ class Api:
         if self._client:
             self._client.close()
 
-    async def read(self, action: str, key: str, **parameters: object) -> list[Reply]:
+    async def read(self, action: str, key: str, **parameters: object) -> list[Payload]:
         """The items under `key`, from every page."""
-        items: list[Reply] = []
+        items: list[Payload] = []
         with self._deadline(action, Unavailable):
             for _ in range(MAX_PAGES):
                 page = await self._call(action, parameters, Unavailable)
@@ -47,35 +47,35 @@ class Api:
                 parameters["NextToken"] = page["NextToken"]
         raise Unavailable(f"The reply to {action} has more than {MAX_PAGES} pages.")
 
-    async def change(self, action: str, **parameters: object) -> Reply:
+    async def change(self, action: str, **parameters: object) -> Payload:
         with self._deadline(action, OutcomeUnknown):
             return await self._call(action, parameters, OutcomeUnknown)
 
     @contextmanager
-    def _deadline(self, action: str, unanswered: type[PortError]) -> Iterator[None]:
+    def _deadline(self, action: str, on_no_answer: type[PortError]) -> Iterator[None]:
         seconds = self._settings.request_timeout
         try:
             with anyio.fail_after(seconds):
                 yield
         except TimeoutError:
-            raise unanswered(f"EC2 did not answer {action} within {format_duration(seconds)}.") from None
+            raise on_no_answer(f"EC2 did not answer {action} within {format_duration(seconds)}.") from None
 
-    async def _call(self, action: str, parameters: Reply, unanswered: type[PortError]) -> Reply:
+    async def _call(self, action: str, parameters: Payload, on_no_answer: type[PortError]) -> Payload:
         try:
-            return await anyio.to_thread.run_sync(self._send, action, parameters, unanswered, abandon_on_cancel=True)
+            return await anyio.to_thread.run_sync(self._send, action, parameters, on_no_answer, abandon_on_cancel=True)
         except LockedOut:
             # A client keeps the credentials that it was made with, and would never see corrected ones.
             self._client = None
             raise
 
-    def _send(self, action: str, parameters: Reply, unanswered: type[PortError]) -> Reply:
+    def _send(self, action: str, parameters: Payload, on_no_answer: type[PortError]) -> Payload:
         from botocore import exceptions, parsers, xform_name
 
         try:
             client = self._client = self._client or self._connect()
-            reply: Reply = getattr(client, xform_name(action))(**parameters)
+            reply: Payload = getattr(client, xform_name(action))(**parameters)
         except exceptions.ClientError as error:
-            raise refusal(action, error.response, unanswered) from None
+            raise translate_error(action, error.response, on_no_answer) from None
         except (
             exceptions.NoCredentialsError,
             exceptions.PartialCredentialsError,
@@ -83,19 +83,19 @@ class Api:
             exceptions.SSOError,
             exceptions.TokenRetrievalError,
         ) as error:
-            raise LockedOut(f"There are no usable AWS credentials: {error}.", REFUSED_CREDENTIALS) from None
+            raise LockedOut(f"There are no usable AWS credentials: {error}.", CREDENTIALS_REMEDY) from None
         except (exceptions.ProfileNotFound, exceptions.ConfigParseError) as error:
             raise Misconfigured(f"{error}.", "Check provider.profile and AWS's configuration files.") from None
         except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError) as error:
             raise Unavailable(f"EC2 cannot be reached. {error}.") from None
         except exceptions.BotoCoreError as error:
-            raise unanswered(f"{action} failed: {str(error).rstrip('.')}.") from None
+            raise on_no_answer(f"{action} failed: {str(error).rstrip('.')}.") from None
         except (parsers.ResponseParserError, ValueError, RuntimeError) as error:
             # botocore has no class for this error.
             if str(error).startswith("Credentials were refreshed"):
-                raise LockedOut("The AWS credentials have expired.", REFUSED_CREDENTIALS) from None
+                raise LockedOut("The AWS credentials have expired.", CREDENTIALS_REMEDY) from None
             # Their text quotes the reply, which may quote our signed request.
-            raise unanswered(f"The reply to {action} is not EC2's.") from None
+            raise on_no_answer(f"The reply to {action} is not EC2's.") from None
         return reply
 
     def _connect(self) -> Any:

@@ -5,12 +5,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from adapters._shared.findings import Finding, Grade
-from adapters.ec2.api import Api, Reply
+from adapters.ec2.api import Api, Payload
+from adapters.ec2.errors import DryRunSucceeded
 from adapters.ec2.flavors import read_flavors
 from adapters.ec2.instances import ROLE_TAG, Instance, Instances, Role, tag_list
 from adapters.ec2.inventory import FILE, written_records
-from adapters.ec2.launching import request, routes, template
-from adapters.ec2.refusals import WouldSucceed
+from adapters.ec2.launching import run_parameters, targets_for, template_spec
 from adapters.ec2.settings import Ec2Settings
 from controller.model.errors import Misconfigured, PortError
 from controller.model.units import counted
@@ -69,9 +69,9 @@ async def _subnets(settings: Ec2Settings, api: Api) -> str:
 
 
 async def _template(settings: Ec2Settings, api: Api, *, by_playbook: bool) -> str:
-    which = template(settings)
-    version = which.pop("Version")
-    found = await api.read("DescribeLaunchTemplateVersions", "LaunchTemplateVersions", Versions=[version], **which)
+    spec = template_spec(settings)
+    version = spec.pop("Version")
+    found = await api.read("DescribeLaunchTemplateVersions", "LaunchTemplateVersions", Versions=[version], **spec)
     if not found:
         raise Misconfigured(f"The launch template has no version {version}.", "Mend launch_template_version.")
     for flaw, remedy in _flaws(settings, found[0]["LaunchTemplateData"], by_playbook=by_playbook):
@@ -79,7 +79,7 @@ async def _template(settings: Ec2Settings, api: Api, *, by_playbook: bool) -> st
     return f"Version {found[0]['VersionNumber']} of {settings.launch_template} suits these settings."
 
 
-def _flaws(settings: Ec2Settings, data: Reply, *, by_playbook: bool) -> list[tuple[str, str]]:
+def _flaws(settings: Ec2Settings, data: Payload, *, by_playbook: bool) -> list[tuple[str, str]]:
     reads_its_role = settings.warm_pool.size and settings.warm_pool.stop_after is None
     possible = [
         (not data.get("ImageId"), "names no image", "Add one."),
@@ -107,10 +107,10 @@ def _flaws(settings: Ec2Settings, data: Reply, *, by_playbook: bool) -> list[tup
 async def _launch(settings: Ec2Settings, api: Api) -> str:
     # Each type once and each route once: a right or an image fails for one of them, rarely for just one pair.
     first, *others = settings.instance_types
-    trials = [(first, route) for route in routes(settings, first)]
-    trials += [(name, routes(settings, name)[0]) for name in others]
-    for name, route in trials:
-        await _dry_run(api, "RunInstances", **request(settings, name, route, Role.WORKER, "doctor", 1))
+    trials = [(first, target) for target in targets_for(settings, first)]
+    trials += [(name, targets_for(settings, name)[0]) for name in others]
+    for name, target in trials:
+        await _dry_run(api, "RunInstances", **run_parameters(settings, name, target, Role.WORKER, "doctor", 1))
     return "A dry run passes for every instance type, subnet and market."
 
 
@@ -132,5 +132,5 @@ async def _inventory(playbook_dir: Path) -> str:
 
 
 async def _dry_run(api: Api, action: str, **parameters: object) -> None:
-    with suppress(WouldSucceed):
+    with suppress(DryRunSucceeded):
         await api.change(action, DryRun=True, **parameters)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from adapters.ec2.api import Api, Reply, batches
+from adapters.ec2.api import Api, Payload, batches
 from controller.model.cloud import Flavor
 from controller.model.errors import Unavailable
 from controller.model.resources import Resources
@@ -13,7 +13,7 @@ _USABLE_MEMORY = 0.92
 
 
 async def read_flavors(api: Api, prices: Mapping[str, float]) -> tuple[Flavor, ...]:
-    described: list[Reply] = []
+    described: list[Payload] = []
     for names in batches(list(prices), _BATCH):
         described += await api.read("DescribeInstanceTypes", "InstanceTypes", InstanceTypes=names)
     try:
@@ -23,7 +23,7 @@ async def read_flavors(api: Api, prices: Mapping[str, float]) -> tuple[Flavor, .
         raise Unavailable(f"EC2's description of the instance types lacks {error}.") from None
 
 
-def _flavor(described: Reply, price: float) -> Flavor:
+def _flavor(described: Payload, price: float) -> Flavor:
     ram_mib = described["MemoryInfo"]["SizeInMiB"]
     gpus = described.get("GpuInfo", {}).get("Gpus", [])
     disk_gb = described.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0)

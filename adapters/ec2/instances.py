@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from adapters.ec2.api import Api, Reply, batches
-from adapters.ec2.refusals import BadInstance
+from adapters.ec2.api import Api, Payload, batches
+from adapters.ec2.errors import BadInstance
 from controller.model.cloud import Worker, WorkerState
 from controller.model.errors import OutcomeUnknown, Unavailable
 from controller.model.units import MINUTE
@@ -21,7 +21,7 @@ SUBNET_TAG = "fleetkeeper:subnet"
 NODE_TAG = "fleetkeeper:node"
 """Set by the operator's user data, where a node has neither the instance's name nor its address."""
 
-LAG = 5 * MINUTE
+LISTING_LAG = 5 * MINUTE
 """How long a listing may take to show a change."""
 _BATCH = 1000
 
@@ -43,7 +43,7 @@ _ENDED_BY_EC2 = {
 }
 
 # These go into the inventory, where Ansible would evaluate braces.
-_Plain = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{0,255}$")]
+_SafeText = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{0,255}$")]
 
 
 class Role(StrEnum):
@@ -60,15 +60,15 @@ class Role(StrEnum):
 class Instance(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    id: _Plain = Field(validation_alias="InstanceId", min_length=1)
-    type: _Plain = Field(validation_alias="InstanceType")
+    id: _SafeText = Field(validation_alias="InstanceId", min_length=1)
+    type: _SafeText = Field(validation_alias="InstanceType")
     state: str = Field(validation_alias=AliasPath("State", "Name"))
     reason: str = Field("", validation_alias=AliasPath("StateReason", "Code"))
     launched: AwareDatetime = Field(validation_alias="LaunchTime")
-    zone: _Plain = Field("", validation_alias=AliasPath("Placement", "AvailabilityZone"))
-    ipv4: _Plain = Field("", validation_alias="PrivateIpAddress")
-    ipv6: _Plain = Field("", validation_alias="Ipv6Address")
-    dns_name: _Plain = Field("", validation_alias="PrivateDnsName")
+    zone: _SafeText = Field("", validation_alias=AliasPath("Placement", "AvailabilityZone"))
+    ipv4: _SafeText = Field("", validation_alias="PrivateIpAddress")
+    ipv6: _SafeText = Field("", validation_alias="Ipv6Address")
+    dns_name: _SafeText = Field("", validation_alias="PrivateDnsName")
     tags: Mapping[str, str]
 
     @property
@@ -84,7 +84,7 @@ class Instance(BaseModel):
         return self.state in ("shutting-down", "terminated")
 
     @property
-    def fate(self) -> WorkerState | None:
+    def ended_by_ec2(self) -> WorkerState | None:
         """Set if EC2 ended it on its own: OFF where it wanted the room, FAILED where the launch broke."""
         return _ENDED_BY_EC2.get(self.reason) if self.ended else None
 
@@ -96,14 +96,14 @@ class Instance(BaseModel):
         return () if self.ended else tuple(dict.fromkeys(filter(None, names)))
 
     def as_worker(self, now: float) -> Worker | None:
-        if self.fate and self.role != Role.RELEASED:
-            return Worker(self.id, self.type, self.fate, self.reason)
+        if self.ended_by_ec2 and self.role != Role.RELEASED:
+            return Worker(self.id, self.type, self.ended_by_ec2, self.reason)
         if self.state == "terminated":
             return None
         state = _STATES.get(self.state, WorkerState.UNKNOWN)
         # One from the warm pool gets its tags first, and is listed as stopped until its start shows.
         started = self.tags.get(STARTED_TAG, "")
-        if self.state == "stopped" and started.isdecimal() and now - LAG < int(started):
+        if self.state == "stopped" and started.isdecimal() and now - LISTING_LAG < int(started):
             state = WorkerState.BOOTING
         return Worker(self.id, self.type, state, self.state, self.aliases)
 
@@ -157,6 +157,6 @@ def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
     return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 
-def _parse(reply: Reply) -> Instance:
+def _parse(reply: Payload) -> Instance:
     tags = {tag["Key"]: tag.get("Value", "") for tag in reply.get("Tags", ())}
     return Instance.model_validate({**reply, "tags": tags})

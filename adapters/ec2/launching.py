@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from adapters.ec2.api import Api, Reply
+from adapters.ec2.api import Api, Payload
+from adapters.ec2.errors import BadInstance, OverQuota
 from adapters.ec2.instances import (
     CLUSTER_TAG,
     LAUNCH_TAG,
@@ -17,8 +18,7 @@ from adapters.ec2.instances import (
     Role,
     tag_list,
 )
-from adapters.ec2.orders import Order, OrderBook, Route
-from adapters.ec2.refusals import BadInstance, OverQuota
+from adapters.ec2.launch_progress import LaunchProgress, LaunchStore, LaunchTarget
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import WorkerState
 from controller.model.errors import NoCapacity, OutcomeUnknown, PortError
@@ -29,32 +29,36 @@ _AS_SPOT = {"on_demand": (False,), "spot": (True,), "spot_then_on_demand": (True
 _TEMPLATE_ID = re.compile(r"lt-[0-9a-f]{17}")
 
 
-def routes(settings: Ec2Settings, instance_type: str, listing: Sequence[Instance] = ()) -> tuple[Route, ...]:
+def targets_for(
+    settings: Ec2Settings, instance_type: str, listing: Sequence[Instance] = ()
+) -> tuple[LaunchTarget, ...]:
     """A subnet where EC2 has just taken this type back, or failed to deliver it, comes last."""
-    short = {each.subnet for each in listing if each.type == instance_type and each.fate is WorkerState.OFF}
-    subnets = sorted(dict.fromkeys(settings.subnets), key=short.__contains__)
-    return tuple(Route(subnet, spot) for spot in _AS_SPOT[settings.market] for subnet in subnets or (None,))
+    full = {each.subnet for each in listing if each.type == instance_type and each.ended_by_ec2 is WorkerState.OFF}
+    subnets = sorted(dict.fromkeys(settings.subnets), key=full.__contains__)
+    return tuple(LaunchTarget(subnet, spot) for spot in _AS_SPOT[settings.market] for subnet in subnets or (None,))
 
 
-def template(settings: Ec2Settings) -> dict[str, str]:
+def template_spec(settings: Ec2Settings) -> dict[str, str]:
     key = "LaunchTemplateId" if _TEMPLATE_ID.fullmatch(settings.launch_template) else "LaunchTemplateName"
     return {key: settings.launch_template, "Version": settings.launch_template_version}
 
 
-def request(settings: Ec2Settings, instance_type: str, route: Route, role: str, token: str, count: int) -> Reply:
+def run_parameters(
+    settings: Ec2Settings, instance_type: str, target: LaunchTarget, role: str, token: str, count: int
+) -> Payload:
     """The parameters of RunInstances."""
-    place = {SUBNET_TAG: route.subnet} if route.subnet else {}
+    place = {SUBNET_TAG: target.subnet} if target.subnet else {}
     tags = tag_list({CLUSTER_TAG: settings.cluster_id, ROLE_TAG: role, LAUNCH_TAG: token, **place})
-    parameters: Reply = {
-        "LaunchTemplate": template(settings),
+    parameters: Payload = {
+        "LaunchTemplate": template_spec(settings),
         "InstanceType": instance_type,
         "MinCount": 1,
         "MaxCount": count,
         "TagSpecifications": [{"ResourceType": "instance", "Tags": tags}],
     }
-    if route.subnet:
-        parameters["SubnetId"] = route.subnet
-    if route.spot:
+    if target.subnet:
+        parameters["SubnetId"] = target.subnet
+    if target.spot:
         options = {"SpotInstanceType": "one-time", "InstanceInterruptionBehavior": "terminate"}
         parameters["InstanceMarketOptions"] = {"MarketType": "spot", "SpotOptions": options}
     if role == Role.WARM:
@@ -64,67 +68,69 @@ def request(settings: Ec2Settings, instance_type: str, route: Route, role: str, 
 
 class Launcher:
     def __init__(
-        self, settings: Ec2Settings, api: Api, instances: Instances, book: OrderBook, clock: Callable[[], float]
+        self, settings: Ec2Settings, api: Api, instances: Instances, store: LaunchStore, clock: Callable[[], float]
     ) -> None:
         self._settings = settings
         self._api = api
         self._instances = instances
-        self._book = book
+        self._store = store
         self._clock = clock
 
-    async def fill(self, token: str, order: Order) -> int:
+    async def run(self, token: str, launch: LaunchProgress) -> int:
         """Gives how many instances EC2 accepted. An order from the book goes on with the call that it made last."""
-        in_doubt = self._book.get(token) is not None
-        while order.routes and order.accepted < order.wanted:
+        in_doubt = self._store.get(token) is not None
+        while launch.targets and launch.accepted < launch.wanted:
             try:
-                self._book.note(token, replace(order, noted_at=self._clock()))
-                order = await (self._start(order) if order.warm and not order.warm_done else self._run(token, order))
+                self._store.save(token, replace(launch, saved_at=self._clock()))
+                launch = await (
+                    self._start_warm(launch) if launch.warm and not launch.warm_done else self._create(token, launch)
+                )
             except NoCapacity as error:
-                order = _without_route(order, whole_market=isinstance(error, OverQuota))
-                if not order.routes and not order.accepted:
+                launch = _without_first_target(launch, whole_market=isinstance(error, OverQuota))
+                if not launch.targets and not launch.accepted:
                     raise
             except PortError as error:
                 # A repeat that is turned away at the door says nothing of what the first call did.
                 if in_doubt or isinstance(error, OutcomeUnknown):
                     raise OutcomeUnknown(error.detail, error.remedy) from None
-                if not order.accepted:
+                if not launch.accepted:
                     raise
                 break
             in_doubt = False
-        return order.accepted
+        return launch.accepted
 
-    async def _run(self, token: str, order: Order) -> Order:
-        route, count = order.routes[0], min(order.wanted - order.accepted, _BATCH)
-        call = f"{self._settings.cluster_id} {token} {route.subnet} {route.spot} {order.accepted}"
+    async def _create(self, token: str, launch: LaunchProgress) -> LaunchProgress:
+        target, count = launch.targets[0], min(launch.wanted - launch.accepted, _BATCH)
+        call = f"{self._settings.cluster_id} {token} {target.subnet} {target.spot} {launch.accepted}"
         reply = await self._api.change(
             "RunInstances",
             ClientToken=hashlib.sha256(call.encode()).hexdigest(),
-            **request(self._settings, order.type, route, order.role, token, count),
+            **run_parameters(self._settings, launch.type, target, launch.role, token, count),
         )
         if not (launched := len(reply.get("Instances", ()))):
             raise OutcomeUnknown("The reply to RunInstances names no instance.")
-        order = replace(order, accepted=order.accepted + launched)
-        return order if launched == count else _without_route(order)
+        launch = replace(launch, accepted=launch.accepted + launched)
+        return launch if launched == count else _without_first_target(launch)
 
-    async def _start(self, order: Order) -> Order:
+    async def _start_warm(self, launch: LaunchProgress) -> LaunchProgress:
         # The tags come first, because a booting instance reads its role to learn whether to join.
         tags = {ROLE_TAG: Role.WORKER, STARTED_TAG: str(int(self._clock()))}
         try:
-            await self._instances.tag(order.warm, tags)
+            await self._instances.tag(launch.warm, tags)
         except BadInstance:
-            return replace(order, warm=())
+            return replace(launch, warm=())
         try:
-            await self._instances.start(order.warm)
+            await self._instances.start(launch.warm)
         except (NoCapacity, BadInstance):
             # A stopped instance is tied to its zone. New ones can go elsewhere, and the pool is refilled.
-            await self._instances.terminate(order.warm)
-            return replace(order, warm_done=True)
+            await self._instances.terminate(launch.warm)
+            return replace(launch, warm_done=True)
         except PortError as error:
             # They are workers by now, and only a repeat will start them.
             raise OutcomeUnknown(error.detail, error.remedy) from None
-        return replace(order, warm_done=True, accepted=len(order.warm))
+        return replace(launch, warm_done=True, accepted=len(launch.warm))
 
 
-def _without_route(order: Order, *, whole_market: bool = False) -> Order:
-    tried, *rest = order.routes
-    return replace(order, routes=tuple(route for route in rest if not (whole_market and route.spot == tried.spot)))
+def _without_first_target(launch: LaunchProgress, *, whole_market: bool = False) -> LaunchProgress:
+    tried, *rest = launch.targets
+    return replace(launch, targets=tuple(target for target in rest if not (whole_market and target.spot == tried.spot)))

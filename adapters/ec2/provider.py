@@ -11,10 +11,10 @@ from adapters.ec2.api import Api
 from adapters.ec2.flavors import read_flavors
 from adapters.ec2.instances import ROLE_TAG, Instance, Instances, Role
 from adapters.ec2.inventory import render
-from adapters.ec2.launching import Launcher, routes
-from adapters.ec2.orders import Order, OrderBook
+from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
+from adapters.ec2.launching import Launcher, targets_for
 from adapters.ec2.settings import Ec2Settings
-from adapters.ec2.warm_pool import Pool
+from adapters.ec2.warm_pool import Ec2WarmPool
 from controller.model.cloud import CloudView, Flavor, Inventory
 from controller.model.errors import Misconfigured, OutcomeUnknown, PortError
 
@@ -36,13 +36,13 @@ class Ec2:
         self._clock = clock
         self._api = Api(settings)
         self._instances = Instances(self._api, settings.cluster_id)
-        self._book = OrderBook(state_dir)
-        self._launcher = Launcher(settings, self._api, self._instances, self._book, clock)
-        self._turn = anyio.Lock()
+        self._store = LaunchStore(state_dir)
+        self._launcher = Launcher(settings, self._api, self._instances, self._store, clock)
+        self._lock = anyio.Lock()
         self._flavors: tuple[Flavor, ...] = ()
-        self._latest: list[Instance] = []
-        pool = Pool(settings, self._instances, self._launcher, self._book, clock, self._turn)
-        self.warm_pool = pool if settings.warm_pool.size else None
+        self._listing: list[Instance] = []
+        warm_pool = Ec2WarmPool(settings, self._instances, self._launcher, self._store, clock, self._lock)
+        self.warm_pool = warm_pool if settings.warm_pool.size else None
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,32 +52,34 @@ class Ec2:
 
     async def observe(self) -> CloudView:
         self._flavors = self._flavors or await read_flavors(self._api, self._settings.instance_types)
-        self._latest = await self._instances.listing()
+        self._listing = await self._instances.listing()
         # With the pool switched off, what is left of it shows as workers, and so is deleted.
-        unparked = (each for each in self._latest if not (self.warm_pool and each.role == Role.WARM))
-        workers = (each.as_worker(self._clock()) for each in unparked)
+        in_service = (each for each in self._listing if not (self.warm_pool and each.role == Role.WARM))
+        workers = (each.as_worker(self._clock()) for each in in_service)
         return CloudView(tuple(filter(None, workers)), self._flavors)
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
         if flavor not in self._settings.instance_types:
             raise Misconfigured(f"{flavor} is not one of provider.instance_types.", "Add it with its price.")
-        async with self._turn:
-            return await self._launcher.fill(token, self._book.get(token) or self._new_order(flavor, count))
+        async with self._lock:
+            return await self._launcher.run(token, self._store.get(token) or self._new_launch(flavor, count))
 
-    def _new_order(self, flavor: str, count: int) -> Order:
-        warm = self.warm_pool.ready(self._latest, flavor)[:count] if self.warm_pool else ()
-        return Order(flavor, Role.WORKER, count, routes(self._settings, flavor, self._latest), tuple(warm))
+    def _new_launch(self, flavor: str, count: int) -> LaunchProgress:
+        warm = self.warm_pool.stopped_ids(self._listing, flavor)[:count] if self.warm_pool else ()
+        return LaunchProgress(
+            flavor, Role.WORKER, count, targets_for(self._settings, flavor, self._listing), tuple(warm)
+        )
 
     async def release(self, workers: Collection[str]) -> None:
         # The listing proves that they carry our tag, and leaves out the ids that EC2 has forgotten.
         ours = [each for each in await self._instances.listing() if each.id in workers]
         try:
             await self._instances.terminate([each.id for each in ours if not each.ended])
-            await self._instances.tag([each.id for each in ours if each.fate], {ROLE_TAG: Role.RELEASED})
+            await self._instances.tag([each.id for each in ours if each.ended_by_ec2], {ROLE_TAG: Role.RELEASED})
         except PortError as error:
             if len(ours) == 1:
                 raise
             raise OutcomeUnknown(error.detail, error.remedy) from None
 
     async def inventory(self, workers: Collection[str]) -> Inventory:
-        return render(workers, self._latest, self._flavors, self._playbook_dir)
+        return render(workers, self._listing, self._flavors, self._playbook_dir)

@@ -78,7 +78,7 @@ class Ec2Settings(Section):
         return self.warm_pool.instance_type or next(iter(self.instance_types))
 
     @model_validator(mode="after")
-    def _pool_can_be_used(self) -> Self:
+    def _warm_pool_is_usable(self) -> Self:
         if self.warm_type not in self.instance_types:
             raise ValueError(f"warm_pool.instance_type {self.warm_type} is not one of instance_types")
         if self.warm_pool.size and self.market == "spot":

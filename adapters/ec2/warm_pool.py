@@ -11,39 +11,39 @@ from dataclasses import dataclass
 
 import anyio
 
-from adapters.ec2.instances import LAG, LAUNCH_TAG, ROLE_TAG, Instance, Instances, Role
-from adapters.ec2.launching import Launcher, routes
-from adapters.ec2.orders import Order, OrderBook
+from adapters.ec2.instances import LAUNCH_TAG, LISTING_LAG, ROLE_TAG, Instance, Instances, Role
+from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
+from adapters.ec2.launching import Launcher, targets_for
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import WarmPoolChange, WarmPoolGoal, WorkerState
 from controller.model.errors import Misconfigured, OutcomeUnknown
 
 
 @dataclass
-class Pool:
+class Ec2WarmPool:
     settings: Ec2Settings
     instances: Instances
     launcher: Launcher
-    book: OrderBook
+    store: LaunchStore
     clock: Callable[[], float]
-    turn: anyio.Lock
+    lock: anyio.Lock
     """Shared with launches, so that none takes an instance which is about to be terminated."""
     _refill_token: str = ""
     _refilled_at: float = 0
 
-    def ready(self, listing: Sequence[Instance], instance_type: str) -> list[str]:
+    def stopped_ids(self, listing: Sequence[Instance], instance_type: str) -> list[str]:
         return [each.id for each in self._members(listing) if each.state == "stopped" and each.type == instance_type]
 
     async def tend(self, goal: WarmPoolGoal) -> WarmPoolChange | None:
         """One kind of change at a time, so that a refill that fails hides no other."""
-        async with self.turn:
+        async with self.lock:
             listing = await self.instances.listing()
             size = 0 if goal is WarmPoolGoal.EMPTY else self.settings.warm_pool.size
             members = sorted(self._members(listing), key=lambda each: each.state != "stopped")
             kept = [each for each in members if each.type == self.settings.warm_type][:size]
-            if stopped := await self._park([each for each in kept if each.state == "running"]):
+            if stopped := await self._stop_or_mark_overdue([each for each in kept if each.state == "running"]):
                 return WarmPoolChange(stopped=stopped)
-            if deleted := await self._dismiss([each for each in members if each not in kept]):
+            if deleted := await self._remove([each for each in members if each not in kept]):
                 return WarmPoolChange(deleted=deleted)
             if (
                 goal is WarmPoolGoal.FILL
@@ -55,20 +55,20 @@ class Pool:
 
     def _members(self, listing: Sequence[Instance]) -> list[Instance]:
         # A listing that lags still shows an instance as warm after a launch took it.
-        taken = self.book.taken_from_pool(since=self.clock() - LAG)
+        taken = self.store.taken_from_warm_pool(since=self.clock() - LISTING_LAG)
         return [each for each in listing if each.role == Role.WARM and not each.ended and each.id not in taken]
 
-    async def _dismiss(self, members: Sequence[Instance]) -> tuple[str, ...]:
+    async def _remove(self, members: Sequence[Instance]) -> tuple[str, ...]:
         await self.instances.tag([each.id for each in members if each.state != "stopped"], {ROLE_TAG: Role.WORKER})
         stopped = tuple(each.id for each in members if each.state == "stopped")
         await self.instances.terminate(stopped)
         return stopped
 
-    async def _park(self, running: Sequence[Instance]) -> tuple[str, ...]:
-        pool = self.settings.warm_pool
-        limit = pool.timeout if pool.stop_after is None else pool.stop_after
+    async def _stop_or_mark_overdue(self, running: Sequence[Instance]) -> tuple[str, ...]:
+        warm_pool = self.settings.warm_pool
+        limit = warm_pool.timeout if warm_pool.stop_after is None else warm_pool.stop_after
         due = tuple(each.id for each in running if self.clock() - each.launched.timestamp() >= limit)
-        if pool.stop_after is None:
+        if warm_pool.stop_after is None:
             await self.instances.tag(due, {ROLE_TAG: Role.OVERDUE})
             return ()
         await self.instances.stop(due)
@@ -77,12 +77,12 @@ class Pool:
     async def _refill(self, count: int, listing: Sequence[Instance]) -> int:
         _refuse_after_a_failure(listing)
         listed = any(each.tags.get(LAUNCH_TAG) == self._refill_token for each in listing)
-        if not listed and self.clock() < self._refilled_at + LAG:
+        if not listed and self.clock() < self._refilled_at + LISTING_LAG:
             return 0
         token, instance_type = uuid.uuid4().hex, self.settings.warm_type
-        on_demand = tuple(route for route in routes(self.settings, instance_type, listing) if not route.spot)
+        on_demand = tuple(target for target in targets_for(self.settings, instance_type, listing) if not target.spot)
         try:
-            accepted = await self.launcher.fill(token, Order(instance_type, Role.WARM, count, on_demand))
+            accepted = await self.launcher.run(token, LaunchProgress(instance_type, Role.WARM, count, on_demand))
         except OutcomeUnknown:
             self._refill_token, self._refilled_at = token, self.clock()
             raise
@@ -98,7 +98,7 @@ def _refuse_after_a_failure(listing: Sequence[Instance]) -> None:
                 f"The warm pool is not refilled, because {each.id} did not power off in time.",
                 f"Have the user data power off while the tag {ROLE_TAG} is {Role.WARM}, as docs/ec2.md shows.",
             )
-        if each.role == Role.WARM and each.fate is WorkerState.FAILED:
+        if each.role == Role.WARM and each.ended_by_ec2 is WorkerState.FAILED:
             raise Misconfigured(
                 f"The warm pool is not refilled, because {each.id} ended with {each.reason}.",
                 "Check the launch template's image and disks.",

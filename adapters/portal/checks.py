@@ -6,7 +6,7 @@ from pathlib import Path
 
 from adapters._shared.findings import Finding, Grade
 from adapters.portal.password import read_password
-from adapters.portal.playbook import Playbook
+from adapters.portal.playbook import PlaybookFolder
 from adapters.portal.provider import Portal
 from adapters.portal.settings import PortalSettings
 from controller.model.cloud import CloudView
@@ -23,7 +23,7 @@ async def diagnose(settings: PortalSettings, *, playbook_dir: Path | None = None
         return [_failed("portal_cluster_id", error)]
     async with portal:
         file = _password_file(settings.password_file)
-        return [file] if file.grade is Grade.FAILED else [file, *await _ask(portal, settings, playbook_dir)]
+        return [file] if file.grade is Grade.FAILED else [file, *await _api_findings(portal, settings, playbook_dir)]
 
 
 def _password_file(path: Path) -> Finding:
@@ -40,7 +40,7 @@ def _password_file(path: Path) -> Finding:
     return Finding(check, Grade.OK, f"{path} is private, and can be replaced.")
 
 
-async def _ask(portal: Portal, settings: PortalSettings, playbook_dir: Path | None) -> list[Finding]:
+async def _api_findings(portal: Portal, settings: PortalSettings, playbook_dir: Path | None) -> list[Finding]:
     try:
         view = await portal.observe()
     except LockedOut as error:
@@ -56,7 +56,7 @@ async def _ask(portal: Portal, settings: PortalSettings, playbook_dir: Path | No
         _quota(view),
         _prices(view),
     ]
-    return [*findings, *await _inventory(portal, view, Playbook(playbook_dir))] if playbook_dir else findings
+    return [*findings, *await _inventory(portal, view, PlaybookFolder(playbook_dir))] if playbook_dir else findings
 
 
 def _quota(view: CloudView) -> Finding:
@@ -73,7 +73,7 @@ def _prices(view: CloudView) -> Finding:
     return Finding("portal_prices", Grade.OK, "Every flavor has a price.")
 
 
-async def _inventory(portal: Portal, view: CloudView, playbook: Playbook) -> list[Finding]:
+async def _inventory(portal: Portal, view: CloudView, playbook: PlaybookFolder) -> list[Finding]:
     try:
         await portal.inventory([worker.name for worker in view.workers])
         power_saving = _power_saving(await portal.groups_on_demand(), playbook)
@@ -83,7 +83,7 @@ async def _inventory(portal: Portal, view: CloudView, playbook: Playbook) -> lis
     return [made, power_saving]
 
 
-def _power_saving(on_demand: list[str], playbook: Playbook) -> Finding:
+def _power_saving(on_demand: list[str], playbook: PlaybookFolder) -> Finding:
     check, effect = "portal_power_saving", "so a job on a new worker would wait in CONFIGURING for a boot"
     if re.search(r"^NodeName=.*\bState=CLOUD\b", playbook.text(_SLURM_TEMPLATE) or "", re.MULTILINE | re.IGNORECASE):
         detail = f"{playbook.folder / _SLURM_TEMPLATE} gives nodes State=CLOUD whatever their variables say, {effect}."

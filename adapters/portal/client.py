@@ -11,10 +11,10 @@ import anyio
 import httpx
 
 from adapters._shared.http import http_client
-from adapters.portal.password import STORE_IT, PasswordFile
-from adapters.portal.replies import MAX_DEPTH, MAX_MIB, Reply, parse_body, parse_retry_after, quotable
+from adapters.portal.password import RESET_REMEDY, PasswordFile
+from adapters.portal.replies import MAX_DEPTH, MAX_MIB, Reply, parse_body, parse_retry_after, safe_quote
 from adapters.portal.settings import PortalSettings, cluster_id_of
-from adapters.portal.versions import Version, of_autoscaling_py, of_scaling_py
+from adapters.portal.versions import ScriptVersion, autoscaling_py_version, scaling_py_version
 from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import format_duration
 
@@ -23,7 +23,7 @@ _NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx
 
 
 @cache
-def _trusted_authorities() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     try:
         return httpx.create_ssl_context()
     except OSError as error:
@@ -32,7 +32,7 @@ def _trusted_authorities() -> ssl.SSLContext:
         ) from None
 
 
-class Client:
+class PortalClient:
     def __init__(self, settings: PortalSettings) -> None:
         cluster_id = settings.cluster_id or cluster_id_of(socket.gethostname())
         if not cluster_id:
@@ -41,12 +41,12 @@ class Client:
                 "Set provider.cluster_id.",
             )
         self._settings = settings
-        self._password = PasswordFile(settings.password_file, patience=settings.scaling_timeout)
-        self._unanswered = ""
+        self._password = PasswordFile(settings.password_file, lock_timeout=settings.scaling_timeout)
+        self._maybe_replaced = ""
         """The password of the last scaling call that may have issued a new one unheard."""
         self._http = http_client(
             base_url=f"{settings.url}/{cluster_id}/",
-            verify=_trusted_authorities(),
+            verify=_ssl_context(),
             # Shorter than our deadlines, so that a call which never connected is known to have changed nothing.
             timeout=httpx.Timeout(None, connect=min(settings.request_timeout, settings.scaling_timeout) / 2),
             # On a kept connection that the portal has just closed, a scaling call would have an unknown outcome.
@@ -57,20 +57,20 @@ class Client:
         await self._http.aclose()
 
     async def read(self, route: str) -> Any:
-        return await self._read(route, {}, of_autoscaling_py(self._settings))
+        return await self._read(route, {}, autoscaling_py_version(self._settings))
 
     async def read_as_scaling_py(self) -> Any:
         """The listing as de.NBI's script for scaling by hand gets it, with the inventory. It changes nothing."""
-        version = of_scaling_py(self._settings)
+        version = scaling_py_version(self._settings)
         fields = {"scaling": "scaling_up", "scaling_type": "manualscaling", "version": version.number}
         return await self._read(LISTING, fields, version)
 
-    async def _read(self, route: str, fields: Mapping[str, object], version: Version) -> Any:
+    async def _read(self, route: str, fields: Mapping[str, object], version: ScriptVersion) -> Any:
         with anyio.move_on_after(self._settings.request_timeout):
             password = self._password.read()
             while (reply := await self._post(route, password, fields)).refuses_password(self._settings.generation):
                 # A scaling call, ours or another process's, may have replaced the password that we sent.
-                await self._password.settle()
+                await self._password.wait_for_rotation()
                 if (password := self._password.read()) == reply.sent_password:
                     raise self._locked_out(password)
             if not reply.ok:
@@ -81,20 +81,20 @@ class Client:
         raise Unavailable(f"The portal gave no answer within {format_duration(self._settings.request_timeout)}.")
 
     async def scale(self, route: str, fields: Mapping[str, object]) -> None:
-        async with self._password.rotation() as (password, keep):
+        async with self._password.rotation() as (password, save_new):
             try:
                 with anyio.CancelScope(shield=True):
                     reply = await self._scaling_call(route, password, fields)
                     if reply.text("password").strip() and (reply.ok or not await self._still_works(password)):
-                        keep(reply.text("password"))
-                self._confirm(reply)
+                        save_new(reply.text("password"))
+                self._raise_unless_scaled(reply)
             except OutcomeUnknown:
-                self._unanswered = password
+                self._maybe_replaced = password
                 raise
 
     async def _scaling_call(self, route: str, password: str, fields: Mapping[str, object]) -> Reply:
         with anyio.move_on_after(self._settings.scaling_timeout):
-            return await self._post(route, password, fields, broken_off=OutcomeUnknown)
+            return await self._post(route, password, fields, on_disconnect=OutcomeUnknown)
         waited = format_duration(self._settings.scaling_timeout)
         raise OutcomeUnknown(f"The portal did not answer a scaling call within {waited}.")
 
@@ -104,19 +104,19 @@ class Client:
             return not (await self._post(FLAVORS, password, {})).refuses_password(self._settings.generation)
         return True
 
-    def _confirm(self, reply: Reply) -> None:
+    def _raise_unless_scaled(self, reply: Reply) -> None:
         if reply.refuses_password(self._settings.generation):
             raise self._locked_out(reply.sent_password)
         if not reply.ok:
-            raise reply.failure(of_autoscaling_py(self._settings), scaling=True)
+            raise reply.failure(autoscaling_py_version(self._settings), scaling=True)
         if not reply.text("password").strip():
             raise OutcomeUnknown("The portal answered a scaling call without a new password.")
 
     async def _post(
-        self, route: str, password: str, fields: Mapping[str, object], broken_off: type[PortError] = Unavailable
+        self, route: str, password: str, fields: Mapping[str, object], on_disconnect: type[PortError] = Unavailable
     ) -> Reply:
-        track = {"scaling_type": "autoscaling"} if self._settings.generation == 2 else {}
-        request = {"password": password, "version": self._settings.version, **track, **fields}
+        scaling_type = {"scaling_type": "autoscaling"} if self._settings.generation == 2 else {}
+        request = {"password": password, "version": self._settings.version, **scaling_type, **fields}
         body = bytearray()
         try:
             async with self._http.stream("POST", f"{route}/", json=request) as response:
@@ -126,17 +126,19 @@ class Client:
                         body.clear()
                         break
         except _NEVER_SENT as error:
-            raise Unavailable(f"Cannot reach the portal at {self._settings.url}{quotable(str(error), [])}.") from None
+            raise Unavailable(f"Cannot reach the portal at {self._settings.url}{safe_quote(str(error), [])}.") from None
         except (httpx.HTTPError, ssl.SSLError) as error:
-            raise broken_off(f"The connection to the portal broke off ({type(error).__name__}).") from None
+            raise on_disconnect(f"The connection to the portal broke off ({type(error).__name__}).") from None
         except UnicodeEncodeError:
-            raise Misconfigured(f"The password in {self._settings.password_file} is not text.", STORE_IT) from None
+            raise Misconfigured(f"The password in {self._settings.password_file} is not text.", RESET_REMEDY) from None
         retry_after = parse_retry_after(response.headers.get("Retry-After", ""))
         return Reply(response.status_code, parse_body(bytes(body)), retry_after, password)
 
     def _locked_out(self, password: str) -> LockedOut:
         cause = "The usual cause is that someone scaled the cluster in the portal's web page, which replaces it."
-        if password == self._unanswered:
+        if password == self._maybe_replaced:
             cause = "The reply to our last scaling call, which held the new one, never arrived."
         link = f" The page is {self._settings.web_page}" if self._settings.web_page else ""
-        return LockedOut(f"The portal refuses the password in {self._settings.password_file}. {cause}", STORE_IT + link)
+        return LockedOut(
+            f"The portal refuses the password in {self._settings.password_file}. {cause}", RESET_REMEDY + link
+        )

@@ -25,7 +25,7 @@ def _price(value: Any) -> float | None:
 _Size = Annotated[int, BeforeValidator(lambda value: value or 0), Field(ge=0, lt=1 << 30)]
 
 
-class _Flavor(BaseModel):
+class _PortalFlavor(BaseModel):
     name: str = Field(min_length=1)
     vcpus: _Size = Field(gt=0)
     ram_gib: float = Field(gt=0, lt=1 << 20)
@@ -38,24 +38,24 @@ class _Flavor(BaseModel):
     )
 
 
-class _Offer(BaseModel):
-    flavor: _Flavor
+class _UsableFlavor(BaseModel):
+    flavor: _PortalFlavor
     available_count: int | None = None
     real_available_count_openstack: int | None = None
 
 
-_OFFERS = TypeAdapter(list[OnErrorOmit[_Offer]])
+_USABLE_FLAVORS = TypeAdapter(list[OnErrorOmit[_UsableFlavor]])
 
 
 def parse_flavors(content: Any, generation: int) -> list[Flavor]:
     """One that makes no sense is passed over, so that the others can still be bought."""
     with suppress(Invalid):
-        if (offers := _OFFERS.validate_python(content)) or not content:
+        if (offers := _USABLE_FLAVORS.validate_python(content)) or not content:
             return [_flavor(offer, generation) for offer in offers]
     raise Unavailable("The portal's usable_flavors is not a list of flavors.")
 
 
-def _flavor(offer: _Offer, generation: int) -> Flavor:
+def _flavor(offer: _UsableFlavor, generation: int) -> Flavor:
     flavor = offer.flavor
     ram_mib = flavor.ram or int(flavor.ram_gib * GIB)
     counts = [count for count in (offer.available_count, offer.real_available_count_openstack) if count is not None]

@@ -6,8 +6,8 @@ from ipaddress import IPv4Network
 from typing import Any
 
 from adapters.portal.flavors import MIB_PER_SCRATCH_GB
-from adapters.portal.listing import PLACEHOLDER_V1, PLACEHOLDERS, Listing, ip_address, mapping
-from adapters.portal.playbook import INVENTORY, Playbook, assign, dump
+from adapters.portal.listing import PLACEHOLDER_V1, PLACEHOLDERS, PortalListing, ip_address, mapping
+from adapters.portal.playbook import INVENTORY, PlaybookFolder, assign, dump
 from controller.model.cloud import Flavor, Inventory, Worker
 from controller.model.errors import Misconfigured, Unavailable
 from controller.model.units import GIB
@@ -18,7 +18,7 @@ _CONNECTION = "ansible_connection=ssh ansible_python_interpreter=/usr/bin/python
 Record = Mapping[str, Any]
 
 
-def workers(listing: Listing) -> list[Worker]:
+def workers(listing: PortalListing) -> list[Worker]:
     ready = {record["hostname"] for record in _ready(listing)}
     return [
         entry.worker(has_record=entry.name in ready, address=ip_address(entry.record.get("ip")))
@@ -27,7 +27,7 @@ def workers(listing: Listing) -> list[Worker]:
 
 
 def render(
-    listing: Listing, wanted: Collection[str], playbook: Playbook, flavors: Sequence[Flavor], *, gpus: bool
+    listing: PortalListing, wanted: Collection[str], playbook: PlaybookFolder, flavors: Sequence[Flavor], *, gpus: bool
 ) -> Inventory:
     before = playbook.load(_INSTANCES)
     master = mapping(listing.content.get("master")) or mapping(before.get("master"))
@@ -56,7 +56,7 @@ def render(
     return Inventory(hosts, files)
 
 
-def _ready(listing: Listing) -> list[Record]:
+def _ready(listing: PortalListing) -> list[Record]:
     return [entry.record for entry in listing.active if ip_address(entry.record.get("ip"))]
 
 
@@ -64,8 +64,8 @@ def _placeholder(flavors: Sequence[Flavor], former: Record, *, gpus: bool) -> Re
     """It never shrinks: the portal hides a sold-out flavor, and Slurm would then refuse the jobs that need it."""
 
     def largest(key: str, least: int, sizes: Iterable[float]) -> int:
-        had = former.get(key)
-        return int(max(least, had if isinstance(had, int) else 0, *sizes))
+        old = former.get(key)
+        return int(max(least, old if isinstance(old, int) else 0, *sizes))
 
     disk = largest("ephemeral_disk", 0, (flavor.size.tmp_mib // MIB_PER_SCRATCH_GB * GIB for flavor in flavors))
     return {
@@ -89,7 +89,7 @@ def _widen_network(variables: dict[str, Any]) -> bool:
     return network.prefixlen > 16 and assign(variables, "CIDR", str(network.supernet(new_prefix=16)))
 
 
-def _ansible_hosts(playbook: Playbook, addresses: Iterable[str]) -> str:
+def _ansible_hosts(playbook: PlaybookFolder, addresses: Iterable[str]) -> str:
     """Only the hosts of `[workers]` are replaced. Comments and other sections stay."""
     text = playbook.text(INVENTORY) or ""
     if not re.search(r"^\s*\[", text, re.MULTILINE):

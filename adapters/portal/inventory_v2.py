@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from adapters.portal.listing import PLACEHOLDERS, Listing, ip_address, is_plain, mapping
-from adapters.portal.playbook import INVENTORY, Playbook, assign, dump
+from adapters.portal.listing import PLACEHOLDERS, PortalListing, ip_address, is_safe_name, mapping
+from adapters.portal.playbook import INVENTORY, PlaybookFolder, assign, dump
 from controller.model.cloud import Inventory, Worker, WorkerState
 from controller.model.errors import Unavailable
 
@@ -26,7 +26,7 @@ def has_inventory(content: Mapping[str, Any]) -> bool:
     return has_head and all(isinstance(content.get(key), dict) for key in ("groups_vars", "host_entries"))
 
 
-def workers(listing: Listing) -> list[Worker]:
+def workers(listing: PortalListing) -> list[Worker]:
     ready = _ready(listing) if has_inventory(listing.content) else {entry.name for entry in listing.active}
     addresses = mapping(mapping(listing.content.get("host_entries")).get("host_entries"))
     return [
@@ -35,7 +35,7 @@ def workers(listing: Listing) -> list[Worker]:
     ]
 
 
-def render(listing: Listing, wanted: Collection[str], playbook: Playbook) -> Inventory:
+def render(listing: PortalListing, wanted: Collection[str], playbook: PlaybookFolder) -> Inventory:
     if not has_inventory(listing.content):
         raise Unavailable("The portal's scale-data has no inventory.")
     tree = copy.deepcopy(listing.content["ansible_hosts"])
@@ -45,7 +45,7 @@ def render(listing: Listing, wanted: Collection[str], playbook: Playbook) -> Inv
     kept = {name: last[name] for name in ({*wanted, *placeholders} & last.keys()) - fresh.keys()}
     chosen = fresh | kept
     left_out = {*listed, *last, *(entry.name for entry in listing.entries)} - chosen.keys()
-    _repopulate(tree, chosen)
+    _replace_workers(tree, chosen)
 
     files = {
         **_group_vars(listing, playbook, {*_members(listed), *_members(last)}, chosen, fresh),
@@ -57,15 +57,15 @@ def render(listing: Listing, wanted: Collection[str], playbook: Playbook) -> Inv
     return Inventory({name: name for name in sorted(chosen.keys() - placeholders)}, files, frozenset(placeholders))
 
 
-def groups_on_demand(listing: Listing) -> list[str]:
+def groups_on_demand(listing: PortalListing) -> list[str]:
     """The groups whose workers the portal leaves to Slurm's power saving. Without a worker, the placeholder's tells."""
     groups = _members(_workers(mapping(listing.content.get("ansible_hosts"))))
-    telling = [group for group, hosts in groups.items() if not hosts & PLACEHOLDERS] or list(groups)
+    relevant = [group for group, hosts in groups.items() if not hosts & PLACEHOLDERS] or list(groups)
     variables = mapping(listing.content.get("groups_vars"))
-    return [group for group in telling if mapping(variables.get(group)).get("on_demand")]
+    return [group for group in relevant if mapping(variables.get(group)).get("on_demand")]
 
 
-def _ready(listing: Listing) -> set[str]:
+def _ready(listing: PortalListing) -> set[str]:
     return {entry.name for entry in listing.active} & _workers(listing.content["ansible_hosts"]).keys()
 
 
@@ -85,7 +85,7 @@ def _hosts(tree: Mapping[str, Any]) -> Hosts:
 
 
 def _workers(tree: Mapping[str, Any]) -> Hosts:
-    return {name: places for name, places in _hosts(tree).items() if any("workers" in path for path in places)}
+    return {name: groups for name, groups in _hosts(tree).items() if any("workers" in path for path in groups)}
 
 
 def _expand(pattern: str) -> list[str]:
@@ -99,46 +99,46 @@ def _expand(pattern: str) -> list[str]:
 def _members(hosts: Hosts) -> dict[str, set[str]]:
     """Of each group below `workers`."""
     members: dict[str, set[str]] = {}
-    for name, places in hosts.items():
-        for path in places:
+    for name, groups in hosts.items():
+        for path in groups:
             if "workers" in path[:-1]:
                 members.setdefault(path[-1], set()).add(name)
     return members
 
 
-def _repopulate(tree: dict[str, Any], chosen: Hosts) -> None:
+def _replace_workers(tree: dict[str, Any], chosen: Hosts) -> None:
     """Put these workers in the place of the tree's own, and drop the groups below `workers` that this empties."""
     listed = _workers(tree)
     for _, group in _groups(tree):
         if hosts := mapping(group.get("hosts")):
             group["hosts"] = {key: hosts[key] for key in hosts if listed.keys().isdisjoint(_expand(key))}
-    for name, places in chosen.items():
-        for path, variables in places.items():
-            _branch(_group_at(tree, path), "hosts")[name] = variables
+    for name, groups in chosen.items():
+        for path, variables in groups.items():
+            _child_dict(_group_at(tree, path), "hosts")[name] = variables
     for path, group in _groups(tree):
         if "workers" in path[:-1] and not group.get("hosts") and not group.get("children"):
             del _group_at(tree, path[:-1])["children"][path[-1]]
 
 
 def _group_at(tree: dict[str, Any], path: GroupPath) -> dict[str, Any]:
-    group = _branch(tree, path[0])
+    group = _child_dict(tree, path[0])
     for name in path[1:]:
-        group = _branch(_branch(group, "children"), name)
+        group = _child_dict(_child_dict(group, "children"), name)
     return group
 
 
-def _branch(parent: dict[str, Any], key: str) -> dict[str, Any]:
+def _child_dict(parent: dict[str, Any], key: str) -> dict[str, Any]:
     parent[key] = branch = mapping(parent.get(key))
     return branch
 
 
 def _group_vars(
-    listing: Listing, playbook: Playbook, known: Collection[str], chosen: Hosts, fresh: Hosts
+    listing: PortalListing, playbook: PlaybookFolder, known: Collection[str], chosen: Hosts, fresh: Hosts
 ) -> dict[str, str | None]:
     listed, members = listing.content["groups_vars"], _members(chosen)
-    of_workers = {name for name in (*listed, *playbook.stems("group_vars", ".yaml")) if _is_of_workers(name, known)}
+    of_workers = {name for name in (*listed, *playbook.stems("group_vars", ".yaml")) if _is_worker_group(name, known)}
     files: dict[str, str | None] = {}
-    for group in filter(is_plain, sorted({*listed, *of_workers} - {"master"})):
+    for group in filter(is_safe_name, sorted({*listed, *of_workers} - {"master"})):
         path, hosts = f"group_vars/{group}.yaml", members.get(group, set())
         if group not in of_workers:
             files[path] = dump(listed[group])
@@ -156,16 +156,16 @@ def _group_vars(
     return files
 
 
-def _is_of_workers(group: str, known: Collection[str]) -> bool:
+def _is_worker_group(group: str, known: Collection[str]) -> bool:
     return group in known or group.startswith("bibigrid_worker_")
 
 
 def _never_smaller(placeholder: Mapping[str, Any], former: Mapping[str, Any]) -> dict[str, Any]:
     """While a flavor is sold out, Slurm must still accept the jobs that need it."""
     flavor = mapping(former.get("flavor")) | mapping(placeholder.get("flavor"))
-    for key, had in mapping(former.get("flavor")).items():
-        if isinstance(had, int) and isinstance(flavor[key], int):
-            flavor[key] = max(had, flavor[key])
+    for key, old in mapping(former.get("flavor")).items():
+        if isinstance(old, int) and isinstance(flavor[key], int):
+            flavor[key] = max(old, flavor[key])
     return {"flavor": flavor} if flavor else {}
 
 
@@ -193,7 +193,7 @@ def _slurm_names(hosts: Collection[str]) -> str:
 
 
 def _host_vars(
-    listing: Listing, playbook: Playbook, left_out: Collection[str], fresh: Hosts, kept: Hosts
+    listing: PortalListing, playbook: PlaybookFolder, left_out: Collection[str], fresh: Hosts, kept: Hosts
 ) -> dict[str, str | None]:
     texts: dict[str, str | None] = {
         name: None
@@ -203,12 +203,12 @@ def _host_vars(
     for entry in listing.entries:
         # As in `scaling.py`, a worker's volumes are noted while it still boots. No run reads them before it joins.
         due = entry.name in fresh or (entry.state is WorkerState.BOOTING and entry.name not in kept)
-        if due and is_plain(entry.name) and entry.record.get("volumes") is not None:
+        if due and is_safe_name(entry.name) and entry.record.get("volumes") is not None:
             texts[entry.name] = dump({"volumes": entry.record["volumes"]})
     return {f"host_vars/{name}.yaml": text for name, text in texts.items()}
 
 
-def _addresses(listing: Listing, playbook: Playbook, left_out: Collection[str], kept: Hosts) -> str:
+def _addresses(listing: PortalListing, playbook: PlaybookFolder, left_out: Collection[str], kept: Hosts) -> str:
     content = listing.content["host_entries"]
     listed = {name: ip for name, ip in mapping(content.get("host_entries")).items() if name not in left_out}
     last = {name: ip for name, ip in mapping(playbook.load(_ADDRESSES).get("host_entries")).items() if name in kept}
@@ -217,7 +217,7 @@ def _addresses(listing: Listing, playbook: Playbook, left_out: Collection[str], 
     return dump({**content, "host_entries": listed | {name: ip for name, ip in last.items() if ip not in taken}})
 
 
-def _set_networks(variables: dict[str, Any], listing: Listing) -> bool:
+def _set_networks(variables: dict[str, Any], listing: PortalListing) -> bool:
     networks, clouds = listing.content.get("cluster_cidrs"), variables.get("cluster_cidrs")
     if not (networks and isinstance(networks, list) and isinstance(clouds, list)):
         return False

@@ -8,7 +8,7 @@ from ipaddress import IPv4Address
 from typing import Any
 
 from adapters.portal.settings import PortalSettings
-from adapters.portal.versions import of_autoscaling_py
+from adapters.portal.versions import autoscaling_py_version
 from controller.model.cloud import Worker, WorkerState
 from controller.model.errors import Unavailable
 
@@ -16,18 +16,18 @@ PLACEHOLDER_V1 = "bibigrid-worker-autoscaling_dummy"
 PLACEHOLDERS = frozenset({PLACEHOLDER_V1, "bibigrid-worker-autoscaling-dummy"})
 
 # A paused or suspended machine may come back with its jobs, so it is unknown and not off.
-_WORDS = {
+_STATUS_WORDS = {
     WorkerState.ACTIVE: "active",
     WorkerState.BOOTING: "planned build building scheduling spawning port_closed checking_connection",
     WorkerState.FAILED: "error",
     WorkerState.OFF: "stopped shutoff shelved shelved_offloaded",
     WorkerState.LEAVING: "deleting soft_delete soft_deleted not_found marked_as_deletable",
 }
-_STATES = {word: state for state, words in _WORDS.items() for word in words.split()}
+_STATES = {word: state for state, words in _STATUS_WORDS.items() for word in words.split()}
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedWorker:
     name: str
     flavor: str
     status: str
@@ -46,43 +46,43 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Listing:
-    entries: tuple[Entry, ...]
+class PortalListing:
+    entries: tuple[ListedWorker, ...]
     content: Mapping[str, Any]
     """The whole reply."""
 
     @property
-    def active(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.state is WorkerState.ACTIVE and is_plain(entry.name)]
+    def active(self) -> list[ListedWorker]:
+        return [entry for entry in self.entries if entry.state is WorkerState.ACTIVE and is_safe_name(entry.name)]
 
 
-def parse_listing(content: Any, settings: PortalSettings) -> Listing:
+def parse_listing(content: Any, settings: PortalSettings) -> PortalListing:
     old = settings.generation == 1
     content = mapping(content)
     version = content.get("VERSION" if old else "AUTOSCALING_VERSION")
     if version not in (None, settings.version):
-        raise of_autoscaling_py(settings).refused(str(version))
+        raise autoscaling_py_version(settings).refused(str(version))
     records = content.get("active_worker" if old else "workers")
     if not isinstance(records, list):
         raise Unavailable("The portal's scale-data has no list of workers.")
     entries = [_entry(record) for record in records if record is not None]
     ours = (entry for entry in entries if entry.name not in PLACEHOLDERS and entry.status.lower() != "deleted")
-    return Listing(tuple(ours), content)
+    return PortalListing(tuple(ours), content)
 
 
-def _entry(record: Any) -> Entry:
+def _entry(record: Any) -> ListedWorker:
     name, flavor, status = (mapping(record).get(key) for key in ("hostname", "flavor", "status"))
     if not isinstance(name, str) or not name:
         raise Unavailable("The portal's scale-data lists a worker without a host name.")
     flavor = flavor.get("name") if isinstance(flavor, dict) else flavor
-    return Entry(name, str(flavor or ""), str(status or ""), record)
+    return ListedWorker(name, str(flavor or ""), str(status or ""), record)
 
 
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def is_plain(name: str) -> bool:
+def is_safe_name(name: str) -> bool:
     """Whether it can be a file's name, a host in an inventory and a node in slurm.conf, and mean nothing more."""
     return bool(re.fullmatch(r"[0-9A-Za-z_][0-9A-Za-z_.-]{0,199}", name))
 

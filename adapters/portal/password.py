@@ -17,30 +17,30 @@ from adapters._shared.locks import try_lock
 from controller.model.errors import CannotWrite, Misconfigured, Unavailable
 
 MAX_KIB = 64
-STORE_IT = "Generate a password in the portal's web page, and store it with `fleetkeeper password`."
+RESET_REMEDY = "Generate a password in the portal's web page, and store it with `fleetkeeper password`."
 
 
 def save_password(path: Path, password: str) -> None:
     """Store a password that a person pasted."""
     if not password.strip():
-        raise Misconfigured("The password is empty.", STORE_IT)
-    with _room_for_password(path) as save:
+        raise Misconfigured("The password is empty.", RESET_REMEDY)
+    with _password_writer(path) as save:
         save(password.strip())
 
 
 def read_password(path: Path) -> str:
     # A process that is killed between writing a new password and renaming the file leaves it in a draft.
-    for draft in _drafts(path):
+    for temp_file in _temp_files(path):
         with suppress(OSError, Misconfigured):
-            if draft.stat().st_mtime_ns >= path.stat().st_mtime_ns:
-                return _password_in(draft)
+            if temp_file.stat().st_mtime_ns >= path.stat().st_mtime_ns:
+                return _password_in(temp_file)
     return _password_in(path)
 
 
 class PasswordFile:
-    def __init__(self, path: Path, *, patience: float) -> None:
+    def __init__(self, path: Path, *, lock_timeout: float) -> None:
         """`patience` is how long a rotation waits for another to end."""
-        self._path, self._patience = path, patience
+        self._path, self._lock_timeout = path, lock_timeout
         self._lock = path.with_name(f"{path.name}.lock")
         self._unsaved: dict[str, str] = {}
         """A password that the disk refused after all, by the one that it replaces."""
@@ -60,7 +60,7 @@ class PasswordFile:
             lock = os.open(self._lock, os.O_RDONLY | os.O_CREAT, 0o644)
         with ExitStack() as stack:
             stack.callback(os.close, lock)
-            with anyio.move_on_after(self._patience) as wait:
+            with anyio.move_on_after(self._lock_timeout) as wait:
                 await _acquire(lock)
             if wait.cancelled_caught:
                 raise Unavailable(f"Another process holds {self._lock}.", "End it if it hangs.")
@@ -68,11 +68,11 @@ class PasswordFile:
             # A rehearsal, since a file that is a mount point shows only at the rename that it cannot be replaced.
             save_password(self._path, old)
             with _writing(self._path):
-                for draft in _drafts(self._path):
-                    draft.unlink(missing_ok=True)
-            save = stack.enter_context(_room_for_password(self._path))
+                for temp_file in _temp_files(self._path):
+                    temp_file.unlink(missing_ok=True)
+            save = stack.enter_context(_password_writer(self._path))
 
-            def keep(new: str) -> None:
+            def save_new(new: str) -> None:
                 try:
                     save(new)
                 except OSError:
@@ -81,9 +81,9 @@ class PasswordFile:
                     with suppress(CannotWrite):
                         stack.close()
 
-            yield old, keep
+            yield old, save_new
 
-    async def settle(self) -> None:
+    async def wait_for_rotation(self) -> None:
         """Wait until no rotation is under way."""
         with suppress(OSError), self._lock.open("rb") as lock:
             await _acquire(lock.fileno(), shared=True)
@@ -94,7 +94,7 @@ async def _acquire(descriptor: int, *, shared: bool = False) -> None:
         await anyio.sleep(0.02)
 
 
-def _drafts(path: Path) -> list[Path]:
+def _temp_files(path: Path) -> list[Path]:
     path = path.resolve()
     return list(path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}"))
 
@@ -103,17 +103,17 @@ def _password_in(path: Path) -> str:
     try:
         content = json.loads(read_text(path, max_kib=MAX_KIB).rstrip("\0"))
     except OSError as error:
-        raise Misconfigured(f"Cannot read the password file {path}: {error.strerror}.", STORE_IT) from None
+        raise Misconfigured(f"Cannot read the password file {path}: {error.strerror}.", RESET_REMEDY) from None
     except (ValueError, RecursionError):
-        raise Misconfigured(f"The password file {path} is not valid JSON.", STORE_IT) from None
+        raise Misconfigured(f"The password file {path} is not valid JSON.", RESET_REMEDY) from None
     password = content.get("password") if isinstance(content, dict) else None
     if not isinstance(password, str) or not password.strip():
-        raise Misconfigured(f'The password file {path} does not hold {{"password": "..."}}.', STORE_IT)
+        raise Misconfigured(f'The password file {path} does not hold {{"password": "..."}}.', RESET_REMEDY)
     return password.strip()
 
 
 @contextmanager
-def _room_for_password(path: Path) -> Iterator[Callable[[str], None]]:
+def _password_writer(path: Path) -> Iterator[Callable[[str], None]]:
     with _writing(path), replacement(path, mode=0o600, reserve=MAX_KIB * 1024) as commit:
         yield lambda password: commit(json.dumps({"password": password}, indent=2) + "\n")
 

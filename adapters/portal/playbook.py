@@ -41,7 +41,7 @@ def dump(content: object) -> str:
     return yaml.dump(content, Dumper=_Dumper)
 
 
-class Playbook:
+class PlaybookFolder:
     """The folder as the last run left it. Paths are relative to it."""
 
     def __init__(self, folder: Path) -> None:
@@ -59,7 +59,7 @@ class Playbook:
         try:
             content = yaml.load(self.text(path) or "", _Loader)
         except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise self._broken(path, error) from None
+            raise self._invalid_yaml(path, error) from None
         return mapping(content)
 
     def stems(self, folder: str, suffix: str) -> list[str]:
@@ -74,13 +74,13 @@ class Playbook:
         try:
             content = editor.load(text)
         except (YAMLError, ValueError, RecursionError) as error:
-            raise self._broken(path, error) from None
+            raise self._invalid_yaml(path, error) from None
         if not edit(mapping(content)):
             return {path: text}
         editor.dump(content, result := io.StringIO())
         return {path: result.getvalue()}
 
-    def _broken(self, path: str, error: Exception) -> Misconfigured:
+    def _invalid_yaml(self, path: str, error: Exception) -> Misconfigured:
         # The parser's own message quotes the file, which may hold secrets.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
@@ -88,7 +88,7 @@ class Playbook:
 
 
 def assign(variables: dict[str, Any], key: str, value: object) -> bool:
-    """An edit for `Playbook.edited`."""
+    """An edit for `PlaybookFolder.edited`."""
     if variables.get(key) == value:
         return False
     # ruamel writes YAML 1.2 and Ansible reads 1.1. Passed through `dump`, the value brings its quotes and tags.
@@ -98,7 +98,7 @@ def assign(variables: dict[str, Any], key: str, value: object) -> bool:
     return True
 
 
-def scheduler_config(playbook: Playbook, lines: str | None) -> dict[str, str]:
+def scheduler_config(playbook: PlaybookFolder, lines: str | None) -> dict[str, str]:
     def edit(content: dict[str, Any]) -> bool:
         config = mapping(content.get("scheduler_config"))
         return bool(config.get("priority_settings")) and assign(config, "priority_settings", f"{lines}\n")

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Self
 
 from adapters.portal import inventory_v1, inventory_v2
-from adapters.portal.client import FLAVORS, LISTING, SCALE_DOWN, SCALE_UP, Client
+from adapters.portal.client import FLAVORS, LISTING, SCALE_DOWN, SCALE_UP, PortalClient
 from adapters.portal.flavors import parse_flavors
-from adapters.portal.listing import Listing, mapping, parse_listing
-from adapters.portal.playbook import Playbook, scheduler_config
+from adapters.portal.listing import PortalListing, mapping, parse_listing
+from adapters.portal.playbook import PlaybookFolder, scheduler_config
 from adapters.portal.settings import PortalSettings
-from adapters.portal.versions import of_scaling_py
+from adapters.portal.versions import scaling_py_version
 from controller.model.cloud import CloudView, Flavor, Inventory
 from controller.model.errors import Misconfigured, PortError, VersionRefused
 from controller.model.problems import Problem
@@ -26,9 +26,9 @@ class Portal:
 
     def __init__(self, settings: PortalSettings, *, playbook_dir: Path | None) -> None:
         self._settings = settings
-        self._client = Client(settings)
-        self._playbook = Playbook(playbook_dir) if playbook_dir else None
-        self._listing: Listing | None = None
+        self._client = PortalClient(settings)
+        self._playbook = PlaybookFolder(playbook_dir) if playbook_dir else None
+        self._listing: PortalListing | None = None
         self._flavors: dict[str, Flavor] = {}
         self._revision = ""
         self._inventory_problem: Problem | None = None
@@ -72,7 +72,7 @@ class Portal:
     async def groups_on_demand(self) -> list[str]:
         return inventory_v2.groups_on_demand(await self._with_inventory(self._listing or await self._refresh()))
 
-    async def _refresh(self) -> Listing:
+    async def _refresh(self) -> PortalListing:
         listing = parse_listing(await self._client.read(LISTING), self._settings)
         offered = parse_flavors(await self._client.read(FLAVORS), self._settings.generation)
         # The portal may hide a flavor that is sold out.
@@ -81,15 +81,15 @@ class Portal:
         self._listing = listing
         return listing
 
-    async def _with_inventory(self, listing: Listing) -> Listing:
+    async def _with_inventory(self, listing: PortalListing) -> PortalListing:
         if not self._playbook or self._settings.generation == 1 or inventory_v2.has_inventory(listing.content):
             return listing
-        content, version = mapping(await self._client.read_as_scaling_py()), of_scaling_py(self._settings)
+        content, version = mapping(await self._client.read_as_scaling_py()), scaling_py_version(self._settings)
         if not inventory_v2.has_inventory(content) and content.get("VERSION") not in (None, version.number):
             raise version.refused(str(content["VERSION"]))
         return replace(listing, content={**listing.content, **{key: content.get(key) for key in _INVENTORY_KEYS}})
 
-    def _render(self, listing: Listing, workers: Collection[str]) -> Inventory:
+    def _render(self, listing: PortalListing, workers: Collection[str]) -> Inventory:
         if not self._playbook:
             return Inventory({entry.name: entry.name for entry in listing.active if entry.name in workers})
         if self._settings.generation == 1:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from adapters.portal.versions import Version
+from adapters.portal.versions import ScriptVersion
 from controller.model.errors import Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import HOUR
 
@@ -38,7 +38,7 @@ class Reply:
         return value if isinstance(value, str) else ""
 
     def quoted(self, text: str) -> str:
-        return quotable(text, [self.sent_password, self.text("password")])
+        return safe_quote(text, [self.sent_password, self.text("password")])
 
     @property
     def message(self) -> str:
@@ -59,7 +59,7 @@ class Reply:
     def _says_wrong_password(self) -> bool:
         return "invalid password" in self.message.lower()
 
-    def failure(self, version: Version, *, scaling: bool) -> PortError:
+    def failure(self, version: ScriptVersion, *, scaling: bool) -> PortError:
         """For any reply but a success or a refused password."""
         said = f"HTTP {self.status}{self.quoted(self.message)}"
         if self.refuses_version:
@@ -74,7 +74,7 @@ class Reply:
         return Unavailable(f"The portal answered with {said}.", retry_after=self.retry_after)
 
 
-def quotable(text: str, passwords: Iterable[str]) -> str:
+def safe_quote(text: str, passwords: Iterable[str]) -> str:
     """Foreign text in brackets, or nothing if it may quote a password.
 
     No escaping changes a run of letters and digits, so those are looked for.

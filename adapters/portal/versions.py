@@ -7,7 +7,7 @@ from adapters.portal.settings import PortalSettings
 from controller.model.errors import VersionRefused
 
 
-class Version(NamedTuple):
+class ScriptVersion(NamedTuple):
     script: str
     number: str
     key: str
@@ -24,9 +24,9 @@ class Version(NamedTuple):
         )
 
 
-def of_autoscaling_py(settings: PortalSettings) -> Version:
-    return Version("autoscaling.py", settings.version, "version")
+def autoscaling_py_version(settings: PortalSettings) -> ScriptVersion:
+    return ScriptVersion("autoscaling.py", settings.version, "version")
 
 
-def of_scaling_py(settings: PortalSettings) -> Version:
-    return Version("scaling.py", settings.scaling_py_version, "scaling_py_version")
+def scaling_py_version(settings: PortalSettings) -> ScriptVersion:
+    return ScriptVersion("scaling.py", settings.scaling_py_version, "scaling_py_version")

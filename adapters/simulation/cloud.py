@@ -29,25 +29,25 @@ class SimCloud:
             self._listed = listed
             self._view = CloudView(
                 tuple(Worker(machine.name, machine.flavor.name, state, state) for machine, state in listed),
-                tuple(replace(flavor, available=room) for flavor, room in self._room().items()),
+                tuple(replace(flavor, available=available) for flavor, available in self._available().items()),
             )
         return self._view
 
-    def _room(self) -> dict[Flavor, int | None]:
+    def _available(self) -> dict[Flavor, int | None]:
         site, machines = self._world.site, self._world.machines
         present = Counter(machine.flavor.name for machine in machines)
         cpus = sum(machine.flavor.size.cpus for machine in machines)
-        room = {}
+        available = {}
         for flavor in site.flavors:
             bounds = [] if flavor.available is None else [flavor.available - present[flavor.name]]
             bounds += [] if site.quota_cpus is None else [int((site.quota_cpus - cpus) // flavor.size.cpus)]
-            room[flavor] = min(bounds, default=None)
-        return room
+            available[flavor] = min(bounds, default=None)
+        return available
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
         self._world.catch_up()
-        for offered, room in self._room().items():
-            if offered.name == flavor and (room is None or count <= room):
+        for offered, available in self._available().items():
+            if offered.name == flavor and (available is None or count <= available):
                 for _ in range(count):
                     self._create(offered)
                 return count

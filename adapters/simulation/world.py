@@ -69,21 +69,21 @@ class World:
         self.events: list[dict[str, object]] = []
         self.version = 0
         """It changes with anything that the scheduler shows."""
-        self._agenda: list[tuple[int, Step, int, Callable[[], None]]] = []
+        self._scheduled: list[tuple[int, Step, int, Callable[[], None]]] = []
         self._order = count()
         self._successors: dict[str, list[SimJob]] = defaultdict(list)
         self._predecessors_left: dict[SimJob, int] = {}
         self.submit(jobs)
 
-    def at(self, second: int, happen: Callable[[], None], step: Step = Step.OTHER) -> None:
-        heapq.heappush(self._agenda, (max(second, self.now), step, next(self._order), happen))
+    def at(self, second: int, action: Callable[[], None], step: Step = Step.OTHER) -> None:
+        heapq.heappush(self._scheduled, (max(second, self.now), step, next(self._order), action))
 
     def catch_up(self) -> None:
-        until, agenda = int(elapsed()), self._agenda
-        while agenda and agenda[0][0] <= until:
-            self.now = agenda[0][0]
-            while agenda and agenda[0][0] == self.now:
-                heapq.heappop(agenda)[3]()
+        until, scheduled = int(elapsed()), self._scheduled
+        while scheduled and scheduled[0][0] <= until:
+            self.now = scheduled[0][0]
+            while scheduled and scheduled[0][0] == self.now:
+                heapq.heappop(scheduled)[3]()
             self.schedule()
         self.now = until
 
@@ -139,7 +139,7 @@ class World:
     def evict(self, job: SimJob) -> None:
         """Requeue it if it allows that, and otherwise cancel it."""
         self._vacate(job)
-        self.record("job_evicted", job=_numbered(job.spec.id))
+        self.record("job_evicted", job=_event_id(job.spec.id))
         if job.spec.requeueable:
             self.waiting.append(job)
         else:
@@ -156,7 +156,7 @@ class World:
     def _start(self, job: SimJob, nodes: list[SimNode]) -> None:
         def finish() -> None:
             if job.runs == run and job.nodes and self.may_finish(job):
-                self.record("job_finished", job=_numbered(job.spec.id), worker=nodes[0].machine.name)
+                self.record("job_finished", job=_event_id(job.spec.id), worker=nodes[0].machine.name)
                 self._vacate(job)
                 self._end(job)
 
@@ -166,7 +166,7 @@ class World:
         for node in nodes:
             node.free = node.free.minus(job.spec.size)
             node.jobs.append(job)
-        self.record("job_started", job=_numbered(job.spec.id), worker=nodes[0].machine.name)
+        self.record("job_started", job=_event_id(job.spec.id), worker=nodes[0].machine.name)
         self.at(self.now + job.spec.runtime_s, finish, Step.FINISH)
 
     def may_finish(self, job: SimJob) -> bool:
@@ -189,5 +189,5 @@ class World:
                 self._appear_at(successor, max(successor.spec.submit_s, self.now + successor.spec.lag_s))
 
 
-def _numbered(job: str) -> int | str:
+def _event_id(job: str) -> int | str:
     return int(job) if job.isascii() and job.isdigit() else job

@@ -14,22 +14,22 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from adapters.telemetry.summary import (
     AMBER,
     BLUE,
-    FAINT,
+    BORDER,
     FLAVOR_COLORS,
     GREY,
     HAPPENINGS,
-    INK,
+    MUTED,
     PALE_BLUE,
-    RULE,
+    TEXT,
     Summary,
     label,
 )
-from adapters.telemetry.timeline import Load, Sample, Use, merged
+from adapters.telemetry.timeline import Load, Sample, Usage, merged
 from controller.model.units import DAY, GIB
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
-    "text.color": INK,
+    "text.color": TEXT,
     # A name with dollar signs is no formula.
     "text.parse_math": False,
     "axes.edgecolor": GREY,
@@ -40,14 +40,14 @@ STYLE: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
-    "grid.color": RULE,
-    "xtick.color": FAINT,
-    "ytick.color": FAINT,
+    "grid.color": BORDER,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
     "ytick.major.size": 0,
     "ytick.major.pad": 6,
     "legend.frameon": False,
     "legend.fontsize": 8.5,
-    "legend.labelcolor": FAINT,
+    "legend.labelcolor": MUTED,
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
 }
@@ -68,7 +68,7 @@ class Charts:
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
         self._step = (summary.totals.end - summary.totals.start) / _STEPS
-        self._runs = _coarsened(summary.timeline.samples, self._step)
+        self._runs = _downsampled(summary.timeline.samples, self._step)
         loads = [sample.load for run in self._runs for sample in run]
         self._panels = {
             title: used
@@ -145,7 +145,7 @@ class Charts:
         axes.grid(axis="x")
         for before, after in pairwise(self._runs):
             gap = _day_number(before[-1].end), _day_number(after[0].start)
-            axes.axvspan(*gap, facecolor="none", edgecolor=RULE, hatch="////", linewidth=0)
+            axes.axvspan(*gap, facecolor="none", edgecolor=BORDER, hatch="////", linewidth=0)
 
 
 def _panels(summary: Summary) -> dict[str, list[_Layer]]:
@@ -165,7 +165,7 @@ def _panels(summary: Summary) -> dict[str, list[_Layer]]:
         "Queue (jobs)": [
             _Layer("running", BLUE, lambda load: load.running_jobs),
             _Layer("waiting for room", AMBER, lambda load: load.waiting_jobs),
-            _Layer("held or dependent", RULE, lambda load: load.held_jobs),
+            _Layer("held or dependent", BORDER, lambda load: load.held_jobs),
         ],
         f"Cost ({summary.timeline.currency} an hour)": _cost_layers(summary),
     }
@@ -173,20 +173,20 @@ def _panels(summary: Summary) -> dict[str, list[_Layer]]:
 
 def _cost_layers(summary: Summary) -> list[_Layer]:
     def cost_of(flavor: str) -> Callable[[Load], float]:
-        return lambda load: load.flavors.get(flavor, Use()).cost_per_hour
+        return lambda load: load.flavors.get(flavor, Usage()).cost_per_hour
 
     def the_rest(load: Load) -> float:
-        rest = load.cost_per_hour - sum(layer.height(load) for layer in dearest)
+        rest = load.cost_per_hour - sum(layer.height(load) for layer in costliest)
         return rest if rest > load.cost_per_hour / 1000 else 0
 
-    dearest = [
+    costliest = [
         _Layer(label(flavor.name, max(16, 90 // len(summary.totals.flavors))), color, cost_of(flavor.name))
         for flavor, color in zip(summary.totals.flavors, FLAVOR_COLORS, strict=False)
     ]
-    return [*dearest, _Layer("others" if dearest else "all workers", GREY if dearest else BLUE, the_rest)]
+    return [*costliest, _Layer("others" if costliest else "all workers", GREY if costliest else BLUE, the_rest)]
 
 
-def _coarsened(samples: Sequence[Sample], step: float) -> list[list[Sample]]:
+def _downsampled(samples: Sequence[Sample], step: float) -> list[list[Sample]]:
     """Samples at least `step` long, in runs between the gaps that are wide enough to see."""
     runs: list[list[list[Sample]]] = []
     for sample in samples:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from adapters.telemetry.timeline import Load, Use
+from adapters.telemetry.timeline import Load, Usage
 from controller.model.cluster import Job, Node
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict, Plan
@@ -18,7 +18,7 @@ def load_in(publication: Publication) -> Load:
     nodes = {node.name: node for node in cluster.nodes}
     workers = _workers_in(publication.plan)
     states = [_state(worker, nodes.get(worker.node)) for worker in workers]
-    serving = [nodes[worker.node] for worker, state in zip(workers, states, strict=True) if state in ("busy", "idle")]
+    joined = [nodes[worker.node] for worker, state in zip(workers, states, strict=True) if state in ("busy", "idle")]
     running = [job for job in cluster.jobs if job.nodes]
     counts = Counter(states)
     return Load(
@@ -26,18 +26,18 @@ def load_in(publication: Publication) -> Load:
         idle_workers=counts["idle"],
         starting_workers=counts["starting"],
         leaving_workers=counts["leaving"],
-        cpus=sum(node.size.cpus for node in serving),
-        cpus_used=sum(node.used.cpus for node in serving),
-        mem_mib=sum(node.size.mem_mib for node in serving),
-        mem_mib_used=sum(node.used.mem_mib for node in serving),
-        gpus=sum(node.size.gpus for node in serving),
-        gpus_used=sum(node.used.gpus for node in serving),
+        cpus=sum(node.size.cpus for node in joined),
+        cpus_used=sum(node.used.cpus for node in joined),
+        mem_mib=sum(node.size.mem_mib for node in joined),
+        mem_mib_used=sum(node.used.mem_mib for node in joined),
+        gpus=sum(node.size.gpus for node in joined),
+        gpus_used=sum(node.used.gpus for node in joined),
         running_jobs=len(running),
         waiting_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and not job.hold),
         held_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and job.hold),
         cost_per_hour=sum(worker.price or 0 for worker in workers),
         flavors=_summed((worker.flavor, 1, worker) for worker in workers),
-        users=_summed(_shares(workers, nodes, running)),
+        users=_summed(_user_shares(workers, nodes, running)),
     )
 
 
@@ -53,7 +53,7 @@ def _state(worker: NodeVerdict, node: Node | None) -> str:
     return "idle" if node and worker.phase is not Phase.DELETING else "leaving"
 
 
-def _shares(
+def _user_shares(
     workers: Sequence[NodeVerdict], nodes: Mapping[str, Node], running: Sequence[Job]
 ) -> Iterator[tuple[str, float, NodeVerdict]]:
     """A worker's jobs share all of it, each by the resource of which it takes the largest part."""
@@ -63,18 +63,18 @@ def _shares(
             jobs_on[name].append(job)
     for worker in workers:
         if node := nodes.get(worker.node):
-            parts = [(job.user, _largest_part(job.needs[0].size, node.size)) for job in jobs_on[node.name]]
+            parts = [(job.user, _dominant_share(job.needs[0].size, node.size)) for job in jobs_on[node.name]]
             whole = sum(part for _, part in parts)
             yield from ((user, part / whole if whole else 1 / len(parts), worker) for user, part in parts)
 
 
-def _largest_part(job: Resources, node: Resources) -> float:
+def _dominant_share(job: Resources, node: Resources) -> float:
     pairs = (job.cpus, node.cpus), (job.mem_mib, node.mem_mib), (job.gpus, node.gpus)
     return max((asked / offered for asked, offered in pairs if offered), default=0)
 
 
-def _summed(shares: Iterable[tuple[str, float, NodeVerdict]]) -> dict[str, Use]:
-    uses: defaultdict[str, Use] = defaultdict(Use)
+def _summed(shares: Iterable[tuple[str, float, NodeVerdict]]) -> dict[str, Usage]:
+    usages: defaultdict[str, Usage] = defaultdict(Usage)
     for name, share, worker in shares:
-        uses[name] = Use(uses[name].workers + share, uses[name].cost_per_hour + share * (worker.price or 0))
-    return dict(uses)
+        usages[name] = Usage(usages[name].workers + share, usages[name].cost_per_hour + share * (worker.price or 0))
+    return dict(usages)

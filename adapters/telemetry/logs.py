@@ -21,7 +21,7 @@ from adapters.telemetry.lines import append_line
 from adapters.telemetry.settings import LogSettings
 from controller.model.events import Event
 
-COPY = Path("logs/fleetkeeper.jsonl")
+LOG_FILE = Path("logs/fleetkeeper.jsonl")
 
 _LEVELS = ("info", "warning", "error")
 
@@ -29,10 +29,10 @@ _LEVELS = ("info", "warning", "error")
 @contextmanager
 def open_log(
     settings: LogSettings, *, state_dir: Path | None = None, clock: Callable[[], float] = time.time
-) -> Iterator["EventLog"]:
+) -> Iterator["StructuredLog"]:
     """While it is open, what libraries log or warn of is an event too. Without `state_dir`, no copy is kept."""
-    log = EventLog(settings, sys.stderr, state_dir / COPY if state_dir and settings.keep_mib else None, clock)
-    libraries = _Libraries(log)
+    log = StructuredLog(settings, sys.stderr, state_dir / LOG_FILE if state_dir and settings.keep_mib else None, clock)
+    libraries = _LibraryHandler(log)
     logging.root.addHandler(libraries)
     logging.captureWarnings(True)
     try:
@@ -42,17 +42,17 @@ def open_log(
         logging.root.removeHandler(libraries)
 
 
-class EventLog:
+class StructuredLog:
     """It never raises for a full disk or a closed pipe: workers cost money whether or not we can log."""
 
-    def __init__(self, settings: LogSettings, stream: TextIO, copy: Path | None, clock: Callable[[], float]) -> None:
+    def __init__(self, settings: LogSettings, stream: TextIO, file: Path | None, clock: Callable[[], float]) -> None:
         self._stream = stream
         self._shown = _LEVELS[_LEVELS.index(settings.level) :]
         self._as_text = settings.format == "text" or (settings.format == "auto" and stream.isatty())
         self._console = structlog.dev.ConsoleRenderer(
             colors=stream.isatty() and not os.environ.get("NO_COLOR"), sort_keys=False, pad_event_to=22
         )
-        self._copy = copy
+        self._file = file
         self._rotate_at = (settings.keep_mib << 20) // 2
         self._gaps = Gaps("logs", self)
         self._clock = clock
@@ -69,29 +69,29 @@ class EventLog:
         with self._lock:
             if event.level in self._shown:
                 with suppress(OSError):
-                    self._stream.write(f"{self._readable(line) if self._as_text else line}\n")
+                    self._stream.write(f"{self._as_console_text(line) if self._as_text else line}\n")
                     self._stream.flush()
-            if self._copy:
-                self._keep(self._copy, line)
+            if self._file:
+                self._append(self._file, line)
 
     def _stamp(self, _: WrappedLogger, level: str, entry: EventDict) -> EventDict:
         return {"timestamp": timestamp(self._clock()), "level": level, "event": entry["event"], **entry}
 
-    def _readable(self, line: str) -> str:
+    def _as_console_text(self, line: str) -> str:
         entry = json.loads(line)
         traceback = "".join(f"\n{printable(row)}" for row in entry.pop("exception", "").splitlines())
         # Other values are shown by their repr, which escapes what a terminal would act on.
         entry = {key: printable(value) if isinstance(value, str) else value for key, value in entry.items()}
         return self._console(None, "", entry) + textwrap.indent(traceback, "    ")
 
-    def _keep(self, copy: Path, line: str) -> None:
-        with self._gaps.tolerated(copy):
-            if append_line(copy, line) >= self._rotate_at:
-                copy.replace(copy.with_suffix(".1.jsonl"))
+    def _append(self, file: Path, line: str) -> None:
+        with self._gaps.tolerated(file):
+            if append_line(file, line) >= self._rotate_at:
+                file.replace(file.with_suffix(".1.jsonl"))
 
 
-class _Libraries(logging.Handler):
-    def __init__(self, log: EventLog) -> None:
+class _LibraryHandler(logging.Handler):
+    def __init__(self, log: StructuredLog) -> None:
         # Below this level, httpx logs addresses and botocore credentials.
         super().__init__(logging.WARNING)
         self._log = log

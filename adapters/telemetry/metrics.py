@@ -135,7 +135,7 @@ def _by_use(capacity: float, used: float) -> _Series:
 
 
 @contextmanager
-def serving(address: str) -> Iterator[Metrics]:
+def serve_metrics(address: str) -> Iterator[Metrics]:
     metrics = Metrics()
     host, port = host_and_port(address)
     try:

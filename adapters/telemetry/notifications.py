@@ -35,19 +35,19 @@ class Notifier:
         if settings.command:
             self._channels.append(partial(self._run, settings.command))
         # Not a task group: the controller's end must not cancel the news of why it ended.
-        self._under_way: set[asyncio.Task[None]] = set()
+        self._pending: set[asyncio.Task[None]] = set()
 
     def __call__(self, event: Event, /, **fields: object) -> None:
         if event is not Event.PERSON_NEEDED:
             return
         for channel in self._channels:
             delivery = asyncio.create_task(self._deliver(channel, _message(fields)))
-            self._under_way.add(delivery)
-            delivery.add_done_callback(self._under_way.discard)
+            self._pending.add(delivery)
+            delivery.add_done_callback(self._pending.discard)
 
     async def finish(self) -> None:
         """Wait for the deliveries under way, each of which has its deadline."""
-        await asyncio.gather(*self._under_way)
+        await asyncio.gather(*self._pending)
 
     async def _deliver(self, channel: _Channel, message: bytes) -> None:
         try:

@@ -15,18 +15,18 @@ LONGEST_SILENCE = 5 * MINUTE
 
 
 class Recorder:
-    """A `Publisher` that hands `keep` a sample about every `step` seconds.
+    """A `Publisher` that hands `store` a sample about every `step` seconds.
 
     Each pass is weighed by how long it held, so totals do not depend on the step.
     """
 
-    def __init__(self, keep: Callable[[Sample], None], *, step: float = MINUTE) -> None:
-        self._keep = keep
+    def __init__(self, store: Callable[[Sample], None], *, step: float = MINUTE) -> None:
+        self._store = store
         self._step = step
         self._latest: Publication | None = None
         self._load = Load()
         self._at = 0.0
-        self._pieces: list[Sample] = []
+        self._parts: list[Sample] = []
         self._running: set[str] | None = None
 
     def publish(self, publication: Publication) -> None:
@@ -34,24 +34,24 @@ class Recorder:
         self._advance(now)
         marks = tuple(_marks(self._latest, publication)) if self._latest else ()
         self._latest, self._load = publication, load_in(publication)
-        self._pieces.append(Sample(now, now, self._load, self._waits(publication), marks))
+        self._parts.append(Sample(now, now, self._load, self._waits(publication), marks))
 
     def beat(self, heartbeat: Heartbeat) -> None:
         self._advance(heartbeat.at)
 
     def flush(self) -> None:
         """Hand over what there is of the current sample. Call it when the controller has ended."""
-        pieces, self._pieces = self._pieces, []
-        if pieces:
-            self._keep(merged(pieces))
+        parts, self._parts = self._parts, []
+        if parts:
+            self._store(merged(parts))
 
     def _advance(self, now: float) -> None:
         since, self._at = self._at, now
         if self._latest is None or not 0 <= now - since <= LONGEST_SILENCE:
             self.flush()
             return
-        self._pieces.append(Sample(since, now, self._load))
-        if now - self._pieces[0].start >= self._step:
+        self._parts.append(Sample(since, now, self._load))
+        if now - self._parts[0].start >= self._step:
             self.flush()
 
     def _waits(self, publication: Publication) -> Counter[int]:

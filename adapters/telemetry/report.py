@@ -33,10 +33,10 @@ def _render(summary: Summary, suffix: str) -> bytes:
     import matplotlib.style
 
     from adapters.telemetry.charts import STYLE
-    from adapters.telemetry.page import render_page
-    from adapters.telemetry.sheet import render_sheet
+    from adapters.telemetry.html_report import render_html
+    from adapters.telemetry.image_report import render_image
 
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # A letter that the font lacks is drawn as a box.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        return render_page(summary) if suffix == "html" else render_sheet(summary, suffix)
+        return render_html(summary) if suffix == "html" else render_image(summary, suffix)

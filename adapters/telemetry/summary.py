@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from adapters._shared.text import printable
 from adapters.telemetry.timeline import Happening, Timeline
-from adapters.telemetry.totals import Share, Totals, totals_of
+from adapters.telemetry.totals import ReportTotals, Subtotal, totals_of
 from controller.model.units import HOUR, format_duration
 
-INK, FAINT, RULE, GREY = "#1f2933", "#66727f", "#e4e7eb", "#b8c0c9"
+TEXT, MUTED, BORDER, GREY = "#1f2933", "#66727f", "#e4e7eb", "#b8c0c9"
 BLUE, PALE_BLUE, AMBER, GREEN, RED, VIOLET = "#2b6cb0", "#c3dafe", "#e8a33d", "#2f9e79", "#d1453b", "#805ad5"
 FLAVOR_COLORS = (BLUE, GREEN, VIOLET, AMBER, "#4fb3d9")
 
 HAPPENINGS = {
     Happening.LAUNCHED: ("launched", GREEN),
-    Happening.DELETED: ("deleted", FAINT),
+    Happening.DELETED: ("deleted", MUTED),
     Happening.FAILED: ("worker failed", RED),
     Happening.PROBLEM: ("problem", AMBER),
     Happening.FLEET_STATUS: ("fleet status", VIOLET),
@@ -29,7 +29,7 @@ class Headline(NamedTuple):
     note: str
 
 
-class Row(NamedTuple):
+class ReportRow(NamedTuple):
     name: str
     worker_hours: float
     cost: float
@@ -38,7 +38,7 @@ class Row(NamedTuple):
     color: str
 
 
-class Notice(NamedTuple):
+class NotableEvent(NamedTuple):
     when: str
     what: str
     detail: str
@@ -48,7 +48,7 @@ class Notice(NamedTuple):
 @dataclass(frozen=True)
 class Summary:
     timeline: Timeline
-    totals: Totals
+    totals: ReportTotals
     zone: tzinfo
 
     @classmethod
@@ -88,34 +88,34 @@ class Summary:
             else Headline("95% waited up to", "n/a", ""),
         ]
 
-    def flavors(self, most: int) -> list[Row]:
+    def flavors(self, most: int) -> list[ReportRow]:
         colors = [*FLAVOR_COLORS, *[GREY] * most]
-        return [
-            self._row(share, color) for share, color in zip(_first(self.totals.flavors, most), colors, strict=False)
-        ]
+        return [self._row(share, color) for share, color in zip(_top(self.totals.flavors, most), colors, strict=False)]
 
-    def users(self, most: int) -> list[Row]:
+    def users(self, most: int) -> list[ReportRow]:
         totals = self.totals
         if not totals.users:
             return []
         hours = totals.worker_hours - sum(user.worker_hours for user in totals.users)
-        idle = Share("(no job)", max(0, hours), max(0, totals.cost - sum(user.cost for user in totals.users)))
-        return [*(self._row(user, BLUE) for user in _first(totals.users, most - 1)), self._row(idle, GREY)]
+        idle = Subtotal("(no job)", max(0, hours), max(0, totals.cost - sum(user.cost for user in totals.users)))
+        return [*(self._row(user, BLUE) for user in _top(totals.users, most - 1)), self._row(idle, GREY)]
 
     @property
-    def notices(self) -> list[Notice]:
+    def notable_events(self) -> list[NotableEvent]:
         """What happened besides ordinary scaling, oldest first."""
         return [
-            Notice(self._time(mark.at), HAPPENINGS[mark.what][0], label(mark.detail, 400), HAPPENINGS[mark.what][1])
+            NotableEvent(
+                self._time(mark.at), HAPPENINGS[mark.what][0], label(mark.detail, 400), HAPPENINGS[mark.what][1]
+            )
             for sample in self.timeline.samples
             for mark in sample.marks
             if mark.what not in (Happening.LAUNCHED, Happening.DELETED)
         ]
 
-    def _row(self, share: Share, color: str) -> Row:
+    def _row(self, share: Subtotal, color: str) -> ReportRow:
         totals = self.totals
         part = share.cost / totals.cost if totals.cost else share.worker_hours / (totals.worker_hours or 1)
-        return Row(label(share.name or "(unknown)", 60), share.worker_hours, share.cost, part, color)
+        return ReportRow(label(share.name or "(unknown)", 60), share.worker_hours, share.cost, part, color)
 
     def _time(self, at: float) -> str:
         return f"{datetime.fromtimestamp(at, self.zone):%Y-%m-%d %H:%M}"
@@ -134,9 +134,9 @@ def _percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.0%}"
 
 
-def _first(shares: Sequence[Share], most: int) -> Sequence[Share]:
+def _top(shares: Sequence[Subtotal], most: int) -> Sequence[Subtotal]:
     if len(shares) <= most:
         return shares
     rest = shares[most - 1 :]
-    others = Share(f"({len(rest)} others)", sum(s.worker_hours for s in rest), sum(s.cost for s in rest))
+    others = Subtotal(f"({len(rest)} others)", sum(s.worker_hours for s in rest), sum(s.cost for s in rest))
     return [*shares[: most - 1], others]

@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 
-class Use(NamedTuple):
+class Usage(NamedTuple):
     workers: float = 0
     cost_per_hour: float = 0
 
@@ -32,8 +32,8 @@ class Load:
     held_jobs: float = 0
     """Waiting for something other than a worker, and not among `waiting_jobs`."""
     cost_per_hour: float = 0
-    flavors: Mapping[str, Use] = field(default_factory=dict)
-    users: Mapping[str, Use] = field(default_factory=dict)
+    flavors: Mapping[str, Usage] = field(default_factory=dict)
+    users: Mapping[str, Usage] = field(default_factory=dict)
     """Each busy worker, split among the owners of its jobs."""
 
     @property
@@ -95,7 +95,7 @@ def merged(samples: Sequence[Sample]) -> Sample:
     """One sample for several, with their mean load over the time that they cover."""
     seconds = sum(sample.seconds for sample in samples) or 1
     weighted = [(sample.seconds / seconds, sample.load) for sample in samples]
-    amounts: dict[str, Any] = {name: _tidy(sum(w * getattr(load, name) for w, load in weighted)) for name in _AMOUNTS}
+    amounts: dict[str, Any] = {name: _round(sum(w * getattr(load, name) for w, load in weighted)) for name in _AMOUNTS}
     waits: Counter[int] = Counter()
     for sample in samples:
         waits.update(sample.waits)
@@ -104,24 +104,24 @@ def merged(samples: Sequence[Sample]) -> Sample:
         samples[-1].end,
         Load(
             **amounts,
-            flavors=_mean_use((weight, load.flavors) for weight, load in weighted),
-            users=_mean_use((weight, load.users) for weight, load in weighted),
+            flavors=_mean_usage((weight, load.flavors) for weight, load in weighted),
+            users=_mean_usage((weight, load.users) for weight, load in weighted),
         ),
         dict(waits),
         tuple(mark for sample in samples for mark in sample.marks),
     )
 
 
-def _mean_use(weighted: Iterable[tuple[float, Mapping[str, Use]]]) -> dict[str, Use]:
+def _mean_usage(weighted: Iterable[tuple[float, Mapping[str, Usage]]]) -> dict[str, Usage]:
     workers: defaultdict[str, float] = defaultdict(float)
     cost: defaultdict[str, float] = defaultdict(float)
-    for weight, uses in weighted:
-        for name, use in uses.items():
-            workers[name] += weight * use.workers
-            cost[name] += weight * use.cost_per_hour
-    return {name: Use(_tidy(workers[name]), _tidy(cost[name])) for name in workers if workers[name] or cost[name]}
+    for weight, usages in weighted:
+        for name, usage in usages.items():
+            workers[name] += weight * usage.workers
+            cost[name] += weight * usage.cost_per_hour
+    return {name: Usage(_round(workers[name]), _round(cost[name])) for name in workers if workers[name] or cost[name]}
 
 
-def _tidy(amount: float) -> float:
+def _round(amount: float) -> float:
     """Six digits are more than a report shows, and halve the size of a stored sample."""
     return float(f"{amount:.6g}")

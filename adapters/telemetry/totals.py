@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
-from adapters.telemetry.timeline import Happening, Timeline, Use, merged
+from adapters.telemetry.timeline import Happening, Timeline, Usage, merged
 from controller.model.errors import Misconfigured
 from controller.model.units import HOUR
 
 
 @dataclass(frozen=True)
-class Share:
+class Subtotal:
     name: str
     worker_hours: float
     cost: float
@@ -27,7 +27,7 @@ class Waits:
 
 
 @dataclass(frozen=True)
-class Totals:
+class ReportTotals:
     start: float
     end: float
     watched_hours: float
@@ -41,12 +41,12 @@ class Totals:
     waits: Waits | None
     launched: int
     failed: int
-    flavors: tuple[Share, ...]
-    users: tuple[Share, ...]
+    flavors: tuple[Subtotal, ...]
+    users: tuple[Subtotal, ...]
     """They leave out the time in which a worker had no job."""
 
 
-def totals_of(timeline: Timeline) -> Totals:
+def totals_of(timeline: Timeline) -> ReportTotals:
     hours = sum(sample.seconds for sample in timeline.samples) / HOUR
     if not hours:
         raise Misconfigured(
@@ -54,7 +54,7 @@ def totals_of(timeline: Timeline) -> Totals:
         )
     whole = merged(timeline.samples)
     load = whole.load
-    return Totals(
+    return ReportTotals(
         start=whole.start,
         end=whole.end,
         watched_hours=hours,
@@ -65,8 +65,8 @@ def totals_of(timeline: Timeline) -> Totals:
         waits=_waits(whole.waits) if whole.waits else None,
         launched=sum(mark.count for mark in whole.marks if mark.what is Happening.LAUNCHED),
         failed=sum(mark.count for mark in whole.marks if mark.what is Happening.FAILED),
-        flavors=_dearest_first(load.flavors, hours),
-        users=_dearest_first(load.users, hours),
+        flavors=_subtotals(load.flavors, hours),
+        users=_subtotals(load.users, hours),
     )
 
 
@@ -80,6 +80,6 @@ def _waits(counts: Mapping[int, int]) -> Waits:
     return Waits(so_far[-1], quantile(0.5), quantile(0.95), seconds[-1])
 
 
-def _dearest_first(uses: Mapping[str, Use], hours: float) -> tuple[Share, ...]:
-    shares = (Share(name, use.workers * hours, use.cost_per_hour * hours) for name, use in uses.items())
+def _subtotals(usages: Mapping[str, Usage], hours: float) -> tuple[Subtotal, ...]:
+    shares = (Subtotal(name, usage.workers * hours, usage.cost_per_hour * hours) for name, usage in usages.items())
     return tuple(sorted(shares, key=lambda share: (-share.cost, -share.worker_hours, share.name)))

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from adapters.telemetry.metrics import serving
+from adapters.telemetry.metrics import serve_metrics
 from adapters.telemetry.notifications import Notifier
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles
@@ -32,7 +32,7 @@ async def watching(
     watchers = Watchers([log])
     async with AsyncExitStack() as stack:
         if metrics.address:
-            served = stack.enter_context(serving(metrics.address))
+            served = stack.enter_context(serve_metrics(metrics.address))
             watchers.listeners.append(served)
             watchers.publishers.append(served)
         notifier = Notifier(notifications, watchers.log)

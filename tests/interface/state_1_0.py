@@ -14,7 +14,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 
 from adapters.dq.state import DispatchState, PendingStart
-from adapters.ec2 import orders
+from adapters.ec2.launch_progress import LaunchProgress, LaunchStore, LaunchTarget
 from adapters.portal.password import save_password
 from adapters.storage.heartbeat import StoredHeartbeat
 from adapters.storage.journal import Requests, SqliteJournal
@@ -22,7 +22,7 @@ from adapters.storage.published_status import PublishedStatus
 from adapters.storage.publisher import FilePublisher
 from adapters.storage.status_file import StatusFile
 from adapters.telemetry.samples import SampleFiles
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Use
+from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Usage
 from controller.model.actions import Delete
 from controller.model.cloud import CloudView, Flavor
 from controller.model.cluster import ClusterView
@@ -194,8 +194,8 @@ SAMPLE = Sample(
         waiting_jobs=5,
         held_jobs=7,
         cost_per_hour=20.25,
-        flavors={"große": Use(4.5, 20.25)},
-        users={"ana": Use(1.5, 6.75)},
+        flavors={"große": Usage(4.5, 20.25)},
+        users={"ana": Usage(1.5, 6.75)},
     ),
     waits={0: 4, 210: 2},
     marks=(
@@ -207,15 +207,15 @@ SAMPLE = Sample(
     ),
 )
 
-EC2_ORDER = orders.Order(
+EC2_ORDER = LaunchProgress(
     type="c6i.2xlarge",
     role="worker",
     wanted=3,
-    routes=(orders.Route("subnet-0a1b2c3d", spot=True), orders.Route(None, spot=False)),
+    targets=(LaunchTarget("subnet-0a1b2c3d", spot=True), LaunchTarget(None, spot=False)),
     warm=("i-0123456789abcdef0",),
     warm_done=True,
     accepted=1,
-    noted_at=AT - 20,
+    saved_at=AT - 20,
 )
 DQ_STATE = DispatchState(
     drained={"deep3"},
@@ -242,7 +242,7 @@ def write(folder: Path) -> None:
     StatusFile(state).replace(None, FLEET)
     FilePublisher(state).publish(publication(AT))
     SampleFiles(state, keep=DAY, log=Logged()).add(SAMPLE)
-    orders.OrderBook(state).note("token", EC2_ORDER)
+    LaunchStore(state).save("token", EC2_ORDER)
     DQ_STATE.save(dq_queue)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from adapters.dq.state import DispatchState
-from adapters.ec2.orders import OrderBook
+from adapters.ec2.launch_progress import LaunchStore
 from adapters.portal.password import read_password
 from adapters.settings.loading import load_settings
 from adapters.storage.heartbeat import read_heartbeat
@@ -64,7 +64,7 @@ def test_the_samples_are_read(state):
 
 
 def test_a_launch_on_ec2_goes_on_where_it_was(state):
-    assert OrderBook(state).get("token") == stored.EC2_ORDER
+    assert LaunchStore(state).get("token") == stored.EC2_ORDER
 
 
 def test_dq_keeps_its_drains_admissions_and_pending_starts(folder):

@@ -35,7 +35,7 @@ class Process(NamedTuple):
         """True also for a playbook's workers, which are forks."""
         return any(Path(word).name == "ansible-playbook" for word in self.command[:3])
 
-    def plays_in(self, folder: Path) -> bool:
+    def runs_playbook_in(self, folder: Path) -> bool:
         """Whether it is a playbook that uses a file of the folder, and may change the cluster."""
         if not self.is_playbook or {"--syntax-check", "--check"} & set(self.command):
             return False
@@ -94,23 +94,23 @@ def supervise(child: subprocess.Popen[bytes], scratch: Path, seconds: float) -> 
         wait_until(lambda: child.poll() is not None, seconds)
         return child.returncode
     finally:
-        end(is_ours)
+        terminate(is_ours)
 
 
-def give_way(folder: str, our_playbook: str, seconds: float) -> dict[str, Any]:
+def wait_for_other_runs(folder: str, our_playbook: str, seconds: float) -> dict[str, Any]:
     """Waits until no playbook runs in the folder. A run that a killed controller left is ended at the deadline."""
     resolved = Path(folder).resolve()
 
     def plays(process: Process) -> bool:
-        return process.plays_in(resolved)
+        return process.runs_playbook_in(resolved)
 
-    def is_survivor(process: Process) -> bool:
+    def is_orphan(process: Process) -> bool:
         return plays(process) and any(Path(word).name == our_playbook for word in process.command)
 
-    if not wait_until(lambda: not any(map(is_survivor, running())), seconds):
-        end(is_survivor)
-    others = [process.pid for process in running() if plays(process)]
-    ended = not others or wait_until(lambda: not any(map(plays, running())), seconds)
+    if not wait_until(lambda: not any(map(is_orphan, list_processes())), seconds):
+        terminate(is_orphan)
+    others = [process.pid for process in list_processes() if plays(process)]
+    ended = not others or wait_until(lambda: not any(map(plays, list_processes())), seconds)
     return {"other": min(others, default=None), "ended": ended}
 
 
@@ -125,7 +125,7 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def running() -> list[Process]:
+def list_processes() -> list[Process]:
     processes = []
     for folder in PROC.glob("[0-9]*"):
         with suppress(OSError, ValueError):
@@ -136,7 +136,7 @@ def running() -> list[Process]:
     return processes
 
 
-def end(chosen: Callable[[Process], bool]) -> None:
+def terminate(chosen: Callable[[Process], bool]) -> None:
     """Ends the processes with their descendants, since Ansible's workers leave the playbook's process group.
 
     A daemon that a task started has another parent by now, and is spared.
@@ -156,7 +156,7 @@ def end(chosen: Callable[[Process], bool]) -> None:
 
 def with_descendants(known: set[tuple[int, int]], chosen: Callable[[Process], bool]) -> set[tuple[int, int]]:
     """Processes are given by their pid and start time. Those that are `known` stay in when their parent has died."""
-    processes = {(process.pid, process.started): process for process in running()}
+    processes = {(process.pid, process.started): process for process in list_processes()}
     family: set[tuple[int, int]] = set()
     generation = {key for key, process in processes.items() if key in known or chosen(process)}
     while generation:
@@ -169,7 +169,7 @@ def with_descendants(known: set[tuple[int, int]], chosen: Callable[[Process], bo
 if __name__ == "__main__":
     # Unbuffered, so that a request to stop is not swallowed with it.
     request = json.loads(os.fdopen(0, "rb", buffering=0, closefd=False).readline())
-    operations: dict[str, Callable[..., dict[str, Any]]] = {"run": run, "give_way": give_way}
+    operations: dict[str, Callable[..., dict[str, Any]]] = {"run": run, "wait_for_other_runs": wait_for_other_runs}
     try:
         print(json.dumps(operations[request.pop("operation")](**request)))
     except OSError as error:

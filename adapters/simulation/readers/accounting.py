@@ -14,12 +14,12 @@ def workload_of(finished: Iterable[FinishedJob]) -> Workload:
     """Each job is submitted when it became eligible, counted from the first."""
     # Listings that overlap show a run twice. A requeued job has several runs, and each was paid for.
     runs = sorted({(job.id, job.started_at): job for job in finished}.values(), key=lambda job: job.submitted_at)
-    epoch = _epoch([run.submitted_at for run in runs if not _fault(run, run.submitted_at)])
+    epoch = _epoch([run.submitted_at for run in runs if not _skip_reason(run, run.submitted_at)])
     seen: Counter[str] = Counter()
     jobs, skipped = [], []
     for run in runs:
-        if fault := _fault(run, epoch):
-            skipped.append(fault)
+        if reason := _skip_reason(run, epoch):
+            skipped.append(reason)
             continue
         seen[run.id] += 1
         jobs.append(
@@ -45,7 +45,7 @@ def _epoch(times: Sequence[float]) -> float:
     return EPOCH if best is None else times[best]
 
 
-def _fault(run: FinishedJob, epoch: float) -> SkippedRow | None:
+def _skip_reason(run: FinishedJob, epoch: float) -> SkippedRow | None:
     if run.ended_at - run.started_at > RANGES["runtime_s"][1]:
         return SkippedRow("End", "the job ran for more than a year", job=run.id)
     if run.nodes > RANGES["nodes"][1]:

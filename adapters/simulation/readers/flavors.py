@@ -64,14 +64,14 @@ def parse_flavors(text: str, source: str) -> Site:
         file = _File.model_validate_json(text)
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, so it is the better one to name.
-        raise _explained(min(error.errors(), key=lambda each: each["type"] != "extra_forbidden"), source) from None
+        raise _file_error(min(error.errors(), key=lambda each: each["type"] != "extra_forbidden"), source) from None
     ((name, count),) = Counter(entry.name for entry in file.flavors).most_common(1)
     if count > 1:
         raise Misconfigured(f"{source} has {count} flavors named {name}.", "Give each a name of its own.")
     return Site([entry.flavor for entry in file.flavors], file.quota_cpus)
 
 
-def _explained(error: ErrorDetails, source: str) -> Misconfigured:
+def _file_error(error: ErrorDetails, source: str) -> Misconfigured:
     match error["loc"]:
         case ("flavors", int(index), *keys):
             place, known = f"{source}, flavor {index + 1}", list(_Entry.model_fields)

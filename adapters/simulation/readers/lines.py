@@ -46,29 +46,29 @@ def on_line(source: str, line: int) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise _fault(source, line, str(error)) from None
+        raise _error(source, line, str(error)) from None
 
 
-def consistent(numbered: Iterable[tuple[int, WorkloadJob]], source: str) -> list[WorkloadJob]:
+def validated_jobs(numbered: Iterable[tuple[int, WorkloadJob]], source: str) -> list[WorkloadJob]:
     """The jobs, once it is certain that each has an id of its own and can get its turn."""
     jobs: list[WorkloadJob] = []
     lines: dict[str, int] = {}
     for line, job in numbered:
         if job.id in lines:
-            raise _fault(source, line, f"the id {job.id} is also in line {lines[job.id]}")
+            raise _error(source, line, f"the id {job.id} is also in line {lines[job.id]}")
         lines[job.id] = line
         jobs.append(job)
     for job in jobs:
         if unknown := next((other for other in job.after if other not in lines), None):
-            raise _fault(source, lines[job.id], f"job {job.id} comes after {unknown}, but no job has that id")
+            raise _error(source, lines[job.id], f"job {job.id} comes after {unknown}, but no job has that id")
     try:
         TopologicalSorter({job.id: job.after for job in jobs if job.after}).prepare()
     except CycleError as error:
-        circle = error.args[1][::-1]
-        shown = circle if len(circle) <= 6 else [*circle[:4], "...", circle[-1]]
-        raise _fault(source, lines[circle[0]], f"job {circle[0]} waits for itself: {' after '.join(shown)}") from None
+        cycle = error.args[1][::-1]
+        shown = cycle if len(cycle) <= 6 else [*cycle[:4], "...", cycle[-1]]
+        raise _error(source, lines[cycle[0]], f"job {cycle[0]} waits for itself: {' after '.join(shown)}") from None
     return jobs
 
 
-def _fault(source: str, line: int, cause: str) -> Misconfigured:
+def _error(source: str, line: int, cause: str) -> Misconfigured:
     return Misconfigured(f"{source}, line {line}: {cause}.", "Mend or delete that line.")

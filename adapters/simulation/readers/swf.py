@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from adapters.simulation.readers.lines import consistent, on_line, within_range
+from adapters.simulation.readers.lines import on_line, validated_jobs, within_range
 from adapters.simulation.workload import WorkloadJob
 from controller.model.resources import Resources
 
@@ -63,7 +63,7 @@ def parse_swf(text: str, source: str) -> list[WorkloadJob]:
             with on_line(source, line):
                 job = _job(record, start)
             jobs.append((line, replace(job, after=()) if record.preceding_job in left_out else job))
-    return consistent(jobs, source)
+    return validated_jobs(jobs, source)
 
 
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:

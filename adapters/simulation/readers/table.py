@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from adapters.simulation.readers.lines import RANGES, consistent, job_id, on_line, within_range
+from adapters.simulation.readers.lines import RANGES, job_id, on_line, validated_jobs, within_range
 from adapters.simulation.workload import WorkloadJob
 from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
@@ -40,7 +40,7 @@ def parse_table(text: str, source: str) -> list[WorkloadJob]:
     for line, cells in _rows(text, header, source):
         with on_line(source, line):
             jobs.append((line, _job(_by_column(cells, header.columns))))
-    return consistent(jobs, source)
+    return validated_jobs(jobs, source)
 
 
 def _header(text: str) -> _Header | None:

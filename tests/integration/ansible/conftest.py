@@ -60,7 +60,7 @@ class Site:
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     monkeypatch.setattr(control_node, "BIBIGRID_EXECUTABLE", tmp_path / "ansible-playbook")
-    monkeypatch.setattr(checks, "CONTAINER_MARKS", [tmp_path / "container"])
+    monkeypatch.setattr(checks, "CONTAINER_MARKERS", [tmp_path / "container"])
     return Site(tmp_path)
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 import yaml
 
-from adapters.portal.playbook import Playbook
+from adapters.portal.playbook import PlaybookFolder
 from controller.model.errors import Misconfigured, Unavailable, VersionRefused
 from controller.model.problems import Trouble
 from tests.support.portal import EXAMPLES
@@ -28,7 +28,7 @@ def outside_power_saving(files):
 
 
 def load(bench, path):
-    return Playbook(bench.playbook).load(path)
+    return PlaybookFolder(bench.playbook).load(path)
 
 
 def names_for(bench):

@@ -6,7 +6,7 @@ import warnings
 
 import pytest
 
-from adapters.telemetry.logs import COPY, EventLog, open_log
+from adapters.telemetry.logs import LOG_FILE, StructuredLog, open_log
 from adapters.telemetry.settings import LogSettings
 from controller.model.events import Event
 from controller.model.reasons import NodeReason
@@ -34,7 +34,9 @@ def test_a_terminal_gets_readable_text_and_the_copy_stays_json(tmp_path, monkeyp
     monkeypatch.setenv("NO_COLOR", "1")
     screen, terminal = pty.openpty()
     with os.fdopen(terminal, "w") as stream, os.fdopen(screen, "rb", buffering=0) as shown:
-        EventLog(LogSettings(), stream, tmp_path / "copy", lambda: NOON)(Event.WORKER_READY, worker="w1", seconds=9)
+        StructuredLog(LogSettings(), stream, tmp_path / "copy", lambda: NOON)(
+            Event.WORKER_READY, worker="w1", seconds=9
+        )
         words = shown.read(200).decode().split()
 
     assert words == ["2026-12-25T12:00:00.000Z", "[info", "]", "worker_ready", "worker=w1", "seconds=9"]
@@ -85,7 +87,7 @@ def test_the_level_thins_standard_error_but_not_the_copy(capsys, tmp_path):
         log(Event.WORKER_FAILED)
 
     assert [each["event"] for each in entries(capsys.readouterr().err)] == ["worker_failed"]
-    assert [each["event"] for each in entries((tmp_path / COPY).read_text())] == ["worker_ready", "worker_failed"]
+    assert [each["event"] for each in entries((tmp_path / LOG_FILE).read_text())] == ["worker_ready", "worker_failed"]
 
 
 def test_the_copy_keeps_the_latest_events_within_its_size_and_sorts_by_age(tmp_path):
@@ -109,7 +111,7 @@ def test_no_copy_is_kept_at_a_size_of_zero(tmp_path):
 def test_a_full_disk_is_reported_once_and_tears_no_line(capsys, tmp_path):
     with open_log(LogSettings(), state_dir=tmp_path) as log:
         log(Event.WORKER_READY, worker="w1")
-        with disk_full_at((tmp_path / COPY).stat().st_size + 10):
+        with disk_full_at((tmp_path / LOG_FILE).stat().st_size + 10):
             log(Event.WORKER_READY, worker="w2")
             log(Event.WORKER_READY, worker="w3")
         log(Event.WORKER_READY, worker="w4")
@@ -118,12 +120,12 @@ def test_a_full_disk_is_reported_once_and_tears_no_line(capsys, tmp_path):
         return [each.get("worker", each["event"]) for each in entries(text)]
 
     assert told(capsys.readouterr().err) == ["w1", "w2", "problem_found", "w3", "w4", "problem_cleared"]
-    assert told((tmp_path / COPY).read_text()) == ["w1", "w4", "problem_cleared"]
+    assert told((tmp_path / LOG_FILE).read_text()) == ["w1", "w4", "problem_cleared"]
 
 
 def test_the_copy_goes_on_when_standard_error_cannot_be_written(tmp_path):
     with pytest.raises(OSError), open("/dev/full", "w") as full:  # noqa: PTH123
-        EventLog(LogSettings(), full, tmp_path / "copy", lambda: NOON)(Event.SUMMARY)
+        StructuredLog(LogSettings(), full, tmp_path / "copy", lambda: NOON)(Event.SUMMARY)
 
     assert entries((tmp_path / "copy").read_text())[0]["event"] == "summary"
 

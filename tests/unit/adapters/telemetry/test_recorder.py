@@ -4,7 +4,7 @@ from adapters.simulation.replay import replay
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.telemetry.load import load_in
 from adapters.telemetry.recorder import Recorder
-from adapters.telemetry.timeline import Happening, Timeline, Use
+from adapters.telemetry.timeline import Happening, Timeline, Usage
 from adapters.telemetry.totals import Waits, totals_of
 from controller.model.cluster import Hold
 from controller.model.phase import Phase
@@ -34,7 +34,7 @@ def test_workers_are_counted_by_what_they_do_and_paid_for_from_when_they_are_lis
 
     assert (load.busy_workers, load.idle_workers, load.starting_workers, load.leaving_workers) == (1, 1, 2, 1)
     assert (load.cpus_used, load.cpus) == (3, 16)
-    assert load.flavors == {"large": Use(5, 300)}
+    assert load.flavors == {"large": Usage(5, 300)}
 
 
 def test_the_queue_counts_an_array_by_its_tasks_and_held_jobs_apart():
@@ -53,7 +53,7 @@ def test_users_share_a_whole_worker_by_the_resource_that_each_takes_most_of():
 def test_jobs_that_ask_for_nothing_share_their_worker_evenly():
     jobs = [job(user, on="w1", user=user, cpus=0, mem_mib=0) for user in ("ada", "bo")]
 
-    assert load_in(publication(NOON, Machine("w1"), jobs=jobs)).users == {"ada": Use(0.5, 30), "bo": Use(0.5, 30)}
+    assert load_in(publication(NOON, Machine("w1"), jobs=jobs)).users == {"ada": Usage(0.5, 30), "bo": Usage(0.5, 30)}
 
 
 @pytest.mark.parametrize("step", [1, 60, 7000])

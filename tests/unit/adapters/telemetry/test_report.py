@@ -8,7 +8,7 @@ import pytest
 
 from adapters.telemetry.report import write_report
 from adapters.telemetry.summary import Summary
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Timeline, Use
+from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Timeline, Usage
 from controller.model.errors import CannotWrite, Misconfigured
 from controller.model.units import HOUR
 from tests.support.publications import NOON
@@ -20,8 +20,8 @@ LOAD = Load(
     cpus=32,
     cpus_used=16,
     cost_per_hour=400,
-    flavors={UNRULY: Use(4, 400)},
-    users={"ada": Use(2, 200), UNRULY: Use(1, 100)},
+    flavors={UNRULY: Usage(4, 400)},
+    users={"ada": Usage(2, 200), UNRULY: Usage(1, 100)},
 )
 TWO_HOURS_OF_THREE = Timeline(
     UNRULY,
@@ -79,14 +79,14 @@ def test_the_headlines_count_only_the_time_that_has_samples_and_say_so():
 
 
 def test_the_users_with_the_others_and_the_idle_time_add_up_to_the_whole():
-    load = replace(LOAD, users={f"u{n}": Use(n / 5, 20 * n) for n in range(1, 6)})
+    load = replace(LOAD, users={f"u{n}": Usage(n / 5, 20 * n) for n in range(1, 6)})
     rows = Summary.of(Timeline("", [Sample(NOON, NOON + HOUR, load)]), UTC).users(4)
 
     assert [(row.name, row.cost) for row in rows] == [("u5", 100), ("u4", 80), ("(3 others)", 120), ("(no job)", 100)]
 
 
 def test_without_prices_nothing_looks_free_and_shares_follow_the_hours():
-    load = Load(busy_workers=4, flavors={"large": Use(3), "small": Use(1)})
+    load = Load(busy_workers=4, flavors={"large": Usage(3), "small": Usage(1)})
     summary = Summary.of(Timeline("", [Sample(NOON, NOON + HOUR, load)]), UTC)
 
     assert summary.headlines[0] == ("Spent", "n/a", "no prices are known")

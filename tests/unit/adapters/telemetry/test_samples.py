@@ -1,5 +1,5 @@
 from adapters.telemetry.samples import FOLDER, SampleFiles, read_timeline
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Use
+from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Usage
 from controller.model.events import Event
 from controller.model.units import DAY
 from tests.support.publications import NOON, Logged, disk_full_at
@@ -12,7 +12,7 @@ FIRST_FORMAT = (
 SAMPLE = Sample(
     NOON,
     NOON + 60,
-    Load(busy_workers=1.5, flavors={"large": Use(1.5, 90.0)}, users={"jörg\udcff": Use(1.0, 60.0)}),
+    Load(busy_workers=1.5, flavors={"large": Usage(1.5, 90.0)}, users={"jörg\udcff": Usage(1.0, 60.0)}),
     {120: 2},
     (Mark(NOON + 1, Happening.LAUNCHED, "large", 2),),
 )

@@ -7,16 +7,16 @@ from io import StringIO
 from matplotlib.figure import Figure
 
 from adapters.telemetry.charts import WIDTH, Charts
-from adapters.telemetry.summary import FAINT, INK, RULE, Notice, Row, Summary, amount
+from adapters.telemetry.summary import BORDER, MUTED, TEXT, NotableEvent, ReportRow, Summary, amount
 
-_ROWS, _NOTICES = 50, 200
+_ROWS, _EVENTS = 50, 200
 
 _STYLE = f"""
-body {{ font: 15px/1.45 system-ui, sans-serif; color: {INK}; background: white; max-width: 1100px;
+body {{ font: 15px/1.45 system-ui, sans-serif; color: {TEXT}; background: white; max-width: 1100px;
        margin: 2rem auto; padding: 0 1rem }}
 h1 {{ font-size: 1.6rem; margin: 0; overflow-wrap: anywhere }}
 h2 {{ font-size: 1rem; margin: 1.5rem 0 0 }}
-p, dt, th, small, time {{ color: {FAINT}; font-weight: normal }}
+p, dt, th, small, time {{ color: {MUTED}; font-weight: normal }}
 p {{ margin: .2rem 0 }}
 dl {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(10rem, 1fr)); gap: .6rem; margin: 1.2rem 0 0 }}
 dl div {{ background: #f5f7fa; border-radius: 6px; padding: .6rem .7rem }}
@@ -29,7 +29,7 @@ svg {{ width: 100%; min-width: 720px; height: auto }}
 svg text {{ font-family: system-ui, sans-serif !important }}
 .pair {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 0 3rem }}
 table {{ width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }}
-th, td {{ padding: .3rem .8rem .3rem 0; border-bottom: 1px solid {RULE}; text-align: right; white-space: nowrap;
+th, td {{ padding: .3rem .8rem .3rem 0; border-bottom: 1px solid {BORDER}; text-align: right; white-space: nowrap;
          vertical-align: baseline }}
 .text {{ text-align: left; white-space: normal; overflow-wrap: anywhere }}
 .bar {{ width: 15% }}
@@ -39,7 +39,7 @@ th, td {{ padding: .3rem .8rem .3rem 0; border-bottom: 1px solid {RULE}; text-al
 """
 
 
-def render_page(summary: Summary) -> bytes:
+def render_html(summary: Summary) -> bytes:
     headlines = "".join(
         f"<div><dt>{escape(each.label)}</dt><dd><b>{escape(each.value)}</b><small>{escape(each.note)}</small></dd></div>"
         for each in summary.headlines
@@ -61,7 +61,7 @@ def render_page(summary: Summary) -> bytes:
 {_table("flavor", summary.flavors(_ROWS), summary)}
 {_table("user", summary.users(_ROWS), summary)}
 </div>
-{_notices(summary.notices)}
+{_notable_events(summary.notable_events)}
 </html>
 """.encode()
 
@@ -74,7 +74,7 @@ def _svg(charts: Charts) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def _table(subject: str, rows: Sequence[Row], summary: Summary) -> str:
+def _table(subject: str, rows: Sequence[ReportRow], summary: Summary) -> str:
     if not rows:
         return ""
     body = "\n".join(
@@ -87,13 +87,13 @@ def _table(subject: str, rows: Sequence[Row], summary: Summary) -> str:
     return f"<section><h2>By {subject}</h2><table>\n{head}\n{body}\n</table></section>"
 
 
-def _notices(notices: Sequence[Notice]) -> str:
-    if not notices:
+def _notable_events(notable_events: Sequence[NotableEvent]) -> str:
+    if not notable_events:
         return ""
-    part = f"<p>The last {_NOTICES} of {len(notices):,}.</p>" if len(notices) > _NOTICES else ""
+    part = f"<p>The last {_EVENTS} of {len(notable_events):,}.</p>" if len(notable_events) > _EVENTS else ""
     body = "\n".join(
-        f'<tr><td><time>{notice.when}</time><td><span style="color: {notice.color}">●</span> {notice.what}'
-        f'<td class="text">{escape(notice.detail)}'
-        for notice in notices[-_NOTICES:]
+        f'<tr><td><time>{event.when}</time><td><span style="color: {event.color}">●</span> {event.what}'
+        f'<td class="text">{escape(event.detail)}'
+        for event in notable_events[-_EVENTS:]
     )
     return f'<h2>Notable events</h2>{part}<table class="notices">\n{body}\n</table>'

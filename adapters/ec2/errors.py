@@ -6,7 +6,7 @@ from typing import Any
 from controller.model.errors import LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import MINUTE
 
-REFUSED_CREDENTIALS = "Give the head node an IAM role, or correct the keys in AWS's credentials file."
+CREDENTIALS_REMEDY = "Give the head node an IAM role, or correct the keys in AWS's credentials file."
 
 _CAPACITY = {
     "InsufficientCapacity",
@@ -23,7 +23,7 @@ _CAPACITY = {
 _QUOTA = {"InstanceLimitExceeded", "MaxSpotInstanceCountExceeded", "VcpuLimitExceeded", "VolumeLimitExceeded"}
 _THROTTLED = {"RequestLimitExceeded", "RequestResourceCountExceeded", "Throttling", "ThrottlingException"}
 _CREDENTIALS = {"AuthFailure", "ExpiredToken", "InvalidClientTokenId", "RequestExpired", "SignatureDoesNotMatch"}
-_TOKEN_SPENT = {"IdempotentInstanceTerminated", "IdempotentParameterMismatch"}
+_TOKEN_CONFLICT = {"IdempotentInstanceTerminated", "IdempotentParameterMismatch"}
 _BAD_INSTANCE = {"IncorrectInstanceState", "InvalidInstanceID.NotFound", "OperationNotPermitted"}
 
 
@@ -35,20 +35,20 @@ class BadInstance(Unavailable):
     """One instance of the call is unknown, protected or in the wrong state, which spoils the call for all."""
 
 
-class WouldSucceed(PortError):
+class DryRunSucceeded(PortError):
     """The answer to a dry run that passed."""
 
 
-def refusal(action: str, response: Mapping[str, Any], unanswered: type[PortError]) -> PortError:
+def translate_error(action: str, response: Mapping[str, Any], on_no_answer: type[PortError]) -> PortError:
     error, status = response.get("Error", {}), response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
     code = error.get("Code") or ""
     if not code or code.isdigit():
-        return unanswered(f"{action} ended in HTTP {status}, with a reply that is not EC2's.")
+        return on_no_answer(f"{action} ended in HTTP {status}, with a reply that is not EC2's.")
     # What follows this heading is a kilobyte that only STS can decode.
     message = (error.get("Message") or "").partition("Encoded authorization failure message")[0]
     detail = f"EC2 refused {action} with {code[:80]}: {' '.join(message.split())[:400].rstrip('.')}."
     return _by_code(code, action, detail) or (
-        unanswered(detail) if status >= 500 else Misconfigured(detail, "Run `fleetkeeper doctor`.")
+        on_no_answer(detail) if status >= 500 else Misconfigured(detail, "Run `fleetkeeper doctor`.")
     )
 
 
@@ -60,11 +60,11 @@ def _by_code(code: str, action: str, detail: str) -> PortError | None:
     if code in _THROTTLED:
         return Unavailable(detail, "If it lasts, raise provider.poll_interval.")
     if code in _CREDENTIALS:
-        return LockedOut(detail, f"{REFUSED_CREDENTIALS} Check the clock too.")
-    if code in _TOKEN_SPENT:
+        return LockedOut(detail, f"{CREDENTIALS_REMEDY} Check the clock too.")
+    if code in _TOKEN_CONFLICT:
         return OutcomeUnknown(detail)
     if code in _BAD_INSTANCE:
         return BadInstance(detail)
     if code == "UnauthorizedOperation":
         return Misconfigured(detail, f"Allow ec2:{action} as docs/ec2.md shows.")
-    return WouldSucceed(detail) if code == "DryRunOperation" else None
+    return DryRunSucceeded(detail) if code == "DryRunOperation" else None

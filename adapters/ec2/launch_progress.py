@@ -7,63 +7,64 @@ repeated launch that it got as far as the second subnet, and must not ask the fi
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from adapters._shared.files import write_atomically
 from controller.model.errors import CannotWrite
 
 FILE_NAME = "ec2-launches.json"
-_KEPT = 200
+_MAX_LAUNCHES = 200
 
 
 @dataclass(frozen=True)
-class Route:
+class LaunchTarget:
     subnet: str | None
     spot: bool
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchProgress:
     type: str
     role: str
     wanted: int
-    routes: tuple[Route, ...]
+    targets: Annotated[tuple[LaunchTarget, ...], Field(alias="routes")]
     """Those that are left. The first is being tried, once the warm instances are dealt with."""
     warm: tuple[str, ...] = ()
     """The instances that it took from the pool."""
     warm_done: bool = False
     accepted: int = 0
-    noted_at: float = 0
+    saved_at: Annotated[float, Field(alias="noted_at")] = 0
 
 
-_ORDERS = TypeAdapter(dict[str, Order])
+_LAUNCHES = TypeAdapter(dict[str, LaunchProgress])
 
 
-class OrderBook:
+class LaunchStore:
     """By token. Without a folder it lasts only as long as the process."""
 
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / FILE_NAME if folder else None
-        self._orders: dict[str, Order] = {}
+        self._launches: dict[str, LaunchProgress] = {}
         if self._path:
             # Without it, a repeat starts at the first route, under the client token that it had there.
             with suppress(OSError, ValidationError):
-                self._orders = _ORDERS.validate_json(self._path.read_bytes())
+                self._launches = _LAUNCHES.validate_json(self._path.read_bytes())
 
-    def get(self, token: str) -> Order | None:
-        return self._orders.get(token)
+    def get(self, token: str) -> LaunchProgress | None:
+        return self._launches.get(token)
 
-    def taken_from_pool(self, since: float) -> set[str]:
-        return {instance for order in self._orders.values() if order.noted_at > since for instance in order.warm}
+    def taken_from_warm_pool(self, since: float) -> set[str]:
+        return {instance for launch in self._launches.values() if launch.saved_at > since for instance in launch.warm}
 
-    def note(self, token: str, order: Order) -> None:
-        orders = dict(list({**self._orders, token: order}.items())[-_KEPT:])
+    def save(self, token: str, launch: LaunchProgress) -> None:
+        launches = dict(list({**self._launches, token: launch}.items())[-_MAX_LAUNCHES:])
         if self._path:
             try:
-                write_atomically(self._path, _ORDERS.dump_json(orders).decode())
+                write_atomically(self._path, _LAUNCHES.dump_json(launches, by_alias=True).decode())
             except OSError as error:
                 raise CannotWrite(
                     f"Cannot write {self._path}: {error.strerror}.", "Free some space, or mend the folder's rights."
                 ) from None
-        self._orders = orders
+        self._launches = launches
