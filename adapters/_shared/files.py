@@ -1,4 +1,4 @@
-"""Small files, read whole and replaced in one step."""
+"""Reading small files whole, and replacing them atomically."""
 
 import os
 import tempfile
@@ -11,7 +11,7 @@ from controller.model.errors import Misconfigured
 
 
 def read_text(path: Path, *, max_kib: int) -> str:
-    """UTF-8, with any line ends and with or without a byte-order mark. An `OSError` is the caller's."""
+    """Read a UTF-8 file, with any line endings and an optional byte-order mark. The caller handles `OSError`."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(max_kib * 1024 + 1)
@@ -24,10 +24,10 @@ def read_text(path: Path, *, max_kib: int) -> str:
 
 @contextmanager
 def replacement(path: Path, *, mode: int, reserve: int = 0) -> Iterator[Callable[[str], None]]:
-    """Gives a function that replaces the file durably, so that a reader sees the old text or the new.
+    """Yield a function that replaces the file atomically and durably with the text that it is passed.
 
-    On entry, the new file is created and `reserve` bytes are set aside for it. So a full or read-only disk
-    shows before a step that cannot be repeated.
+    On entry, a temporary file is created and `reserve` bytes are allocated for it, so that a full or read-only
+    disk raises before the caller takes a step that cannot be repeated.
     """
     path = path.resolve()
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
@@ -59,9 +59,9 @@ def write_atomically(path: Path, text: str, *, mode: int = 0o644) -> None:
 
 
 def give_to_owner(file: int | Path, of: os.stat_result) -> None:
-    """A command run as root must not lock the service out of its files.
+    """Give `file` the owner and group in `of`, so that a command run as root does not lock the service out of it.
 
-    As far as we may: only root can change the user, but any member can keep the group.
+    Missing permission is ignored: only root can change the user, but any member of the group can set the group.
     """
     chown = partial(os.fchown, file) if isinstance(file, int) else partial(os.lchown, file)
     with suppress(PermissionError):

@@ -1,4 +1,4 @@
-"""What `doctor` finds."""
+"""The results of `doctor`'s checks."""
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -13,7 +13,7 @@ class Grade(StrEnum):
 @dataclass(frozen=True)
 class Finding:
     check: str
-    """A stable snake_case name, such as `slurm_rights`."""
+    """The check's stable snake_case name, such as `slurm_rights`."""
     grade: Grade
     detail: str
     remedy: str = ""

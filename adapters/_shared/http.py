@@ -1,4 +1,4 @@
-"""HTTP to the outside, through the proxies that the environment names."""
+"""An HTTP client that uses the proxies set in the environment."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ def http_client(**options: Any) -> httpx.AsyncClient:
     try:
         return httpx.AsyncClient(**options)
     except (httpx.InvalidURL, ImportError, ValueError):
-        # The error may quote a proxy's password.
+        # The original error is dropped, because it may quote a proxy's password.
         raise Misconfigured(
             "The proxy variables cannot be used.",
             "Check ALL_PROXY, HTTPS_PROXY and NO_PROXY: SOCKS proxies and IPv6 ranges are not supported.",

@@ -1,4 +1,4 @@
-"""Paths in settings."""
+"""The type of the settings that hold a path."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,4 +15,4 @@ def _beside_the_settings(path: Path, info: ValidationInfo) -> Path:
 
 
 SettingsPath = Annotated[Path, AfterValidator(_beside_the_settings)]
-"""Relative to the folder of the settings file, which the validation's context gives as `folder`."""
+"""A path that is resolved against the settings file's folder, which the validation context passes as `folder`."""

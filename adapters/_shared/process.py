@@ -1,4 +1,4 @@
-"""A subprocess with a total deadline."""
+"""Running a subprocess under a total deadline."""
 
 import os
 import signal
@@ -32,10 +32,10 @@ async def run(
     stdin: bytes | None = None,
     stop: bytes = b"",
 ) -> Completed:
-    """Run without a shell. At the deadline, or if cancelled, the process is killed with its children.
+    """Run a command without a shell. After `deadline` seconds, or on cancellation, kill it with its children.
 
-    With `stop`, its input stays open, and it is first sent that and given time to end. Unlike a signal, that also
-    reaches a program at the far end of SSH.
+    If `stop` is given, stdin stays open, and before the kill the process is sent those bytes and given
+    `STOP_SECONDS` to exit. Unlike a signal, input also reaches a program at the far end of SSH.
     """
     try:
         process = await anyio.open_process(

@@ -1,10 +1,10 @@
-"""Text as every adapter writes it."""
+"""Text formatting that all adapters share."""
 
 from datetime import UTC, datetime
 
 
 def printable(text: str) -> str:
-    """Safe to show: with line breaks, terminal controls and other invisible characters spelt out, as in `\\x1b`."""
+    """Escape line breaks, terminal controls and other unprintable characters, as in `\\x1b`."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

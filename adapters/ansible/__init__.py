@@ -1,1 +1,1 @@
-"""Ansible as a Configurator, run here or on the head node."""
+"""The Configurator that runs an Ansible playbook, locally or on the head node."""

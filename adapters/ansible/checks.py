@@ -1,4 +1,4 @@
-"""What `doctor` checks about Ansible. It runs no task of the playbook, and writes nothing in its folder."""
+"""`doctor`'s checks of Ansible, which run none of the playbook's tasks and write nothing in its folder."""
 
 import json
 import os
@@ -22,7 +22,7 @@ _USE_HEADS_ANSIBLE = "set configurator.executable to the ansible-playbook of the
 
 
 async def diagnose(settings: AnsibleSettings, *, placeholders: Collection[str] = ()) -> list[Finding]:
-    """`placeholders` are the hosts of the inventory that are no machines."""
+    """Check Ansible, the playbook and SSH. `placeholders` are inventory hosts without a machine, and are skipped."""
     findings: list[Finding] = []
     check = "ansible_playbook"
     try:
@@ -60,7 +60,7 @@ async def _syntax(node: ControlNode, playbook: Path) -> Finding:
 
 
 async def _hosts(node: ControlNode, playbook: Path | None, placeholders: frozenset[str]) -> list[Finding]:
-    """`playbook` is None if Ansible cannot load it."""
+    """Check the inventory and the connections to its hosts. `playbook` is None if it failed the syntax check."""
     path = node.settings.playbook_dir / invocation.INVENTORY
     if not path.exists():
         detail = f"There is no {path} yet, so SSH was not tried."
@@ -98,7 +98,7 @@ async def _ssh(node: ControlNode, placeholders: frozenset[str]) -> Finding:
 async def _local_tasks(
     node: ControlNode, playbook: Path, placeholders: frozenset[str], *, lists_localhost: bool
 ) -> Finding:
-    """A task that is delegated to localhost calls sudo wherever Ansible runs, if its play has `become`."""
+    """Check that sudo works where Ansible runs, if the playbook has a task with `become` for localhost."""
     check, plays = "ansible_local_tasks", [{"import_playbook": str(playbook)}]
     without_tasks = "--check", "--skip-tags=all,always"
     done = await invocation.run_plays(
@@ -111,7 +111,7 @@ async def _local_tasks(
         return Finding(check, Grade.WARNING, detail, "Run `doctor` again once the playbook and its variables load.")
     needs = f"The task `{done.events[0]['task']}` needs sudo on localhost"
     if node.why_local and not lists_localhost:
-        # Trying it would mislead: in a shell, `doctor` has the sudo that the service's sandbox forbids.
+        # Testing sudo would mislead: `doctor` runs in a shell, outside the sandbox that denies the service sudo.
         detail = f"{needs}, which is our container or sandbox. {node.why_local}"
         return Finding(check, Grade.FAILED, detail, f"Mend that, or {_USE_HEADS_ANSIBLE}.")
     if error := await _try_connection(node, placeholders, hosts="localhost", become=True):
@@ -121,7 +121,7 @@ async def _local_tasks(
 
 
 async def _try_connection(node: ControlNode, placeholders: frozenset[str], **keywords: object) -> str:
-    """The error of a play that only connects. `--check` tells a running controller that it need not wait for it."""
+    """Run a play that only connects, and return its error or "". `--check` keeps a controller from waiting for it."""
     play = {"gather_facts": False, "tasks": [{"name": "Connect", "raw": "true", "check_mode": False}], **keywords}
     done = await invocation.run_plays(node, [play], "--check", placeholders=placeholders, seconds=_DEADLINE)
     error = summarize_run(done, Inventory({}), _DEADLINE).error

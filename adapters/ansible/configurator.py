@@ -1,4 +1,4 @@
-"""The Configurator port on Ansible."""
+"""Implements the Configurator port with `ansible-playbook`."""
 
 import anyio
 
@@ -28,7 +28,7 @@ class Ansible:
                 node, plays, placeholders=inventory.placeholders, seconds=settings.timeout
             )
         run = summarize_run(done, inventory, settings.timeout)
-        # Away from the head node, a playbook fails for reasons that do not name that cause.
+        # A playbook that should run on the head node fails elsewhere with errors that do not mention this.
         return PlaybookRun(run.failures, f"{run.error} {node.why_local}".strip()) if run.error else run
 
     async def _wait_for_other_runs(self, node: ControlNode) -> None:
@@ -39,5 +39,5 @@ class Ansible:
         if not ended:
             waited = format_duration(self._settings.timeout)
             raise Unavailable(f"{other} has not ended within {waited}.", "End it if it hangs.")
-        # It may have joined workers that our inventory lacks, and they may have jobs by now.
+        # That run may have joined workers that our inventory lacks, and they may have jobs by now.
         raise Unavailable(f"{other} came first, so ours needs a new inventory.")

@@ -1,4 +1,4 @@
-"""The machine where Ansible runs: this one, or the head node when we are in a container or a sandbox.
+"""The machine where Ansible runs: this one, or the head node if fleetkeeper is in a container or a sandbox.
 
 A cluster's playbook expects the head node's own Ansible, collections, files and sudo. BiBiGrid's needs all four.
 """
@@ -26,7 +26,7 @@ BIBIGRID_EXECUTABLE = Path("/opt/bibigrid-venv/bin/ansible-playbook")
 ON_HEAD = "fleetkeeper-on-head"
 
 _SSH_FAILED = 255
-# All else is withheld, since it may be a secret, and local tasks inherit the environment.
+# Ansible gets no other variables than these: any might hold a secret, and local tasks inherit the environment.
 _LOCAL_VARIABLES = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|RUNTIME_DIRECTORY|SSH_AUTH_SOCK|SSL_CERT_\w+")
 _FORWARDED_VARIABLES = re.compile(r"TZ|SLURM_CONF|ANSIBLE_\w+|(?i:(https?|no)_proxy)")
 _LOAD_SUPERVISOR = "import json, sys; exec(json.loads(sys.stdin.buffer.raw.readline()))"
@@ -34,12 +34,12 @@ _LOAD_SUPERVISOR = "import json, sys; exec(json.loads(sys.stdin.buffer.raw.readl
 
 class AnsibleResult(NamedTuple):
     status: int | None
-    """None if the program was ended at its deadline."""
+    """The exit status, or None if the program was killed at its deadline."""
     stdout: str
-    """Empty unless it was asked for: a playbook's output may quote its secrets."""
+    """The output if `keep_stdout` was set. Otherwise it is discarded, because a playbook may print secrets."""
     stderr: str
     events: list[dict[str, Any]]
-    """What our callbacks noted."""
+    """The events that our callback plugin wrote."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class ControlNode:
     """Why Ansible does not run on the head node, although `head_address` is set."""
 
     def new_scratch(self) -> Path:
-        """The name for a run's working folder. It is short, because SSH's sockets go there."""
+        """Return a new path for a run's temporary folder. The path is short, because SSH's control sockets go there."""
         return Path("/tmp" if self.is_remote else tempfile.gettempdir(), f"fleetkeeper-{secrets.token_hex(6)}")
 
     async def run(
@@ -63,15 +63,15 @@ class ControlNode:
         seconds: float,
         keep_stdout: bool = False,
     ) -> AnsibleResult:
-        """Runs one of Ansible's programs in the playbook's folder, where Ansible looks for its configuration."""
+        """Run an Ansible program in the playbook's folder, where Ansible looks for its configuration."""
         arguments = {"command": command, "env": self._environment(scratch), "scratch": str(scratch), "files": files}
         reply = await self._call_supervisor("run", seconds, keep_stdout=keep_stdout, **arguments)
-        # A run that was ended may have left half a line.
+        # The last piece is dropped, because a killed run may have written half a line.
         events = [json.loads(line) for line in reply["events"].split("\n")[:-1]]
         return AnsibleResult(reply["status"], reply["stdout"], reply["stderr"], events)
 
     async def wait_for_other_runs(self, our_playbook: str) -> tuple[int | None, bool]:
-        """Waits for other runs of the playbook. Gives the process id of someone else's, and whether it has ended."""
+        """Wait for other runs of the playbook. Return the pid of someone else's run, if any, and whether it ended."""
         reply = await self._call_supervisor("wait_for_other_runs", self.settings.timeout, our_playbook=our_playbook)
         return reply["other"], reply["ended"]
 
@@ -80,7 +80,7 @@ class ControlNode:
         python = [ON_HEAD, "python3"] if self.is_remote else [sys.executable]
         done = await process.run(
             [*python, "-I", "-X", "utf8", "-c", _LOAD_SUPERVISOR],
-            # The supervisor keeps the real deadline, and may wait twice: for our old run, then for someone else's.
+            # The supervisor enforces the real deadline, and may wait twice: for our orphaned run, then another's.
             deadline=2 * seconds + MINUTE,
             env=_local_environment(self.settings),
             stdin=f"{json.dumps(remote_source('supervisor'))}\n{json.dumps(request)}\n".encode(),
@@ -100,7 +100,7 @@ class ControlNode:
             "ANSIBLE_FORCE_COLOR": "0",
             "ANSIBLE_HOST_KEY_CHECKING": str(self.settings.host_key_checking),
             "ANSIBLE_RETRY_FILES_ENABLED": "0",
-            # Ansible would otherwise warn, and succeed without the hosts.
+            # Otherwise Ansible only warns of an inventory that it cannot parse, and succeeds without its hosts.
             "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
             "ANSIBLE_LOCAL_TEMP": str(scratch),
             # A connection that an earlier run kept open may lead to a deleted machine whose address was reused.
@@ -115,7 +115,7 @@ async def find_control_node(settings: AnsibleSettings) -> ControlNode:
         if not (obstacle := await _why_not_on_head(settings, executable)):
             return ControlNode(settings, executable, is_remote=True)
         why_local = f"Ansible does not run on the head node, because {obstacle}."
-    # Ours is not on PATH after an installation with pipx or uv.
+    # The ansible-playbook that comes with fleetkeeper is not on PATH after an installation with pipx or uv.
     ours = Path(sysconfig.get_path("scripts"), "ansible-playbook")
     executable = settings.executable or (BIBIGRID_EXECUTABLE if os.access(BIBIGRID_EXECUTABLE, os.X_OK) else ours)
     if not os.access(executable, os.X_OK) or executable.is_dir():
@@ -126,7 +126,7 @@ async def find_control_node(settings: AnsibleSettings) -> ControlNode:
 
 
 async def _why_not_on_head(settings: AnsibleSettings, executable: Path) -> str:
-    """A clause that says why the head node cannot run the playbook, or nothing if it can."""
+    """Return a clause that says why the head node cannot run the playbook, or "" if it can."""
     if not shutil.which(ON_HEAD):
         return f"{ON_HEAD} is not installed"
     folder = settings.playbook_dir
@@ -136,7 +136,7 @@ async def _why_not_on_head(settings: AnsibleSettings, executable: Path) -> str:
         return f"SSH fails ({_last_line(done)})"
     if done.status:
         return f"that lacks {executable} or {folder}"
-    # The inventory is written here and read there, so it has to be one folder. A mount keeps the inode's number.
+    # The inventory is written here and read there, so both must be the same folder. A mount keeps the inode number.
     if done.stdout.split()[-1:] != [b"%d" % folder.stat().st_ino]:
         return f"{folder} is another folder there than here"
     return ""

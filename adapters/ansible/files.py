@@ -1,4 +1,4 @@
-"""Writing an inventory's files, inside the playbook's folder only."""
+"""Writes an inventory's files, and refuses any path outside the playbook's folder."""
 
 import stat
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from controller.model.errors import CannotWrite, Misconfigured
 
 
 def write_files(folder: Path, files: Mapping[str, str | None]) -> None:
-    """Deletions come last, so that an interruption leaves no host of the inventory without its variables."""
+    """Write the files, then delete those that map to None, so that an interruption leaves no host without variables."""
     folder = folder.resolve()
     for name in files:
         if "\0" in name or folder not in (folder / name).resolve().parents:

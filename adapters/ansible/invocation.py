@@ -1,4 +1,4 @@
-"""The command lines of Ansible's programs, and the files that go with them."""
+"""Builds the command lines of Ansible's programs, and the temporary files that they refer to."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from controller.model.errors import Misconfigured
 
 INVENTORY = "ansible_hosts"
 OUR_PLAYBOOK = "fleetkeeper-run.yaml"
-"""The outermost playbook. By its name, a run that outlived a killed controller is known as ours."""
+"""The generated playbook that imports the real one. Its name identifies a run that outlived a killed controller."""
 
 Play = Mapping[str, object]
 
@@ -38,7 +38,7 @@ async def run_plays(
 ) -> AnsibleResult:
     scratch = node.new_scratch()
     sources, files = _inventories(node, scratch)
-    # Once every host of a play or batch has failed, Ansible drops all later plays, and no event says so.
+    # Ansible silently skips all later plays once every host of a play or batch has failed. This play detects that.
     last = {"name": LAST_PLAY, "hosts": "all", "gather_facts": False, "tasks": []}
     files[OUR_PLAYBOOK] = json.dumps([*plays, last], ensure_ascii=False)
     files[f"callback_plugins/fleetkeeper_{callback}.py"] = remote_source(callback)
@@ -67,11 +67,14 @@ async def list_inventory(node: ControlNode, *, seconds: float) -> AnsibleResult:
 
 
 def _inventories(node: ControlNode, scratch: Path) -> tuple[list[str], dict[str, str]]:
-    """The options, and the files that they name. Away from the head node, local connections are turned into SSH."""
+    """Return the `--inventory` options and the generated files that they name.
+
+    If Ansible should run on the head node but runs here, those files turn local connections into SSH to the head node.
+    """
     settings, files = node.settings, {}
     if settings.head_address and not node.is_remote:
         user, _, host = settings.head_address.rpartition("@")
-        # The connection is set last, because the others are set only while it is local.
+        # `ansible_connection` comes last, because the other two are set only while it is still local.
         changes = {"ansible_host": host, "ansible_user": user, "ansible_connection": "ssh"}
         is_local = "ansible_connection in ('local', 'ansible.builtin.local')"
         compose = {key: f"'{value}' if {is_local} else undef()" for key, value in changes.items() if value}

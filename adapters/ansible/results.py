@@ -1,4 +1,4 @@
-"""From the events of a playbook run to a result for each host."""
+"""Turns the events of a playbook run into a result for each host."""
 
 import re
 
@@ -41,7 +41,7 @@ def summarize_run(done: AnsibleResult, inventory: Inventory, seconds: float) -> 
 
 
 def last_error(done: AnsibleResult) -> str:
-    """Ansible's last error. Only its own line is taken, since the next ones quote the playbook."""
+    """Return the first line of Ansible's last error. The lines after it quote the playbook, and are left out."""
     lines = _ERROR.findall(done.stderr) or done.stderr.strip().splitlines()
     return _one_line(lines[-1]) if lines else "no message"
 

@@ -1,1 +1,1 @@
-"""Workers on Amazon EC2. Only `api` imports boto3, which is an extra."""
+"""The Provider for Amazon EC2. Only `api` imports boto3, which is an optional dependency."""

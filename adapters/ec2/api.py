@@ -1,4 +1,4 @@
-"""boto3, off the event loop and under a deadline. It never retries: the controller does."""
+"""Calls EC2 with boto3, in a thread and under a deadline. Retries are left to the controller."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,12 +33,12 @@ class Api:
             self._client.close()
 
     async def read(self, action: str, key: str, **parameters: object) -> list[Payload]:
-        """The items under `key`, from every page."""
+        """Call a paginated action, and return the items under `key` from all pages."""
         items: list[Payload] = []
         with self._deadline(action, Unavailable):
             for _ in range(MAX_PAGES):
                 page = await self._call(action, parameters, Unavailable)
-                # botocore parses any XML, a proxy's page too, into an empty reply.
+                # botocore parses any XML, even a proxy's error page, into an empty reply.
                 if key not in page:
                     raise Unavailable(f"The reply to {action} is not EC2's.")
                 items += page[key]
@@ -64,7 +64,7 @@ class Api:
         try:
             return await anyio.to_thread.run_sync(self._send, action, parameters, on_no_answer, abandon_on_cancel=True)
         except LockedOut:
-            # A client keeps the credentials that it was made with, and would never see corrected ones.
+            # Drop the client: it keeps the credentials that it was created with, and would never see corrected ones.
             self._client = None
             raise
 
@@ -91,10 +91,10 @@ class Api:
         except exceptions.BotoCoreError as error:
             raise on_no_answer(f"{action} failed: {str(error).rstrip('.')}.") from None
         except (parsers.ResponseParserError, ValueError, RuntimeError) as error:
-            # botocore has no class for this error.
+            # botocore has no exception class for expired credentials.
             if str(error).startswith("Credentials were refreshed"):
                 raise LockedOut("The AWS credentials have expired.", CREDENTIALS_REMEDY) from None
-            # Their text quotes the reply, which may quote our signed request.
+            # These errors are not quoted: they contain the reply, which may echo our signed request.
             raise on_no_answer(f"The reply to {action} is not EC2's.") from None
         return reply
 

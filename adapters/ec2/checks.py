@@ -1,4 +1,4 @@
-"""What `doctor` checks of EC2. It reads, and makes dry runs."""
+"""`doctor`'s checks of EC2, which make only reads and dry runs."""
 
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import closing, suppress
@@ -105,7 +105,7 @@ def _flaws(settings: Ec2Settings, data: Payload, *, by_playbook: bool) -> list[t
 
 
 async def _launch(settings: Ec2Settings, api: Api) -> str:
-    # Each type once and each route once: a right or an image fails for one of them, rarely for just one pair.
+    # Try each type and each target once, not every pair: a permission or an image rarely fails for just one pair.
     first, *others = settings.instance_types
     trials = [(first, target) for target in targets_for(settings, first)]
     trials += [(name, targets_for(settings, name)[0]) for name in others]

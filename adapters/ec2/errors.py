@@ -1,4 +1,4 @@
-"""What EC2's error codes mean to us. The code counts before the HTTP status: no capacity comes as a 500."""
+"""Translates EC2's errors into port errors. The code outranks the HTTP status, since a lack of capacity is a 500."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,15 +28,15 @@ _BAD_INSTANCE = {"IncorrectInstanceState", "InvalidInstanceID.NotFound", "Operat
 
 
 class OverQuota(NoCapacity):
-    """No other subnet will help."""
+    """An account quota is used up, so no other subnet will help."""
 
 
 class BadInstance(Unavailable):
-    """One instance of the call is unknown, protected or in the wrong state, which spoils the call for all."""
+    """One instance in the call is unknown, protected or in the wrong state, so EC2 refused the whole call."""
 
 
 class DryRunSucceeded(PortError):
-    """The answer to a dry run that passed."""
+    """A dry run passed, which EC2 reports as an error."""
 
 
 def translate_error(action: str, response: Mapping[str, Any], on_no_answer: type[PortError]) -> PortError:
@@ -44,7 +44,7 @@ def translate_error(action: str, response: Mapping[str, Any], on_no_answer: type
     code = error.get("Code") or ""
     if not code or code.isdigit():
         return on_no_answer(f"{action} ended in HTTP {status}, with a reply that is not EC2's.")
-    # What follows this heading is a kilobyte that only STS can decode.
+    # The text after this heading is a kilobyte that only STS can decode.
     message = (error.get("Message") or "").partition("Encoded authorization failure message")[0]
     detail = f"EC2 refused {action} with {code[:80]}: {' '.join(message.split())[:400].rstrip('.')}."
     return _by_code(code, action, detail) or (

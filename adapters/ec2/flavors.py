@@ -9,7 +9,7 @@ from controller.model.resources import Resources
 
 _BATCH = 100
 _USABLE_MEMORY = 0.92
-"""The hypervisor and the kernel keep some. The controller learns the true figure from the first node."""
+"""The share of RAM that the hypervisor and kernel leave. The controller learns the true size from the first node."""
 
 
 async def read_flavors(api: Api, prices: Mapping[str, float]) -> tuple[Flavor, ...]:

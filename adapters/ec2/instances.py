@@ -17,12 +17,12 @@ ROLE_TAG = "fleetkeeper:role"
 LAUNCH_TAG = "fleetkeeper:launch"
 STARTED_TAG = "fleetkeeper:started"
 SUBNET_TAG = "fleetkeeper:subnet"
-"""EC2 lists a terminated instance with its tags, but without its subnet."""
+"""Holds the subnet, because EC2 lists a terminated instance with its tags but without its subnet."""
 NODE_TAG = "fleetkeeper:node"
-"""Set by the operator's user data, where a node has neither the instance's name nor its address."""
+"""The operator's user data sets this tag to the node's name, if that is not the instance's name or address."""
 
 LISTING_LAG = 5 * MINUTE
-"""How long a listing may take to show a change."""
+"""How long DescribeInstances may take to show a change."""
 _BATCH = 1000
 
 _STATES = {
@@ -42,7 +42,7 @@ _ENDED_BY_EC2 = {
     "Client.VolumeLimitExceeded": WorkerState.FAILED,
 }
 
-# These go into the inventory, where Ansible would evaluate braces.
+# Fields of this type go into the inventory, where Ansible would evaluate braces as a template.
 _SafeText = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{0,255}$")]
 
 
@@ -52,9 +52,9 @@ class Role(StrEnum):
     WORKER = auto()
     WARM = auto()
     OVERDUE = auto()
-    """Meant for the warm pool, but it kept running. Now it is a worker."""
+    """Launched for the warm pool, but did not power off in time, so it counts as a worker."""
     RELEASED = auto()
-    """Ended by EC2, and the controller has taken note."""
+    """Terminated by EC2 and since released by the controller, so it is no longer listed as a worker."""
 
 
 class Instance(BaseModel):
@@ -85,12 +85,12 @@ class Instance(BaseModel):
 
     @property
     def ended_by_ec2(self) -> WorkerState | None:
-        """Set if EC2 ended it on its own: OFF where it wanted the room, FAILED where the launch broke."""
+        """OFF if EC2 terminated the instance for capacity, as with spot; FAILED if its launch broke; else None."""
         return _ENDED_BY_EC2.get(self.reason) if self.ended else None
 
     @property
     def aliases(self) -> tuple[str, ...]:
-        """None once it has ended: its address, and the name made from it, may be another machine's by now."""
+        """The names that the instance's node may have. Empty once it has ended, since its address may be reused."""
         short_name = self.dns_name.partition(".")[0]
         names = self.tags.get(NODE_TAG, "").strip(), short_name, self.dns_name, self.ipv4, self.ipv6
         return () if self.ended else tuple(dict.fromkeys(filter(None, names)))
@@ -101,7 +101,7 @@ class Instance(BaseModel):
         if self.state == "terminated":
             return None
         state = _STATES.get(self.state, WorkerState.UNKNOWN)
-        # One from the warm pool gets its tags first, and is listed as stopped until its start shows.
+        # An instance from the warm pool is tagged first, and is still listed as stopped for a while after its start.
         started = self.tags.get(STARTED_TAG, "")
         if self.state == "stopped" and started.isdecimal() and now - LISTING_LAG < int(started):
             state = WorkerState.BOOTING
@@ -114,7 +114,7 @@ class Instances:
         self._cluster_id = cluster_id
 
     async def listing(self) -> list[Instance]:
-        """In the order of their ids, with those that ended in about the last hour."""
+        """List the cluster's instances by id, including those that were terminated in about the last hour."""
         ours = [{"Name": f"tag:{CLUSTER_TAG}", "Values": [self._cluster_id]}]
         reservations = await self._api.read("DescribeInstances", "Reservations", Filters=ours, MaxResults=_BATCH)
         try:
@@ -136,7 +136,7 @@ class Instances:
             await self._api.change("StopInstances", InstanceIds=batch)
 
     async def terminate(self, ids: Collection[str]) -> None:
-        """An instance that cannot be terminated spares no other."""
+        """Terminate the instances. A batch that EC2 refuses is halved, so that one bad instance blocks no other."""
         refusals: list[BadInstance] = []
         waiting = list(batches(sorted(ids), _BATCH))
         while waiting:
@@ -149,7 +149,7 @@ class Instances:
                 else:
                     refusals.append(error)
         if refusals:
-            # Only this error tells the controller that the others may be gone.
+            # Any other error type would tell the controller that nothing was terminated.
             raise OutcomeUnknown(refusals[0].detail, "If the instance is protected, lift that or ignore the worker.")
 
 

@@ -1,4 +1,4 @@
-"""The workers as an Ansible inventory. It is one file of the inventory's folder, beside the operator's own."""
+"""Renders the workers as one file of the Ansible inventory folder, beside the operator's own files."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -27,7 +27,7 @@ def render(
     known = {**(written_records(playbook_dir) if playbook_dir else {}), **running}
     records = {name: known[name] for name in sorted(workers) if name in known}
 
-    # A kept record's address may be another instance's by now, which must not be configured under the old name.
+    # A record from the last run may hold an address that another instance has now. The run must skip such a host.
     holders = {address: each.id for each in listing for address in each.aliases}
     moved = {name for name, record in records.items() if holders.get(str(record.get("ansible_host")), name) != name}
     return Inventory(

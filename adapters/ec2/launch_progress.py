@@ -1,7 +1,7 @@
-"""How far each launch has come, written down before every call that it makes.
+"""The progress of each launch, saved before every call to EC2 so that the launch is safe to repeat.
 
-A client token protects one request in one zone, and a listing may lag by minutes. So nothing at EC2 can tell a
-repeated launch that it got as far as the second subnet, and must not ask the first again.
+A client token makes only one request in one zone idempotent, and a listing may lag by minutes. So EC2 cannot tell a
+repeated launch that it had reached the second subnet, and must not try the first again.
 """
 
 from contextlib import suppress
@@ -20,19 +20,23 @@ _MAX_LAUNCHES = 200
 
 @dataclass(frozen=True)
 class LaunchTarget:
+    """A subnet and market in which to launch. None is the launch template's subnet."""
+
     subnet: str | None
     spot: bool
 
 
 @dataclass(frozen=True)
 class LaunchProgress:
+    """The stored schema of a launch, with `LaunchTarget`. A field that is renamed must keep its key as an alias."""
+
     type: str
     role: str
     wanted: int
     targets: Annotated[tuple[LaunchTarget, ...], Field(alias="routes")]
-    """Those that are left. The first is being tried, once the warm instances are dealt with."""
+    """The targets that are left. The first is being tried, once the warm instances are dealt with."""
     warm: tuple[str, ...] = ()
-    """The instances that it took from the pool."""
+    """The ids of the instances that the launch took from the warm pool."""
     warm_done: bool = False
     accepted: int = 0
     saved_at: Annotated[float, Field(alias="noted_at")] = 0
@@ -42,13 +46,13 @@ _LAUNCHES = TypeAdapter(dict[str, LaunchProgress])
 
 
 class LaunchStore:
-    """By token. Without a folder it lasts only as long as the process."""
+    """The latest launches by their token, in `ec2-launches.json`, or only in memory if there is no folder."""
 
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / FILE_NAME if folder else None
         self._launches: dict[str, LaunchProgress] = {}
         if self._path:
-            # Without it, a repeat starts at the first route, under the client token that it had there.
+            # If the file is lost, a repeat starts at the first target, with the same client token as the first time.
             with suppress(OSError, ValidationError):
                 self._launches = _LAUNCHES.validate_json(self._path.read_bytes())
 

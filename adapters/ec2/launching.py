@@ -1,4 +1,4 @@
-"""One launch: the warm pool first, then subnet after subnet, as spot before on-demand."""
+"""Carries out a launch: from the warm pool first, then in each subnet in turn, as spot before on-demand."""
 
 import hashlib
 import re
@@ -25,14 +25,14 @@ from controller.model.errors import NoCapacity, OutcomeUnknown, PortError
 
 _BATCH = 100
 _AS_SPOT = {"on_demand": (False,), "spot": (True,), "spot_then_on_demand": (True, False)}
-# A template's name may begin with `lt-` too, so only the whole form tells an id.
+# A template's name may begin with `lt-` too, so only the full pattern identifies an id.
 _TEMPLATE_ID = re.compile(r"lt-[0-9a-f]{17}")
 
 
 def targets_for(
     settings: Ec2Settings, instance_type: str, listing: Sequence[Instance] = ()
 ) -> tuple[LaunchTarget, ...]:
-    """A subnet where EC2 has just taken this type back, or failed to deliver it, comes last."""
+    """Return the targets in the order to try. Subnets where EC2 just reclaimed or lacked this type come last."""
     full = {each.subnet for each in listing if each.type == instance_type and each.ended_by_ec2 is WorkerState.OFF}
     subnets = sorted(dict.fromkeys(settings.subnets), key=full.__contains__)
     return tuple(LaunchTarget(subnet, spot) for spot in _AS_SPOT[settings.market] for subnet in subnets or (None,))
@@ -46,7 +46,7 @@ def template_spec(settings: Ec2Settings) -> dict[str, str]:
 def run_parameters(
     settings: Ec2Settings, instance_type: str, target: LaunchTarget, role: str, token: str, count: int
 ) -> Payload:
-    """The parameters of RunInstances."""
+    """Return the parameters for RunInstances."""
     place = {SUBNET_TAG: target.subnet} if target.subnet else {}
     tags = tag_list({CLUSTER_TAG: settings.cluster_id, ROLE_TAG: role, LAUNCH_TAG: token, **place})
     parameters: Payload = {
@@ -77,7 +77,7 @@ class Launcher:
         self._clock = clock
 
     async def run(self, token: str, launch: LaunchProgress) -> int:
-        """Gives how many instances EC2 accepted. An order from the book goes on with the call that it made last."""
+        """Return how many instances EC2 accepted. A launch that was loaded from the store repeats its last call."""
         in_doubt = self._store.get(token) is not None
         while launch.targets and launch.accepted < launch.wanted:
             try:
@@ -90,7 +90,7 @@ class Launcher:
                 if not launch.targets and not launch.accepted:
                     raise
             except PortError as error:
-                # A repeat that is turned away at the door says nothing of what the first call did.
+                # If a repeated call is refused outright, the first call may still have launched instances.
                 if in_doubt or isinstance(error, OutcomeUnknown):
                     raise OutcomeUnknown(error.detail, error.remedy) from None
                 if not launch.accepted:
@@ -122,11 +122,11 @@ class Launcher:
         try:
             await self._instances.start(launch.warm)
         except (NoCapacity, BadInstance):
-            # A stopped instance is tied to its zone. New ones can go elsewhere, and the pool is refilled.
+            # A stopped instance is tied to its zone. New ones can go elsewhere, and the warm pool is refilled.
             await self._instances.terminate(launch.warm)
             return replace(launch, warm_done=True)
         except PortError as error:
-            # They are workers by now, and only a repeat will start them.
+            # The instances are tagged as workers by now, and only a repeat of this launch will start them.
             raise OutcomeUnknown(error.detail, error.remedy) from None
         return replace(launch, warm_done=True, accepted=len(launch.warm))
 

@@ -1,4 +1,4 @@
-"""The Provider port on EC2. A worker's name is its instance id, which is never used twice."""
+"""Implements the Provider port with EC2. A worker's name is its instance id, which is never reused."""
 
 import time
 from collections.abc import Callable, Collection
@@ -30,7 +30,7 @@ class Ec2:
         state_dir: Path | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """`state_dir` keeps a launch that fell back safe to repeat after a crash. Readers can do without it."""
+        """`state_dir` stores the launches' progress, for safe repeats after a crash. Read-only callers may omit it."""
         self._settings = settings
         self._playbook_dir = playbook_dir
         self._clock = clock
@@ -53,7 +53,7 @@ class Ec2:
     async def observe(self) -> CloudView:
         self._flavors = self._flavors or await read_flavors(self._api, self._settings.instance_types)
         self._listing = await self._instances.listing()
-        # With the pool switched off, what is left of it shows as workers, and so is deleted.
+        # With the warm pool switched off, its remaining instances are listed as workers, and so get deleted.
         in_service = (each for each in self._listing if not (self.warm_pool and each.role == Role.WARM))
         workers = (each.as_worker(self._clock()) for each in in_service)
         return CloudView(tuple(filter(None, workers)), self._flavors)
@@ -71,7 +71,7 @@ class Ec2:
         )
 
     async def release(self, workers: Collection[str]) -> None:
-        # The listing proves that they carry our tag, and leaves out the ids that EC2 has forgotten.
+        # Only listed instances are touched: those carry our cluster tag, and EC2 still knows their ids.
         ours = [each for each in await self._instances.listing() if each.id in workers]
         try:
             await self._instances.terminate([each.id for each in ours if not each.ended])

@@ -1,8 +1,8 @@
-"""Stopped instances that have had their first boot.
+"""The warm pool: stopped instances that have had their first boot, and so start faster than new ones.
 
 An instance that boots may join the cluster and get a job, and this module cannot see jobs. So it terminates
-only stopped instances, and stops one only where `stop_after` vouches that it cannot join. Any other that is
-not wanted becomes a worker, which the controller drains before it deletes it.
+only stopped instances, and stops one only if `stop_after` is set, which promises that it cannot join. Any other
+surplus instance becomes a worker, which the controller drains before deleting it.
 """
 
 import uuid
@@ -27,7 +27,7 @@ class Ec2WarmPool:
     store: LaunchStore
     clock: Callable[[], float]
     lock: anyio.Lock
-    """Shared with launches, so that none takes an instance which is about to be terminated."""
+    """The lock that launches hold too, so that none takes an instance which is about to be terminated."""
     _refill_token: str = ""
     _refilled_at: float = 0
 
@@ -35,7 +35,7 @@ class Ec2WarmPool:
         return [each.id for each in self._members(listing) if each.state == "stopped" and each.type == instance_type]
 
     async def tend(self, goal: WarmPoolGoal) -> WarmPoolChange | None:
-        """One kind of change at a time, so that a refill that fails hides no other."""
+        """Stop, delete or launch instances. A call makes one kind of change, so that a failed refill hides no other."""
         async with self.lock:
             listing = await self.instances.listing()
             size = 0 if goal is WarmPoolGoal.EMPTY else self.settings.warm_pool.size
@@ -91,7 +91,7 @@ class Ec2WarmPool:
 
 
 def _refuse_after_a_failure(listing: Sequence[Instance]) -> None:
-    """The next would fail alike. EC2 lists an ended instance for about an hour, which paces the attempts."""
+    """Raise if a warm instance failed, as the next would too. It stays listed about an hour, which paces retries."""
     for each in listing:
         if each.role == Role.OVERDUE:
             raise Misconfigured(

@@ -1,1 +1,1 @@
-"""The SimpleVM portal of de.NBI, as a Provider."""
+"""The Provider for de.NBI's SimpleVM portal."""

@@ -1,4 +1,4 @@
-"""What `doctor` checks about the portal. It makes no scaling call, and writes nothing."""
+"""`doctor`'s checks of the portal, which make no scaling call and write nothing."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Requests to the portal, with the rotating password."""
+"""HTTP requests to the portal, whose password changes with every scaling call."""
 
 import socket
 import ssl
@@ -43,13 +43,13 @@ class PortalClient:
         self._settings = settings
         self._password = PasswordFile(settings.password_file, lock_timeout=settings.scaling_timeout)
         self._maybe_replaced = ""
-        """The password of the last scaling call that may have issued a new one unheard."""
+        """The password sent with the last scaling call whose outcome is unknown. That call may have replaced it."""
         self._http = http_client(
             base_url=f"{settings.url}/{cluster_id}/",
             verify=_ssl_context(),
             # Shorter than our deadlines, so that a call which never connected is known to have changed nothing.
             timeout=httpx.Timeout(None, connect=min(settings.request_timeout, settings.scaling_timeout) / 2),
-            # On a kept connection that the portal has just closed, a scaling call would have an unknown outcome.
+            # No keep-alive: on a connection that the portal has just closed, a scaling call's outcome would be unknown.
             limits=httpx.Limits(max_keepalive_connections=0),
         )
 
@@ -60,7 +60,7 @@ class PortalClient:
         return await self._read(route, {}, autoscaling_py_version(self._settings))
 
     async def read_as_scaling_py(self) -> Any:
-        """The listing as de.NBI's script for scaling by hand gets it, with the inventory. It changes nothing."""
+        """Read the listing with its inventory, as de.NBI's manual `scaling.py` does. The call changes nothing."""
         version = scaling_py_version(self._settings)
         fields = {"scaling": "scaling_up", "scaling_type": "manualscaling", "version": version.number}
         return await self._read(LISTING, fields, version)
@@ -99,7 +99,7 @@ class PortalClient:
         raise OutcomeUnknown(f"The portal did not answer a scaling call within {waited}.")
 
     async def _still_works(self, password: str) -> bool:
-        """An error's `password` may be a new one, or only a masked echo of the request."""
+        """Whether the old password is still accepted. The one in an error reply may be new, or only a masked echo."""
         with anyio.move_on_after(self._settings.request_timeout), suppress(PortError):
             return not (await self._post(FLAVORS, password, {})).refuses_password(self._settings.generation)
         return True

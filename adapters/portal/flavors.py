@@ -1,4 +1,4 @@
-"""The portal's `usable_flavors`, and how much of a flavor's memory jobs can get."""
+"""Parses the portal's `usable_flavors`, and estimates how much of a flavor's memory jobs can get."""
 
 from contextlib import suppress
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ from controller.model.resources import Resources
 from controller.model.units import GIB
 
 MIB_PER_SCRATCH_GB = 1000
-"""Less than a GiB, since the file system takes its share."""
+"""The usable MiB in each advertised GB of scratch disk: less than a GiB, since the file system takes its share."""
 
 
 def _price(value: Any) -> float | None:
@@ -48,7 +48,7 @@ _USABLE_FLAVORS = TypeAdapter(list[OnErrorOmit[_UsableFlavor]])
 
 
 def parse_flavors(content: Any, generation: int) -> list[Flavor]:
-    """One that makes no sense is passed over, so that the others can still be bought."""
+    """Parse the reply. A malformed flavor is skipped, so that the others can still be launched."""
     with suppress(Invalid):
         if (offers := _USABLE_FLAVORS.validate_python(content)) or not content:
             return [_flavor(offer, generation) for offer in offers]
@@ -71,7 +71,7 @@ def _flavor(offer: _UsableFlavor, generation: int) -> Flavor:
 
 
 def usable_mib(ram_mib: int, generation: int) -> int:
-    """What that generation's playbook leaves to jobs. Of the variants of 2.x, this is the lowest."""
+    """Return the memory that the playbook of that portal generation leaves to jobs. For 2.x, the lowest variant."""
     if generation == 1:
         real = ram_mib // GIB * 1000
         reserved = max(real // 16, 512) if real <= 16000 else min(real // 16, 4000)

@@ -1,4 +1,4 @@
-"""The playbook's files on a 1.x cluster, where hosts go by their addresses and the placeholder is ours to size."""
+"""Renders the playbook's files for a 1.x cluster, where hosts are named by address and we size the placeholder node."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -35,7 +35,7 @@ def render(
         raise Unavailable("The portal's scale-data does not describe the head node.")
     last = [mapping(record) for record in before["workers"]] if isinstance(before.get("workers"), list) else []
 
-    # The listing comes first: where an address was reused, the last record is of a machine that is gone.
+    # The listing wins over the last run's records: if an address was reused, the old record is of a deleted machine.
     records: dict[str, Record] = {}
     hosts: dict[str, str] = {}
     for record in [*_ready(listing), *last]:
@@ -61,7 +61,10 @@ def _ready(listing: PortalListing) -> list[Record]:
 
 
 def _placeholder(flavors: Sequence[Flavor], former: Record, *, gpus: bool) -> Record:
-    """It never shrinks: the portal hides a sold-out flavor, and Slurm would then refuse the jobs that need it."""
+    """Return the record of the placeholder node, which is as large as the largest flavor, so that Slurm accepts jobs.
+
+    The node never shrinks: the portal hides a sold-out flavor, and Slurm would then refuse the jobs that need it.
+    """
 
     def largest(key: str, least: int, sizes: Iterable[float]) -> int:
         old = former.get(key)
@@ -81,7 +84,7 @@ def _placeholder(flavors: Sequence[Flavor], former: Record, *, gpus: bool) -> Re
 
 
 def _widen_network(variables: dict[str, Any]) -> bool:
-    """So that the NFS exports cover new workers."""
+    """Widen `CIDR` to a /16, so that the NFS exports cover new workers. Return whether it changed."""
     try:
         network = IPv4Network(str(variables.get("CIDR")).strip(), strict=False)
     except ValueError:
@@ -90,7 +93,7 @@ def _widen_network(variables: dict[str, Any]) -> bool:
 
 
 def _ansible_hosts(playbook: PlaybookFolder, addresses: Iterable[str]) -> str:
-    """Only the hosts of `[workers]` are replaced. Comments and other sections stay."""
+    """Return the INI inventory with the hosts of `[workers]` replaced. Comments and other sections are kept."""
     text = playbook.text(INVENTORY) or ""
     if not re.search(r"^\s*\[", text, re.MULTILINE):
         raise Misconfigured(

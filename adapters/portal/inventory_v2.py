@@ -1,4 +1,4 @@
-"""The playbook's files on a 2.x cluster, where the portal supplies the inventory and we choose its workers."""
+"""Renders the playbook's files for a 2.x cluster, where the portal supplies the inventory and we choose its workers."""
 
 import copy
 import re
@@ -20,7 +20,7 @@ Hosts = dict[str, dict[GroupPath, Any]]
 
 
 def has_inventory(content: Mapping[str, Any]) -> bool:
-    """Without a head node it would be an empty one."""
+    """Whether the reply holds a complete inventory. One without a head node counts as missing."""
     tree = mapping(content.get("ansible_hosts"))
     has_head = len(_hosts(tree)) > len(_workers(tree))
     return has_head and all(isinstance(content.get(key), dict) for key in ("groups_vars", "host_entries"))
@@ -58,7 +58,7 @@ def render(listing: PortalListing, wanted: Collection[str], playbook: PlaybookFo
 
 
 def groups_on_demand(listing: PortalListing) -> list[str]:
-    """The groups whose workers the portal leaves to Slurm's power saving. Without a worker, the placeholder's tells."""
+    """Return the groups that the portal leaves to Slurm's power saving. With no workers, judge the placeholder's."""
     groups = _members(_workers(mapping(listing.content.get("ansible_hosts"))))
     relevant = [group for group, hosts in groups.items() if not hosts & PLACEHOLDERS] or list(groups)
     variables = mapping(listing.content.get("groups_vars"))
@@ -89,7 +89,7 @@ def _workers(tree: Mapping[str, Any]) -> Hosts:
 
 
 def _expand(pattern: str) -> list[str]:
-    """BiBiGrid lists the workers that a cluster starts with as a range, such as `worker-[0:2]`."""
+    """Expand a host range such as `worker-[0:2]`, which is how BiBiGrid lists a cluster's initial workers."""
     if not (match := _RANGE.fullmatch(pattern)):
         return [pattern]
     prefix, first, last, suffix = match.groups()
@@ -97,7 +97,7 @@ def _expand(pattern: str) -> list[str]:
 
 
 def _members(hosts: Hosts) -> dict[str, set[str]]:
-    """Of each group below `workers`."""
+    """Return the host names of each group below `workers`."""
     members: dict[str, set[str]] = {}
     for name, groups in hosts.items():
         for path in groups:
@@ -107,7 +107,7 @@ def _members(hosts: Hosts) -> dict[str, set[str]]:
 
 
 def _replace_workers(tree: dict[str, Any], chosen: Hosts) -> None:
-    """Put these workers in the place of the tree's own, and drop the groups below `workers` that this empties."""
+    """Replace the tree's workers with `chosen`, and drop the groups below `workers` that end up empty."""
     listed = _workers(tree)
     for _, group in _groups(tree):
         if hosts := mapping(group.get("hosts")):
@@ -161,7 +161,7 @@ def _is_worker_group(group: str, known: Collection[str]) -> bool:
 
 
 def _never_smaller(placeholder: Mapping[str, Any], former: Mapping[str, Any]) -> dict[str, Any]:
-    """While a flavor is sold out, Slurm must still accept the jobs that need it."""
+    """Return the placeholder's flavor, no smaller than before, so that Slurm accepts jobs for a sold-out flavor."""
     flavor = mapping(former.get("flavor")) | mapping(placeholder.get("flavor"))
     for key, old in mapping(former.get("flavor")).items():
         if isinstance(old, int) and isinstance(flavor[key], int):
@@ -170,22 +170,22 @@ def _never_smaller(placeholder: Mapping[str, Any], former: Mapping[str, Any]) ->
 
 
 def _without_power_saving(variables: Mapping[str, Any], *, is_placeholder: bool) -> dict[str, Any]:
-    """BiBiGrid gives every worker the state `CLOUD`, so Slurm takes it for powered down, though it runs already.
+    """Return the overrides that keep Slurm's power saving away from a group, unless its workers are on demand.
 
-    Slurm would give it a job, ask for a boot, and wait out `ResumeTimeout` for one. Only a worker that is on demand
-    is Slurm's to boot.
+    BiBiGrid gives every worker the state `CLOUD`, so Slurm takes a running one for powered down. Slurm would give
+    it a job, ask for a boot, and wait out `ResumeTimeout`.
     """
     if "state" not in variables:
         return {}
     state = str(variables["state"]).upper()
     if is_placeholder:
-        # Slurm would suspend one that is on demand after an hour, and that puts it back in service.
+        # Slurm would suspend an on-demand placeholder after an hour, which puts it back in service.
         return {"state": variables["state"] if state in _OUT_OF_SERVICE else "DOWN", "on_demand": False}
     return {"state": "UNKNOWN"} if state == "CLOUD" and not variables.get("on_demand") else {}
 
 
 def _slurm_names(hosts: Collection[str]) -> str:
-    """A group's `name` goes into slurm.conf, so a range must cover the hosts that are left and no others."""
+    """Return a Slurm hostlist of exactly these hosts, for the group's `name`, which goes into slurm.conf."""
     names = sorted(hosts, key=lambda name: (len(name), name))
     prefix = names[0].rstrip("0123456789")
     numbers = [name.removeprefix(prefix) for name in names]
@@ -201,7 +201,7 @@ def _host_vars(
         if name not in kept and (name in left_out or name.startswith("bibigrid-worker-"))
     }
     for entry in listing.entries:
-        # As in `scaling.py`, a worker's volumes are noted while it still boots. No run reads them before it joins.
+        # As in `scaling.py`, a worker's volumes are written while it still boots. No run reads them before it joins.
         due = entry.name in fresh or (entry.state is WorkerState.BOOTING and entry.name not in kept)
         if due and is_safe_name(entry.name) and entry.record.get("volumes") is not None:
             texts[entry.name] = dump({"volumes": entry.record["volumes"]})
@@ -212,7 +212,7 @@ def _addresses(listing: PortalListing, playbook: PlaybookFolder, left_out: Colle
     content = listing.content["host_entries"]
     listed = {name: ip for name, ip in mapping(content.get("host_entries")).items() if name not in left_out}
     last = {name: ip for name, ip in mapping(playbook.load(_ADDRESSES).get("host_entries")).items() if name in kept}
-    # The name of a machine that is gone must not lead to the one that now has its address.
+    # The name of a deleted machine must not resolve to the machine that now has its address.
     taken = [ip for name, ip in listed.items() if name not in kept]
     return dump({**content, "host_entries": listed | {name: ip for name, ip in last.items() if ip not in taken}})
 

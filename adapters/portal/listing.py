@@ -1,4 +1,4 @@
-"""The workers in the portal's `scale-data`."""
+"""Parses the workers in the portal's `scale-data` reply."""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ class ListedWorker:
     flavor: str
     status: str
     record: Mapping[str, Any]
-    """As the portal sent it."""
+    """The worker's JSON object, as the portal sent it."""
 
     @property
     def state(self) -> WorkerState:
@@ -40,7 +40,7 @@ class ListedWorker:
         return WorkerState.FAILED if "failed" in word else _STATES.get(word, WorkerState.UNKNOWN)
 
     def worker(self, *, has_record: bool, address: str | None) -> Worker:
-        """One that is up is of no use until the portal tells the playbook how to reach it."""
+        """Convert to a `Worker`. An active one counts as booting until the portal has an inventory record for it."""
         state = WorkerState.BOOTING if self.state is WorkerState.ACTIVE and not has_record else self.state
         return Worker(self.name, self.flavor, state, self.status, (address,) if address else ())
 
@@ -49,7 +49,7 @@ class ListedWorker:
 class PortalListing:
     entries: tuple[ListedWorker, ...]
     content: Mapping[str, Any]
-    """The whole reply."""
+    """The whole `scale-data` reply."""
 
     @property
     def active(self) -> list[ListedWorker]:
@@ -83,7 +83,7 @@ def mapping(value: Any) -> dict[str, Any]:
 
 
 def is_safe_name(name: str) -> bool:
-    """Whether it can be a file's name, a host in an inventory and a node in slurm.conf, and mean nothing more."""
+    """Whether the name has no special meaning as a file name, an inventory host or a node in slurm.conf."""
     return bool(re.fullmatch(r"[0-9A-Za-z_][0-9A-Za-z_.-]{0,199}", name))
 
 

@@ -1,6 +1,6 @@
 """The password file, in the format of de.NBI's `cluster_pw.json`.
 
-Every scaling call replaces the password, and the portal tells the new one only once.
+Every scaling call replaces the password, and the portal sends the new one only once.
 """
 
 import glob
@@ -21,7 +21,7 @@ RESET_REMEDY = "Generate a password in the portal's web page, and store it with 
 
 
 def save_password(path: Path, password: str) -> None:
-    """Store a password that a person pasted."""
+    """Store a password, without the whitespace that pasting may have added."""
     if not password.strip():
         raise Misconfigured("The password is empty.", RESET_REMEDY)
     with _password_writer(path) as save:
@@ -29,7 +29,7 @@ def save_password(path: Path, password: str) -> None:
 
 
 def read_password(path: Path) -> str:
-    # A process that is killed between writing a new password and renaming the file leaves it in a draft.
+    # A process that was killed between writing a new password and the rename has left it in a temporary file.
     for temp_file in _temp_files(path):
         with suppress(OSError, Misconfigured):
             if temp_file.stat().st_mtime_ns >= path.stat().st_mtime_ns:
@@ -39,14 +39,14 @@ def read_password(path: Path) -> str:
 
 class PasswordFile:
     def __init__(self, path: Path, *, lock_timeout: float) -> None:
-        """`patience` is how long a rotation waits for another to end."""
+        """`lock_timeout` is how long a rotation waits for another to end."""
         self._path, self._lock_timeout = path, lock_timeout
         self._lock = path.with_name(f"{path.name}.lock")
         self._unsaved: dict[str, str] = {}
-        """A password that the disk refused after all, by the one that it replaces."""
+        """Maps the stored password to its successor, if saving that failed in spite of the reserved space."""
 
     def read(self) -> str:
-        """Raises `CannotWrite` while the valid password is in memory only, and tries again to save it."""
+        """Return the valid password. If it is only in memory, save it first, and raise `CannotWrite` if that fails."""
         stored = read_password(self._path)
         if unsaved := self._unsaved.get(stored):
             save_password(self._path, unsaved)
@@ -55,7 +55,7 @@ class PasswordFile:
 
     @asynccontextmanager
     async def rotation(self) -> AsyncIterator[tuple[str, Callable[[str], None]]]:
-        """Gives the password and a function that saves its successor. There is one at a time, in all processes."""
+        """Yield the password and a function that saves its successor, under a lock that all processes share."""
         with _writing(self._path):
             lock = os.open(self._lock, os.O_RDONLY | os.O_CREAT, 0o644)
         with ExitStack() as stack:
@@ -65,7 +65,7 @@ class PasswordFile:
             if wait.cancelled_caught:
                 raise Unavailable(f"Another process holds {self._lock}.", "End it if it hangs.")
             old = self.read()
-            # A rehearsal, since a file that is a mount point shows only at the rename that it cannot be replaced.
+            # Rewrite the old password as a test: if the file is a mount point, only the rename shows the problem.
             save_password(self._path, old)
             with _writing(self._path):
                 for temp_file in _temp_files(self._path):
@@ -77,7 +77,7 @@ class PasswordFile:
                     save(new)
                 except OSError:
                     self._unsaved = {old: new}
-                    # Closing the draft fails as well, and the call must not be reported as one that changed nothing.
+                    # Closing the file fails too. That error would report the scaling call as having changed nothing.
                     with suppress(CannotWrite):
                         stack.close()
 

@@ -1,4 +1,4 @@
-"""Reading the playbook's YAML files, and the text of new ones."""
+"""Reads the playbook's YAML files, and renders new ones."""
 
 import io
 import re
@@ -24,7 +24,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Ansible would run what looks like a template, unless it has this tag."""
+        """Tag text that looks like a Jinja template as `!unsafe`, so that Ansible does not evaluate it."""
         return self.represent_scalar("!unsafe", text) if _JINJA.search(text) else self.represent_str(text)
 
 
@@ -42,7 +42,7 @@ def dump(content: object) -> str:
 
 
 class PlaybookFolder:
-    """The folder as the last run left it. Paths are relative to it."""
+    """Reads the playbook's folder as the last run left it. Paths are relative to the folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -66,7 +66,7 @@ class PlaybookFolder:
         return [path.stem for path in (self.folder / folder).glob(f"*{suffix}")]
 
     def edited(self, path: str, edit: Callable[[dict[str, Any]], bool]) -> dict[str, str]:
-        """The file, if there is one, with its comments kept. `edit` tells whether it changed anything."""
+        """Return `{path: new text}`, comments kept, or `{}` without a file. `edit` returns True if it made changes."""
         if (text := self.text(path)) is None:
             return {}
         editor = ruamel.yaml.YAML()
@@ -88,10 +88,10 @@ class PlaybookFolder:
 
 
 def assign(variables: dict[str, Any], key: str, value: object) -> bool:
-    """An edit for `PlaybookFolder.edited`."""
+    """Set a variable in an edit for `PlaybookFolder.edited`, and return whether its value changed."""
     if variables.get(key) == value:
         return False
-    # ruamel writes YAML 1.2 and Ansible reads 1.1. Passed through `dump`, the value brings its quotes and tags.
+    # ruamel writes YAML 1.2, but Ansible reads 1.1. A round trip through `dump` adds the quotes and tags of 1.1.
     editor = ruamel.yaml.YAML()
     editor.preserve_quotes = True
     variables[key] = editor.load(dump(value))

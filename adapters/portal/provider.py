@@ -1,4 +1,4 @@
-"""The Provider port on the portal."""
+"""Implements the Provider port with the portal."""
 
 import hashlib
 import json
@@ -41,14 +41,14 @@ class Portal:
 
     async def observe(self) -> CloudView:
         listing = await self._refresh()
-        # Trouble with the playbook's files must not blind us to the workers.
+        # An error in the playbook's files must not keep the workers from being listed.
         try:
             listing = self._listing = await self._with_inventory(listing)
             self._revision, self._inventory_problem = _digest(self._render(listing, ())), None
         except (VersionRefused, Misconfigured) as error:
             self._inventory_problem = error.problem("inventory")
         except PortError:
-            # It may pass by itself. If it has not by the next playbook run, `inventory` reports it.
+            # The error may be temporary. If it lasts until the next playbook run, `inventory` raises it.
             pass
         generation = inventory_v1 if self._settings.generation == 1 else inventory_v2
         workers = sorted(generation.workers(listing), key=lambda worker: worker.name)

@@ -1,4 +1,4 @@
-"""What a reply of the portal means. Its status alone is ambiguous, so the body decides."""
+"""Interprets the portal's replies. The HTTP status alone is ambiguous, so the body decides."""
 
 import re
 import time
@@ -25,7 +25,7 @@ _OUTDATED = re.compile(r"wrong script version|outdated", re.IGNORECASE)
 class Reply:
     status: int
     content: Any = field(repr=False)
-    """None unless the body is JSON within our limits."""
+    """The parsed body, or None if it is not JSON within `MAX_MIB` and `MAX_DEPTH`."""
     retry_after: float
     sent_password: str = field(repr=False)
 
@@ -60,7 +60,7 @@ class Reply:
         return "invalid password" in self.message.lower()
 
     def failure(self, version: ScriptVersion, *, scaling: bool) -> PortError:
-        """For any reply but a success or a refused password."""
+        """Return the error for a reply that is neither a success nor a refused password."""
         said = f"HTTP {self.status}{self.quoted(self.message)}"
         if self.refuses_version:
             return version.refused(self.text("latest_version"))
@@ -75,9 +75,9 @@ class Reply:
 
 
 def safe_quote(text: str, passwords: Iterable[str]) -> str:
-    """Foreign text in brackets, or nothing if it may quote a password.
+    """Return text from outside in parentheses, for a message, or "" if it may contain part of a password.
 
-    No escaping changes a run of letters and digits, so those are looked for.
+    The search is for runs of letters and digits, because no escaping changes those.
     """
     for password in passwords:
         runs = sorted(re.findall(r"[0-9A-Za-z]+", password), key=len, reverse=True) or [password]

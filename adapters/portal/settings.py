@@ -66,7 +66,7 @@ class PortalSettings(Section):
 
     @property
     def steady_poll_interval(self) -> float:
-        """The portal's limits are unknown, and de.NBI's own script asks it once a minute."""
+        """The poll interval while nothing is under way. Rate limits are unknown; de.NBI's script polls every minute."""
         return min(6 * self.poll_interval, MINUTE)
 
     @property

@@ -1,4 +1,4 @@
-"""The portal serves only the exact current version of each of de.NBI's two scripts, in whose names we ask."""
+"""The versions of de.NBI's two scripts, which our requests imitate. The portal accepts only the current ones."""
 
 import re
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class ScriptVersion(NamedTuple):
     """The setting under `provider` that holds the number."""
 
     def refused(self, wanted: str) -> VersionRefused:
-        """`wanted` is the portal's text, so it is quoted only if it looks like a version."""
+        """Return the error for a refusal. `wanted` comes from the portal, so it is quoted only if it is a version."""
         if not re.fullmatch(r"[0-9.]{1,20}", wanted):
             wanted = f"the version of de.NBI's current {self.script}"
         setting = f"provider.{self.key} (FLEETKEEPER_PROVIDER__{self.key.upper()})"

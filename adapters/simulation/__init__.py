@@ -1,1 +1,1 @@
-"""An embedded cluster and cloud on virtual time, for `demo`, `simulate` and most tests."""
+"""A simulated cluster and cloud in virtual time, for `demo`, `simulate` and most tests."""

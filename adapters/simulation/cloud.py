@@ -1,4 +1,4 @@
-"""The Provider and Configurator ports of the embedded world."""
+"""Implements the Provider and Configurator ports with the simulated world."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -72,7 +72,7 @@ class SimCloud:
 
 
 class SimPlaybook:
-    """At its end, every machine that was up at its start joins, and those deleted before then vanish."""
+    """When a simulated run ends, the machines that were up at its start join, and those deleted before it leave."""
 
     def __init__(self, world: World) -> None:
         self._world = world

@@ -34,7 +34,7 @@ RULES = Rules(policy_in_mode({"mode": "balanced"}))
 
 
 class Demo:
-    """Plays the cluster's users and its operator, and tells each thing that they do."""
+    """Acts as the cluster's users and operator, and passes a sentence about each action to `tell`."""
 
     def __init__(self, simulation: Simulation, tell: Callable[[str], None]) -> None:
         self._simulation, self._world, self._tell = simulation, simulation.world, tell

@@ -1,4 +1,4 @@
-"""Replays a workload from no workers to no workers, and adds up what it cost."""
+"""Replays a workload, starting and ending without workers, and adds up its cost and waiting times."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -15,14 +15,14 @@ from controller.policy import Rules
 from controller.ports import Publisher
 from controller.runtime.controller import Controller
 
-# Long enough for a day's budget to come back.
+# How long jobs may stay stuck before a replay gives up: long enough for a daily budget to be renewed.
 GIVE_UP_AFTER = DAY + HOUR
 
 
 @dataclass(frozen=True)
 class Outcome:
     credits: float | None
-    """None where a flavor that was used has no price."""
+    """The total cost, or None if a flavor that was used has no price."""
     mean_wait_s: float
     p95_wait_s: float
     workers_started: int

@@ -1,4 +1,4 @@
-"""The Scheduler port of the embedded world."""
+"""Implements the Scheduler port with the simulated world."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -64,7 +64,7 @@ class SimScheduler:
                 self._world.schedule()
 
     async def admit(self, nodes: Collection[str]) -> None:
-        """The world's scheduler looks at a node in the second in which it joins."""
+        """Do nothing: the simulated scheduler uses a node from the second in which it joins."""
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         for name, node in self._existing(nodes):

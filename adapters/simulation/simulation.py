@@ -1,4 +1,4 @@
-"""The real controller, wired to the embedded world."""
+"""The ports that connect the real controller to the simulated world."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from controller.ports import Log, Ports, Publisher
 
 
 def raise_crashes(event: Event, /, **fields: object) -> None:
-    """The log of a simulation that nobody reads. A bug must not pass for a result."""
+    """A `Log` that discards events but re-raises logged exceptions, so that a bug cannot pass for a result."""
     if isinstance(error := fields.get("exc_info"), Exception):
         raise error
 

@@ -1,4 +1,4 @@
-"""The jobs that no policy could run. They stay out of a replay, which would wait for them at a cost."""
+"""Finds the jobs that no policy could run. A replay leaves them out, since waiting for them would add cost."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from controller.model.resources import Resources
 
 
 def unfit_jobs(jobs: Sequence[WorkloadJob], flavors: Sequence[Flavor]) -> dict[str, str]:
-    """Why, by id: first those that fit no flavor, then those that depend on them."""
+    """Return the reason by job id: first for the jobs that fit no flavor, then for those that depend on them."""
 
     @cache
     def fits(size: Resources) -> bool:

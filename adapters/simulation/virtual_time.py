@@ -1,4 +1,4 @@
-"""An event loop that moves its clock on instead of sleeping. No thread or socket may be used on it."""
+"""An event loop that advances its clock instead of sleeping. No thread or socket may be used on it."""
 
 import asyncio
 import math

@@ -1,4 +1,4 @@
-"""What a simulation is given: the jobs, and the cloud that they run in."""
+"""The input of a simulation: the jobs, and the cloud that they run in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ class WorkloadJob:
     submit_s: int
     runtime_s: int
     size: Resources
-    """On each of its nodes."""
+    """What the job needs on each of its nodes."""
     time_limit_s: int = 0
-    """0: none."""
+    """The job's time limit, or 0 if it has none."""
     after: tuple[str, ...] = ()
     lag_s: int = 0
-    """It is submitted no sooner than this long after the last job of `after` has ended."""
+    """The least delay between the end of the last job in `after` and this job's submission."""
     nodes: int = 1
     user: str = ""
     comment: str = ""
@@ -29,7 +29,7 @@ class WorkloadJob:
 
 @dataclass(frozen=True, slots=True)
 class SkippedRow:
-    """A row of accounting that is of no use. It is known by its line, or else by its job."""
+    """An accounting row that could not be used, identified by its line number or else by its job id."""
 
     column: str
     cause: str
@@ -45,20 +45,20 @@ class SkippedRow:
 class Workload:
     jobs: Sequence[WorkloadJob]
     epoch: float = EPOCH
-    """The date of second 0. Only accounting tells it."""
+    """The Unix time of second 0. Only a workload from accounting has a real one."""
     skipped: Sequence[SkippedRow] = ()
     unfinished: int = 0
-    """The rows of a saved sacct whose jobs never ran, or had not ended."""
+    """How many rows of a saved sacct are of jobs that never ran or had not ended."""
     assumptions: Sequence[str] = ()
-    """Sentences on what the file left open."""
+    """Sentences for the user on what was assumed where the file was ambiguous."""
 
 
 @dataclass(frozen=True)
 class Site:
     flavors: Sequence[Flavor]
-    """A flavor's `available` is the most workers that it may have."""
+    """The flavors on offer. Here, `available` is the most workers that a flavor may have in total."""
     quota_cpus: float | None = None
     boot_s: int = 120
     playbook_s: int = 90
     epoch: float = EPOCH
-    """The date of second 0, which schedules and budgets go by."""
+    """The Unix time of second 0, which schedules and budgets go by."""

@@ -1,6 +1,6 @@
-"""The truth of a simulation: machines, the queue and a first-come, first-served scheduler, in whole seconds.
+"""The state of a simulation: machines, the queue and a first-come, first-served scheduler, in whole seconds.
 
-Nothing here runs by itself. Whoever looks at the world or changes it first calls `catch_up`.
+The world does not advance by itself. Call `catch_up` before reading or changing it.
 """
 
 import heapq
@@ -18,7 +18,7 @@ from controller.model.resources import Resources
 
 
 class Step(IntEnum):
-    """The order of things within a second. The scheduler's pass comes last."""
+    """The order in which the actions due in the same second run. Jobs are scheduled after all of them."""
 
     FINISH = auto()
     SUBMIT = auto()
@@ -58,7 +58,7 @@ class World:
         self.site = site
         self.now = 0
         self.machines: list[Machine] = []
-        """Those that are not deleted, in order of creation."""
+        """The machines that are not deleted, in order of creation."""
         self.deleted: list[Machine] = []
         self.nodes: dict[str, SimNode] = {}
         self.jobs: dict[str, SimJob] = {}
@@ -68,7 +68,7 @@ class World:
         self.queue_open = True
         self.events: list[dict[str, object]] = []
         self.version = 0
-        """It changes with anything that the scheduler shows."""
+        """A counter that goes up with every change to the scheduler's view, so that the view can be cached."""
         self._scheduled: list[tuple[int, Step, int, Callable[[], None]]] = []
         self._order = count()
         self._successors: dict[str, list[SimJob]] = defaultdict(list)
@@ -103,7 +103,7 @@ class World:
                 self._appear_at(job, spec.submit_s)
 
     def schedule(self) -> None:
-        """Each job in turn starts on the first nodes that have room. Nothing is reserved for one that must wait."""
+        """Start each waiting job on the first nodes that have room. Nothing is reserved for a job that must wait."""
         if not (self.waiting and self.queue_open):
             return
         nodes = (self.nodes.get(machine.name) for machine in self.machines)
@@ -137,7 +137,7 @@ class World:
         self.record("worker_deleted", worker=machine.name)
 
     def evict(self, job: SimJob) -> None:
-        """Requeue it if it allows that, and otherwise cancel it."""
+        """Requeue a running job if it is requeueable, and otherwise cancel it."""
         self._vacate(job)
         self.record("job_evicted", job=_event_id(job.spec.id))
         if job.spec.requeueable:
@@ -170,7 +170,7 @@ class World:
         self.at(self.now + job.spec.runtime_s, finish, Step.FINISH)
 
     def may_finish(self, job: SimJob) -> bool:
-        """A job on a dead machine stays in the scheduler until someone ends it."""
+        """Whether all the job's machines are alive. A job on a dead one stays running until it is evicted."""
         return all(node.machine.state is WorkerState.ACTIVE and node.machine.deleted_at is None for node in job.nodes)
 
     def _vacate(self, job: SimJob) -> None:

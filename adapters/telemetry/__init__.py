@@ -1,1 +1,1 @@
-"""What the controller tells the outside: logs, notifications, metrics, samples and the report."""
+"""Logs, notifications, metrics, stored samples and the report that is drawn from them."""

@@ -30,7 +30,7 @@ from controller.model.units import DAY, GIB
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.color": TEXT,
-    # A name with dollar signs is no formula.
+    # Otherwise Matplotlib would render a name with dollar signs as a formula.
     "text.parse_math": False,
     "axes.edgecolor": GREY,
     "axes.spines.top": False,
@@ -52,7 +52,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
 }
 WIDTH, LEFT, RIGHT = 11.0, 1.3, 0.45
-"""In inches, as are all lengths here."""
+"""The figure's width and side margins. All lengths in this module are in inches."""
 
 _STEPS = 400
 _PANEL, _GAP, _AXIS = 1.0, 0.42, 0.45
@@ -79,7 +79,7 @@ class Charts:
         self.height = (len(self._panels) + 1) * (_PANEL + _GAP) + _AXIS
 
     def draw(self, figure: Figure, *, top: float) -> None:
-        """`top` is the distance from the figure's upper edge."""
+        """Draw the panels, beginning `top` inches below the figure's upper edge."""
         tall = figure.get_figheight()
         rows = [
             figure.add_axes(
@@ -187,7 +187,7 @@ def _cost_layers(summary: Summary) -> list[_Layer]:
 
 
 def _downsampled(samples: Sequence[Sample], step: float) -> list[list[Sample]]:
-    """Samples at least `step` long, in runs between the gaps that are wide enough to see."""
+    """Merge the samples into ones of about `step` seconds, and split the list at every gap longer than `step`."""
     runs: list[list[list[Sample]]] = []
     for sample in samples:
         if not runs or sample.start - runs[-1][-1][-1].end > step:
@@ -200,5 +200,5 @@ def _downsampled(samples: Sequence[Sample], step: float) -> list[list[Sample]]:
 
 
 def _day_number(at: float) -> float:
-    """Matplotlib counts days since the epoch."""
+    """Convert Unix time to a Matplotlib date, which counts days since the epoch."""
     return at / DAY

@@ -1,4 +1,4 @@
-"""What `doctor` checks of the metrics and the notifications. It sends no notification."""
+"""`doctor`'s checks of the metrics and the notifications, which send no notification."""
 
 import errno
 import shutil

@@ -1,4 +1,4 @@
-"""A record that cannot be written gets a gap, and no more: scaling goes on."""
+"""Turns a failure to write logs or samples into a logged problem, so that scaling goes on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ class Gaps:
             yield
         except OSError as error:
             cause = f"Cannot write {path}: {error.strerror}."
-        # Set before logging, since the log's own copy is written through here.
+        # Set before logging, because the log file is itself written inside this context manager.
         failed_before, self._failing = self._failing, cause is not None
         if cause and not failed_before:
             self._log(Event.PROBLEM_FOUND, **self._about, detail=cause, remedy="Free some space, or mend the rights.")

@@ -1,4 +1,4 @@
-"""A report as one HTML page that loads nothing and runs no script."""
+"""Renders a report as one self-contained HTML page without scripts."""
 
 from collections.abc import Sequence
 from html import escape

@@ -1,4 +1,4 @@
-"""A report as one picture, for PNG and PDF."""
+"""Renders a report as one image, for PNG and PDF."""
 
 from collections.abc import Sequence
 from io import BytesIO
@@ -38,7 +38,7 @@ def _block_height(lines: int) -> float:
 
 
 class _Canvas:
-    """Positions are inches from the upper left corner."""
+    """Draws text and boxes on a figure, at positions in inches from its upper left corner."""
 
     def __init__(self, height: float) -> None:
         self.figure = Figure(figsize=(WIDTH, height))

@@ -1,4 +1,4 @@
-"""Files in the state folder that grow by lines."""
+"""Appending lines to files in the state folder."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from adapters._shared.files import give_to_owner
 
 
 def append_line(path: Path, line: str) -> int:
-    """Add the whole line or nothing, so that a full disk leaves no torn one. Gives the file's new size."""
+    """Append the whole line or nothing, so that a full disk leaves no partial line. Return the file's new size."""
     data = f"{line}\n".encode()
     for folder in reversed(list(takewhile(lambda each: not each.exists(), path.parents))):
         folder.mkdir(exist_ok=True)

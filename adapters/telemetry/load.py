@@ -1,4 +1,4 @@
-"""The load on the fleet, as one pass saw it."""
+"""Computes the fleet's `Load` from what one pass of the controller published."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ def _state(worker: NodeVerdict, node: Node | None) -> str:
 def _user_shares(
     workers: Sequence[NodeVerdict], nodes: Mapping[str, Node], running: Sequence[Job]
 ) -> Iterator[tuple[str, float, NodeVerdict]]:
-    """A worker's jobs share all of it, each by the resource of which it takes the largest part."""
+    """Split each busy worker fully among its jobs' users, in proportion to each job's dominant resource share."""
     jobs_on: defaultdict[str, list[Job]] = defaultdict(list)
     for job in running:
         for name in job.nodes:

@@ -1,4 +1,4 @@
-"""The `Log` port on structlog: standard error, and a rotated copy in the state folder."""
+"""Implements the `Log` port with structlog, writing to standard error and to a rotated file in the state folder."""
 
 import json
 import logging
@@ -30,7 +30,7 @@ _LEVELS = ("info", "warning", "error")
 def open_log(
     settings: LogSettings, *, state_dir: Path | None = None, clock: Callable[[], float] = time.time
 ) -> Iterator["StructuredLog"]:
-    """While it is open, what libraries log or warn of is an event too. Without `state_dir`, no copy is kept."""
+    """Open the log, which also captures libraries' log records and warnings. Without `state_dir`, no file is kept."""
     log = StructuredLog(settings, sys.stderr, state_dir / LOG_FILE if state_dir and settings.keep_mib else None, clock)
     libraries = _LibraryHandler(log)
     logging.root.addHandler(libraries)
@@ -43,7 +43,7 @@ def open_log(
 
 
 class StructuredLog:
-    """It never raises for a full disk or a closed pipe: workers cost money whether or not we can log."""
+    """A `Log` that never raises for a full disk or a closed pipe: workers cost money whether or not we can log."""
 
     def __init__(self, settings: LogSettings, stream: TextIO, file: Path | None, clock: Callable[[], float]) -> None:
         self._stream = stream

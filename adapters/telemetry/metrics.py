@@ -1,4 +1,4 @@
-"""Metrics for Prometheus, in one table from which their reference is made."""
+"""The Prometheus metrics. Their reference page is generated from the `Metric` table."""
 
 import time
 from collections import Counter as Tally
@@ -59,7 +59,7 @@ _Series = Mapping[tuple[str, ...], float | None]
 
 
 class Metrics(Collector):
-    """A `Publisher` and a `Log`. Gauges are worked out from the latest pass when they are read, on another thread."""
+    """A `Publisher` and `Log` that collects metrics. Gauges are computed at each scrape, on the server's thread."""
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -72,7 +72,7 @@ class Metrics(Collector):
         self._pass_time = self._histogram(Metric.PASS_TIME, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 5)
         self._boot_time = self._histogram(Metric.BOOT_TIME, 30, 60, 120, 180, 300, 450, 600, 900, 1200, 1800)
         self._events = Counter(Metric.EVENTS, Metric.EVENTS.meaning, Metric.EVENTS.labels, registry=self.registry)
-        # Prometheus sees no increase in a series that begins at 1.
+        # Create every series at 0, because Prometheus sees no increase in a series that begins at 1.
         for event in Event:
             self._events.labels(event, event.level)
 

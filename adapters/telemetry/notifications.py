@@ -1,4 +1,4 @@
-"""Tells a person, by a webhook or a command, of each `person_needed` event."""
+"""Sends each `person_needed` event to a webhook or a command."""
 
 import asyncio
 import html
@@ -24,7 +24,7 @@ _Channel = Callable[[bytes], Awaitable[None]]
 
 
 class Notifier:
-    """A `Log` that delivers in the background. A failed delivery is logged, and not repeated."""
+    """A `Log` that sends notifications in the background. A failed delivery is logged, and not retried."""
 
     def __init__(self, settings: NotificationSettings, log: Log) -> None:
         self._log = log
@@ -34,7 +34,7 @@ class Notifier:
             self._channels.append(partial(self._post, str(settings.webhook.get_secret_value())))
         if settings.command:
             self._channels.append(partial(self._run, settings.command))
-        # Not a task group: the controller's end must not cancel the news of why it ended.
+        # Not a task group: when the controller exits, the notification that says why must not be cancelled.
         self._pending: set[asyncio.Task[None]] = set()
 
     def __call__(self, event: Event, /, **fields: object) -> None:
@@ -56,7 +56,7 @@ class Notifier:
             self._log(Event.NOTIFICATION_FAILED, detail=str(error))
 
     async def _post(self, url: str, message: bytes) -> None:
-        """The address is a secret, so no error quotes it. The reply's body is never read."""
+        """Post the message without reading the reply's body. The URL is a secret, so no error quotes it."""
         try:
             with anyio.fail_after(self._timeout):
                 # Loading the trusted certificates takes long enough to hold up a pass.

@@ -11,13 +11,13 @@ from controller.ports import Heartbeat, Publication
 from controller.state.records import WorkerRecord
 
 LONGEST_SILENCE = 5 * MINUTE
-"""After a longer one, the machine was suspended or its clock jumped, and nothing is known of that time."""
+"""The longest time between heartbeats that is sampled. A longer one means a suspended machine or a clock jump."""
 
 
 class Recorder:
-    """A `Publisher` that hands `store` a sample about every `step` seconds.
+    """A `Publisher` that passes a sample to `store` about every `step` seconds.
 
-    Each pass is weighed by how long it held, so totals do not depend on the step.
+    Each pass is weighted by how long its load lasted, so totals do not depend on the step.
     """
 
     def __init__(self, store: Callable[[Sample], None], *, step: float = MINUTE) -> None:
@@ -40,7 +40,7 @@ class Recorder:
         self._advance(heartbeat.at)
 
     def flush(self) -> None:
-        """Hand over what there is of the current sample. Call it when the controller has ended."""
+        """Store the current sample, even if it is short. Call this when the controller has ended."""
         parts, self._parts = self._parts, []
         if parts:
             self._store(merged(parts))
@@ -55,7 +55,7 @@ class Recorder:
             self.flush()
 
     def _waits(self, publication: Publication) -> Counter[int]:
-        """Of the jobs that have started since the last pass. Those that run at the first were counted before."""
+        """Count the jobs started since the last pass, by wait. The first pass counts none, to avoid counting twice."""
         cluster = publication.snapshot.cluster
         if cluster.read_at is None:
             return Counter()

@@ -11,7 +11,7 @@ from controller.model.errors import CannotWrite, Misconfigured
 
 
 def report_format(path: Path) -> str:
-    """The file's suffix, if a report can be drawn in it."""
+    """Return the format that the path's suffix names. Raise if it is unknown, or if Matplotlib is missing."""
     suffix = path.suffix.lower().removeprefix(".")
     if suffix not in ("png", "pdf", "html"):
         raise Misconfigured(f"The format of {path} is not known.", "End its name with .png, .pdf or .html.")

@@ -1,4 +1,4 @@
-"""The samples in the state folder: a file for each day in UTC, with a sample on each line.
+"""Stores samples in the state folder, as a file of JSON lines for each day in UTC.
 
 A change that an older release would misread gets a new folder, so no release touches what it cannot read.
 """
@@ -42,7 +42,7 @@ class SampleFiles:
             append_line(self._folder / f"{day}.jsonl", line)
 
     def _prune(self, today: str) -> None:
-        # By number and not by date, so that a clock that jumps ahead does not wipe them all.
+        # Keep a number of files, not a range of dates, so that a clock that jumps ahead does not delete them all.
         earlier = sorted(path for path in self._folder.glob(_DAYS) if path.stem < today)
         for path in earlier[: -math.ceil(self._keep / DAY)]:
             path.unlink()
@@ -68,7 +68,7 @@ def read_timeline(
 def _samples_in(path: Path) -> Iterator[Sample]:
     with path.open("rb") as lines:
         for line in lines:
-            # A power cut can tear a line.
+            # A power cut can leave a partial line.
             with suppress(ValueError):
                 yield _SAMPLE.validate_python(json.loads(line))
 

@@ -1,4 +1,4 @@
-"""The words and figures of a report, which are the same on a sheet and on a page."""
+"""The text and figures of a report, which the image and the HTML page share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class ReportRow(NamedTuple):
     worker_hours: float
     cost: float
     share: float
-    """Of the cost, or of the worker-hours where there are no prices."""
+    """The row's share of the cost, or of the worker-hours if no prices are known."""
     color: str
 
 
@@ -102,7 +102,7 @@ class Summary:
 
     @property
     def notable_events(self) -> list[NotableEvent]:
-        """What happened besides ordinary scaling, oldest first."""
+        """The events other than launches and deletions, oldest first."""
         return [
             NotableEvent(
                 self._time(mark.at), HAPPENINGS[mark.what][0], label(mark.detail, 400), HAPPENINGS[mark.what][1]

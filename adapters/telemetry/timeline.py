@@ -1,4 +1,8 @@
-"""What a fleet did over time: the plain values that a report draws, wherever they came from."""
+"""A fleet's history as plain values, which reports are drawn from.
+
+`Sample` and the classes in it are the stored schema of `samples/v1/`: field names are the JSON keys, enum values
+are stored as they are, and `Usage` is an array. A field that is renamed must keep its key as an alias.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +25,7 @@ class Load:
     starting_workers: float = 0
     leaving_workers: float = 0
     cpus: float = 0
-    """Of the busy and the idle workers, like `mem_mib` and `gpus`."""
+    """The CPUs of the busy and idle workers. `mem_mib` and `gpus` count the same workers."""
     cpus_used: float = 0
     mem_mib: float = 0
     mem_mib_used: float = 0
@@ -30,11 +34,11 @@ class Load:
     running_jobs: float = 0
     waiting_jobs: float = 0
     held_jobs: float = 0
-    """Waiting for something other than a worker, and not among `waiting_jobs`."""
+    """The jobs that wait for something other than a worker. They are not among `waiting_jobs`."""
     cost_per_hour: float = 0
     flavors: Mapping[str, Usage] = field(default_factory=dict)
     users: Mapping[str, Usage] = field(default_factory=dict)
-    """Each busy worker, split among the owners of its jobs."""
+    """The usage by user name, with each busy worker split among the owners of its jobs."""
 
     @property
     def workers(self) -> float:
@@ -63,7 +67,7 @@ class Sample:
     end: float
     load: Load
     waits: Mapping[int, int] = field(default_factory=dict)
-    """How many jobs started, by the seconds that they had waited, rounded to two digits."""
+    """How many jobs started, by the seconds that they had waited, rounded to two significant digits."""
     marks: tuple[Mark, ...] = ()
 
     @property
@@ -75,11 +79,11 @@ class Sample:
 class Timeline:
     title: str
     samples: Sequence[Sample]
-    """Oldest first. Nothing is known of a gap between two."""
+    """The samples, oldest first. Nothing is known of a gap between two."""
     currency: str = "credits"
 
     def between(self, since: float | None, until: float | None) -> "Timeline":
-        """With the samples that began in this time, so that adjacent reports count each of them once."""
+        """Keep only the samples that began in this period, so that adjacent reports count each sample once."""
         inside = [
             sample
             for sample in self.samples
@@ -92,7 +96,7 @@ _AMOUNTS = [each.name for each in fields(Load) if each.type is float]
 
 
 def merged(samples: Sequence[Sample]) -> Sample:
-    """One sample for several, with their mean load over the time that they cover."""
+    """Merge samples into one, whose load is their time-weighted mean."""
     seconds = sum(sample.seconds for sample in samples) or 1
     weighted = [(sample.seconds / seconds, sample.load) for sample in samples]
     amounts: dict[str, Any] = {name: _round(sum(w * getattr(load, name) for w, load in weighted)) for name in _AMOUNTS}
@@ -123,5 +127,5 @@ def _mean_usage(weighted: Iterable[tuple[float, Mapping[str, Usage]]]) -> dict[s
 
 
 def _round(amount: float) -> float:
-    """Six digits are more than a report shows, and halve the size of a stored sample."""
+    """Round to six significant digits, which is more than a report shows and halves the size of a stored sample."""
     return float(f"{amount:.6g}")

@@ -1,4 +1,4 @@
-"""What a timeline adds up to."""
+"""The totals of a timeline. The field names of these classes are the keys of `report --json`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Subtotal:
 
 @dataclass(frozen=True)
 class Waits:
-    """In seconds, from when a job could have started until it did."""
+    """Statistics of the seconds from when a job could have started until it did."""
 
     jobs: int
     median: int
@@ -31,19 +31,19 @@ class ReportTotals:
     start: float
     end: float
     watched_hours: float
-    """The part of that time for which there are samples. Nothing else is counted."""
+    """The hours between `start` and `end` that have samples. No other time is counted."""
     cost: float
     worker_hours: float
     idle_share: float | None
-    """Of the worker-hours: starting, leaving or without a job."""
+    """The share of the worker-hours that was spent starting, leaving or without a job."""
     cpu_share: float | None
-    """Of the CPU-hours of joined workers: allocated to jobs."""
+    """The share of the joined workers' CPU-hours that was allocated to jobs."""
     waits: Waits | None
     launched: int
     failed: int
     flavors: tuple[Subtotal, ...]
     users: tuple[Subtotal, ...]
-    """They leave out the time in which a worker had no job."""
+    """The subtotals by user, which leave out the time in which a worker had no job."""
 
 
 def totals_of(timeline: Timeline) -> ReportTotals:

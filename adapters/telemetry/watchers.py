@@ -1,4 +1,4 @@
-"""Everything that watches a running controller besides its log, started and ended together."""
+"""Starts and stops a controller's metrics server, notifier and sample recorder together."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -28,7 +28,7 @@ class Watchers:
 async def watching(
     log: Log, *, metrics: MetricsSettings, notifications: NotificationSettings, state_dir: Path
 ) -> AsyncIterator[Watchers]:
-    """For the holder of the state folder's lock, whose ports take `log` and `publishers` from the result."""
+    """Yield the `log` and `publishers` for the controller's ports. The caller must hold the state folder's lock."""
     watchers = Watchers([log])
     async with AsyncExitStack() as stack:
         if metrics.address:

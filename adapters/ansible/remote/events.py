@@ -1,4 +1,4 @@
-"""An Ansible callback that notes failures, the start of each play and the recap, as JSON lines."""
+"""An Ansible callback plugin that writes failures, the start of each play and the recap as JSON lines."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
 
 def write_failure(result: Any) -> None:
-    # Before Ansible 2.19, these had only private names.
+    # Before Ansible 2.19, these attributes had a leading underscore.
     host, task, returned = (getattr(result, name if hasattr(result, name) else f"_{name}") for name in RESULT_PARTS)
     failed_items = [item for item in returned.get("results") or () if isinstance(item, dict) and item.get("failed")]
     returned = failed_items[0] if failed_items else returned

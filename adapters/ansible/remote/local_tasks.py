@@ -1,4 +1,4 @@
-"""An Ansible callback for `doctor`. It notes the tasks that would become another user on the control node itself."""
+"""An Ansible callback plugin for `doctor`, which lists the tasks that use `become` on the control node itself."""
 
 from __future__ import annotations
 

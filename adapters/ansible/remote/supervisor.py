@@ -1,7 +1,7 @@
-"""Runs an Ansible program under a deadline and ends it with all its children, or waits for other runs of a playbook.
+"""Runs an Ansible program under a deadline and kills it with all its children, or waits for other runs of a playbook.
 
-It reads one request as a line of JSON and prints one reply. Any further input asks it to stop. The end of the input
-does not: a playbook that is cut off can leave the head node half upgraded, so it outlives a killed controller.
+The supervisor reads one request as a line of JSON and prints one reply. Any further input makes it stop, but the end
+of input does not: an interrupted playbook can leave the head node half upgraded, so it outlives a killed controller.
 """
 
 from __future__ import annotations
@@ -26,17 +26,17 @@ PROC = Path("/proc")
 class Process(NamedTuple):
     pid: int
     started: int
-    """With it, a reused pid is another process."""
+    """The start time, which tells apart two processes with the same pid."""
     parent: int
     command: tuple[str, ...]
 
     @property
     def is_playbook(self) -> bool:
-        """True also for a playbook's workers, which are forks."""
+        """Whether the process is `ansible-playbook` or one of its forked workers."""
         return any(Path(word).name == "ansible-playbook" for word in self.command[:3])
 
     def runs_playbook_in(self, folder: Path) -> bool:
-        """Whether it is a playbook that uses a file of the folder, and may change the cluster."""
+        """Whether the process is a playbook run that uses a file in `folder` and may change the cluster."""
         if not self.is_playbook or {"--syntax-check", "--check"} & set(self.command):
             return False
         for word in self.command[2:]:
@@ -56,7 +56,7 @@ def run(
     seconds: float,
     keep_stdout: bool,
 ) -> dict[str, Any]:
-    """`files` are written into the new folder `scratch`, which goes when the program has ended."""
+    """Write `files` into the new folder `scratch`, run the command, remove the folder, and return status and output."""
     top = Path(scratch)
     top.mkdir(mode=0o700)
     try:
@@ -83,7 +83,7 @@ def run(
 
 
 def supervise(child: subprocess.Popen[bytes], scratch: Path, seconds: float) -> int | None:
-    """The exit status, or None if the program had to be ended."""
+    """Wait for the child and kill what it leaves behind. Return its exit status, or None if it timed out."""
 
     def is_ours(process: Process) -> bool:
         keeps_a_connection = "".join(process.command[:1]).startswith(f"ssh: {scratch}/")
@@ -98,7 +98,7 @@ def supervise(child: subprocess.Popen[bytes], scratch: Path, seconds: float) -> 
 
 
 def wait_for_other_runs(folder: str, our_playbook: str, seconds: float) -> dict[str, Any]:
-    """Waits until no playbook runs in the folder. A run that a killed controller left is ended at the deadline."""
+    """Wait until no playbook runs in the folder. A run that a killed controller left is terminated at the deadline."""
     resolved = Path(folder).resolve()
 
     def plays(process: Process) -> bool:
@@ -137,7 +137,7 @@ def list_processes() -> list[Process]:
 
 
 def terminate(chosen: Callable[[Process], bool]) -> None:
-    """Ends the processes with their descendants, since Ansible's workers leave the playbook's process group.
+    """Terminate the chosen processes and their descendants, as Ansible's workers leave the playbook's process group.
 
     A daemon that a task started has another parent by now, and is spared.
     """
@@ -147,7 +147,7 @@ def terminate(chosen: Callable[[Process], bool]) -> None:
         deadline = time.monotonic() + GRACE_SECONDS
         while (family := with_descendants(family, chosen)) and time.monotonic() < deadline:
             for pid, _ in family - signalled:
-                # What `become` started belongs to root, and only sudo can pass the signal on.
+                # A process that `become` started belongs to root, and only sudo can pass the signal on to it.
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, number)
             signalled |= family
@@ -155,7 +155,7 @@ def terminate(chosen: Callable[[Process], bool]) -> None:
 
 
 def with_descendants(known: set[tuple[int, int]], chosen: Callable[[Process], bool]) -> set[tuple[int, int]]:
-    """Processes are given by their pid and start time. Those that are `known` stay in when their parent has died."""
+    """Return (pid, start time) of the chosen and `known` processes, even if orphaned, and of their descendants."""
     processes = {(process.pid, process.started): process for process in list_processes()}
     family: set[tuple[int, int]] = set()
     generation = {key for key, process in processes.items() if key in known or chosen(process)}
@@ -167,7 +167,7 @@ def with_descendants(known: set[tuple[int, int]], chosen: Callable[[Process], bo
 
 
 if __name__ == "__main__":
-    # Unbuffered, so that a request to stop is not swallowed with it.
+    # Unbuffered, so that reading the request does not also consume a following request to stop.
     request = json.loads(os.fdopen(0, "rb", buffering=0, closefd=False).readline())
     operations: dict[str, Callable[..., dict[str, Any]]] = {"run": run, "wait_for_other_runs": wait_for_other_runs}
     try:

@@ -1,1 +1,1 @@
-"""Workloads and flavors, from the files and the accounting that users have."""
+"""Readers that build a simulation's workload and flavors from users' files and accounting data."""

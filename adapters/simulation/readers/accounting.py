@@ -1,4 +1,4 @@
-"""A workload from the jobs that a real cluster has finished."""
+"""Builds a workload from the jobs that a real cluster has finished."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -11,7 +11,7 @@ from controller.model.cluster import FinishedJob
 
 
 def workload_of(finished: Iterable[FinishedJob]) -> Workload:
-    """Each job is submitted when it became eligible, counted from the first."""
+    """Build a workload in which each job is submitted when it became eligible, in seconds after the first job."""
     # Listings that overlap show a run twice. A requeued job has several runs, and each was paid for.
     runs = sorted({(job.id, job.started_at): job for job in finished}.values(), key=lambda job: job.submitted_at)
     epoch = _epoch([run.submitted_at for run in runs if not _skip_reason(run, run.submitted_at)])
@@ -39,7 +39,7 @@ def workload_of(finished: Iterable[FinishedJob]) -> Workload:
 
 
 def _epoch(times: Sequence[float]) -> float:
-    """The submit time from which most jobs are within range, so that one job dated 1970 does not oust all others."""
+    """Return the start of the allowed span that holds the most jobs, so that one job dated 1970 excludes no others."""
     longest = RANGES["submit_s"][1]
     best = max(reversed(range(len(times))), key=lambda at: bisect_right(times, times[at] + longest) - at, default=None)
     return EPOCH if best is None else times[best]

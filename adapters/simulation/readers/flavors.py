@@ -1,4 +1,4 @@
-"""The cloud of a simulation, from a file of flavors or from what a provider lists."""
+"""Builds a simulation's `Site` from a file of flavors or from a provider's listing."""
 
 import json
 from collections import Counter
@@ -20,7 +20,7 @@ _EXAMPLE = '{"flavors": [{"name": "small", "cpus": 4, "mem_mib": 7500, "credits_
 
 
 def _unquoted(value: object) -> object:
-    """In quotes, "2.000" may well be two thousand."""
+    """Refuse a quoted number, because "2.000" may mean two or two thousand."""
     if isinstance(value, str | bool):
         raise ValueError("It should be a number without quotes")
     return value
@@ -91,7 +91,7 @@ def _file_error(error: ErrorDetails, source: str) -> Misconfigured:
 
 
 def site_of(cloud: CloudView) -> Site:
-    """A provider tells how many more workers could start, so the room that today's workers take is added back."""
+    """Return the cloud as it would be without workers: the quota that the present ones use is added back."""
     present = Counter(worker.flavor for worker in cloud.workers)
     taken = sum(flavor.size.cpus * present[flavor.name] for flavor in cloud.flavors)
 

@@ -1,4 +1,4 @@
-"""What every workload file must satisfy, whatever its format. Each fault is named with its line."""
+"""Validation that all workload formats share. Every error names its line."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,7 +23,7 @@ RANGES: Mapping[str, tuple[int, int]] = {
     "lag_s": (0, _YEAR),
     "nodes": (1, 100_000),
 }
-"""Anything beyond is a slip, such as a date for seconds or bytes for MiB."""
+"""The valid range of each column. A value outside is a mistake, such as a date for seconds or bytes for MiB."""
 
 
 def within_range(column: str, value: int) -> int:
@@ -34,7 +34,7 @@ def within_range(column: str, value: int) -> int:
 
 
 def job_id(text: str) -> str:
-    """A spreadsheet may write the id 7 as 7.0 in one column, and as 007 in another."""
+    """Validate and normalise a job id. A spreadsheet may write 7 as 7.0 in one column, and as 007 in another."""
     if not 0 < len(text) <= _LONGEST_ID or len(text.split()) > 1:
         raise ValueError(f"{text[:40]!r} is not an id, which is one word of at most {_LONGEST_ID} characters")
     number = re.fullmatch(r"([0-9]+)(?:\.00?)?", text)
@@ -50,7 +50,7 @@ def on_line(source: str, line: int) -> Iterator[None]:
 
 
 def validated_jobs(numbered: Iterable[tuple[int, WorkloadJob]], source: str) -> list[WorkloadJob]:
-    """The jobs, once it is certain that each has an id of its own and can get its turn."""
+    """Return the jobs, after checking that ids are unique and that dependencies exist and form no cycle."""
     jobs: list[WorkloadJob] = []
     lines: dict[str, int] = {}
     for line, job in numbered:

@@ -1,4 +1,4 @@
-"""A workload in the Standard Workload Format of the Parallel Workloads Archive, where -1 means unknown."""
+"""Parses the Standard Workload Format (SWF) of the Parallel Workloads Archive, where -1 means unknown."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from controller.model.resources import Resources
 _NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _CANCELLED = 5
 _PART_OF_A_JOB = (2, 3, 4)
-"""A job that was swapped out has a line for each part, besides its own."""
+"""The statuses of the extra lines that a swapped-out job has, one for each part of its run."""
 
 
 class _Record(NamedTuple):
@@ -48,7 +48,7 @@ def is_swf(text: str) -> bool:
 
 
 def parse_swf(text: str, source: str) -> list[WorkloadJob]:
-    """The jobs that ran. The format does not tell of nodes, so each job is on one."""
+    """Return the jobs that ran. SWF has no node counts, so each job is on one node."""
     records = []
     for line, fields in _lines(text):
         with on_line(source, line):
@@ -73,7 +73,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _record(fields: list[str]) -> _Record:
-    """Some sites add fields of their own at the end."""
+    """Parse the fields of one line. The extra fields that some sites append are ignored."""
     count = len(_Record._fields)
     if len(fields) < count:
         raise ValueError(f"the Standard Workload Format has {count} fields, but this line has {len(fields)}")
@@ -103,5 +103,5 @@ def _job(record: _Record, start: float) -> WorkloadJob:
 
 
 def _in_letters(number: int) -> str:
-    """Forecasts ignore the digits in a name, and would take all programs for one."""
+    """Spell a number in letters. Forecasts ignore the digits in a job name, and would take all programs for one."""
     return str(number).translate(str.maketrans("0123456789", "abcdefghij"))

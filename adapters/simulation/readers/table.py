@@ -1,4 +1,4 @@
-"""A workload as CSV, with a job on each row."""
+"""Parses a workload from CSV, with a job on each row."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ MAX_TITLE_LINES = 20
 REQUIRED = ("id", "submit_s", "runtime_s", "cpus", "mem_mib")
 
 _COLUMNS = ("id", "name", "user", "comment", "after", *RANGES)
-# Not three zeros: 1.000 and 1,000 are each a thousand somewhere.
+# A number may end in .0 or .00, but not in three zeros: 1.000 and 1,000 each mean a thousand in some locale.
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}([.,]00?|([.,][0-9]{1,18})?e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _FOOTER = re.compile(r"(grand )?totals?:?|summe:?|sum:?|gesamt:?", re.IGNORECASE)
 
@@ -57,7 +57,7 @@ def _column(cell: str) -> str:
 
 
 def _check_columns(header: _Header, source: str) -> None:
-    """Other columns are passed over, but a misspelt one would change the result in silence."""
+    """Refuse duplicate and missing columns, and misspelt ones, which would silently be ignored like unknown ones."""
     place = f"{source}, line {header.line}"
     absent = [column for column in _COLUMNS if column not in header.columns]
     for column in _COLUMNS:
@@ -86,7 +86,7 @@ def _rows(text: str, header: _Header, source: str) -> Iterator[tuple[int, list[s
 
 
 def _by_column(cells: list[str], columns: list[str]) -> dict[str, str]:
-    """A row may stop short of its dependencies, but one that lacks more was cut off."""
+    """Map the cells to their columns. A row may omit trailing dependency cells; one that lacks more was cut off."""
     if any(cells[len(columns) :]) or not {*columns[len(cells) :]} <= {"after", "lag_s", ""}:
         raise ValueError(f"the header has {len(columns)} columns, but this row has {len(cells)}")
     return dict(zip_longest(columns, cells, fillvalue=""))
