@@ -67,9 +67,8 @@ async def _hosts(node: ControlNode, playbook: Path | None, placeholders: frozens
         return [Finding("ansible_inventory", Grade.WARNING, detail, "Create it, with the head node in it.")]
     done = await invocation.list_inventory(node, seconds=_DEADLINE)
     if done.status != 0:
-        return [
-            Finding("ansible_inventory", Grade.FAILED, f"Ansible cannot read {path}: {last_error(done)}", "Mend it.")
-        ]
+        detail = f"Ansible cannot read {path}: {last_error(done)}"
+        return [Finding("ansible_inventory", Grade.FAILED, detail, "Mend it.")]
     variables = json.loads(done.stdout)["_meta"]["hostvars"]
     local = [host for host in variables if str(variables[host].get("ansible_connection")).endswith("local")]
     findings = [_head_node([] if node.is_remote else local), await _ssh(node, placeholders)]

@@ -42,13 +42,8 @@ async def run_plays(
     last = {"name": LAST_PLAY, "hosts": "all", "gather_facts": False, "tasks": []}
     files[OUR_PLAYBOOK] = json.dumps([*plays, last], ensure_ascii=False)
     files[f"callback_plugins/fleetkeeper_{callback}.py"] = remote_source(callback)
-    command = [
-        str(node.executable),
-        *options,
-        *sources,
-        "--forks",
-        str(node.settings.forks or 4 * (os.cpu_count() or 1)),
-    ]
+    forks = node.settings.forks or 4 * (os.cpu_count() or 1)
+    command = [str(node.executable), *options, *sources, "--forks", str(forks)]
     if placeholders:
         command += ["--limit", ",".join(["all", "localhost", *(f"!{host}" for host in sorted(placeholders))])]
     return await node.run([*command, str(scratch / OUR_PLAYBOOK)], scratch=scratch, files=files, seconds=seconds)

@@ -1,6 +1,6 @@
 """`doctor`'s checks of EC2, which make only reads and dry runs."""
 
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import Awaitable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from adapters._shared.findings import Finding, Grade
 from adapters.ec2.api import Api, Payload
 from adapters.ec2.errors import DryRunSucceeded
 from adapters.ec2.flavors import read_flavors
-from adapters.ec2.instances import ROLE_TAG, Instance, Instances, Role, tag_list
+from adapters.ec2.instances import Instance, Instances, Role, Tag, tag_list
 from adapters.ec2.inventory import FILE, written_records
 from adapters.ec2.launching import run_parameters, targets_for, template_spec
 from adapters.ec2.settings import Ec2Settings
@@ -19,24 +19,19 @@ from controller.model.units import counted
 async def diagnose(settings: Ec2Settings, *, playbook_dir: Path | None) -> list[Finding]:
     try:
         with closing(Api(settings)) as api:
-            listing = await Instances(api, settings.cluster_id).listing()
-            return [finding async for finding in _findings(settings, api, listing, playbook_dir)]
+            alive = [each for each in await Instances(api, settings.cluster_id).listing() if not each.ended]
+            listed = f"{settings.region} lists {counted(len(alive), 'instance')} of this cluster."
+            findings = [
+                Finding("ec2_access", Grade.OK, listed),
+                await _check("ec2_instance_types", _instance_types(settings, api)),
+                await _check("ec2_subnets", _subnets(settings, api)),
+                await _check("ec2_launch_template", _template(settings, api, by_playbook=playbook_dir is not None)),
+                await _check("ec2_launch", _launch(settings, api)),
+                await _check("ec2_instance_rights", _instance_rights(settings, api, alive)),
+            ]
     except PortError as error:
         return [_failed("ec2_access", error)]
-
-
-async def _findings(
-    settings: Ec2Settings, api: Api, listing: list[Instance], playbook_dir: Path | None
-) -> AsyncIterator[Finding]:
-    alive = [each for each in listing if not each.ended]
-    yield Finding("ec2_access", Grade.OK, f"{settings.region} lists {counted(len(alive), 'instance')} of this cluster.")
-    yield await _check("ec2_instance_types", _instance_types(settings, api))
-    yield await _check("ec2_subnets", _subnets(settings, api))
-    yield await _check("ec2_launch_template", _template(settings, api, by_playbook=playbook_dir is not None))
-    yield await _check("ec2_launch", _launch(settings, api))
-    yield await _check("ec2_instance_rights", _instance_rights(settings, api, alive))
-    if playbook_dir:
-        yield await _check("ec2_inventory", _inventory(playbook_dir))
+    return [*findings, await _check("ec2_inventory", _inventory(playbook_dir))] if playbook_dir else findings
 
 
 async def _check(name: str, check: Awaitable[str]) -> Finding:
@@ -123,7 +118,7 @@ async def _instance_rights(settings: Ec2Settings, api: Api, alive: list[Instance
     actions += ["StopInstances"] if settings.warm_pool.stop_after is not None else []
     for action in actions:
         await _dry_run(api, action, InstanceIds=[instance.id])
-    await _dry_run(api, "CreateTags", Resources=[instance.id], Tags=tag_list({ROLE_TAG: instance.role}))
+    await _dry_run(api, "CreateTags", Resources=[instance.id], Tags=tag_list({Tag.ROLE: instance.role}))
     return f"Dry runs of {', '.join(actions)} and CreateTags pass on {instance.id}."
 
 

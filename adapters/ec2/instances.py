@@ -12,15 +12,6 @@ from controller.model.cloud import Worker, WorkerState
 from controller.model.errors import OutcomeUnknown, Unavailable
 from controller.model.units import MINUTE
 
-CLUSTER_TAG = "fleetkeeper:cluster"
-ROLE_TAG = "fleetkeeper:role"
-LAUNCH_TAG = "fleetkeeper:launch"
-STARTED_TAG = "fleetkeeper:started"
-SUBNET_TAG = "fleetkeeper:subnet"
-"""Holds the subnet, because EC2 lists a terminated instance with its tags but without its subnet."""
-NODE_TAG = "fleetkeeper:node"
-"""The operator's user data sets this tag to the node's name, if that is not the instance's name or address."""
-
 LISTING_LAG = 5 * MINUTE
 """How long DescribeInstances may take to show a change."""
 _BATCH = 1000
@@ -46,8 +37,19 @@ _ENDED_BY_EC2 = {
 _SafeText = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{0,255}$")]
 
 
+class Tag(StrEnum):
+    CLUSTER = "fleetkeeper:cluster"
+    ROLE = "fleetkeeper:role"
+    LAUNCH = "fleetkeeper:launch"
+    STARTED = "fleetkeeper:started"
+    SUBNET = "fleetkeeper:subnet"
+    """Needed because EC2 lists a terminated instance with its tags, but without its subnet."""
+    NODE = "fleetkeeper:node"
+    """Set by the operator's user data to the node's name, if that is not the instance's name or address."""
+
+
 class Role(StrEnum):
-    """The value of `ROLE_TAG`. An instance without it is a worker."""
+    """The value of `Tag.ROLE`. An instance without it is a worker."""
 
     WORKER = auto()
     WARM = auto()
@@ -73,11 +75,11 @@ class Instance(BaseModel):
 
     @property
     def role(self) -> str:
-        return self.tags.get(ROLE_TAG, Role.WORKER)
+        return self.tags.get(Tag.ROLE, Role.WORKER)
 
     @property
     def subnet(self) -> str:
-        return self.tags.get(SUBNET_TAG, "")
+        return self.tags.get(Tag.SUBNET, "")
 
     @property
     def ended(self) -> bool:
@@ -92,7 +94,7 @@ class Instance(BaseModel):
     def aliases(self) -> tuple[str, ...]:
         """The names that the instance's node may have. Empty once it has ended, since its address may be reused."""
         short_name = self.dns_name.partition(".")[0]
-        names = self.tags.get(NODE_TAG, "").strip(), short_name, self.dns_name, self.ipv4, self.ipv6
+        names = self.tags.get(Tag.NODE, "").strip(), short_name, self.dns_name, self.ipv4, self.ipv6
         return () if self.ended else tuple(dict.fromkeys(filter(None, names)))
 
     def as_worker(self, now: float) -> Worker | None:
@@ -102,7 +104,7 @@ class Instance(BaseModel):
             return None
         state = _STATES.get(self.state, WorkerState.UNKNOWN)
         # An instance from the warm pool is tagged first, and is still listed as stopped for a while after its start.
-        started = self.tags.get(STARTED_TAG, "")
+        started = self.tags.get(Tag.STARTED, "")
         if self.state == "stopped" and started.isdecimal() and now - LISTING_LAG < int(started):
             state = WorkerState.BOOTING
         return Worker(self.id, self.type, state, self.state, self.aliases)
@@ -115,7 +117,7 @@ class Instances:
 
     async def listing(self) -> list[Instance]:
         """List the cluster's instances by id, including those that were terminated in about the last hour."""
-        ours = [{"Name": f"tag:{CLUSTER_TAG}", "Values": [self._cluster_id]}]
+        ours = [{"Name": f"tag:{Tag.CLUSTER}", "Values": [self._cluster_id]}]
         reservations = await self._api.read("DescribeInstances", "Reservations", Filters=ours, MaxResults=_BATCH)
         try:
             found = {each.id: each for group in reservations for each in map(_parse, group["Instances"])}
@@ -123,7 +125,7 @@ class Instances:
             raise Unavailable("EC2 listed an instance with a missing or malformed field.") from None
         return [found[key] for key in sorted(found)]
 
-    async def tag(self, ids: Collection[str], tags: Mapping[str, str]) -> None:
+    async def tag(self, ids: Collection[str], tags: Mapping[Tag, str]) -> None:
         for batch in batches(sorted(ids), _BATCH):
             await self._api.change("CreateTags", Resources=batch, Tags=tag_list(tags))
 
@@ -153,7 +155,7 @@ class Instances:
             raise OutcomeUnknown(refusals[0].detail, "If the instance is protected, lift that or ignore the worker.")
 
 
-def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
+def tag_list(tags: Mapping[Tag, str]) -> list[dict[str, str]]:
     return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 

@@ -3,21 +3,11 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from adapters.ec2.api import Api, Payload
 from adapters.ec2.errors import BadInstance, OverQuota
-from adapters.ec2.instances import (
-    CLUSTER_TAG,
-    LAUNCH_TAG,
-    ROLE_TAG,
-    STARTED_TAG,
-    SUBNET_TAG,
-    Instance,
-    Instances,
-    Role,
-    tag_list,
-)
+from adapters.ec2.instances import Instance, Instances, Role, Tag, tag_list
 from adapters.ec2.launch_progress import LaunchProgress, LaunchStore, LaunchTarget
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import WorkerState
@@ -47,8 +37,8 @@ def run_parameters(
     settings: Ec2Settings, instance_type: str, target: LaunchTarget, role: str, token: str, count: int
 ) -> Payload:
     """Return the parameters for RunInstances."""
-    place = {SUBNET_TAG: target.subnet} if target.subnet else {}
-    tags = tag_list({CLUSTER_TAG: settings.cluster_id, ROLE_TAG: role, LAUNCH_TAG: token, **place})
+    place = {Tag.SUBNET: target.subnet} if target.subnet else {}
+    tags = tag_list({Tag.CLUSTER: settings.cluster_id, Tag.ROLE: role, Tag.LAUNCH: token, **place})
     parameters: Payload = {
         "LaunchTemplate": template_spec(settings),
         "InstanceType": instance_type,
@@ -66,25 +56,22 @@ def run_parameters(
     return parameters
 
 
+@dataclass
 class Launcher:
-    def __init__(
-        self, settings: Ec2Settings, api: Api, instances: Instances, store: LaunchStore, clock: Callable[[], float]
-    ) -> None:
-        self._settings = settings
-        self._api = api
-        self._instances = instances
-        self._store = store
-        self._clock = clock
+    settings: Ec2Settings
+    api: Api
+    instances: Instances
+    store: LaunchStore
+    clock: Callable[[], float]
 
     async def run(self, token: str, launch: LaunchProgress) -> int:
         """Return how many instances EC2 accepted. A launch that was loaded from the store repeats its last call."""
-        in_doubt = self._store.get(token) is not None
+        in_doubt = self.store.get(token) is not None
         while launch.targets and launch.accepted < launch.wanted:
             try:
-                self._store.save(token, replace(launch, saved_at=self._clock()))
-                launch = await (
-                    self._start_warm(launch) if launch.warm and not launch.warm_done else self._create(token, launch)
-                )
+                self.store.save(token, replace(launch, saved_at=self.clock()))
+                warm_first = launch.warm and not launch.warm_done
+                launch = await (self._start_warm(launch) if warm_first else self._create(token, launch))
             except NoCapacity as error:
                 launch = _without_first_target(launch, whole_market=isinstance(error, OverQuota))
                 if not launch.targets and not launch.accepted:
@@ -101,11 +88,11 @@ class Launcher:
 
     async def _create(self, token: str, launch: LaunchProgress) -> LaunchProgress:
         target, count = launch.targets[0], min(launch.wanted - launch.accepted, _BATCH)
-        call = f"{self._settings.cluster_id} {token} {target.subnet} {target.spot} {launch.accepted}"
-        reply = await self._api.change(
+        call = f"{self.settings.cluster_id} {token} {target.subnet} {target.spot} {launch.accepted}"
+        reply = await self.api.change(
             "RunInstances",
             ClientToken=hashlib.sha256(call.encode()).hexdigest(),
-            **run_parameters(self._settings, launch.type, target, launch.role, token, count),
+            **run_parameters(self.settings, launch.type, target, launch.role, token, count),
         )
         if not (launched := len(reply.get("Instances", ()))):
             raise OutcomeUnknown("The reply to RunInstances names no instance.")
@@ -114,16 +101,16 @@ class Launcher:
 
     async def _start_warm(self, launch: LaunchProgress) -> LaunchProgress:
         # The tags come first, because a booting instance reads its role to learn whether to join.
-        tags = {ROLE_TAG: Role.WORKER, STARTED_TAG: str(int(self._clock()))}
+        tags = {Tag.ROLE: Role.WORKER, Tag.STARTED: str(int(self.clock()))}
         try:
-            await self._instances.tag(launch.warm, tags)
+            await self.instances.tag(launch.warm, tags)
         except BadInstance:
             return replace(launch, warm=())
         try:
-            await self._instances.start(launch.warm)
+            await self.instances.start(launch.warm)
         except (NoCapacity, BadInstance):
             # A stopped instance is tied to its zone. New ones can go elsewhere, and the warm pool is refilled.
-            await self._instances.terminate(launch.warm)
+            await self.instances.terminate(launch.warm)
             return replace(launch, warm_done=True)
         except PortError as error:
             # The instances are tagged as workers by now, and only a repeat of this launch will start them.

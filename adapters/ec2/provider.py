@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Self
 
 import anyio
 
 from adapters.ec2.api import Api
 from adapters.ec2.flavors import read_flavors
-from adapters.ec2.instances import ROLE_TAG, Instance, Instances, Role
+from adapters.ec2.instances import Instance, Instances, Role, Tag
 from adapters.ec2.inventory import render
 from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
 from adapters.ec2.launching import Launcher, targets_for
@@ -19,7 +19,7 @@ from controller.model.cloud import CloudView, Flavor, Inventory
 from controller.model.errors import Misconfigured, OutcomeUnknown, PortError
 
 
-class Ec2:
+class Ec2(AbstractAsyncContextManager["Ec2"]):
     repeats_launches = True
 
     def __init__(
@@ -44,9 +44,6 @@ class Ec2:
         warm_pool = Ec2WarmPool(settings, self._instances, self._launcher, self._store, clock, self._lock)
         self.warm_pool = warm_pool if settings.warm_pool.size else None
 
-    async def __aenter__(self) -> Self:
-        return self
-
     async def __aexit__(self, *_: object) -> None:
         self._api.close()
 
@@ -66,16 +63,15 @@ class Ec2:
 
     def _new_launch(self, flavor: str, count: int) -> LaunchProgress:
         warm = self.warm_pool.stopped_ids(self._listing, flavor)[:count] if self.warm_pool else ()
-        return LaunchProgress(
-            flavor, Role.WORKER, count, targets_for(self._settings, flavor, self._listing), tuple(warm)
-        )
+        targets = targets_for(self._settings, flavor, self._listing)
+        return LaunchProgress(flavor, Role.WORKER, count, targets, tuple(warm))
 
     async def release(self, workers: Collection[str]) -> None:
         # Only listed instances are touched: those carry our cluster tag, and EC2 still knows their ids.
         ours = [each for each in await self._instances.listing() if each.id in workers]
         try:
             await self._instances.terminate([each.id for each in ours if not each.ended])
-            await self._instances.tag([each.id for each in ours if each.ended_by_ec2], {ROLE_TAG: Role.RELEASED})
+            await self._instances.tag([each.id for each in ours if each.ended_by_ec2], {Tag.ROLE: Role.RELEASED})
         except PortError as error:
             if len(ours) == 1:
                 raise

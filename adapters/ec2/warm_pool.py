@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from adapters.ec2.instances import LAUNCH_TAG, LISTING_LAG, ROLE_TAG, Instance, Instances, Role
+from adapters.ec2.instances import LISTING_LAG, Instance, Instances, Role, Tag
 from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
 from adapters.ec2.launching import Launcher, targets_for
 from adapters.ec2.settings import Ec2Settings
@@ -45,11 +45,8 @@ class Ec2WarmPool:
                 return WarmPoolChange(stopped=stopped)
             if deleted := await self._remove([each for each in members if each not in kept]):
                 return WarmPoolChange(deleted=deleted)
-            if (
-                goal is WarmPoolGoal.FILL
-                and len(kept) < size
-                and (count := await self._refill(size - len(kept), listing))
-            ):
+            missing = size - len(kept)
+            if goal is WarmPoolGoal.FILL and missing and (count := await self._refill(missing, listing)):
                 return WarmPoolChange(self.settings.warm_type, count)
             return None
 
@@ -59,7 +56,7 @@ class Ec2WarmPool:
         return [each for each in listing if each.role == Role.WARM and not each.ended and each.id not in taken]
 
     async def _remove(self, members: Sequence[Instance]) -> tuple[str, ...]:
-        await self.instances.tag([each.id for each in members if each.state != "stopped"], {ROLE_TAG: Role.WORKER})
+        await self.instances.tag([each.id for each in members if each.state != "stopped"], {Tag.ROLE: Role.WORKER})
         stopped = tuple(each.id for each in members if each.state == "stopped")
         await self.instances.terminate(stopped)
         return stopped
@@ -69,14 +66,14 @@ class Ec2WarmPool:
         limit = warm_pool.timeout if warm_pool.stop_after is None else warm_pool.stop_after
         due = tuple(each.id for each in running if self.clock() - each.launched.timestamp() >= limit)
         if warm_pool.stop_after is None:
-            await self.instances.tag(due, {ROLE_TAG: Role.OVERDUE})
+            await self.instances.tag(due, {Tag.ROLE: Role.OVERDUE})
             return ()
         await self.instances.stop(due)
         return due
 
     async def _refill(self, count: int, listing: Sequence[Instance]) -> int:
         _refuse_after_a_failure(listing)
-        listed = any(each.tags.get(LAUNCH_TAG) == self._refill_token for each in listing)
+        listed = any(each.tags.get(Tag.LAUNCH) == self._refill_token for each in listing)
         if not listed and self.clock() < self._refilled_at + LISTING_LAG:
             return 0
         token, instance_type = uuid.uuid4().hex, self.settings.warm_type
@@ -96,7 +93,7 @@ def _refuse_after_a_failure(listing: Sequence[Instance]) -> None:
         if each.role == Role.OVERDUE:
             raise Misconfigured(
                 f"The warm pool is not refilled, because {each.id} did not power off in time.",
-                f"Have the user data power off while the tag {ROLE_TAG} is {Role.WARM}, as docs/ec2.md shows.",
+                f"Have the user data power off while the tag {Tag.ROLE} is {Role.WARM}, as docs/ec2.md shows.",
             )
         if each.role == Role.WARM and each.ended_by_ec2 is WorkerState.FAILED:
             raise Misconfigured(

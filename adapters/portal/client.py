@@ -139,6 +139,5 @@ class PortalClient:
         if password == self._maybe_replaced:
             cause = "The reply to our last scaling call, which held the new one, never arrived."
         link = f" The page is {self._settings.web_page}" if self._settings.web_page else ""
-        return LockedOut(
-            f"The portal refuses the password in {self._settings.password_file}. {cause}", RESET_REMEDY + link
-        )
+        detail = f"The portal refuses the password in {self._settings.password_file}. {cause}"
+        return LockedOut(detail, RESET_REMEDY + link)

@@ -43,8 +43,8 @@ def render(
         if name in wanted and name not in hosts and name not in PLACEHOLDERS and ip and ip not in records:
             records[ip], hosts[name] = record, ip
 
-    former = [record for record in last if str(record.get("hostname")) in PLACEHOLDERS]
-    nodes = [*records.values(), _placeholder(flavors, former[0] if former else {}, gpus=gpus)]
+    former = next((record for record in last if str(record.get("hostname")) in PLACEHOLDERS), {})
+    nodes = [*records.values(), _placeholder(flavors, former, gpus=gpus)]
     stale = [stem for stem in playbook.stems("vars", ".yml") if ip_address(stem) and stem != master.get("ip")]
     files: dict[str, str | None] = {
         **{f"vars/{ip}.yml": None for ip in stale},

@@ -136,11 +136,12 @@ def _group_vars(
     listing: PortalListing, playbook: PlaybookFolder, known: Collection[str], chosen: Hosts, fresh: Hosts
 ) -> dict[str, str | None]:
     listed, members = listing.content["groups_vars"], _members(chosen)
-    of_workers = {name for name in (*listed, *playbook.stems("group_vars", ".yaml")) if _is_worker_group(name, known)}
+    groups = (*listed, *playbook.stems("group_vars", ".yaml"))
+    worker_groups = {group for group in groups if group in known or group.startswith("bibigrid_worker_")}
     files: dict[str, str | None] = {}
-    for group in filter(is_safe_name, sorted({*listed, *of_workers} - {"master"})):
+    for group in filter(is_safe_name, sorted({*listed, *worker_groups} - {"master"})):
         path, hosts = f"group_vars/{group}.yaml", members.get(group, set())
-        if group not in of_workers:
+        if group not in worker_groups:
             files[path] = dump(listed[group])
         elif not hosts:
             files[path] = None
@@ -154,10 +155,6 @@ def _group_vars(
             variables |= _without_power_saving(variables, is_placeholder=bool(hosts & PLACEHOLDERS))
             files[path] = dump(variables)
     return files
-
-
-def _is_worker_group(group: str, known: Collection[str]) -> bool:
-    return group in known or group.startswith("bibigrid_worker_")
 
 
 def _never_smaller(placeholder: Mapping[str, Any], former: Mapping[str, Any]) -> dict[str, Any]:

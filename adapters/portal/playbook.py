@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -56,11 +57,8 @@ class PlaybookFolder:
             raise Misconfigured(f"Cannot read {self.folder / path}: {error.strerror}.", "Mend its rights.") from None
 
     def load(self, path: str) -> dict[str, Any]:
-        try:
-            content = yaml.load(self.text(path) or "", _Loader)
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise self._invalid_yaml(path, error) from None
-        return mapping(content)
+        with self._parsing(path):
+            return mapping(yaml.load(self.text(path) or "", _Loader))
 
     def stems(self, folder: str, suffix: str) -> list[str]:
         return [path.stem for path in (self.folder / folder).glob(f"*{suffix}")]
@@ -71,20 +69,22 @@ class PlaybookFolder:
             return {}
         editor = ruamel.yaml.YAML()
         editor.preserve_quotes, editor.width = True, 4096
-        try:
+        with self._parsing(path):
             content = editor.load(text)
-        except (YAMLError, ValueError, RecursionError) as error:
-            raise self._invalid_yaml(path, error) from None
         if not edit(mapping(content)):
             return {path: text}
         editor.dump(content, result := io.StringIO())
         return {path: result.getvalue()}
 
-    def _invalid_yaml(self, path: str, error: Exception) -> Misconfigured:
-        # The parser's own message quotes the file, which may hold secrets.
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        return Misconfigured(f"{self.folder / path} is not valid YAML{where}.", "Mend it.")
+    @contextmanager
+    def _parsing(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (yaml.YAMLError, YAMLError, ValueError, RecursionError) as error:
+            # The parser's own message quotes the file, which may hold secrets.
+            mark = getattr(error, "problem_mark", None)
+            where = f" at line {mark.line + 1}" if mark else ""
+            raise Misconfigured(f"{self.folder / path} is not valid YAML{where}.", "Mend it.") from None
 
 
 def assign(variables: dict[str, Any], key: str, value: object) -> bool:

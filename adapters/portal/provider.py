@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 from adapters.portal import inventory_v1, inventory_v2
 from adapters.portal.client import FLAVORS, LISTING, SCALE_DOWN, SCALE_UP, PortalClient
@@ -21,7 +21,7 @@ from controller.model.problems import Problem
 _INVENTORY_KEYS = "ansible_hosts", "groups_vars", "host_entries", "cluster_cidrs"
 
 
-class Portal:
+class Portal(AbstractAsyncContextManager["Portal"]):
     repeats_launches = False
 
     def __init__(self, settings: PortalSettings, *, playbook_dir: Path | None) -> None:
@@ -32,9 +32,6 @@ class Portal:
         self._flavors: dict[str, Flavor] = {}
         self._revision = ""
         self._inventory_problem: Problem | None = None
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()

@@ -37,9 +37,6 @@ class Reply:
         value = self.content.get(key) if isinstance(self.content, dict) else None
         return value if isinstance(value, str) else ""
 
-    def quoted(self, text: str) -> str:
-        return safe_quote(text, [self.sent_password, self.text("password")])
-
     @property
     def message(self) -> str:
         return self.text("error") or self.text("message") or self.text("detail")
@@ -61,7 +58,7 @@ class Reply:
 
     def failure(self, version: ScriptVersion, *, scaling: bool) -> PortError:
         """Return the error for a reply that is neither a success nor a refused password."""
-        said = f"HTTP {self.status}{self.quoted(self.message)}"
+        said = f"HTTP {self.status}" + safe_quote(self.message, [self.sent_password, self.text("password")])
         if self.refuses_version:
             return version.refused(self.text("latest_version"))
         if scaling and self.status >= HTTPStatus.INTERNAL_SERVER_ERROR:

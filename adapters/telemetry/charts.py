@@ -11,19 +11,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from adapters.telemetry.summary import (
-    AMBER,
-    BLUE,
-    BORDER,
-    FLAVOR_COLORS,
-    GREY,
-    HAPPENINGS,
-    MUTED,
-    PALE_BLUE,
-    TEXT,
-    Summary,
-    label,
-)
+from adapters.telemetry.colors import AMBER, BLUE, BORDER, FLAVOR_COLORS, GREY, MUTED, PALE_BLUE, TEXT
+from adapters.telemetry.summary import HAPPENINGS, Summary, label
 from adapters.telemetry.timeline import Load, Sample, Usage, merged
 from controller.model.units import DAY, GIB
 
@@ -45,6 +34,10 @@ STYLE: dict[Any, Any] = {
     "ytick.color": MUTED,
     "ytick.major.size": 0,
     "ytick.major.pad": 6,
+    "legend.borderaxespad": 0,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 0.8,
+    "legend.handletextpad": 0.4,
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "legend.labelcolor": MUTED,
@@ -108,13 +101,7 @@ class Charts:
                 linewidth=0,
             )
             names = [layer.name for layer in layers]
-            spacing: dict[str, Any] = {
-                "borderaxespad": 0,
-                "columnspacing": 1.2,
-                "handlelength": 0.8,
-                "handletextpad": 0.4,
-            }
-            axes.legend(areas, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(layers), **spacing)
+            axes.legend(areas, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(layers))
         axes.set_ylim(0, None if layers else 1)
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))

@@ -7,7 +7,8 @@ from io import StringIO
 from matplotlib.figure import Figure
 
 from adapters.telemetry.charts import WIDTH, Charts
-from adapters.telemetry.summary import BORDER, MUTED, TEXT, NotableEvent, ReportRow, Summary, amount
+from adapters.telemetry.colors import BORDER, MUTED, TEXT
+from adapters.telemetry.summary import NotableEvent, ReportRow, Summary, amount
 
 _ROWS, _EVENTS = 50, 200
 

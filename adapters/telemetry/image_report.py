@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from adapters.telemetry.charts import RIGHT, WIDTH, Charts
-from adapters.telemetry.summary import BORDER, MUTED, NotableEvent, ReportRow, Summary, amount, label
+from adapters.telemetry.colors import BORDER, MUTED
+from adapters.telemetry.summary import NotableEvent, ReportRow, Summary, amount, label
 
 _MARGIN, _HEAD, _LINE, _HEADING = RIGHT, 2.05, 0.22, 0.55
 _INNER = WIDTH - 2 * _MARGIN

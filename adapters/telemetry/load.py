@@ -1,12 +1,12 @@
 """Computes the fleet's `Load` from what one pass of the controller published."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from adapters.telemetry.timeline import Load, Usage
+from adapters.telemetry.timeline import Load, Usage, summed
 from controller.model.cluster import Job, Node
 from controller.model.phase import Phase
-from controller.model.plan import NodeVerdict, Plan
+from controller.model.plan import NodeVerdict
 from controller.model.resources import Resources
 from controller.ports import Publication
 
@@ -16,7 +16,7 @@ _PAID_FOR = {Phase.BOOTING, Phase.CONFIGURING, Phase.READY, Phase.DRAINING, Phas
 def load_in(publication: Publication) -> Load:
     cluster = publication.snapshot.cluster.view
     nodes = {node.name: node for node in cluster.nodes}
-    workers = _workers_in(publication.plan)
+    workers = [row for row in publication.plan.nodes if row.phase in _PAID_FOR]
     states = [_state(worker, nodes.get(worker.node)) for worker in workers]
     joined = [nodes[worker.node] for worker, state in zip(workers, states, strict=True) if state in ("busy", "idle")]
     running = [job for job in cluster.jobs if job.nodes]
@@ -36,13 +36,9 @@ def load_in(publication: Publication) -> Load:
         waiting_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and not job.hold),
         held_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and job.hold),
         cost_per_hour=sum(worker.price or 0 for worker in workers),
-        flavors=_summed((worker.flavor, 1, worker) for worker in workers),
-        users=_summed(_user_shares(workers, nodes, running)),
+        flavors=summed((worker.flavor, 1, Usage(1, worker.price or 0)) for worker in workers),
+        users=summed(_user_shares(workers, nodes, running)),
     )
-
-
-def _workers_in(plan: Plan) -> list[NodeVerdict]:
-    return [row for row in plan.nodes if row.phase in _PAID_FOR]
 
 
 def _state(worker: NodeVerdict, node: Node | None) -> str:
@@ -55,7 +51,7 @@ def _state(worker: NodeVerdict, node: Node | None) -> str:
 
 def _user_shares(
     workers: Sequence[NodeVerdict], nodes: Mapping[str, Node], running: Sequence[Job]
-) -> Iterator[tuple[str, float, NodeVerdict]]:
+) -> Iterator[tuple[str, float, Usage]]:
     """Split each busy worker fully among its jobs' users, in proportion to each job's dominant resource share."""
     jobs_on: defaultdict[str, list[Job]] = defaultdict(list)
     for job in running:
@@ -64,17 +60,10 @@ def _user_shares(
     for worker in workers:
         if node := nodes.get(worker.node):
             parts = [(job.user, _dominant_share(job.needs[0].size, node.size)) for job in jobs_on[node.name]]
-            whole = sum(part for _, part in parts)
-            yield from ((user, part / whole if whole else 1 / len(parts), worker) for user, part in parts)
+            whole, usage = sum(part for _, part in parts), Usage(1, worker.price or 0)
+            yield from ((user, part / whole if whole else 1 / len(parts), usage) for user, part in parts)
 
 
 def _dominant_share(job: Resources, node: Resources) -> float:
     pairs = (job.cpus, node.cpus), (job.mem_mib, node.mem_mib), (job.gpus, node.gpus)
     return max((asked / offered for asked, offered in pairs if offered), default=0)
-
-
-def _summed(shares: Iterable[tuple[str, float, NodeVerdict]]) -> dict[str, Usage]:
-    usages: defaultdict[str, Usage] = defaultdict(Usage)
-    for name, share, worker in shares:
-        usages[name] = Usage(usages[name].workers + share, usages[name].cost_per_hour + share * (worker.price or 0))
-    return dict(usages)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 import structlog
-from structlog.typing import EventDict, WrappedLogger
+from structlog.processors import JSONRenderer, format_exc_info
 
 from adapters._shared.text import printable, timestamp
 from adapters.telemetry.gaps import Gaps
@@ -57,25 +57,20 @@ class StructuredLog:
         self._gaps = Gaps("logs", self)
         self._clock = clock
         self._lock = threading.RLock()
-        self._logger = structlog.wrap_logger(
-            structlog.ReturnLogger(),
-            # Unlike structlog's richer tracebacks, this one shows no local variables, which may hold a password.
-            processors=[self._stamp, structlog.processors.format_exc_info, structlog.processors.JSONRenderer()],
-            wrapper_class=structlog.BoundLogger,
-        ).bind()
 
     def __call__(self, event: Event, /, **fields: object) -> None:
-        line: str = getattr(self._logger, event.level)(event.value, **fields)
+        entry = {"timestamp": timestamp(self._clock()), "level": event.level, "event": event.value, **fields}
+        # Unlike structlog's richer tracebacks, this one shows no local variables, which may hold a password.
+        line = str(JSONRenderer()(None, "", format_exc_info(None, "", entry)))
         with self._lock:
             if event.level in self._shown:
                 with suppress(OSError):
                     self._stream.write(f"{self._as_console_text(line) if self._as_text else line}\n")
                     self._stream.flush()
             if self._file:
-                self._append(self._file, line)
-
-    def _stamp(self, _: WrappedLogger, level: str, entry: EventDict) -> EventDict:
-        return {"timestamp": timestamp(self._clock()), "level": level, "event": entry["event"], **entry}
+                with self._gaps.tolerated(self._file):
+                    if append_line(self._file, line) >= self._rotate_at:
+                        self._file.replace(self._file.with_suffix(".1.jsonl"))
 
     def _as_console_text(self, line: str) -> str:
         entry = json.loads(line)
@@ -83,11 +78,6 @@ class StructuredLog:
         # Other values are shown by their repr, which escapes what a terminal would act on.
         entry = {key: printable(value) if isinstance(value, str) else value for key, value in entry.items()}
         return self._console(None, "", entry) + textwrap.indent(traceback, "    ")
-
-    def _append(self, file: Path, line: str) -> None:
-        with self._gaps.tolerated(file):
-            if append_line(file, line) >= self._rotate_at:
-                file.replace(file.with_suffix(".1.jsonl"))
 
 
 class _LibraryHandler(logging.Handler):

@@ -22,7 +22,7 @@ def report_format(path: Path) -> str:
 
 def write_report(timeline: Timeline, path: Path, *, timezone: str = "UTC") -> None:
     suffix = report_format(path)
-    content = _render(Summary.of(timeline, ZoneInfo(timezone)), suffix)
+    content = _render(Summary(timeline, ZoneInfo(timezone)), suffix)
     try:
         path.write_bytes(content)
     except OSError as error:

@@ -1,5 +1,6 @@
 """The `logs`, `metrics` and `notifications` sections."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -10,16 +11,14 @@ from controller.model.units import DAY, Duration, Interval
 
 
 def host_and_port(address: str) -> tuple[str, int]:
-    try:
+    with suppress(ValueError):
         parts = urlsplit(f"//{address}")
         if parts.hostname and parts.port and not parts.path:
             return parts.hostname, parts.port
-    except ValueError:
-        pass
     raise ValueError("write a host and a port, such as 127.0.0.1:9464")
 
 
-def _listenable(address: str) -> str:
+def _valid_address(address: str) -> str:
     host_and_port(address)
     return address
 
@@ -34,7 +33,7 @@ class LogSettings(Section):
 
 
 class MetricsSettings(Section):
-    address: Annotated[str, AfterValidator(_listenable)] | None = None
+    address: Annotated[str, AfterValidator(_valid_address)] | None = None
     """Where Prometheus can read the metrics, such as `127.0.0.1:9464`. Unset: nothing listens."""
     keep_samples: Duration = 100 * DAY
     """How long the samples that `report` draws stay in the state folder. 0 keeps none."""

@@ -1,18 +1,14 @@
 """The text and figures of a report, which the image and the HTML page share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from adapters._shared.text import printable
+from adapters.telemetry.colors import AMBER, BLUE, FLAVOR_COLORS, GREEN, GREY, MUTED, RED, VIOLET
 from adapters.telemetry.timeline import Happening, Timeline
-from adapters.telemetry.totals import ReportTotals, Subtotal, totals_of
+from adapters.telemetry.totals import Subtotal, totals_of
 from controller.model.units import HOUR, format_duration
-
-TEXT, MUTED, BORDER, GREY = "#1f2933", "#66727f", "#e4e7eb", "#b8c0c9"
-BLUE, PALE_BLUE, AMBER, GREEN, RED, VIOLET = "#2b6cb0", "#c3dafe", "#e8a33d", "#2f9e79", "#d1453b", "#805ad5"
-FLAVOR_COLORS = (BLUE, GREEN, VIOLET, AMBER, "#4fb3d9")
 
 HAPPENINGS = {
     Happening.LAUNCHED: ("launched", GREEN),
@@ -41,23 +37,16 @@ class ReportRow(NamedTuple):
 class NotableEvent(NamedTuple):
     when: str
     what: str
-    detail: str
     color: str
+    detail: str
 
 
-@dataclass(frozen=True)
 class Summary:
-    timeline: Timeline
-    totals: ReportTotals
-    zone: tzinfo
-
-    @classmethod
-    def of(cls, timeline: Timeline, zone: tzinfo) -> "Summary":
-        return cls(timeline, totals_of(timeline), zone)
-
-    @property
-    def title(self) -> str:
-        return label(self.timeline.title, 70)
+    def __init__(self, timeline: Timeline, zone: tzinfo) -> None:
+        self.timeline = timeline
+        self.zone = zone
+        self.totals = totals_of(timeline)
+        self.title = label(timeline.title, 70)
 
     @property
     def period(self) -> str:
@@ -90,7 +79,7 @@ class Summary:
 
     def flavors(self, most: int) -> list[ReportRow]:
         colors = [*FLAVOR_COLORS, *[GREY] * most]
-        return [self._row(share, color) for share, color in zip(_top(self.totals.flavors, most), colors, strict=False)]
+        return list(map(self._row, _top(self.totals.flavors, most), colors))
 
     def users(self, most: int) -> list[ReportRow]:
         totals = self.totals
@@ -104,9 +93,7 @@ class Summary:
     def notable_events(self) -> list[NotableEvent]:
         """The events other than launches and deletions, oldest first."""
         return [
-            NotableEvent(
-                self._time(mark.at), HAPPENINGS[mark.what][0], label(mark.detail, 400), HAPPENINGS[mark.what][1]
-            )
+            NotableEvent(self._time(mark.at), *HAPPENINGS[mark.what], label(mark.detail, 400))
             for sample in self.timeline.samples
             for mark in sample.marks
             if mark.what not in (Happening.LAUNCHED, Happening.DELETED)

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 
 class Usage(NamedTuple):
+    """The part of the fleet that one flavor or user accounts for."""
+
     workers: float = 0
     cost_per_hour: float = 0
 
@@ -55,6 +57,8 @@ class Happening(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Mark:
+    """An event on the timeline, such as the launch of `count` workers."""
+
     at: float
     what: Happening
     detail: str = ""
@@ -103,27 +107,23 @@ def merged(samples: Sequence[Sample]) -> Sample:
     waits: Counter[int] = Counter()
     for sample in samples:
         waits.update(sample.waits)
-    return Sample(
-        samples[0].start,
-        samples[-1].end,
-        Load(
-            **amounts,
-            flavors=_mean_usage((weight, load.flavors) for weight, load in weighted),
-            users=_mean_usage((weight, load.users) for weight, load in weighted),
-        ),
-        dict(waits),
-        tuple(mark for sample in samples for mark in sample.marks),
-    )
+    flavors = _mean_usage((weight, load.flavors) for weight, load in weighted)
+    users = _mean_usage((weight, load.users) for weight, load in weighted)
+    marks = tuple(mark for sample in samples for mark in sample.marks)
+    return Sample(samples[0].start, samples[-1].end, Load(**amounts, flavors=flavors, users=users), dict(waits), marks)
+
+
+def summed(weighted: Iterable[tuple[str, float, Usage]]) -> dict[str, Usage]:
+    """Add up (name, weight, usage) entries by name."""
+    sums: defaultdict[str, Usage] = defaultdict(Usage)
+    for name, weight, (workers, cost) in weighted:
+        sums[name] = Usage(sums[name].workers + weight * workers, sums[name].cost_per_hour + weight * cost)
+    return dict(sums)
 
 
 def _mean_usage(weighted: Iterable[tuple[float, Mapping[str, Usage]]]) -> dict[str, Usage]:
-    workers: defaultdict[str, float] = defaultdict(float)
-    cost: defaultdict[str, float] = defaultdict(float)
-    for weight, usages in weighted:
-        for name, usage in usages.items():
-            workers[name] += weight * usage.workers
-            cost[name] += weight * usage.cost_per_hour
-    return {name: Usage(_round(workers[name]), _round(cost[name])) for name in workers if workers[name] or cost[name]}
+    sums = summed((name, weight, usage) for weight, usages in weighted for name, usage in usages.items())
+    return {name: Usage(*map(_round, usage)) for name, usage in sums.items() if any(usage)}
 
 
 def _round(amount: float) -> float:

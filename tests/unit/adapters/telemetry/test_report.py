@@ -72,7 +72,7 @@ def test_the_suffix_chooses_the_format(tmp_path, name, magic, timeline):
 
 
 def test_the_headlines_count_only_the_time_that_has_samples_and_say_so():
-    summary = Summary.of(TWO_HOURS_OF_THREE, UTC)
+    summary = Summary(TWO_HOURS_OF_THREE, UTC)
 
     assert [headline.value for headline in summary.headlines] == ["800", "8.00", "25%", "50%", "1m30s", "1m30s"]
     assert summary.period.endswith("3h. The totals leave out 1h for which there are no samples.")
@@ -80,14 +80,14 @@ def test_the_headlines_count_only_the_time_that_has_samples_and_say_so():
 
 def test_the_users_with_the_others_and_the_idle_time_add_up_to_the_whole():
     load = replace(LOAD, users={f"u{n}": Usage(n / 5, 20 * n) for n in range(1, 6)})
-    rows = Summary.of(Timeline("", [Sample(NOON, NOON + HOUR, load)]), UTC).users(4)
+    rows = Summary(Timeline("", [Sample(NOON, NOON + HOUR, load)]), UTC).users(4)
 
     assert [(row.name, row.cost) for row in rows] == [("u5", 100), ("u4", 80), ("(3 others)", 120), ("(no job)", 100)]
 
 
 def test_without_prices_nothing_looks_free_and_shares_follow_the_hours():
     load = Load(busy_workers=4, flavors={"large": Usage(3), "small": Usage(1)})
-    summary = Summary.of(Timeline("", [Sample(NOON, NOON + HOUR, load)]), UTC)
+    summary = Summary(Timeline("", [Sample(NOON, NOON + HOUR, load)]), UTC)
 
     assert summary.headlines[0] == ("Spent", "n/a", "no prices are known")
     assert [row.share for row in summary.flavors(8)] == [0.75, 0.25]
