@@ -2,6 +2,7 @@ from adapters.telemetry.samples import FOLDER, SampleFiles, read_timeline
 from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Usage
 from controller.model.events import Event
 from controller.model.units import DAY
+from tests.interface import state_1_0
 from tests.support.publications import NOON, Logged, disk_full_at
 
 FIRST_FORMAT = (
@@ -37,6 +38,13 @@ def test_a_sample_is_written_and_read_in_the_first_format(tmp_path):
 
     assert (tmp_path / "samples/v1/2026-12-25.jsonl").read_text() == FIRST_FORMAT
     assert read_timeline(tmp_path, title="").samples == [SAMPLE]
+
+
+def test_every_key_and_kind_of_mark_is_written_as_release_1_0_wrote_it(tmp_path):
+    stored(tmp_path, state_1_0.SAMPLE)
+
+    file = "samples/v1/2026-12-25.jsonl"
+    assert (tmp_path / file).read_text() == (state_1_0.FOLDER / "state" / file).read_text()
 
 
 def test_a_torn_line_is_passed_over_and_a_field_of_a_later_release_ignored(tmp_path):

@@ -1,0 +1,8 @@
+from adapters.ec2.launch_progress import LaunchStore
+from tests.interface import state_1_0
+
+
+def test_a_launch_is_written_as_release_1_0_wrote_it(tmp_path):
+    LaunchStore(tmp_path).save("token", state_1_0.EC2_ORDER)
+
+    assert (tmp_path / "ec2-launches.json").read_text() == (state_1_0.FOLDER / "state/ec2-launches.json").read_text()
