@@ -16,7 +16,7 @@ from adapters.storage.lock import hold_folder
 from adapters.storage.publisher import FilePublisher
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.settings import LogSettings
-from adapters.telemetry.watchers import Watchers, watching
+from adapters.telemetry.sinks import Sinks, open_sinks
 from controller.model.errors import CannotWrite, PortError
 from controller.model.events import Event
 from controller.model.requests import Request
@@ -31,12 +31,12 @@ async def run_service(settings: Settings) -> None:
     with hold_folder(folder, "fleetkeeper run"), open_log(settings.logs, state_dir=folder) as log:
         _log_differences(settings, log)
         async with (
-            watching(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder) as own,
-            take_over(settings.denbi_folder, own) as watchers,
+            open_sinks(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder) as own,
+            take_over(settings.denbi_folder, own) as sinks,
         ):
-            with _journal(settings, watchers.log) as journal, closing(FilePublisher(folder)) as publisher:
-                publishers = [publisher, *watchers.publishers]
-                async with open_ports(settings, journal=journal, log=watchers.log, publishers=publishers) as ports:
+            with _journal(settings, sinks.log) as journal, closing(FilePublisher(folder)) as publisher:
+                publishers = [publisher, *sinks.publishers]
+                async with open_ports(settings, journal=journal, log=sinks.log, publishers=publishers) as ports:
                     await _run(settings, ports, dry_run=False)
 
 
@@ -52,8 +52,8 @@ async def serve(settings: Settings, request: Request, seconds: float | None) -> 
     folder = settings.state_dir
     with open_log(_quiet(settings), state_dir=folder) as log, _journal(settings, log) as journal:
         async with (
-            take_over(settings.denbi_folder, Watchers([log], [FilePublisher(folder, beats=False)])) as watchers,
-            open_ports(settings, journal=journal, log=watchers.log, publishers=watchers.publishers) as ports,
+            take_over(settings.denbi_folder, Sinks([log], [FilePublisher(folder, beats=False)])) as sinks,
+            open_ports(settings, journal=journal, log=sinks.log, publishers=sinks.publishers) as ports,
         ):
             controller = Controller(ports, settings.rules)
             async with _until_signalled(controller.shut_down, seconds):

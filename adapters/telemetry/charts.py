@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from adapters.telemetry.colors import AMBER, BLUE, BORDER, FLAVOR_COLORS, GREY, MUTED, PALE_BLUE, TEXT
-from adapters.telemetry.summary import HAPPENINGS, Summary, label
+from adapters.telemetry.summary import MARK_STYLES, Summary, label
 from adapters.telemetry.timeline import Load, Sample, Usage, merged
 from controller.model.units import DAY, GIB
 
@@ -109,7 +109,7 @@ class Charts:
 
     def _events(self, axes: Axes) -> None:
         marks = [mark for run in self._runs for sample in run for mark in sample.marks]
-        for row, (what, (_, color)) in enumerate(HAPPENINGS.items()):
+        for row, (what, (_, color)) in enumerate(MARK_STYLES.items()):
             counts: Counter[float] = Counter()
             for mark in marks:
                 if mark.what is what:
@@ -118,8 +118,8 @@ class Charts:
             days = [_day_number(at) for at in counts]
             axes.scatter(days, [row] * len(days), sizes, color=color, alpha=0.75, linewidths=0, clip_on=False)
         axes.set_title("Events")
-        axes.set_yticks(range(len(HAPPENINGS)), [name for name, _ in HAPPENINGS.values()], fontsize=8.5)
-        axes.set_ylim(len(HAPPENINGS) - 0.4, -0.6)
+        axes.set_yticks(range(len(MARK_STYLES)), [name for name, _ in MARK_STYLES.values()], fontsize=8.5)
+        axes.set_ylim(len(MARK_STYLES) - 0.4, -0.6)
         axes.grid(axis="y")
 
     def _time_axis(self, axes: Axes, *, labelled: bool) -> None:

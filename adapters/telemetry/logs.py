@@ -16,9 +16,9 @@ import structlog
 from structlog.processors import JSONRenderer, format_exc_info
 
 from adapters._shared.text import printable, timestamp
-from adapters.telemetry.gaps import Gaps
 from adapters.telemetry.lines import append_line
 from adapters.telemetry.settings import LogSettings
+from adapters.telemetry.write_errors import WriteErrors
 from controller.model.events import Event
 
 LOG_FILE = Path("logs/fleetkeeper.jsonl")
@@ -54,7 +54,7 @@ class StructuredLog:
         )
         self._file = file
         self._rotate_at = (settings.keep_mib << 20) // 2
-        self._gaps = Gaps("logs", self)
+        self._write_errors = WriteErrors("logs", self)
         self._clock = clock
         self._lock = threading.RLock()
 
@@ -68,7 +68,7 @@ class StructuredLog:
                     self._stream.write(f"{self._as_console_text(line) if self._as_text else line}\n")
                     self._stream.flush()
             if self._file:
-                with self._gaps.tolerated(self._file):
+                with self._write_errors.suppressed(self._file):
                     if append_line(self._file, line) >= self._rotate_at:
                         self._file.replace(self._file.with_suffix(".1.jsonl"))
 

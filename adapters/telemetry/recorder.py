@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from adapters.telemetry.load import load_in
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, merged
+from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, merged
 from controller.model.phase import Phase
 from controller.model.units import MINUTE
 from controller.ports import Heartbeat, Publication
@@ -71,16 +71,16 @@ def _marks(before: Publication, now: Publication) -> Iterator[Mark]:
         return {name: worker for name, worker in publication.state.workers.items() if worker.phase is not Phase.GONE}
 
     old, new = present(before), present(now)
-    changes = Counter((Happening.LAUNCHED, worker.flavor) for name, worker in new.items() if name not in old)
-    changes.update((Happening.DELETED, worker.flavor) for name, worker in old.items() if name not in new)
+    changes = Counter((MarkKind.LAUNCHED, worker.flavor) for name, worker in new.items() if name not in old)
+    changes.update((MarkKind.DELETED, worker.flavor) for name, worker in old.items() if name not in new)
     for (what, flavor), count in changes.items():
         yield Mark(now.at, what, flavor, count)
     for name, worker in new.items():
         if worker.fault and not (name in old and old[name].fault):
-            yield Mark(now.at, Happening.FAILED, f"{name}: {worker.fault}")
+            yield Mark(now.at, MarkKind.FAILED, f"{name}: {worker.fault}")
     known = {(problem.trouble, problem.subject) for problem in before.plan.problems}
     for problem in now.plan.problems:
         if (problem.trouble, problem.subject) not in known:
-            yield Mark(now.at, Happening.PROBLEM, problem.detail)
+            yield Mark(now.at, MarkKind.PROBLEM, problem.detail)
     if now.plan.fleet_status is not before.plan.fleet_status:
-        yield Mark(now.at, Happening.FLEET_STATUS, now.plan.fleet_status.value)
+        yield Mark(now.at, MarkKind.FLEET_STATUS, now.plan.fleet_status.value)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from adapters.telemetry.gaps import Gaps
 from adapters.telemetry.lines import append_line
 from adapters.telemetry.timeline import Sample, Timeline
+from adapters.telemetry.write_errors import WriteErrors
 from controller.model.errors import Misconfigured
 from controller.model.units import DAY
 from controller.ports import Log
@@ -29,13 +29,13 @@ class SampleFiles:
     def __init__(self, state_dir: Path, *, keep: float, log: Log) -> None:
         self._folder = state_dir / FOLDER
         self._keep = keep
-        self._gaps = Gaps("samples", log)
+        self._write_errors = WriteErrors("samples", log)
         self._pruned_on = ""
 
     def add(self, sample: Sample) -> None:
         day = _day(sample.start)
         line = json.dumps(_SAMPLE.dump_python(sample, exclude_defaults=True), separators=(",", ":"))
-        with self._gaps.tolerated(self._folder):
+        with self._write_errors.suppressed(self._folder):
             if day != self._pruned_on:
                 self._prune(day)
                 self._pruned_on = day

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from adapters._shared.text import printable
 from adapters.telemetry.colors import AMBER, BLUE, FLAVOR_COLORS, GREEN, GREY, MUTED, RED, VIOLET
-from adapters.telemetry.timeline import Happening, Timeline
+from adapters.telemetry.timeline import MarkKind, Timeline
 from adapters.telemetry.totals import Subtotal, totals_of
 from controller.model.units import HOUR, format_duration
 
-HAPPENINGS = {
-    Happening.LAUNCHED: ("launched", GREEN),
-    Happening.DELETED: ("deleted", MUTED),
-    Happening.FAILED: ("worker failed", RED),
-    Happening.PROBLEM: ("problem", AMBER),
-    Happening.FLEET_STATUS: ("fleet status", VIOLET),
+MARK_STYLES = {
+    MarkKind.LAUNCHED: ("launched", GREEN),
+    MarkKind.DELETED: ("deleted", MUTED),
+    MarkKind.FAILED: ("worker failed", RED),
+    MarkKind.PROBLEM: ("problem", AMBER),
+    MarkKind.FLEET_STATUS: ("fleet status", VIOLET),
 }
 
 
@@ -93,10 +93,10 @@ class Summary:
     def notable_events(self) -> list[NotableEvent]:
         """The events other than launches and deletions, oldest first."""
         return [
-            NotableEvent(self._time(mark.at), *HAPPENINGS[mark.what], label(mark.detail, 400))
+            NotableEvent(self._time(mark.at), *MARK_STYLES[mark.what], label(mark.detail, 400))
             for sample in self.timeline.samples
             for mark in sample.marks
-            if mark.what not in (Happening.LAUNCHED, Happening.DELETED)
+            if mark.what not in (MarkKind.LAUNCHED, MarkKind.DELETED)
         ]
 
     def _row(self, share: Subtotal, color: str) -> ReportRow:

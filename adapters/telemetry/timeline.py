@@ -47,7 +47,7 @@ class Load:
         return self.busy_workers + self.idle_workers + self.starting_workers + self.leaving_workers
 
 
-class Happening(StrEnum):
+class MarkKind(StrEnum):
     LAUNCHED = auto()
     DELETED = auto()
     FAILED = auto()
@@ -60,7 +60,7 @@ class Mark:
     """An event on the timeline, such as the launch of `count` workers."""
 
     at: float
-    what: Happening
+    what: MarkKind
     detail: str = ""
     count: int = 1
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
-from adapters.telemetry.timeline import Happening, Timeline, Usage, merged
+from adapters.telemetry.timeline import MarkKind, Timeline, Usage, merged
 from controller.model.errors import Misconfigured
 from controller.model.units import HOUR
 
@@ -63,8 +63,8 @@ def totals_of(timeline: Timeline) -> ReportTotals:
         idle_share=1 - load.busy_workers / load.workers if load.workers else None,
         cpu_share=load.cpus_used / load.cpus if load.cpus else None,
         waits=_waits(whole.waits) if whole.waits else None,
-        launched=sum(mark.count for mark in whole.marks if mark.what is Happening.LAUNCHED),
-        failed=sum(mark.count for mark in whole.marks if mark.what is Happening.FAILED),
+        launched=sum(mark.count for mark in whole.marks if mark.what is MarkKind.LAUNCHED),
+        failed=sum(mark.count for mark in whole.marks if mark.what is MarkKind.FAILED),
         flavors=_subtotals(load.flavors, hours),
         users=_subtotals(load.users, hours),
     )

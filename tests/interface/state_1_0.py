@@ -22,7 +22,7 @@ from adapters.storage.published_status import PublishedStatus
 from adapters.storage.publisher import FilePublisher
 from adapters.storage.status_file import StatusFile
 from adapters.telemetry.samples import SampleFiles
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Usage
+from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, Usage
 from controller.model.actions import Delete
 from controller.model.cloud import CloudView, Flavor
 from controller.model.cluster import ClusterView
@@ -199,11 +199,11 @@ SAMPLE = Sample(
     ),
     waits={0: 4, 210: 2},
     marks=(
-        Mark(AT - 50, Happening.LAUNCHED, "große", 3),
-        Mark(AT - 40, Happening.FAILED, "w1: It does not respond."),
-        Mark(AT - 30, Happening.DELETED, "small"),
-        Mark(AT - 20, Happening.PROBLEM, "The cloud has no room."),
-        Mark(AT - 10, Happening.FLEET_STATUS, "STOPPED"),
+        Mark(AT - 50, MarkKind.LAUNCHED, "große", 3),
+        Mark(AT - 40, MarkKind.FAILED, "w1: It does not respond."),
+        Mark(AT - 30, MarkKind.DELETED, "small"),
+        Mark(AT - 20, MarkKind.PROBLEM, "The cloud has no room."),
+        Mark(AT - 10, MarkKind.FLEET_STATUS, "STOPPED"),
     ),
 )
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from adapters.denbi.files.csv_rows import CsvRow, RowKind, row_of
-from adapters.telemetry.gaps import Gaps
 from adapters.telemetry.lines import append_line
+from adapters.telemetry.write_errors import WriteErrors
 from controller.model.actions import Configure, Delete, Launch
 from controller.model.cloud import WorkerState
 from controller.model.events import Event
@@ -31,7 +31,7 @@ class CsvLog:
     """A `Log` and a `Publisher`. It holds a pass's events until the pass publishes the cluster that their rows need."""
 
     def __init__(self, path: Path, log: Log) -> None:
-        self._path, self._gaps = path, Gaps("csv", log)
+        self._path, self._write_errors = path, WriteErrors("csv", log)
         self._latest: Publication | None = None
         self._events: list[tuple[Event, Mapping[str, Any]]] = []
         self._ends_as: dict[str, RowKind] = {}
@@ -82,7 +82,7 @@ class CsvLog:
 
     def _write(self, rows: list[CsvRow]) -> None:
         if rows:
-            with self._gaps.tolerated(self._path):
+            with self._write_errors.suppressed(self._path):
                 append_rows(self._path, rows)
 
 

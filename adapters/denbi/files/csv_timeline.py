@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from adapters.denbi.files.csv_rows import RowKind
 from adapters.telemetry.recorder import LONGEST_SILENCE
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Timeline
+from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, Timeline
 from controller.model.errors import Misconfigured
 from controller.model.units import MINUTE
 
@@ -17,10 +17,10 @@ MAX_MIB = 128
 
 _Amount = Annotated[float, Field(ge=0, lt=1e13)]
 _ROW_KINDS = {kind.value: kind for kind in RowKind}
-_HAPPENINGS = {
-    **dict.fromkeys((RowKind.JOINED, RowKind.ADDED_BY_HAND), Happening.LAUNCHED),
-    **dict.fromkeys((RowKind.DELETED, RowKind.OVERSIZED_DELETED, RowKind.BROKEN_DELETED), Happening.DELETED),
-    **dict.fromkeys((RowKind.STUCK, RowKind.BOOT_FAILED, RowKind.DOWN), Happening.FAILED),
+_MARK_KINDS = {
+    **dict.fromkeys((RowKind.JOINED, RowKind.ADDED_BY_HAND), MarkKind.LAUNCHED),
+    **dict.fromkeys((RowKind.DELETED, RowKind.OVERSIZED_DELETED, RowKind.BROKEN_DELETED), MarkKind.DELETED),
+    **dict.fromkeys((RowKind.STUCK, RowKind.BOOT_FAILED, RowKind.DOWN), MarkKind.FAILED),
 }
 
 
@@ -111,7 +111,7 @@ def _marks(row: _ParsedRow) -> tuple[Mark, ...]:
     if kind in (None, RowKind.SAMPLE, RowKind.RESUMED):
         return ()
     words = kind.name.lower().replace("_", " ")
-    if kind in _HAPPENINGS:
+    if kind in _MARK_KINDS:
         count = int(row.w_change[:6]) if row.w_change.isdecimal() else 1
-        return (Mark(row.time, _HAPPENINGS[kind], words, count),)
-    return (Mark(row.time, Happening.PROBLEM, f"{words}: {row.w_change}" if row.scale == "L" else words),)
+        return (Mark(row.time, _MARK_KINDS[kind], words, count),)
+    return (Mark(row.time, MarkKind.PROBLEM, f"{words}: {row.w_change}" if row.scale == "L" else words),)

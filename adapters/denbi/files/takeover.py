@@ -10,23 +10,23 @@ from adapters._shared.findings import Finding, Grade
 from adapters.denbi.files.csv_log import CsvLog
 from adapters.denbi.files.pid_file import OldScriptRuns, hold_pid_file, require_old_script_ended
 from adapters.denbi.settings import CSV_FILE
-from adapters.telemetry.watchers import Watchers
+from adapters.telemetry.sinks import Sinks
 from controller.model.errors import CannotWrite
 
 CLAIM_SECONDS = 2
 
 
 @asynccontextmanager
-async def take_over(folder: Path | None, watchers: Watchers) -> AsyncIterator[Watchers]:
-    """Hold the PID file in `folder`, and add the CSV log to the watchers. Fails if the old script starts anyway."""
+async def take_over(folder: Path | None, sinks: Sinks) -> AsyncIterator[Sinks]:
+    """Hold the PID file in `folder`, and add the CSV log to the sinks. Fails if the old script starts anyway."""
     if folder is None:
-        yield watchers
+        yield sinks
         return
-    csv = CsvLog(folder / CSV_FILE, watchers.log)
+    csv = CsvLog(folder / CSV_FILE, sinks.log)
     with hold_pid_file(folder) as claim:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_keep_claiming, claim)
-            yield Watchers([watchers.log, csv], [*watchers.publishers, csv])
+            yield Sinks([sinks.log, csv], [*sinks.publishers, csv])
             tasks.cancel_scope.cancel()
 
 

@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 from adapters.telemetry.metrics import Metric, Metrics
 from adapters.telemetry.samples import read_timeline
 from adapters.telemetry.settings import MetricsSettings, NotificationSettings
-from adapters.telemetry.watchers import watching
+from adapters.telemetry.sinks import open_sinks
 from controller.model.errors import Misconfigured
 from controller.model.events import Event
 from controller.model.phase import Phase
@@ -107,10 +107,12 @@ def test_the_alert_rules_name_only_metrics_and_codes_that_exist():
     assert all(set(values.split("|")) <= set(codes[label]) for label, values in selectors)
 
 
-async def test_the_watchers_serve_metrics_notify_and_keep_samples_until_they_are_left(tmp_path):
+async def test_the_sinks_serve_metrics_notify_and_keep_samples_until_they_are_left(tmp_path):
     address, logged = free_address(), Logged()
     mail = NotificationSettings(command=["tee", str(tmp_path / "mail")])
-    async with watching(logged, metrics=MetricsSettings(address=address), notifications=mail, state_dir=tmp_path) as on:
+    async with open_sinks(
+        logged, metrics=MetricsSettings(address=address), notifications=mail, state_dir=tmp_path
+    ) as on:
         for publisher in on.publishers:
             publisher.publish(BUSY_FLEET)
             publisher.beat(Heartbeat(NOON + 5, None, None))
@@ -128,12 +130,12 @@ async def test_the_watchers_serve_metrics_notify_and_keep_samples_until_they_are
 
 async def test_without_an_address_and_samples_nothing_watches(tmp_path):
     off = MetricsSettings(keep_samples=0)
-    async with watching(Logged(), metrics=off, notifications=NotificationSettings(), state_dir=tmp_path) as on:
+    async with open_sinks(Logged(), metrics=off, notifications=NotificationSettings(), state_dir=tmp_path) as on:
         assert on.publishers == []
 
 
 async def test_an_address_that_is_taken_is_a_clear_error(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as other, pytest.raises(Misconfigured, match="already in use"):
         taken = MetricsSettings(address=f"127.0.0.1:{other.getsockname()[1]}")
-        async with watching(Logged(), metrics=taken, notifications=NotificationSettings(), state_dir=tmp_path):
+        async with open_sinks(Logged(), metrics=taken, notifications=NotificationSettings(), state_dir=tmp_path):
             pass

@@ -4,7 +4,7 @@ from adapters.simulation.replay import replay
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.telemetry.load import load_in
 from adapters.telemetry.recorder import Recorder
-from adapters.telemetry.timeline import Happening, Timeline, Usage
+from adapters.telemetry.timeline import MarkKind, Timeline, Usage
 from adapters.telemetry.totals import Waits, totals_of
 from controller.model.cluster import Hold
 from controller.model.phase import Phase
@@ -105,11 +105,11 @@ def test_each_change_leaves_one_mark():
     )
 
     assert [(mark.at - NOON, mark.what, mark.detail, mark.count) for mark in timeline.samples[0].marks] == [
-        (1, Happening.LAUNCHED, "large", 2),
-        (2, Happening.DELETED, "large", 1),
-        (2, Happening.FAILED, "w2: It never joined.", 1),
-        (2, Happening.PROBLEM, "Too many.", 1),
-        (2, Happening.FLEET_STATUS, "PROTECTED", 1),
+        (1, MarkKind.LAUNCHED, "large", 2),
+        (2, MarkKind.DELETED, "large", 1),
+        (2, MarkKind.FAILED, "w2: It never joined.", 1),
+        (2, MarkKind.PROBLEM, "Too many.", 1),
+        (2, MarkKind.FLEET_STATUS, "PROTECTED", 1),
     ]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from adapters.telemetry.report import write_report
 from adapters.telemetry.summary import Summary
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Timeline, Usage
+from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, Timeline, Usage
 from controller.model.errors import CannotWrite, Misconfigured
 from controller.model.units import HOUR
 from tests.support.publications import NOON
@@ -26,7 +26,7 @@ LOAD = Load(
 TWO_HOURS_OF_THREE = Timeline(
     UNRULY,
     [
-        Sample(NOON, NOON + HOUR, LOAD, {90: 19, 600: 1}, (Mark(NOON, Happening.PROBLEM, UNRULY),)),
+        Sample(NOON, NOON + HOUR, LOAD, {90: 19, 600: 1}, (Mark(NOON, MarkKind.PROBLEM, UNRULY),)),
         Sample(NOON + 2 * HOUR, NOON + 3 * HOUR, LOAD),
     ],
 )

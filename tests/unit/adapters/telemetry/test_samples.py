@@ -1,5 +1,5 @@
 from adapters.telemetry.samples import FOLDER, SampleFiles, read_timeline
-from adapters.telemetry.timeline import Happening, Load, Mark, Sample, Usage
+from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, Usage
 from controller.model.events import Event
 from controller.model.units import DAY
 from tests.interface import state_1_0
@@ -15,7 +15,7 @@ SAMPLE = Sample(
     NOON + 60,
     Load(busy_workers=1.5, flavors={"large": Usage(1.5, 90.0)}, users={"jörg\udcff": Usage(1.0, 60.0)}),
     {120: 2},
-    (Mark(NOON + 1, Happening.LAUNCHED, "large", 2),),
+    (Mark(NOON + 1, MarkKind.LAUNCHED, "large", 2),),
 )
 
 

@@ -9,7 +9,7 @@ from controller.model.problems import Trouble
 from controller.ports import Log
 
 
-class Gaps:
+class WriteErrors:
     """Logs once when writing begins to fail, and once when it works again."""
 
     def __init__(self, subject: str, log: Log) -> None:
@@ -18,7 +18,7 @@ class Gaps:
         self._failing = False
 
     @contextmanager
-    def tolerated(self, path: Path) -> Iterator[None]:
+    def suppressed(self, path: Path) -> Iterator[None]:
         cause = None
         try:
             yield

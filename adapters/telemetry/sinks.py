@@ -15,7 +15,9 @@ from controller.ports import Log, Publisher
 
 
 @dataclass(frozen=True)
-class Watchers:
+class Sinks:
+    """Everything that receives the controller's events and publications."""
+
     listeners: list[Log]
     publishers: list[Publisher] = field(default_factory=list)
 
@@ -25,21 +27,21 @@ class Watchers:
 
 
 @asynccontextmanager
-async def watching(
+async def open_sinks(
     log: Log, *, metrics: MetricsSettings, notifications: NotificationSettings, state_dir: Path
-) -> AsyncIterator[Watchers]:
+) -> AsyncIterator[Sinks]:
     """Yield the `log` and `publishers` for the controller's ports. The caller must hold the state folder's lock."""
-    watchers = Watchers([log])
+    sinks = Sinks([log])
     async with AsyncExitStack() as stack:
         if metrics.address:
             served = stack.enter_context(serve_metrics(metrics.address))
-            watchers.listeners.append(served)
-            watchers.publishers.append(served)
-        notifier = Notifier(notifications, watchers.log)
-        watchers.listeners.append(notifier)
+            sinks.listeners.append(served)
+            sinks.publishers.append(served)
+        notifier = Notifier(notifications, sinks.log)
+        sinks.listeners.append(notifier)
         stack.push_async_callback(notifier.finish)
         if metrics.keep_samples:
-            recorder = Recorder(SampleFiles(state_dir, keep=metrics.keep_samples, log=watchers.log).add)
-            watchers.publishers.append(recorder)
+            recorder = Recorder(SampleFiles(state_dir, keep=metrics.keep_samples, log=sinks.log).add)
+            sinks.publishers.append(recorder)
             stack.callback(recorder.flush)
-        yield watchers
+        yield sinks
