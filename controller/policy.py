@@ -150,14 +150,11 @@ class FleetRules(Section):
 
 @dataclass(frozen=True)
 class Rules:
-    """All the settings that the controller reads."""
+    """The settings that the controller reads, apart from each pool's own."""
 
     policy: Policy
     fleet: FleetRules = FleetRules()  # noqa: RUF009
     scheduler_interval: float = 5
-    provider_interval: float = 10
-    steady_provider_interval: float = 0
-    """Used while the fleet is steady, if it is longer than `provider_interval`."""
 
 
 @dataclass(frozen=True)
@@ -185,13 +182,13 @@ MODES: Mapping[str, Mode] = {
 
 
 def policy_in_mode(settings: Mapping[str, object], modes: Mapping[str, Mode] = MODES) -> Policy:
-    """The operator's keys on top of their mode's. A key that is null leaves the choice to the mode."""
+    """Returns the policy with the operator's keys on top of the mode's. A null key leaves the choice to the mode."""
     given = {key: value for key, value in settings.items() if value is not None}
     name = str(given.get("mode", Policy().mode)).strip().lower()
     if name not in modes:
         raise ValueError(f"there is no mode {name!r}; choose from {', '.join(modes)}")
     if "idle_timeout" in given:
-        # Whoever sets it expects idle workers to go then.
+        # Whoever sets `idle_timeout` expects idle workers to go then, and not to be kept warm.
         given.setdefault("warm_share", 0)
     preset, own = modes[name].settings.get("history", {}), given.get("history")
     if isinstance(preset, dict) and isinstance(own, dict):

@@ -4,16 +4,17 @@ Every call has a total deadline of its own, and fails only with a `controller.mo
 a complete view or fails: it never passes a part for the whole. Reads run beside actions, never beside each other.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from controller.model.cloud import CloudView, Inventory, PlaybookRun, WarmPoolChange, WarmPoolGoal
 from controller.model.cluster import ClusterView, FinishedJob, Job
 from controller.model.events import Event
 from controller.model.plan import Plan
+from controller.model.pools import DEFAULT_POOL, PoolSpec
 from controller.model.requests import Answer, Request
-from controller.model.snapshot import Snapshot
+from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import FleetState
 from controller.state.records import State
 
@@ -22,10 +23,10 @@ class Scheduler(Protocol):
     """Every action may be repeated, and passes over a node, queue or job that is no longer there."""
 
     async def observe(self) -> ClusterView:
-        """A node that the view shows as drained and not busy can get no job: that is what makes a delete safe."""
+        """Read jobs, nodes and queues. A node shown as drained and not busy can get no job, so deleting it is safe."""
 
     async def history(self, since: float) -> Sequence[FinishedJob]:
-        """The jobs that ran and ended since then. Empty where there is no accounting."""
+        """Return the jobs that ran and ended after `since`, or none where there is no accounting."""
 
     async def drain(self, nodes: Collection[str]) -> None:
         """Keep new jobs off the nodes, as `Drain.OURS`. It ends no job, and leaves another's drain as it is."""
@@ -54,14 +55,14 @@ class Scheduler(Protocol):
 
 
 class Dispatcher(Protocol):
-    """For a queue that has no scheduler of its own."""
+    """Starts the jobs of a queue that has no scheduler of its own."""
 
     async def dispatch(self) -> Sequence[tuple[str, str]]:
-        """Start what can start, on nodes that are not drained. Gives each job's id with its node."""
+        """Start what can start, on nodes that are not drained. Returns each job's id with its node."""
 
 
 class Provider(Protocol):
-    """The controller makes one launch or release at a time, and never cancels one."""
+    """A cloud. The controller makes one launch or release at a time in it, and never cancels one."""
 
     @property
     def repeats_launches(self) -> bool:
@@ -70,15 +71,19 @@ class Provider(Protocol):
     async def observe(self) -> CloudView: ...
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
-        """Order workers, and give how many of them the cloud accepted. They may be listed only later."""
+        """Order workers, and return how many of them the cloud accepted. They may be listed only later."""
 
     async def release(self, workers: Collection[str]) -> None:
         """Delete the workers, passing over those that are gone already. They may stay listed for a while."""
 
-    async def inventory(self, workers: Collection[str]) -> Inventory:
-        """The playbook's files for these workers and no others.
 
-        One that the latest listing lacks, or does not show as ready, keeps the record that the playbook's files
+class InventoryRenderer(Protocol):
+    """Describes a provider's workers to a playbook. A provider whose workers join by themselves needs none."""
+
+    async def inventory(self, workers: Collection[str]) -> Inventory:
+        """Return the playbook's files for these workers and no others.
+
+        A worker that the latest listing lacks, or does not show as ready, keeps the record that the playbook's files
         have for it. A name with no record in either is left out.
         """
 
@@ -87,9 +92,9 @@ class WarmPool(Protocol):
     """Stopped machines that a provider starts before it creates new ones. They are not workers."""
 
     async def tend(self, goal: WarmPoolGoal) -> WarmPoolChange | None:
-        """Stop the machines that have warmed up, or take a step toward the goal. Gives what it did, if anything.
+        """Stop the machines that have warmed up, or take a step toward the goal. Returns what it did, if anything.
 
-        It is called about once a minute. One call empties the pool.
+        The controller calls this about once a minute. One call with `EMPTY` empties the warm pool.
         """
 
 
@@ -100,7 +105,7 @@ class Configurator(Protocol):
 
 class FleetStatusStore(Protocol):
     def read(self) -> FleetState | None:
-        """None if the status is missing or empty. One that cannot be understood raises `Misconfigured`."""
+        """Return None if the status is missing or empty. A status that cannot be understood raises `Misconfigured`."""
 
     def replace(self, expected: FleetState | None, new: FleetState) -> bool:
         """Write `new` only if `read` would still give `expected`, so that a newer request is never overwritten."""
@@ -110,30 +115,41 @@ class Journal(Protocol):
     def load(self) -> State: ...
 
     def save(self, state: State) -> None:
-        """Durable on return. It is called on every pass, and writes only what changed."""
+        """Store the state durably before returning. Every pass calls this, so write only what changed."""
 
     def open_requests(self) -> Sequence[Request]:
-        """Those without an answer, oldest first."""
+        """Return the requests that have no answer, oldest first."""
 
     def answer(self, answer: Answer) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """A sign that the reconciler is alive, and that its last publication still holds."""
+
+    at: float
+    cluster_read_at: float | None
+    cloud_read_at: float | None
+    """When the cloud with the oldest view was read. None until every cloud has been."""
+
+    @classmethod
+    def of(cls, at: float, cluster: Reading[ClusterView], clouds: Iterable[Reading[CloudView]]) -> Self:
+        return cls(at, cluster.read_at, min((cloud.read_at for cloud in clouds), key=lambda read_at: read_at or 0))
+
+
+@dataclass(frozen=True, slots=True)
 class Publication:
+    """The outcome of one pass, for whoever watches the controller."""
+
     at: float
     snapshot: Snapshot
     state: State
     plan: Plan
     pass_seconds: float = 0
 
-
-@dataclass(frozen=True, slots=True)
-class Heartbeat:
-    """The reconciler is alive, and its last publication still holds."""
-
-    at: float
-    cluster_read_at: float | None
-    cloud_read_at: float | None
+    @property
+    def heartbeat(self) -> Heartbeat:
+        return Heartbeat.of(self.at, self.snapshot.cluster, self.snapshot.clouds.values())
 
 
 class Publisher(Protocol):
@@ -144,20 +160,40 @@ class Publisher(Protocol):
 
 class Log(Protocol):
     def __call__(self, event: Event, /, **fields: object) -> None:
-        """Fields are JSON values, and `exc_info` an exception."""
+        """Log an event. Each field is a JSON value, except `exc_info`, which is an exception."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    """One provider, with the ports and the settings that belong to it."""
+
+    name: str = DEFAULT_POOL
+    provider: Provider
+    inventory: InventoryRenderer | None = None
+    configurator: Configurator | None = None
+    """Runs the playbook on what `inventory` renders. None: workers join by themselves."""
+    warm_pool: WarmPool | None = None
+    poll_interval: float = 10
+    steady_poll_interval: float = 0
+    """The interval while the fleet is steady, if it is longer than `poll_interval`."""
+    max_workers: int | None = None
+    max_cost_per_hour: float | None = None
+
+    @property
+    def spec(self) -> PoolSpec:
+        abilities = self.configurator is not None, self.provider.repeats_launches, self.warm_pool is not None
+        return PoolSpec(*abilities, self.max_workers, self.max_cost_per_hour)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ports:
     scheduler: Scheduler
-    provider: Provider
+    pools: Sequence[Pool]
     status: FleetStatusStore
     journal: Journal
     log: Log
     clock: Callable[[], float]
-    """Seconds since the epoch. It may jump."""
+    """Returns the seconds since the epoch, which may jump."""
     random: Callable[[], float]
-    configurator: Configurator | None = None
     dispatcher: Dispatcher | None = None
-    warm_pool: WarmPool | None = None
     publishers: Sequence[Publisher] = ()

@@ -20,7 +20,7 @@ from adapters._shared.variables import variable_of
 from controller.model.cloud import CloudView
 from controller.model.section import Section
 from controller.policy import FleetRules
-from controller.ports import Configurator, Dispatcher, Provider, Scheduler, WarmPool
+from controller.ports import Configurator, Dispatcher, InventoryRenderer, Provider, Scheduler, WarmPool
 from controller.state.offerings import Offering
 
 
@@ -65,7 +65,7 @@ class SchedulerPorts(NamedTuple):
 
 class ProviderPorts(NamedTuple):
     provider: Provider
-    inventory: Provider | None = None
+    inventory: InventoryRenderer | None = None
     """Renders the playbook's inventory. Only a provider with `has_inventory` gives one."""
     warm_pool: WarmPool | None = None
 

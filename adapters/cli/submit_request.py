@@ -10,7 +10,7 @@ from adapters._shared.errors import Failure
 from adapters._shared.output import note, say
 from adapters.cli.poller import QUIET_SECONDS, Poller
 from adapters.settings.loading import load_settings, load_state_dir
-from adapters.storage.journal import Requests
+from adapters.storage.journal import RequestStore
 from adapters.storage.lock import FolderInUse, hold_folder
 from controller.model.requests import Answer, Request, RequestKind
 
@@ -40,14 +40,14 @@ def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answe
     """Run a controller for this request and return the answer, or None if another process holds the lock."""
     with ExitStack() as stack:
         try:
-            stack.enter_context(hold_folder(poller.folder, f"fleetkeeper, for one request to {request.ask}"))
+            stack.enter_context(hold_folder(poller.folder, f"fleetkeeper, for one request to {request.kind}"))
         except FolderInUse:
             return None
         import anyio
 
         from adapters.service.runner import serve
 
-        settings, requests = load_settings(config), Requests(poller.folder)
+        settings, requests = load_settings(config), RequestStore(poller.folder)
         note("No controller is running, so this command does the work itself.")
         anyio.run(serve, settings, request, poller.seconds_left)
         # An unanswered request would be carried out by whichever controller starts next, perhaps days later.
@@ -58,7 +58,7 @@ def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answe
 def _submit_and_wait(
     config: Path | None, request: Request, poller: Poller, done_early: Callable[[Path], str | None]
 ) -> Answer:
-    requests = Requests(poller.folder)
+    requests = RequestStore(poller.folder)
     while not requests.can_submit() and poller.seconds < QUIET_SECONDS:
         poller.poll()
     requests.submit(request)

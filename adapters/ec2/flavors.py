@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from adapters.ec2.api import Api, Payload, batches
-from controller.model.cloud import Flavor
+from controller.model.cloud import Flavor, Market
 from controller.model.errors import Unavailable
 from controller.model.resources import Resources
 
@@ -12,18 +12,18 @@ _USABLE_MEMORY = 0.92
 """The share of RAM that the hypervisor and kernel leave. The controller learns the true size from the first node."""
 
 
-async def read_flavors(api: Api, prices: Mapping[str, float]) -> tuple[Flavor, ...]:
+async def read_flavors(api: Api, prices: Mapping[str, float], market: Market = Market.ON_DEMAND) -> tuple[Flavor, ...]:
     described: list[Payload] = []
     for names in batches(list(prices), _BATCH):
         described += await api.read("DescribeInstanceTypes", "InstanceTypes", InstanceTypes=names)
     try:
         by_name = {each["InstanceType"]: each for each in described}
-        return tuple(_flavor(by_name[name], price) for name, price in prices.items())
+        return tuple(_flavor(by_name[name], price, market) for name, price in prices.items())
     except KeyError as error:
         raise Unavailable(f"EC2's description of the instance types lacks {error}.") from None
 
 
-def _flavor(described: Payload, price: float) -> Flavor:
+def _flavor(described: Payload, price: float, market: Market) -> Flavor:
     ram_mib = described["MemoryInfo"]["SizeInMiB"]
     gpus = described.get("GpuInfo", {}).get("Gpus", [])
     disk_gb = described.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0)
@@ -34,4 +34,5 @@ def _flavor(described: Payload, price: float) -> Flavor:
         gpus=sum(gpu["Count"] or 1 for gpu in gpus),
         tmp_mib=disk_gb * 10**9 >> 20,
     )
-    return Flavor(described["InstanceType"], size, ram_mib, price, gpu_type=gpus[0]["Name"].lower() if gpus else "")
+    gpu_type = gpus[0]["Name"].lower() if gpus else ""
+    return Flavor(described["InstanceType"], size, ram_mib, price, gpu_type=gpu_type, market=market)

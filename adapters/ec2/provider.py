@@ -15,7 +15,7 @@ from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
 from adapters.ec2.launching import Launcher, targets_for
 from adapters.ec2.settings import Ec2Settings
 from adapters.ec2.warm_pool import Ec2WarmPool
-from controller.model.cloud import CloudView, Flavor, Inventory
+from controller.model.cloud import CloudView, Flavor, Inventory, Market
 from controller.model.errors import Misconfigured, OutcomeUnknown, PortError
 
 
@@ -48,7 +48,8 @@ class Ec2(AbstractAsyncContextManager["Ec2"]):
         self._api.close()
 
     async def observe(self) -> CloudView:
-        self._flavors = self._flavors or await read_flavors(self._api, self._settings.instance_types)
+        market = Market.ON_DEMAND if self._settings.market == "on_demand" else Market.SPOT
+        self._flavors = self._flavors or await read_flavors(self._api, self._settings.instance_types, market)
         self._listing = await self._instances.listing()
         # With the warm pool switched off, its remaining instances are listed as workers, and so get deleted.
         in_service = (each for each in self._listing if not (self.warm_pool and each.role == Role.WARM))

@@ -14,7 +14,7 @@ from adapters.portal.listing import PortalListing, mapping, parse_listing
 from adapters.portal.playbook import PlaybookFolder, scheduler_config
 from adapters.portal.settings import PortalSettings
 from adapters.portal.versions import scaling_py_version
-from controller.model.cloud import CloudView, Flavor, Inventory
+from controller.model.cloud import CloudView, Flavor, Inventory, Quota
 from controller.model.errors import Misconfigured, PortError, VersionRefused
 from controller.model.problems import Problem
 
@@ -50,7 +50,9 @@ class Portal(AbstractAsyncContextManager["Portal"]):
         generation = inventory_v1 if self._settings.generation == 1 else inventory_v2
         workers = sorted(generation.workers(listing), key=lambda worker: worker.name)
         flavors = sorted(self._flavors.values(), key=lambda flavor: flavor.name)
-        return CloudView(tuple(workers), tuple(flavors), self._revision, self._inventory_problem)
+        return CloudView(
+            tuple(workers), tuple(flavors), self._revision, self._inventory_problem, Quota.implied_by(flavors)
+        )
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
         await self._client.scale(SCALE_UP, {"worker_flavor_name": flavor, "upscale_count": count})

@@ -7,17 +7,19 @@ from adapters._shared.errors import UsageError
 from adapters._shared.output import some_of
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView
+from controller.model.pools import DEFAULT_POOL
 from controller.policy import Policy
-from controller.state.offerings import Offering, catalogue
-from controller.state.records import State
+from controller.state.offerings import Offering, list_offerings
+from controller.state.records import PoolState, State
 
 _LIMITS = ("max_cost_per_hour", "budget_per_day", "budget_per_month")
 
 
 def offerings_of(flavors: Sequence[Flavor], policy: Policy, state: State | None = None) -> list[Offering]:
     """Return the offerings, cheapest first. With `state`, they have the sizes that the controller has learnt."""
-    listed = replace(state or State(), flavors={flavor.name: flavor for flavor in flavors})
-    return list(catalogue(listed, ClusterView(counts_scratch=False), policy).values())
+    pool = (state or State()).pools.get(DEFAULT_POOL, PoolState())
+    listed = State().with_pool(DEFAULT_POOL, replace(pool, flavors={flavor.name: flavor for flavor in flavors}))
+    return list(list_offerings(listed, ClusterView(counts_scratch=False), policy).values())
 
 
 def allowed_offerings(flavors: Sequence[Flavor], policy: Policy) -> list[Offering]:

@@ -11,7 +11,7 @@ from adapters.denbi.files.takeover import take_over
 from adapters.service.prices import cost_limits, require_prices
 from adapters.service.wiring import open_ports
 from adapters.settings.model import Settings
-from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
+from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
 from adapters.storage.lock import hold_folder
 from adapters.storage.publisher import FilePublisher
 from adapters.telemetry.logs import open_log
@@ -55,10 +55,10 @@ async def serve(settings: Settings, request: Request, seconds: float | None) -> 
             take_over(settings.denbi_folder, Sinks([log], [FilePublisher(folder, beats=False)])) as sinks,
             open_ports(settings, journal=journal, log=sinks.log, publishers=sinks.publishers) as ports,
         ):
-            controller = Controller(ports, settings.rules)
+            controller = Controller(ports, settings.rules, only_request=request.id)
             async with _until_signalled(controller.shut_down, seconds):
-                Requests(folder).submit(request)
-                await controller.serve(request.id)
+                RequestStore(folder).submit(request)
+                await controller.run()
 
 
 async def read_once(settings: Settings, *, with_differences: bool = False) -> Publication:
@@ -67,7 +67,8 @@ async def read_once(settings: Settings, *, with_differences: bool = False) -> Pu
             _log_differences(settings, log)
         async with open_ports(settings, journal=ReadOnlyJournal(settings.state_dir), log=log) as ports:
             publication = await plan_once(ports, settings.rules)
-    require_prices(settings.policy, publication.snapshot.cloud.view.flavors)
+    for cloud in publication.snapshot.clouds.values():
+        require_prices(settings.policy, cloud.view.flavors)
     if problem := publication.snapshot.read_problem:
         raise Failure(problem.detail, problem.remedy)
     return publication
@@ -76,10 +77,10 @@ async def read_once(settings: Settings, *, with_differences: bool = False) -> Pu
 async def _run(settings: Settings, ports: Ports, *, dry_run: bool) -> None:
     controller = Controller(ports, settings.rules, dry_run=dry_run)
     async with _until_signalled(controller.shut_down):
-        if cost_limits(settings.policy):
+        for pool in ports.pools if cost_limits(settings.policy) else ():
             # The controller must start even while the cloud is down.
             with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
-                require_prices(settings.policy, (await ports.provider.observe()).flavors)
+                require_prices(settings.policy, (await pool.provider.observe()).flavors)
         await controller.run()
 
 

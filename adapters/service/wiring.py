@@ -11,7 +11,7 @@ from adapters.settings.model import Settings
 from adapters.storage.status_file import StatusFile
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, FinishedJob
-from controller.ports import Journal, Log, Ports, Publisher
+from controller.ports import Journal, Log, Pool, Ports, Publisher
 
 
 @asynccontextmanager
@@ -19,12 +19,16 @@ async def open_ports(
     settings: Settings, *, journal: Journal, log: Log, publishers: Sequence[Publisher] = ()
 ) -> AsyncIterator[Ports]:
     async with settings.scheduler.open(settings.state_dir, settings.fleet) as cluster, _open_cloud(settings) as cloud:
+        pool = Pool(
+            **cloud._asdict(),
+            configurator=settings.configurator.open(),
+            poll_interval=settings.provider.poll_interval,
+            steady_poll_interval=settings.provider.steady_poll_interval,
+        )
         yield Ports(
             scheduler=cluster.scheduler,
             dispatcher=cluster.dispatcher,
-            provider=cloud.provider,
-            warm_pool=cloud.warm_pool,
-            configurator=settings.configurator.open(),
+            pools=[pool],
             status=StatusFile(settings.state_dir),
             journal=journal,
             log=log,

@@ -105,8 +105,7 @@ class Settings(Section):
 
     @property
     def rules(self) -> Rules:
-        intervals = self.scheduler.poll_interval, self.provider.poll_interval, self.provider.steady_poll_interval
-        return Rules(self.policy, self.fleet, *intervals)
+        return Rules(self.policy, self.fleet, self.scheduler.poll_interval)
 
 
 def _invalid(key: tuple[str, ...], error: ValueError) -> ValidationError:

@@ -8,7 +8,7 @@ from itertools import count
 import anyio
 
 from adapters.simulation.world import Machine, World
-from controller.model.cloud import CloudView, Flavor, Inventory, PlaybookRun, Worker, WorkerState
+from controller.model.cloud import CloudView, Flavor, Inventory, PlaybookRun, Quota, Worker, WorkerState
 from controller.model.errors import NoCapacity
 
 
@@ -27,10 +27,10 @@ class SimCloud:
         listed = [(machine, machine.state) for machine in world.machines]
         if self._view is None or listed != self._listed:
             self._listed = listed
-            self._view = CloudView(
-                tuple(Worker(machine.name, machine.flavor.name, state, state) for machine, state in listed),
-                tuple(replace(flavor, available=available) for flavor, available in self._available().items()),
-            )
+            workers = tuple(Worker(machine.name, machine.flavor.name, state, state) for machine, state in listed)
+            flavors = tuple(replace(flavor, available=available) for flavor, available in self._available().items())
+            # Like the portal, whose decisions a simulation foretells, this cloud tells only what each flavor allows.
+            self._view = CloudView(workers, flavors, quota=Quota.implied_by(flavors))
         return self._view
 
     def _available(self) -> dict[Flavor, int | None]:

@@ -11,7 +11,7 @@ from adapters.simulation.workload import Site, WorkloadJob
 from adapters.simulation.world import World
 from controller.model.events import Event
 from controller.model.status import requested
-from controller.ports import Log, Ports, Publisher
+from controller.ports import Log, Pool, Ports, Publisher
 
 
 def raise_crashes(event: Event, /, **fields: object) -> None:
@@ -26,11 +26,10 @@ class Simulation:
     ) -> None:
         self.world = World(site, jobs)
         self.status = SimStatus()
-        self.playbook = SimPlaybook(self.world)
+        cloud, self.playbook = SimCloud(self.world), SimPlaybook(self.world)
         self.ports = Ports(
             scheduler=SimScheduler(self.world),
-            provider=SimCloud(self.world),
-            configurator=self.playbook,
+            pools=[Pool(provider=cloud, inventory=cloud, configurator=self.playbook)],
             status=self.status,
             journal=SimJournal(),
             log=log,

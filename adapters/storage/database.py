@@ -1,4 +1,4 @@
-"""The journal's SQLite file: its schema, and what its failures mean."""
+"""The journal's SQLite file: its tables, its format's version, and what its failures mean."""
 
 import os
 import sqlite3
@@ -11,13 +11,13 @@ from adapters.storage.folder import PRIVATE, cannot_write, open_or_create, writi
 from controller.model.errors import Misconfigured, Unavailable
 
 JOURNAL_FILE = "journal.sqlite"
-SCHEMA_VERSION = 1
+FORMAT = 2
 
-_SCHEMA = f"""
+_TABLES = f"""
 BEGIN;
-CREATE TABLE memory (field TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE state (field TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE requests (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, request TEXT NOT NULL, answer TEXT);
-PRAGMA user_version = {SCHEMA_VERSION};
+PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _BUSY_SECONDS = 5
@@ -29,8 +29,12 @@ class Damaged(Unavailable):
         super().__init__(f"{path} is damaged: {cause}.", "`fleetkeeper run` sets it aside and begins a new one.")
 
 
+def format_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
 class Database:
-    """Each transaction opens the file anew, so nobody goes on writing to one that was set aside or deleted."""
+    """The journal's file. Each transaction opens it anew, so nobody writes on to one that was set aside or deleted."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / JOURNAL_FILE
@@ -47,10 +51,10 @@ class Database:
         with writing(self.path):
             os.close(open_or_create(self.path, os.O_RDWR, PRIVATE))
         with self.transaction("rw") as connection:
-            connection.executescript(_SCHEMA)
+            connection.executescript(_TABLES)
 
     def recover(self) -> None:
-        """Roll back what a killed writer left half done, which a read-only connection cannot."""
+        """Rolls back what a killed writer left half done, which a read-only connection cannot."""
         with self.transaction("rw"):
             pass
 
@@ -70,10 +74,9 @@ class Database:
             raise (cannot_write(self.path, str(error)) if mode == "rw" else self._cannot_read(error)) from None
 
     def _refuse_newer(self, connection: sqlite3.Connection) -> None:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > SCHEMA_VERSION:
+        if (version := format_of(connection)) > FORMAT:
             raise Misconfigured(
-                f"{self.path} is from a newer release (format {version}; this one reads {SCHEMA_VERSION}).",
+                f"{self.path} is from a newer release (format {version}; this one reads {FORMAT}).",
                 "Install that release again, or move the file away to start without it.",
             )
 

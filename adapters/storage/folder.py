@@ -33,7 +33,7 @@ def create_folder(folder: Path) -> None:
 
 
 def open_or_create(path: Path, flags: int, mode: int) -> int:
-    """A new file belongs to the folder's owner, so that a command run as root does not lock the service out."""
+    """Opens a file. A new one goes to the folder's owner, so that a command run as root locks no service out."""
     try:
         descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL, mode)
     except FileExistsError:
@@ -45,7 +45,7 @@ def open_or_create(path: Path, flags: int, mode: int) -> int:
 
 @contextmanager
 def draft_of(path: Path, content: bytes, *, like: os.stat_result | None = None) -> Iterator[Path]:
-    """A finished file beside `path`, to be renamed over it. Only one process at a time may draft a path."""
+    """Yields a finished file beside `path`, to be renamed over it. Only one process at a time may draft a path."""
     draft = path.with_name(f".{path.name}.draft")
     draft.unlink(missing_ok=True)
     try:

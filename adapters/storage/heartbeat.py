@@ -1,7 +1,7 @@
-"""The heartbeat file. `health` reads it every few seconds, so this module imports next to nothing."""
+"""The heartbeat file. `health` reads it every few seconds, so it spells out its keys and imports little."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from controller.model.errors import Unavailable
@@ -22,7 +22,11 @@ class StoredHeartbeat:
         return abs(now - self.at) <= SILENT_AFTER
 
     def encode(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
+        problems = [
+            {"trouble": p.trouble, "subject": p.subject, "detail": p.detail, "remedy": p.remedy} for p in self.problems
+        ]
+        reads = {"cluster_read_at": self.cluster_read_at, "cloud_read_at": self.cloud_read_at}
+        return json.dumps({"at": self.at, **reads, "problems": problems}).encode()
 
 
 def read_published(path: Path) -> bytes | None:
@@ -35,7 +39,7 @@ def read_published(path: Path) -> bytes | None:
 
 
 def read_heartbeat(folder: Path) -> StoredHeartbeat | None:
-    """None unless a controller runs, or was killed."""
+    """Returns the heartbeat of a controller that runs or was killed, and otherwise None."""
     try:
         fields = json.loads(read_published(folder / HEARTBEAT_FILE) or b"")
         problems = [Problem(Trouble(p["trouble"]), p["subject"], p["detail"], p["remedy"]) for p in fields["problems"]]

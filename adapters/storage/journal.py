@@ -1,4 +1,4 @@
-"""What the controller must not forget, and the requests that operators leave for it."""
+"""The journal: the controller's state, and the requests that operators leave for it."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import TypeAdapter
-
-from adapters.storage.database import Damaged, Database
+from adapters.storage.database import FORMAT, Damaged, Database, format_of
 from adapters.storage.folder import writing
+from adapters.storage.migrations import from_format_1
+from adapters.storage.schema import ANSWER, REQUEST, STATE, Codec
 from controller.model.errors import Unavailable
 from controller.model.events import Event
 from controller.model.requests import Answer, Request
@@ -22,44 +22,43 @@ from controller.state.records import State
 KEPT_ANSWERS = 200
 MAX_OPEN_REQUESTS = 1000
 
-_MEMORY, _REQUEST, _ANSWER = TypeAdapter(State), TypeAdapter(Request), TypeAdapter(Answer)
 _FIELDS = frozenset(field.name for field in fields(State))
 T = TypeVar("T")
 
 
-class Requests:
-    """The part of the journal that commands use, beside the controller."""
+class RequestStore:
+    """The journal's requests and their answers, which commands use beside the controller."""
 
     def __init__(self, folder: Path) -> None:
         self._database = Database(folder)
 
     def can_submit(self) -> bool:
-        """False for a moment after a first controller has taken the lock."""
+        """Whether the journal exists. For a moment after a first controller has taken the lock, it does not."""
         return self._database.exists()
 
     def submit(self, request: Request) -> None:
-        """Submitting it again changes nothing."""
+        """Stores the request. Submitting the same one again changes nothing."""
         with self._database.transaction("rw") as connection:
             (waiting,) = connection.execute("SELECT count(*) FROM requests WHERE answer IS NULL").fetchone()
             if waiting >= MAX_OPEN_REQUESTS:
                 raise Unavailable(f"{waiting} requests have no answer yet.", "See `fleetkeeper status`.")
             connection.execute(
                 "INSERT OR IGNORE INTO requests (id, request) VALUES (?, ?)",
-                (request.id, _REQUEST.dump_json(request).decode()),
+                (request.id, json.dumps(REQUEST.dump(request))),
             )
 
     def unanswered(self) -> list[Request]:
-        return self._select(_REQUEST, "SELECT request FROM requests WHERE answer IS NULL ORDER BY number")
+        return self._select(REQUEST, "SELECT request FROM requests WHERE answer IS NULL ORDER BY number")
 
     def answer_to(self, request: str) -> Answer | None:
-        """None while it is open."""
-        if not self._select(_REQUEST, "SELECT request FROM requests WHERE id = ?", request):
+        """Returns the request's answer, or None while it is open."""
+        if not self._select(REQUEST, "SELECT request FROM requests WHERE id = ?", request):
             return Answer(request, False, "The journal no longer holds the request. See `fleetkeeper status`.")
-        answers = self._select(_ANSWER, "SELECT answer FROM requests WHERE id = ? AND answer IS NOT NULL", request)
+        answers = self._select(ANSWER, "SELECT answer FROM requests WHERE id = ? AND answer IS NOT NULL", request)
         return answers[0] if answers else None
 
     def answer(self, answer: Answer) -> None:
-        """The first answer stands."""
+        """Stores the answer, unless the request has one already, and drops the oldest answers."""
         with self._database.transaction("rw") as connection:
             connection.execute(
                 "DELETE FROM requests WHERE number IN"
@@ -68,26 +67,26 @@ class Requests:
             )
             connection.execute(
                 "UPDATE requests SET answer = ? WHERE id = ? AND answer IS NULL",
-                (_ANSWER.dump_json(answer).decode(), answer.request),
+                (json.dumps(ANSWER.dump(answer)), answer.request),
             )
 
-    def _select(self, kind: TypeAdapter[T], query: str, *parameters: str) -> list[T]:
+    def _select(self, codec: Codec[T], query: str, *parameters: str) -> list[T]:
         if not self._database.exists():
             return []
         with self._database.transaction("ro") as connection:
             rows = connection.execute(query, parameters).fetchall()
         try:
-            return [kind.validate_json(text) for (text,) in rows]
+            return [codec.load(json.loads(text)) for (text,) in rows]
         except ValueError:
             raise Damaged(self._database.path, "a request in it makes no sense") from None
 
 
 class SqliteJournal:
-    """For the holder of the state folder's lock. Each field of the memory is a row, written when it changes."""
+    """The journal of whoever holds the state folder's lock. Each field of the state is a row, written on a change."""
 
     def __init__(self, folder: Path, log: Log) -> None:
         self._database = Database(folder)
-        self._requests = Requests(folder)
+        self._requests = RequestStore(folder)
         self._log = log
         self._written: State | None = None
         self._latest: State | None = None
@@ -95,9 +94,9 @@ class SqliteJournal:
     def load(self) -> State:
         def read() -> State:
             self._database.recover()
-            return _read_memory(self._database)
+            return _read_state(self._database)
 
-        self._written = self._mending(read)
+        self._written = self._with_recovery(read)
         return self._written
 
     def save(self, state: State) -> None:
@@ -106,28 +105,32 @@ class SqliteJournal:
             self.flush()
 
     def flush(self) -> None:
-        """Also write the time and the running totals, which `save` lets lag by up to a minute."""
-        self._mending(self._write_changes)
+        """Writes the latest state, also the time and the running totals, which `save` lets lag by up to a minute."""
+        self._with_recovery(self._write_changes)
 
     def open_requests(self) -> Sequence[Request]:
-        return self._mending(self._requests.unanswered)
+        return self._with_recovery(self._requests.unanswered)
 
     def answer(self, answer: Answer) -> None:
-        self._mending(lambda: self._requests.answer(answer))
+        self._with_recovery(lambda: self._requests.answer(answer))
 
     def _write_changes(self) -> None:
         old, new = self._written, self._latest
         if new is None:
             return
-        changed = {name for name in _FIELDS if old is None or getattr(old, name) != getattr(new, name)}
-        values = _MEMORY.dump_python(new, mode="json", include=changed)
         with self._database.transaction("rw") as connection:
-            connection.executemany(
-                "INSERT OR REPLACE INTO memory VALUES (?, ?)", [(name, json.dumps(values[name])) for name in changed]
-            )
+            if format_of(connection) == 1:
+                # One transaction holds the whole migration, so a crash leaves either format, and never a mixture.
+                for statement in ("BEGIN IMMEDIATE", "DELETE FROM memory", "ALTER TABLE memory RENAME TO state"):
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
+                old = None
+            changed = {name for name in _FIELDS if old is None or getattr(old, name) != getattr(new, name)}
+            rows = [(key, json.dumps(value)) for key, value in STATE.dump(new, only=changed).items()]
+            connection.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", rows)
         self._written = new
 
-    def _mending(self, step: Callable[[], T]) -> T:
+    def _with_recovery(self, step: Callable[[], T]) -> T:
         try:
             if not self._database.exists():
                 self._begin_anew()
@@ -154,17 +157,17 @@ class SqliteJournal:
 
 
 class ReadOnlyJournal:
-    """For a plan or a dry run beside the controller. It sees what a controller that started now would see."""
+    """The journal of a plan or a dry run, which sees what a controller that started now would, and writes nothing."""
 
     def __init__(self, folder: Path) -> None:
         self._database = Database(folder)
-        self._requests = Requests(folder)
+        self._requests = RequestStore(folder)
         self._answered: set[str] = set()
 
     def load(self) -> State:
         with suppress(Damaged):
             if self._database.exists():
-                return _read_memory(self._database)
+                return _read_state(self._database)
         return State()
 
     def save(self, state: State) -> None:
@@ -181,25 +184,29 @@ class ReadOnlyJournal:
 
 
 def check_journal(folder: Path) -> None:
-    """Raises for one that is damaged, unreadable or from a newer release."""
+    """Raises a `PortError` if the journal is damaged, unreadable or from a newer release."""
     if (database := Database(folder)).exists():
-        _read_memory(database)
+        _read_state(database)
 
 
-def _read_memory(database: Database) -> State:
+def _read_state(database: Database) -> State:
     with database.transaction("ro") as connection:
+        # The format and the rows are read in one transaction, in case the controller migrates the journal meanwhile.
+        connection.execute("BEGIN")
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-        rows = connection.execute("SELECT field, value FROM memory").fetchall()
+        is_old = format_of(connection) == 1
+        rows = connection.execute(f"SELECT field, value FROM {'memory' if is_old else 'state'}").fetchall()
     if verdict != "ok":
         raise Damaged(database.path, " ".join(verdict.split()))
     try:
-        return _MEMORY.validate_python({name: json.loads(value) for name, value in rows})
-    except (ValueError, TypeError):
+        stored = {key: json.loads(value) for key, value in rows}
+        return STATE.load(from_format_1(stored) if is_old else stored)
+    except (ValueError, TypeError, KeyError, AttributeError):
         raise Damaged(database.path, "a value in it makes no sense") from None
 
 
 def _only_time_passed(old: State, new: State) -> bool:
-    """Less than a minute of it, with what it cost."""
+    """Whether the states differ only by less than a minute of time, and by what that time cost."""
     if old.at is None or new.at is None:
         return old == new
     spending = replace(old.spending, day=new.spending.day, per_hour=new.spending.per_hour)

@@ -19,7 +19,7 @@ class FolderInUse(Unavailable):
 
 @contextmanager
 def hold_folder(folder: Path, command: str) -> Iterator[None]:
-    """`command` is how the holder is named to whoever finds the folder in use."""
+    """Holds the folder's lock. `command` names the holder to whoever finds the folder in use."""
     create_folder(folder)
     path = folder / LOCK_FILE
     with writing(path):

@@ -16,7 +16,7 @@ class PublishedStatus:
     at: float
     fleet_status: FleetStatus
     paused: bool = False
-    sighted: bool = True
+    fresh: bool = True
     """Whether both the scheduler and the cloud could be read."""
     jobs: tuple[JobVerdict, ...] = ()
     nodes: tuple[NodeVerdict, ...] = ()
@@ -34,7 +34,7 @@ class PublishedStatus:
             at=publication.at,
             fleet_status=plan.fleet_status,
             paused=state.paused,
-            sighted=snapshot.fresh,
+            fresh=snapshot.fresh,
             jobs=plan.jobs,
             nodes=plan.nodes,
             problems=plan.problems,

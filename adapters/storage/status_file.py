@@ -54,7 +54,7 @@ class StatusFile:
             return self._write_if(unchanged, new)
 
     def request(self, decide: Callable[[FleetState | None], FleetState]) -> FleetState:
-        """Write what an operator's command makes of the present status. It also mends a file that makes no sense."""
+        """Writes the status that `decide` makes of the present one. A file that makes no sense is overwritten."""
         with self._locked():
             while True:
                 try:
@@ -73,8 +73,10 @@ class StatusFile:
             yield
 
     def _write_if(self, unchanged: Callable[[], bool], new: FleetState) -> bool:
-        """An `echo` takes no lock. One that comes between our look and our rename writes to the file that we
-        displace, so we keep that open, and put back what arrives in it.
+        """Writes the new status if `unchanged` still holds just before the rename.
+
+        An `echo` takes no lock. One that comes between our check and our rename writes to the file that we displace,
+        so we keep that file open, and put back what arrives in it.
         """
         content = _render(new)
         with os.fdopen(open_or_create(self.path, os.O_RDONLY, PUBLIC), "rb") as old:

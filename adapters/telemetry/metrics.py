@@ -79,7 +79,7 @@ class Metrics(Collector):
     def publish(self, publication: Publication) -> None:
         self._publication = publication
         self._pass_time.observe(publication.pass_seconds)
-        self.beat(Heartbeat(publication.at, publication.snapshot.cluster.read_at, publication.snapshot.cloud.read_at))
+        self.beat(publication.heartbeat)
 
     def beat(self, heartbeat: Heartbeat) -> None:
         self._heartbeat = heartbeat

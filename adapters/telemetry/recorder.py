@@ -8,7 +8,7 @@ from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, merged
 from controller.model.phase import Phase
 from controller.model.units import MINUTE
 from controller.ports import Heartbeat, Publication
-from controller.state.records import WorkerRecord
+from controller.state.worker_record import WorkerRecord
 
 LONGEST_SILENCE = 5 * MINUTE
 """The longest time between heartbeats that is sampled. A longer one means a suspended machine or a clock jump."""
@@ -76,8 +76,8 @@ def _marks(before: Publication, now: Publication) -> Iterator[Mark]:
     for (what, flavor), count in changes.items():
         yield Mark(now.at, what, flavor, count)
     for name, worker in new.items():
-        if worker.fault and not (name in old and old[name].fault):
-            yield Mark(now.at, MarkKind.FAILED, f"{name}: {worker.fault}")
+        if worker.health.fault and not (name in old and old[name].health.fault):
+            yield Mark(now.at, MarkKind.FAILED, f"{name}: {worker.health.fault}")
     known = {(problem.trouble, problem.subject) for problem in before.plan.problems}
     for problem in now.plan.problems:
         if (problem.trouble, problem.subject) not in known:

@@ -1,6 +1,6 @@
-"""What a plan can ask the actuator to do, and how that ended. An action's `kind` is its code in the log."""
+"""What a plan can ask the actuator to do, and how that ended. An action's `kind` is its code in log and journal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import ClassVar
 
@@ -10,36 +10,47 @@ from controller.model.problems import Problem
 
 
 class Lane(StrEnum):
+    """Actions in one lane run one at a time. Each pool has a provider lane of its own.
+
+    All pools share the configure lane, because any playbook may restart the scheduler.
+    """
+
     SCHEDULER = auto()
     PROVIDER = auto()
     CONFIGURE = auto()
 
 
 @dataclass(frozen=True, slots=True)
-class _OnNodes:
+class _OnScheduler:
     lane: ClassVar = Lane.SCHEDULER
+    pool: ClassVar = ""
+
+
+@dataclass(frozen=True, slots=True)
+class _OnPool:
+    lane: ClassVar = Lane.PROVIDER
+    pool: str = field(kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class _OnNodes(_OnScheduler):
+    kind: ClassVar[str]
     nodes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.kind.replace('_', ' ')} {', '.join(self.nodes)}"
 
 
 class DrainNodes(_OnNodes):
-    kind: ClassVar = "drain"
-
-    def __str__(self) -> str:
-        return f"drain {', '.join(self.nodes)}"
+    kind = "drain"
 
 
 class ResumeNodes(_OnNodes):
-    kind: ClassVar = "resume"
-
-    def __str__(self) -> str:
-        return f"resume {', '.join(self.nodes)}"
+    kind = "resume"
 
 
 class AdmitNodes(_OnNodes):
-    kind: ClassVar = "admit"
-
-    def __str__(self) -> str:
-        return f"admit {', '.join(self.nodes)}"
+    kind = "admit"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +58,10 @@ class ForgetNodes(_OnNodes):
     kind: ClassVar = "clean_up"
     keep_names: bool = False
 
-    def __str__(self) -> str:
-        return f"clean up {', '.join(self.nodes)}"
-
 
 @dataclass(frozen=True, slots=True)
-class SetQueues:
+class SetQueues(_OnScheduler):
     kind: ClassVar = "set_queues"
-    lane: ClassVar = Lane.SCHEDULER
     queues: tuple[str, ...]
     open: bool
 
@@ -63,45 +70,40 @@ class SetQueues:
 
 
 @dataclass(frozen=True, slots=True)
-class Evict:
+class Evict(_OnScheduler):
     kind: ClassVar = "evict"
-    lane: ClassVar = Lane.SCHEDULER
     jobs: tuple[Job, ...]
 
     def __str__(self) -> str:
         return f"end the jobs {', '.join(job.id for job in self.jobs)}"
 
 
-@dataclass(frozen=True, slots=True)
-class Dispatch:
+class Dispatch(_OnScheduler):
     kind: ClassVar = "dispatch"
-    lane: ClassVar = Lane.SCHEDULER
 
     def __str__(self) -> str:
         return "start waiting jobs"
 
 
 @dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(_OnPool):
     kind: ClassVar = "launch"
-    lane: ClassVar = Lane.PROVIDER
     flavor: str
     count: int
     token: str = ""
-    """Set when the launch is claimed, and again on a repeat of that launch."""
+    """The idempotency token. In a plan it is empty, unless the launch repeats an earlier one."""
     request: str = ""
-    """The operator's request that it serves, if any."""
+    """The id of the operator's request that asked for the launch, if any."""
     jobs: tuple[str, ...] = ()
-    """The first few jobs that it is for."""
+    """The first few jobs that the workers are bought for."""
 
     def __str__(self) -> str:
         return f"launch {self.count} x {self.flavor}"
 
 
 @dataclass(frozen=True, slots=True)
-class Delete:
+class Delete(_OnPool):
     kind: ClassVar = "delete"
-    lane: ClassVar = Lane.PROVIDER
     workers: tuple[str, ...]
 
     def __str__(self) -> str:
@@ -109,9 +111,8 @@ class Delete:
 
 
 @dataclass(frozen=True, slots=True)
-class Park:
+class TendWarmPool(_OnPool):
     kind: ClassVar = "warm_pool"
-    lane: ClassVar = Lane.PROVIDER
     goal: WarmPoolGoal
 
     def __str__(self) -> str:
@@ -119,7 +120,7 @@ class Park:
 
 
 @dataclass(frozen=True, slots=True)
-class Configure:
+class Configure(_OnPool):
     kind: ClassVar = "playbook"
     lane: ClassVar = Lane.CONFIGURE
     hosts: frozenset[str]
@@ -129,24 +130,14 @@ class Configure:
         return "run the playbook"
 
 
-Action = (
-    DrainNodes
-    | ResumeNodes
-    | AdmitNodes
-    | ForgetNodes
-    | SetQueues
-    | Evict
-    | Dispatch
-    | Launch
-    | Delete
-    | Park
-    | Configure
-)
+SchedulerAction = DrainNodes | ResumeNodes | AdmitNodes | ForgetNodes | SetQueues | Evict | Dispatch
+PoolAction = Launch | Delete | TendWarmPool | Configure
+Action = SchedulerAction | PoolAction
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """It reaches `remember` only with a view that was read after the action ended."""
+    """How an action ended. A pass gets the result only together with a view that was read after that."""
 
     action: Action
     seconds: float
@@ -154,5 +145,6 @@ class Result:
     outcome_unknown: bool = False
     retry_after: float = 0
     jitter: float = 1
+    """A random factor for the back-off, drawn here because updating the state is pure."""
     launched: int | None = None
     run: PlaybookRun | None = None

@@ -1,30 +1,58 @@
 """What a provider shows: workers and flavors, and the inventory that joins them to the cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from typing import NamedTuple, Self
 
 from controller.model.problems import Problem
 from controller.model.resources import Resources
+
+
+class Market(StrEnum):
+    ON_DEMAND = auto()
+    SPOT = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Flavor:
     name: str
     size: Resources
-    """What jobs can get. Its memory is the provider's estimate, which errs low."""
+    """What jobs can get on a worker. The memory is the provider's estimate, which errs low."""
     ram_mib: int
-    """As advertised, and as the quota counts it."""
+    """The memory as advertised, and as the quota counts it."""
     price: float | None = None
-    """For one worker-hour."""
+    """The price of one worker for an hour."""
     available: int | None = None
-    """How many more could start if nothing else did: all flavors draw on one quota. None: not known."""
+    """How many more workers of this flavor could start if no others did. None: not known."""
     high_memory: bool = False
     gpu_type: str = ""
+    market: Market = Market.ON_DEMAND
+    """The market that a launch of this flavor tries first."""
 
     @property
     def special(self) -> bool:
         return self.high_memory or self.size.gpus > 0
+
+
+class Quota(NamedTuple):
+    """What all flavors together may still take of the cloud's quota. None: no limit is known."""
+
+    workers: float | None = None
+    cpus: float | None = None
+    ram_mib: float | None = None
+    gpus: float | None = None
+
+    @classmethod
+    def taken_by(cls, flavor: Flavor, count: int = 1) -> Self:
+        return cls(count, flavor.size.cpus * count, flavor.ram_mib * count, flavor.size.gpus * count)
+
+    @classmethod
+    def implied_by(cls, flavors: Collection[Flavor]) -> Self:
+        """For a cloud that tells only each flavor's `available`: each total is at least what any one adds up to."""
+        if any(flavor.available is None for flavor in flavors):
+            return cls()
+        return cls(*map(max, zip(*(cls.taken_by(flavor, flavor.available or 0) for flavor in flavors), strict=True)))
 
 
 class WorkerState(StrEnum):
@@ -41,13 +69,15 @@ class WorkerState(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Worker:
     name: str
-    """What the provider deletes it by. A faulty cloud may list one name twice."""
+    """The name by which the provider deletes the worker. A faulty cloud may list one name twice."""
     flavor: str
     state: WorkerState
     status: str = ""
     """The provider's own word for the state."""
     aliases: tuple[str, ...] = ()
-    """Other names and addresses under which its node may appear."""
+    """Other names and addresses under which the worker's node may appear."""
+    price: float | None = None
+    """What an hour of this worker costs, if that is not its flavor's price."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,18 +85,19 @@ class CloudView:
     """One complete listing. An unchanged cloud gives an equal view."""
 
     workers: tuple[Worker, ...] = ()
-    """Without placeholders, parked machines and those that are fully deleted."""
+    """The workers, without placeholders, machines in the warm pool, and those that are fully deleted."""
     flavors: tuple[Flavor, ...] = ()
     revision: str = ""
-    """A digest of what the inventory holds besides workers, such as placeholders. A change calls for a run."""
+    """A digest of what the inventory holds besides workers, such as placeholders. A change calls for a playbook run."""
     inventory_problem: Problem | None = None
     """Why no inventory can be made until a person acts. A new worker could not join, so none is launched."""
+    quota: Quota = field(default_factory=Quota)
 
 
 class WarmPoolGoal(StrEnum):
     FILL = auto()
     HOLD = auto()
-    """As `FILL`, but nothing is launched."""
+    """Stop the machines that have warmed up, as `FILL` does, but launch none."""
     EMPTY = auto()
 
 
@@ -84,7 +115,7 @@ class Inventory:
     hosts: Mapping[str, str]
     """Each worker's name in the playbook, by its name at the provider."""
     files: Mapping[str, str | None] = field(default_factory=dict)
-    """Text by path within the playbook's folder. None deletes the file."""
+    """Each file's text, by its path within the playbook's folder. None deletes the file."""
     placeholders: frozenset[str] = frozenset()
     """Hosts in the files that a run must leave out."""
 
@@ -101,6 +132,6 @@ class HostFailure:
 @dataclass(frozen=True, slots=True)
 class PlaybookRun:
     failures: Mapping[str, HostFailure] = field(default_factory=dict)
-    """By worker name. Every other worker of the inventory was configured, unless there is an `error`."""
+    """The failed workers by name. Every other worker of the inventory was configured, unless there is an `error`."""
     error: str = ""
     """Why the run failed as a whole: on the head node, by its deadline, or before it reached any host."""

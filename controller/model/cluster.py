@@ -16,28 +16,28 @@ class Hold(StrEnum):
     THROTTLED = auto()
     QUEUE_CLOSED = auto()
     BLOCKED = auto()
-    """By a licence, a reservation, an accounting limit or anything else that is not a node."""
+    """The job waits for a licence, a reservation, an accounting limit or anything else that is not a node."""
 
 
 class Job(NamedTuple):
     id: str
     needs: tuple[Needs, ...]
-    """One entry, except for a waiting job whose different parts must all start together."""
+    """What the job asks for: one entry, or several for a waiting job whose different parts must start together."""
     name: str = ""
     user: str = ""
     comment: str = ""
     copies: int = 1
     """How many tasks of a waiting array may start now. Never 0: such an array is `Hold.THROTTLED`."""
     priority: int = 0
-    """Higher goes first; among equals, the order of the view."""
+    """A higher priority goes first. Among equals, the order of the view decides."""
     submitted_at: float = 0
-    """When it became eligible to start, if the scheduler tells; otherwise when it was submitted."""
+    """When the job became eligible to start, if the scheduler tells; otherwise when it was submitted."""
     time_limit: float | None = None
     hold: Hold | None = None
     note: str = ""
     """The scheduler's own words for why the job waits."""
     nodes: tuple[str, ...] = ()
-    """Where it runs, is suspended or is being cleaned up after. Empty while it waits."""
+    """Where the job runs, is suspended or is being cleaned up after. Empty while it waits."""
     started_at: float = 0
     requeueable: bool = True
 
@@ -46,7 +46,7 @@ class FinishedJob(NamedTuple):
     id: str
     name: str
     size: Resources
-    """On each of its nodes."""
+    """What the job took on each of its nodes."""
     submitted_at: float
     started_at: float
     ended_at: float
@@ -59,9 +59,9 @@ class FinishedJob(NamedTuple):
 class NodeState(StrEnum):
     UP = auto()
     UNREGISTERED = auto()
-    """Configured, but its daemon has not reported yet."""
+    """The node is configured, but its daemon has not reported yet."""
     UNRESPONSIVE = auto()
-    """Silent, whether or not the scheduler has given up on it."""
+    """The node is silent, whether or not the scheduler has given up on it."""
 
 
 class Drain(StrEnum):
@@ -77,16 +77,16 @@ class Drain(StrEnum):
 class Node:
     name: str
     size: Resources
-    """What jobs can get."""
+    """What jobs can get on the node."""
     used: Resources = NOTHING
     busy: bool = False
-    """Anything is allocated on it, or is still being cleaned up."""
+    """Whether anything is allocated on the node, or is still being cleaned up."""
     state: NodeState = NodeState.UP
     drain: Drain | None = None
     note: str = ""
     """The reason given for the drain or the state."""
     reserved: bool = False
-    """Set aside by a reservation: it offers no room, and is not idle."""
+    """Whether a reservation sets the node aside, so that it offers no room and is not idle."""
     admitted: bool = True
     """False for a node that takes no job until `Scheduler.admit`."""
     removable: bool = True
@@ -109,14 +109,14 @@ class ClusterView:
 
     jobs: tuple[Job, ...] = ()
     nodes: tuple[Node, ...] = ()
-    """Without placeholders, the head node and managers."""
+    """The nodes, without placeholders, the head node and managers."""
     queues: tuple[Queue, ...] = ()
     counts_memory: bool = True
     """False where a job's memory is checked against the node but not set aside."""
     counts_scratch: bool = True
     """False where the scheduler knows of no node's scratch disk."""
     new_node_features: frozenset[str] = frozenset()
-    """What any new worker will bring, or can be given, besides its flavor's features."""
+    """The features that any new worker will bring, or can be given, besides its flavor's."""
 
     @property
     def queue_names(self) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Codes that users' scripts rely on, each with its line in the generated reference."""
+"""The base of enums whose codes users' scripts rely on. Each code carries its line in the generated reference."""
 
 from enum import StrEnum
 from typing import Self

@@ -6,7 +6,7 @@ from controller.model.problems import Problem, Trouble
 
 
 class PortError(Exception):
-    """Unless it is an `OutcomeUnknown`, a launch or release that raises it has changed nothing."""
+    """A call to a port failed. A launch or release has then changed nothing, unless this is an `OutcomeUnknown`."""
 
     trouble: ClassVar[Trouble] = Trouble.UNAVAILABLE
 
@@ -21,7 +21,7 @@ class PortError(Exception):
 
 
 class Unavailable(PortError):
-    """Down, slow, throttled or talking nonsense. Worth trying again."""
+    """The other side is down, slow or throttled, or its reply makes no sense. The call is worth trying again."""
 
 
 class OutcomeUnknown(PortError):

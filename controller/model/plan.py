@@ -1,4 +1,4 @@
-"""The one answer of the planner, which the actuator, the commands and the logs all read."""
+"""The planner's result, which the actuator, the commands and the logs all read."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -16,12 +16,12 @@ A = TypeVar("A", bound=Action)
 
 @dataclass(frozen=True, slots=True)
 class JobVerdict:
-    """One reason for any number of waiting jobs. An array has the reason of its last task."""
+    """Why some jobs wait. An array has the reason of its last task."""
 
     jobs: tuple[str, ...]
     reason: JobReason
     detail: str
-    """What follows `Job 7` in a sentence."""
+    """The reason in words, as the rest of a sentence that begins with `Job 7`."""
     tasks: int
     """The number of jobs, with an array counted by the tasks that may start."""
 
@@ -37,9 +37,9 @@ class NodeVerdict:
     reason: NodeReason
     detail: str
     phase: Phase | None = None
-    """None for a node that is not ours, and for a worker that is only planned."""
+    """The worker's phase. None for a node that is not ours, and for a worker that is only planned."""
     node: str = ""
-    """Its name in the scheduler, if it has a node."""
+    """The worker's name in the scheduler, if it has a node."""
     flavor: str = ""
     price: float | None = None
     size: Resources = NOTHING
@@ -48,14 +48,15 @@ class NodeVerdict:
     running: tuple[str, ...] = ()
     planned_jobs: int = 0
     until: float | None = None
-    """When its time to boot, or to stay idle, runs out."""
+    """When the worker's time to boot, or to stay idle, runs out."""
+    pool: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     fleet_status: FleetStatus
     actions: tuple[Action, ...] = ()
-    """In order of urgency within each lane."""
+    """All that could be done now. Within each lane, the most urgent action comes first."""
     jobs: tuple[JobVerdict, ...] = ()
     nodes: tuple[NodeVerdict, ...] = ()
     unstarted: tuple[str, ...] = ()
@@ -63,13 +64,13 @@ class Plan:
     problems: tuple[Problem, ...] = ()
     answers: tuple[Answer, ...] = ()
     cost_per_hour: float | None = None
-    """Of the workers present or ordered. None where a price is unknown."""
+    """The cost of the workers that are present or ordered. None if one's price is unknown."""
     budget_left: float | None = None
     next_status: FleetStatus | None = None
     next_deadline: float | None = None
     """When the plan may change although the views do not."""
     steady: bool = False
-    """Nothing is under way and no decision waits for news from the cloud, so it may be read less often."""
+    """Whether the clouds may be read less often, because nothing is under way and no decision waits for them."""
 
     def actions_of(self, kind: type[A]) -> list[A]:
         return [action for action in self.actions if isinstance(action, kind)]

@@ -41,7 +41,7 @@ _NEEDS_A_PERSON = {
 class Problem:
     trouble: Trouble
     subject: str
-    """What it is about: `scheduler`, `provider`, a worker, a flavor. With `trouble`, it identifies the problem."""
+    """What has the problem: `scheduler`, `provider`, a worker, a flavor. With `trouble`, it identifies the problem."""
     detail: str
     remedy: str = ""
 

@@ -1,4 +1,4 @@
-"""What an operator asks for by hand, and what comes of it."""
+"""An operator's request, such as to add or remove workers, and its answer."""
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -6,29 +6,29 @@ from enum import StrEnum, auto
 
 class RequestKind(StrEnum):
     ADD = auto()
-    """Answered when the workers take jobs, or cannot be had."""
+    """Launch workers. Answered when they take jobs, or cannot be had."""
     REMOVE = auto()
-    """Answered when the workers are gone."""
+    """Drain and delete workers. Answered when they are gone."""
     DRAIN = auto()
     RESUME = auto()
-    """Also ends a `KEEP`, and calls off a `REMOVE` that still waits for jobs."""
+    """Undo a `DRAIN`, end a `KEEP`, or call off a `REMOVE` that still waits for jobs."""
     KEEP = auto()
     CONFIGURE = auto()
-    """Answered when a run that began after the request has ended."""
+    """Run the playbook. Answered when a run that began after the request has ended."""
     PAUSE = auto()
-    """Answered when no playbook or scaling call is running."""
+    """Stop acting. Answered when no playbook or scaling call is running."""
     UNPAUSE = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     id: str
-    ask: RequestKind
+    kind: RequestKind
     workers: tuple[str, ...] = ()
     flavor: str = ""
     count: int = 0
     force: bool = False
-    """A removal ends the workers' jobs instead of waiting for them."""
+    """Whether a removal ends the workers' jobs instead of waiting for them."""
     duration: float | None = None
     """How long to keep the workers. None: until they are resumed or removed."""
 

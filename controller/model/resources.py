@@ -64,16 +64,16 @@ class Needs(NamedTuple):
     size: Resources
     nodes: int = 1
     tasks: int = 1
-    """Above 1, each node's part may be split into this many equal tasks, over more nodes."""
+    """The number of equal tasks in each node's part. Above 1, the part may be split over more nodes."""
     mem_scales: bool = False
-    """Memory was asked for each CPU or GPU, so it follows them when the job is split or gets a whole node."""
+    """Whether memory was asked for each CPU or GPU, and so follows them when the job is split or gets a whole node."""
     whole_memory: bool = False
     exclusive: bool = False
     gpu_type: str = ""
     queues: frozenset[str] = frozenset()
-    """Any of these partitions will do. Empty: any node."""
+    """The partitions of which any one will do. Empty: any node will."""
     constraint: tuple[Features, ...] = ()
-    """Any of these will do. Empty: any node."""
+    """The sets of features of which any one will do. Empty: any node will."""
     named_nodes: frozenset[str] = frozenset()
     """Each of these nodes must be among the job's, so no new worker can take their place."""
     excluded_nodes: frozenset[str] = frozenset()

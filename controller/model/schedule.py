@@ -1,4 +1,4 @@
-"""Times of the week that have a minimum, or spares, of their own."""
+"""Times of the week that have their own `min_workers` or `spare_workers`."""
 
 import re
 from datetime import datetime

@@ -1,11 +1,13 @@
 """Everything that one pass knows of the outside."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from controller.model.actions import Action, Configure
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, FinishedJob
+from controller.model.pools import PoolSpec
 from controller.model.problems import Problem, Trouble
 from controller.model.requests import Request
 from controller.model.status import FleetState
@@ -15,6 +17,8 @@ V = TypeVar("V")
 
 @dataclass(frozen=True, slots=True)
 class Reading(Generic[V]):
+    """The latest view of the scheduler or of one pool's cloud, and how far it can be trusted."""
+
     view: V
     """The last good view, or an empty one before the first. Act on it only while `fresh`."""
     read_at: float | None = None
@@ -23,7 +27,7 @@ class Reading(Generic[V]):
     """Since when reads have succeeded without a gap. None while they fail, or the view is too old."""
     problem: Problem | None = None
     overdue: bool = False
-    """Polls were left out since this read, because the fleet was steady."""
+    """Whether polls were skipped since this read, because the fleet was steady."""
 
     @property
     def fresh(self) -> bool:
@@ -31,32 +35,30 @@ class Reading(Generic[V]):
 
 
 @dataclass(frozen=True, slots=True)
-class Abilities:
-    """The ways in which set-ups differ, so that no code asks which adapter it has."""
-
-    configures: bool = True
-    """False where workers join by themselves."""
-    repeats_launches: bool = False
-    """A launch repeated with its token orders nothing twice."""
-    dispatches: bool = False
-    parks: bool = False
-
-
-@dataclass(frozen=True, slots=True)
 class Snapshot:
     cluster: Reading[ClusterView]
-    cloud: Reading[CloudView]
+    clouds: Mapping[str, Reading[CloudView]]
+    """Each pool's listing, fresh or stale by itself."""
+    pools: Mapping[str, PoolSpec]
     fleet: FleetState = field(default_factory=FleetState)
-    abilities: Abilities = field(default_factory=Abilities)
+    dispatches: bool = False
+    """Whether the queue has no scheduler of its own, so that we start its jobs."""
     under_way: tuple[Action, ...] = ()
     requests: tuple[Request, ...] = ()
-    """Those that have no answer yet."""
+    """The operators' requests that have no answer yet."""
     finished: tuple[FinishedJob, ...] = ()
-    """From the scheduler's accounting, new since the last pass."""
+    """The jobs that have ended since the last pass, or that the accounting has just reported."""
     problems: tuple[Problem, ...] = ()
-    """The controller's own, such as a journal that cannot be written."""
-    on_request_only: bool = False
-    """A command runs the controller for its own request, so nothing else is to change."""
+    """The controller's own problems, such as a journal that cannot be written."""
+
+    def is_fresh(self, pool: str) -> bool:
+        """Whether both the scheduler and this pool's cloud are fresh. Only then may the pool's workers change."""
+        return self.cluster.fresh and self.clouds[pool].fresh
+
+    @property
+    def fresh(self) -> bool:
+        """Whether at least one pool is fresh, so that jobs can be planned for."""
+        return any(map(self.is_fresh, self.clouds))
 
     @property
     def playbook_runs(self) -> bool:
@@ -64,14 +66,14 @@ class Snapshot:
 
     @property
     def scheduler_problem(self) -> Problem | None:
-        """Our own playbook restarts the scheduler, so reads that fail meanwhile are none."""
+        """Why the scheduler cannot be read, unless the cause is our own playbook, which restarts it."""
         problem = self.cluster.problem
         return None if problem and problem.trouble is Trouble.UNAVAILABLE and self.playbook_runs else problem
 
     @property
-    def read_problem(self) -> Problem | None:
-        return self.cluster.problem or self.cloud.problem
+    def cloud_problem(self) -> Problem | None:
+        return next((cloud.problem for cloud in self.clouds.values() if cloud.problem), None)
 
     @property
-    def fresh(self) -> bool:
-        return self.cluster.fresh and self.cloud.fresh
+    def read_problem(self) -> Problem | None:
+        return self.cluster.problem or self.cloud_problem

@@ -1,4 +1,4 @@
-"""The fleet status, through which operators start and stop the fleet."""
+"""The fleet status, through which operators start and stop the fleet, and its transitions."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,14 +19,16 @@ class FleetStatus(StrEnum):
 class FleetState:
     status: FleetStatus = FleetStatus.RUNNING
     immediate: bool = False
-    """A stop that does not wait for running jobs."""
+    """Whether a stop ends running jobs instead of waiting for them."""
 
 
 STOP_STATUSES = frozenset({FleetStatus.STOP_REQUESTED, FleetStatus.STOPPING, FleetStatus.STOPPED})
 START_STATUSES = frozenset({FleetStatus.START_REQUESTED, FleetStatus.STARTING})
 
 
-class Fact(Enum):
+class FleetFact(Enum):
+    """What must hold for the controller to move the status on."""
+
     ALWAYS = auto()
     NOTHING_LEFT = auto()
     STRAY_WORKER = auto()
@@ -35,19 +37,19 @@ class Fact(Enum):
 
 
 # Only an operator's request leaves PROTECTED.
-_MOVES = {
-    FleetStatus.START_REQUESTED: (Fact.ALWAYS, FleetStatus.STARTING),
-    FleetStatus.STARTING: (Fact.QUEUES_REOPENED, FleetStatus.RUNNING),
-    FleetStatus.RUNNING: (Fact.TOO_MANY_BOOT_FAILURES, FleetStatus.PROTECTED),
-    FleetStatus.STOP_REQUESTED: (Fact.ALWAYS, FleetStatus.STOPPING),
-    FleetStatus.STOPPING: (Fact.NOTHING_LEFT, FleetStatus.STOPPED),
-    FleetStatus.STOPPED: (Fact.STRAY_WORKER, FleetStatus.STOPPING),
+_TRANSITIONS = {
+    FleetStatus.START_REQUESTED: (FleetFact.ALWAYS, FleetStatus.STARTING),
+    FleetStatus.STARTING: (FleetFact.QUEUES_REOPENED, FleetStatus.RUNNING),
+    FleetStatus.RUNNING: (FleetFact.TOO_MANY_BOOT_FAILURES, FleetStatus.PROTECTED),
+    FleetStatus.STOP_REQUESTED: (FleetFact.ALWAYS, FleetStatus.STOPPING),
+    FleetStatus.STOPPING: (FleetFact.NOTHING_LEFT, FleetStatus.STOPPED),
+    FleetStatus.STOPPED: (FleetFact.STRAY_WORKER, FleetStatus.STOPPING),
 }
 
 
-def next_status(status: FleetStatus, facts: Collection[Fact]) -> FleetStatus | None:
-    condition, following = _MOVES.get(status, (None, None))
-    return following if condition is Fact.ALWAYS or condition in facts else None
+def next_status(status: FleetStatus, facts: Collection[FleetFact]) -> FleetStatus | None:
+    condition, following = _TRANSITIONS.get(status, (None, None))
+    return following if condition is FleetFact.ALWAYS or condition in facts else None
 
 
 def requested(current: FleetState | None, *, start: bool, immediate: bool = False) -> FleetState:

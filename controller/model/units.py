@@ -15,7 +15,7 @@ _LONGEST = 3650 * DAY
 
 
 def parse_duration(text: str) -> float:
-    """The seconds in `90`, `90s`, `10m` or `1h30m`."""
+    """Returns the seconds in text such as `90`, `90s`, `10m` or `1h30m`."""
     typed = text.strip().lower()
     if not _DURATION.fullmatch(typed):
         raise ValueError(f"{text[:40]!r} is not a duration; write seconds, or text such as 90s, 10m or 1h30m")
@@ -31,7 +31,7 @@ Interval = Annotated[Duration, Field(gt=0)]
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units: `45s`, `10m`, `1h30m`."""
+    """Returns the duration in its two largest units, such as `45s`, `10m`, `1h30m`."""
     days, rest = divmod(max(0, round(seconds)), DAY)
     parts = [(days, "d"), (rest // HOUR, "h"), (rest % HOUR // MINUTE, "m"), (rest % MINUTE, "s")]
     while len(parts) > 1 and not parts[0][0]:

@@ -1,1 +1,1 @@
-"""The second pure step of a pass: from a snapshot and the memory to a plan. `planner` names the stages."""
+"""The second pure step of a pass: from a snapshot and the state to a plan. `planner` runs the stages."""

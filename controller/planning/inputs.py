@@ -1,16 +1,19 @@
-"""What every stage of one planning pass works from."""
+"""What every stage of the planner reads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView
-from controller.model.snapshot import Snapshot
+from controller.model.pools import OfferingId, PoolSpec
+from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.model.units import MINUTE
 from controller.policy import FleetRules, Policy, Rules
-from controller.state.offerings import Offering, catalogue
-from controller.state.records import State
-from controller.state.roster import Roster, build_roster
+from controller.state.offerings import Offering, list_offerings
+from controller.state.records import PoolState, State
+from controller.state.roster import Member, Roster, build_roster
 
 # What is assumed until a boot and a playbook run have been timed.
 FIRST_BOOT_GUESS = 120
@@ -19,50 +22,16 @@ FIRST_JOIN_GUESS = 90
 STUCK_AFTER = 30 * MINUTE
 
 
-@dataclass(slots=True)
-class PlanInput:
-    snapshot: Snapshot
-    state: State
-    policy: Policy
-    fleet_rules: FleetRules
-    now: float
-    roster: Roster
-    offerings: dict[str, Offering]
-    next_deadline: float | None = None
-
-    @classmethod
-    def of(cls, snapshot: Snapshot, state: State, rules: Rules, now: float) -> Self:
-        roster = build_roster(snapshot, state.workers, rules.policy.ignore_workers)
-        offerings = catalogue(state, snapshot.cluster.view, rules.policy)
-        return cls(snapshot, state, rules.policy, rules.fleet, now, roster, offerings)
-
-    def reached(self, moment: float) -> bool:
-        """Whether the moment has come. If not, the plan asks to be made again then."""
-        if moment <= self.now:
-            return True
-        self.wake_at(moment)
-        return False
-
-    def wake_at(self, moment: float) -> None:
-        if moment > self.now and (self.next_deadline is None or moment < self.next_deadline):
-            self.next_deadline = moment
-
-    @property
-    def cluster(self) -> ClusterView:
-        return self.snapshot.cluster.view
-
-    @property
-    def stopping(self) -> bool:
-        return self.snapshot.fleet.status in STOP_STATUSES
-
-    @property
-    def protected(self) -> bool:
-        failures = len(self.state.boot_failures)
-        return self.snapshot.fleet.status is FleetStatus.PROTECTED or 0 < self.fleet_rules.protected_after <= failures
-
-    @property
-    def may_act(self) -> bool:
-        return self.snapshot.fresh and not self.state.paused
+@dataclass(frozen=True, slots=True)
+class PoolInput:
+    name: str
+    spec: PoolSpec
+    cloud: Reading[CloudView]
+    state: PoolState
+    may_act: bool
+    """Whether the pool's workers may be launched, drained or deleted: its views are fresh, and there is no pause."""
+    protected: bool
+    """Whether too many boot failures in a row forbid launches in the pool."""
 
     @property
     def boot_seconds(self) -> float:
@@ -74,5 +43,62 @@ class PlanInput:
 
     @property
     def lead_time(self) -> float:
-        """From ordering a worker until it takes jobs."""
+        """The time from ordering a worker until it takes jobs."""
         return self.boot_seconds + self.join_seconds
+
+
+@dataclass(slots=True)
+class PlanInput:
+    snapshot: Snapshot
+    state: State
+    policy: Policy
+    fleet_rules: FleetRules
+    now: float
+    pools: Mapping[str, PoolInput]
+    roster: Roster
+    offerings: Mapping[OfferingId, Offering]
+    next_deadline: float | None = None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, state: State, rules: Rules, now: float) -> Self:
+        pools = {}
+        for name, spec in snapshot.pools.items():
+            pool, may_act = state.pools[name], snapshot.is_fresh(name) and not state.paused
+            too_many_failures = 0 < rules.fleet.protected_after <= len(pool.boot_failures)
+            protected = too_many_failures or snapshot.fleet.status is FleetStatus.PROTECTED
+            pools[name] = PoolInput(name, spec, snapshot.clouds[name], pool, may_act, protected)
+        roster = build_roster(snapshot, state, rules.policy.ignore_workers)
+        offerings = list_offerings(state, snapshot.cluster.view, rules.policy)
+        return cls(snapshot, state, rules.policy, rules.fleet, now, pools, roster, offerings)
+
+    def reached(self, moment: float) -> bool:
+        """Returns whether the moment has come. If it has not, this also asks for another pass then."""
+        self.wake_at(moment)
+        return moment <= self.now
+
+    def wake_at(self, moment: float) -> None:
+        if moment > self.now and (self.next_deadline is None or moment < self.next_deadline):
+            self.next_deadline = moment
+
+    def pool_of(self, member: Member) -> PoolInput:
+        return self.pools[member.record.pool]
+
+    def offering_named(self, flavor: str) -> Offering | None:
+        """Returns the cheapest offering of this flavor, in any pool."""
+        return next((offering for offering in self.offerings.values() if offering.name == flavor), None)
+
+    @property
+    def cluster(self) -> ClusterView:
+        return self.snapshot.cluster.view
+
+    @property
+    def stopping(self) -> bool:
+        return self.snapshot.fleet.status in STOP_STATUSES
+
+    @property
+    def protected(self) -> bool:
+        return all(pool.protected for pool in self.pools.values())
+
+    @property
+    def may_act(self) -> bool:
+        return any(pool.may_act for pool in self.pools.values())

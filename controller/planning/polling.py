@@ -1,10 +1,10 @@
-"""Whether the cloud may be read less often, because no decision waits for news from it."""
+"""Decides whether the clouds may be read less often, because no decision waits for news from them."""
 
 from collections.abc import Mapping, Sequence
 
-from controller.model.actions import Action
 from controller.model.cloud import WorkerState
 from controller.model.phase import Phase
+from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.status import FleetStatus
 from controller.planning.inputs import PlanInput
@@ -35,7 +35,7 @@ _NOT_UP_TO_THE_CLOUD = frozenset(
 
 def is_steady(
     inputs: PlanInput,
-    actions: Sequence[Action],
+    jobs: Sequence[JobVerdict],
     scaling: Scaling,
     decisions: Mapping[str, WorkerDecision],
     reserve: Reserve,
@@ -43,8 +43,8 @@ def is_steady(
     snapshot = inputs.snapshot
     return (
         snapshot.fleet.status in _STEADY_STATUSES
-        and not (actions or snapshot.under_way or snapshot.requests or inputs.state.intents)
-        and all(verdict.reason in _NOT_UP_TO_THE_CLOUD for verdict in scaling.jobs)
+        and not (snapshot.under_way or snapshot.requests or inputs.state.pending_launches)
+        and all(verdict.reason in _NOT_UP_TO_THE_CLOUD for verdict in jobs)
         and all(_is_settled(member) for member in inputs.roster.members)
         and (inputs.stopping or not _lacks_reserve(scaling, decisions, reserve))
     )
@@ -58,7 +58,7 @@ def _is_settled(member: Member) -> bool:
 
 
 def _lacks_reserve(scaling: Scaling, decisions: Mapping[str, WorkerDecision], reserve: Reserve) -> bool:
-    """The minimum and the spares may be waiting for the cloud's quota, as jobs do."""
+    """Whether the minimum or the spares are short of workers, and so may wait for the cloud's quota, as jobs do."""
     workers = sum(room.offering is not None for room in scaling.rooms)
     spares = sum(decision.reason is NodeReason.SPARE for decision in decisions.values())
     return workers < reserve.minimum or spares < reserve.spares

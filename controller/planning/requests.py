@@ -1,21 +1,28 @@
-"""Operators' requests: the launches that they ask for, and their answers."""
+"""Plans for operators' requests: the launches that they ask for, their answers, and acting on them alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from controller.model.actions import Lane, Launch
+from controller.model.actions import Action, Configure, Lane, Launch, SetQueues
 from controller.model.phase import Phase
 from controller.model.requests import Answer, Request, RequestKind
 from controller.planning.inputs import PlanInput
+from controller.planning.playbook import is_asked_for, needs_run_to_join
+from controller.planning.scale_down.decisions import WorkerDecision
+from controller.planning.scale_down.steps import worker_steps
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.reserve import spare_offerings
 from controller.state.lifecycle import ARRIVING
-from controller.state.records import Override, RequestProgress, WorkerRecord
-from controller.state.requests import named_workers
+from controller.state.records import RequestProgress
+from controller.state.requests import named_workers, pools_concerned
 from controller.state.roster import Member
+from controller.state.worker_record import JoinStage, WorkerRecord
+
+# Whether a request has succeeded, and the message for the operator. None while it is still under way.
+_Outcome = tuple[bool, str] | None
 
 
 def launches_and_answers(inputs: PlanInput, headroom: Headroom) -> Iterator[Launch | Answer]:
-    """It charges the allowance."""
+    """Yields the next step of each request that has been taken up. Subtracts the launches from `headroom`."""
     for request in inputs.snapshot.requests:
         progress = inputs.state.requests.get(request.id)
         if progress is None:
@@ -28,8 +35,31 @@ def launches_and_answers(inputs: PlanInput, headroom: Headroom) -> Iterator[Laun
             yield Answer(request.id, *outcome)
 
 
+def only_requested(
+    inputs: PlanInput, actions: Sequence[Action], decisions: Mapping[str, WorkerDecision]
+) -> list[Action]:
+    """Filters a plan's actions down to those that serve a request, for a command that runs without a controller."""
+    added = [member for member in inputs.roster.members if member.record.request in inputs.state.requests]
+    named = {record.name for request in inputs.snapshot.requests for record in named_workers(request, inputs.state)}
+    named |= {member.name for member in added}
+
+    def is_kept(action: Action) -> bool:
+        match action:
+            case Launch():
+                return bool(action.request) and not action.token
+            case Configure():
+                # Without a view of the scheduler, a run is planned only to bring the scheduler back.
+                joins = any(needs_run_to_join(m, inputs) for m in added if m.record.pool == action.pool)
+                return joins or is_asked_for(inputs) or not inputs.snapshot.cluster.fresh
+        return isinstance(action, SetQueues)
+
+    # One step covers many workers, and another's delete can take the turn of a named one's. So steps are chosen anew.
+    named_decisions = {name: decision for name, decision in decisions.items() if name in named}
+    return [*filter(is_kept, actions), *(worker_steps(inputs, named_decisions) if inputs.may_act else ())]
+
+
 def _launch(request: Request, headroom: Headroom, inputs: PlanInput) -> Iterator[Launch | Answer]:
-    offering = inputs.offerings.get(request.flavor) or next(iter(spare_offerings(inputs)), None)
+    offering = inputs.offering_named(request.flavor) or next(iter(spare_offerings(inputs)), None)
     if offering is None or not offering.allowed:
         yield Answer(request.id, False, f"The policy does not allow {offering.name if offering else 'any flavor'}.")
     elif inputs.stopping:
@@ -38,71 +68,71 @@ def _launch(request: Request, headroom: Headroom, inputs: PlanInput) -> Iterator
         yield Answer(request.id, False, f"Cannot add {request.count} x {offering.name}: {refusal.detail}.")
     elif inputs.may_act:
         headroom.spend(offering, request.count)
-        yield Launch(offering.name, request.count, request=request.id)
+        yield Launch(offering.name, request.count, request=request.id, pool=offering.pool)
 
 
-def _outcome(request: Request, progress: RequestProgress, inputs: PlanInput) -> tuple[bool, str] | None:
-    under_way = inputs.snapshot.under_way
-    match request.ask:
+def _outcome(request: Request, progress: RequestProgress, inputs: PlanInput) -> _Outcome:
+    snapshot = inputs.snapshot
+    match request.kind:
         case RequestKind.PAUSE:
-            return None if any(action.lane is not Lane.SCHEDULER for action in under_way) else (True, "Paused.")
+            return None if any(each.lane is not Lane.SCHEDULER for each in snapshot.under_way) else (True, "Paused.")
         case RequestKind.UNPAUSE:
             return True, "No longer paused."
         case RequestKind.CONFIGURE:
             return None if progress.awaits_run else (True, "The playbook ran.")
-        case RequestKind.ADD:
-            return _added(request, inputs) if inputs.snapshot.fresh else None
-    names = {record.name for record in named_workers(request, inputs.state)}
-    members = [member for member in inputs.roster.members if member.name in names]
-    return _changed(request, members, inputs) if inputs.snapshot.fresh else None
+    if not all(map(snapshot.is_fresh, pools_concerned(request, inputs.state, snapshot))):
+        return None
+    return _outcome_of_add(request, inputs) if request.kind is RequestKind.ADD else _outcome_of_change(request, inputs)
 
 
-def _added(request: Request, inputs: PlanInput) -> tuple[bool, str] | None:
+def _outcome_of_add(request: Request, inputs: PlanInput) -> _Outcome:
     records = [record for record in inputs.state.workers.values() if record.request == request.id]
-    if any(intent.request == request.id for intent in inputs.state.intents):
+    failed = [record for record in records if record.health.fault]
+    if any(launch.request == request.id for launch in inputs.state.pending_launches):
         return None
-    if any(
-        not record.fault and (record.phase in ARRIVING or (record.phase is Phase.READY and not record.admitted))
-        for record in records
-    ):
+    if any(_is_joining(record) for record in records if not record.health.fault):
         return None
-    debugging = inputs.policy.keep_failed
-    if not debugging and any(
-        record.fault and not (record.delete_accepted or record.delete_failures) and record.phase is not Phase.GONE
-        for record in records
-    ):
-        # With no controller running, nobody else would delete them.
+    if not inputs.policy.keep_failed and any(map(_awaits_first_delete, failed)):
+        # With no controller running, nobody else would delete the failed workers.
         return None
     joined = [record.name for record in records if record.joined]
     if len(joined) < request.count:
-        faults = " ".join(f"{record.name}: {record.fault}" for record in records if record.fault)
+        faults = " ".join(f"{record.name}: {record.health.fault}" for record in failed)
         return False, f"Only {len(joined)} of {request.count} workers joined. {faults}".strip()
     return True, f"Added {', '.join(joined)}."
 
 
-def _changed(request: Request, members: list[Member], inputs: PlanInput) -> tuple[bool, str] | None:
-    names = ", ".join(request.workers)
+def _is_joining(record: WorkerRecord) -> bool:
+    return record.phase in ARRIVING or (record.phase is Phase.READY and record.joining.stage is not JoinStage.ADMITTED)
+
+
+def _awaits_first_delete(record: WorkerRecord) -> bool:
+    return record.phase is not Phase.GONE and not (record.removal.delete_accepted or record.removal.delete_failures)
+
+
+def _outcome_of_change(request: Request, inputs: PlanInput) -> _Outcome:
+    named = {record.name for record in named_workers(request, inputs.state)}
+    members, names = [member for member in inputs.roster.members if member.name in named], ", ".join(request.workers)
     drained = [member.node.drain is not None for member in members if member.node]
-    match request.ask:
+    match request.kind:
         case RequestKind.DRAIN:
-            return (True, f"Drained {names}.") if all(drained) or any(m.record.order is None for m in members) else None
+            called_off = any(member.record.removal.override is None for member in members)
+            return (True, f"Drained {names}.") if all(drained) or called_off else None
         case RequestKind.RESUME:
-            return None if any(drained) and _may_resume(members, inputs) else (True, f"Resumed {names}.")
+            waits = any(drained) and any(_will_be_resumed(member, inputs) for member in members)
+            return None if waits else (True, f"Resumed {names}.")
         case RequestKind.KEEP:
             return True, f"Keeping {names}."
     present = [member for member in members if member.record.phase is not Phase.GONE]
-    if any(member.record.order not in (Override.REMOVE, Override.FORCE_REMOVE) for member in present):
+    if any(not member.record.removal.requested for member in present):
         return False, "The removal was called off."
-    if present or any(m.node and m.node.removable and m.record.forgotten_at is None for m in members):
+    if present or any(m.node and m.node.removable and m.record.removal.forgotten_at is None for m in members):
         return None
     return True, f"Removed {names}."
 
 
-def _may_resume(members: list[Member], inputs: PlanInput) -> bool:
-    """A later order or a stop can overtake the request."""
-    waiting = (member for member in members if member.record.phase is Phase.DRAINING and member.healthy)
-    return not inputs.stopping and any(_is_kept(member.record, inputs.now) for member in waiting)
-
-
-def _is_kept(record: WorkerRecord, now: float) -> bool:
-    return not (record.order or record.fault) and now < (record.keep_until or 0)
+def _will_be_resumed(member: Member, inputs: PlanInput) -> bool:
+    """Whether a drained worker is still to be resumed: a later request, a fault or a stop can overtake a resume."""
+    record = member.record
+    kept = not (record.removal.override or record.health.fault) and inputs.now < (record.removal.keep_until or 0)
+    return kept and record.phase is Phase.DRAINING and member.healthy and not inputs.stopping

@@ -1,6 +1,6 @@
 """Carries actions out, one at a time in each lane. No lane waits for another."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, replace
 
 import anyio
@@ -17,10 +17,12 @@ from controller.model.actions import (
     ForgetNodes,
     Lane,
     Launch,
-    Park,
+    PoolAction,
     Result,
     ResumeNodes,
+    SchedulerAction,
     SetQueues,
+    TendWarmPool,
 )
 from controller.model.cloud import PlaybookRun
 from controller.model.errors import OutcomeUnknown, PortError
@@ -34,21 +36,27 @@ PLAYBOOK_GRACE = 60
 _SUBJECTS = {Lane.SCHEDULER: "scheduler", Lane.PROVIDER: "provider", Lane.CONFIGURE: "playbook"}
 
 
+def _lane_of(action: Action) -> tuple[Lane, str]:
+    return action.lane, action.pool if action.lane is Lane.PROVIDER else ""
+
+
 class Actuator:
-    def __init__(self, ports: Ports, read_again: Mapping[Lane, Callable[[], Awaitable[None]]], changed: Wakeup) -> None:
-        self._ports, self._read_again, self._changed = ports, read_again, changed
-        self.under_way: dict[Lane, Action] = {}
+    def __init__(self, ports: Ports, read_after: Callable[[Action], Awaitable[None]], changed: Wakeup) -> None:
+        """`read_after` returns once a new read has ended that would show the action's effect."""
+        self._ports, self._read_after, self._changed = ports, read_after, changed
+        self._pools = {pool.name: pool for pool in ports.pools}
+        self.under_way: dict[tuple[Lane, str], Action] = {}
         self.results: list[Result] = []
         self._cancellable: set[anyio.CancelScope] = set()
         self._playbook = anyio.CancelScope()
         self._closing = False
 
     def choose(self, actions: Iterable[Action]) -> list[Action]:
-        """The first action for each free lane."""
-        chosen: dict[Lane, Action] = {}
+        """Returns the first action for each free lane."""
+        chosen: dict[tuple[Lane, str], Action] = {}
         for action in actions:
-            if action.lane not in self.under_way and action.lane not in chosen:
-                chosen[action.lane] = self._with_token(action) if isinstance(action, Launch) else action
+            if (lane := _lane_of(action)) not in self.under_way and lane not in chosen:
+                chosen[lane] = self._with_token(action) if isinstance(action, Launch) else action
         return list(chosen.values())
 
     def _with_token(self, launch: Launch) -> Launch:
@@ -56,13 +64,13 @@ class Actuator:
         return launch if launch.token else replace(launch, token="".join(words))
 
     def start(self, action: Action, tasks: TaskGroup) -> None:
-        self.under_way[action.lane] = action
+        self.under_way[_lane_of(action)] = action
         if action.lane is Lane.CONFIGURE:
             self._playbook = anyio.CancelScope()
         tasks.start_soon(self._carry_out, action)
 
     def close(self) -> None:
-        """Calls in flight run to their end, except that a playbook gets only a while."""
+        """Lets the calls in flight run to their end, a playbook only for `PLAYBOOK_GRACE`, and skips their reads."""
         self._closing = True
         self._playbook.deadline = anyio.current_time() + PLAYBOOK_GRACE
         for scope in self._cancellable:
@@ -79,16 +87,18 @@ class Actuator:
             # A read that began before the action ended can neither confirm nor deny it.
             with anyio.CancelScope() as scope:
                 self._cancellable.add(scope)
-                await self._read_again[action.lane]()
+                await self._read_after(action)
             self._cancellable.remove(scope)
-        del self.under_way[action.lane]
+        del self.under_way[_lane_of(action)]
         self.results += [result] if result else []
-        self._changed.ring()
+        self._changed.set()
 
     async def _attempt(self, action: Action) -> Result:
         began = anyio.current_time()
         try:
-            outcome = await self._call(action)
+            outcome = await (
+                self._call_pool(action) if isinstance(action, PoolAction) else self._call_scheduler(action)
+            )
         except Exception as raised:
             error = as_port_error(raised, str(action.lane), self._ports)
             return Result(
@@ -102,26 +112,21 @@ class Actuator:
         result = Result(action, anyio.current_time() - began)
         return replace(result, run=outcome) if isinstance(outcome, PlaybookRun) else replace(result, launched=outcome)
 
-    async def _call(self, action: Action) -> int | PlaybookRun | None:
-        ports = self._ports
+    async def _call_pool(self, action: PoolAction) -> int | PlaybookRun | None:
+        pool = self._pools[action.pool]
         match action:
             case Launch():
-                return await ports.provider.launch(action.flavor, action.count, action.token)
+                return await pool.provider.launch(action.flavor, action.count, action.token)
             case Delete(workers):
-                await ports.provider.release(workers)
-            case Park(goal) if ports.warm_pool:
-                if change := await ports.warm_pool.tend(goal):
-                    ports.log(Event.WARM_POOL_CHANGED, **asdict(change))
-            case Configure(hosts) if ports.configurator:
-                return await ports.configurator.run(await ports.provider.inventory(hosts))
-            case Dispatch() if ports.dispatcher:
-                for job, node in await ports.dispatcher.dispatch():
-                    ports.log(Event.JOB_DISPATCHED, job=job, worker=node)
-            case _:
-                await self._call_scheduler(action)
+                await pool.provider.release(workers)
+            case TendWarmPool(goal) if pool.warm_pool:
+                if change := await pool.warm_pool.tend(goal):
+                    self._ports.log(Event.WARM_POOL_CHANGED, **asdict(change))
+            case Configure(hosts) if pool.configurator and pool.inventory:
+                return await pool.configurator.run(await pool.inventory.inventory(hosts))
         return None
 
-    async def _call_scheduler(self, action: Action) -> None:
+    async def _call_scheduler(self, action: SchedulerAction) -> None:
         scheduler = self._ports.scheduler
         match action:
             case DrainNodes(nodes):
@@ -136,3 +141,6 @@ class Actuator:
                 await (scheduler.open_queues if open else scheduler.close_queues)(queues)
             case Evict(jobs):
                 await scheduler.evict(jobs)
+            case Dispatch() if self._ports.dispatcher:
+                for job, node in await self._ports.dispatcher.dispatch():
+                    self._ports.log(Event.JOB_DISPATCHED, job=job, worker=node)

@@ -13,47 +13,48 @@ HEARTBEAT_EVERY = 10
 
 
 class Controller:
-    """The caller holds the state folder's lock, unless this is a dry run."""
+    def __init__(self, ports: Ports, rules: Rules, *, dry_run: bool = False, only_request: str | None = None) -> None:
+        """The caller holds the state folder's lock, unless this is a dry run.
 
-    def __init__(self, ports: Ports, rules: Rules, *, dry_run: bool = False) -> None:
-        self._ports, self._rules, self._dry_run = ports, rules, dry_run
-        self._reconciler = Reconciler(ports, rules, dry_run=dry_run)
+        With `only_request`, the controller acts for that request alone, and ends once it is answered.
+        """
+        self._ports, self._rules, self._dry_run, self._only_request = ports, rules, dry_run, only_request
+        self._reconciler = Reconciler(ports, rules, dry_run=dry_run, only_request=only_request)
         self._closing = False
 
     async def run(self) -> None:
+        if self._only_request:
+            await self._run_tasks()
+            return
         self._ports.log(Event.CONTROLLER_STARTED, mode=self._rules.policy.mode, dry_run=self._dry_run)
         self._reconciler.restore_status()
         await self._run_tasks()
         self._ports.log(Event.CONTROLLER_STOPPED)
 
-    async def serve(self, request_id: str) -> None:
-        """Act for one request alone, until it is answered."""
-        self._reconciler.only_request = request_id
-        await self._run_tasks()
-
     def shut_down(self) -> None:
-        """Start nothing new, let what is under way end, and leave the workers running."""
+        """Starts nothing new, lets what is under way end, and leaves the workers running."""
         if not self._closing:
             self._closing = True
             self._reconciler.actuator.close()
-            self._reconciler.changed.ring()
+            self._reconciler.changed.set()
 
     async def _run_tasks(self) -> None:
         reconciler = self._reconciler
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(reconciler.cluster.run)
-            tasks.start_soon(reconciler.cloud.run)
+            for cloud in reconciler.clouds.values():
+                tasks.start_soon(cloud.run)
             tasks.start_soon(reconciler.operator.run)
             tasks.start_soon(reconciler.reader.recall_until_done, reconciler.changed)
             while True:
                 next_pass = self._pass(tasks)
                 if self._closing and not reconciler.actuator.under_way:
                     break
-                await self._rest(next_pass)
+                await self._wait(next_pass)
             tasks.cancel_scope.cancel()
 
     def _pass(self, tasks: TaskGroup) -> float | None:
-        """Gives the seconds until the next pass is due, or None if this one crashed."""
+        """Makes a pass, and returns the seconds until the next is due, or None if this one crashed."""
         reconciler = self._reconciler
         try:
             publication, actions = reconciler.reconcile(may_start=not self._closing)
@@ -62,15 +63,15 @@ class Controller:
             return None
         for action in actions:
             reconciler.actuator.start(action, tasks)
-        if reconciler.only_request and not publication.snapshot.requests:
+        if self._only_request and not publication.snapshot.requests:
             self.shut_down()
         if reconciler.cannot_write:
             return HEARTBEAT_EVERY
         deadline = publication.plan.next_deadline
         return SUMMARY_EVERY if deadline is None else min(SUMMARY_EVERY, deadline - publication.at)
 
-    async def _rest(self, seconds: float | None) -> None:
-        """Until something changes. The heartbeat stops while passes crash, so that `health` fails."""
+    async def _wait(self, seconds: float | None) -> None:
+        """Waits for a change or the deadline. The heartbeat stops while passes crash, so that `health` fails."""
         reconciler = self._reconciler
         if seconds is None:
             await anyio.sleep(HEARTBEAT_EVERY)
@@ -83,10 +84,11 @@ class Controller:
 
 
 async def plan_once(ports: Ports, rules: Rules) -> Publication:
-    """Reads once, and writes nothing."""
+    """Reads every port once and returns the plan for that, without writing anything."""
     reconciler = Reconciler(ports, rules, dry_run=True)
     async with anyio.create_task_group() as reads:
         reads.start_soon(reconciler.cluster.poll)
-        reads.start_soon(reconciler.cloud.poll)
+        for cloud in reconciler.clouds.values():
+            reads.start_soon(cloud.poll)
         reads.start_soon(reconciler.reader.recall)
-    return reconciler.think()
+    return reconciler.decide()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from controller.model.actions import (
     Action,
@@ -11,9 +12,9 @@ from controller.model.actions import (
     DrainNodes,
     Evict,
     Launch,
-    Park,
     Result,
     ResumeNodes,
+    TendWarmPool,
 )
 from controller.model.events import Event
 from controller.model.phase import Phase
@@ -23,43 +24,44 @@ from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import HOUR, MINUTE
 from controller.ports import Log, Publication
 from controller.state.lifecycle import ARRIVING
-from controller.state.records import State, WorkerRecord
+from controller.state.records import State
+from controller.state.worker_record import WorkerRecord
 
 SUMMARY_EVERY = 10 * MINUTE
 _NO_ROW = NodeVerdict("", NodeReason.LEFTOVER, "")
 
 
 class EventLog:
-    def __init__(self, log: Log, state: State, *, dry_run: bool) -> None:
-        self._log, self._state, self._dry_run = log, state, dry_run
+    def __init__(self, log: Log, state: State, *, dry_run: bool, summaries: bool) -> None:
+        self._log, self._state, self._dry_run, self._summaries = log, state, dry_run, summaries
         self._rows: Mapping[str, NodeVerdict] = {}
         self._job_reasons: Mapping[str, JobReason] = {}
         self._problems: Mapping[tuple[Trouble, str], Problem] = {}
-        self._asked: dict[str, NodeVerdict] = {}
+        self._rows_when_asked: dict[str, NodeVerdict] = {}
         self._planned: list[str] = []
         self._summary_at: float | None = None
 
-    def tell(self, now: Publication, results: Sequence[Result], started: Sequence[Action], claimed: State) -> None:
-        """`claimed` is the memory once the actions that have started are noted in it."""
+    def log_pass(self, now: Publication, results: Sequence[Result], started: Sequence[Action], claimed: State) -> None:
+        """Logs one pass. `claimed` is its state with the `started` actions noted in it."""
         rows = {row.name: row for row in now.plan.nodes}
         if (status := now.state.fleet.status) is not (previous := self._state.fleet.status):
             self._log(Event.FLEET_STATUS_CHANGED, status=status, previous=previous)
         for result in results:
-            self._tell_result(result)
-        self._tell_problems(now)
-        self._tell_jobs(now)
-        self._tell_abandoned(now, results)
-        for earlier, later in ((self._state, now.state), (now.state, claimed)):
-            for name, record in later.workers.items():
-                if record is not (before := earlier.workers.get(name)):
-                    self._tell_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), now.at)
+            self._log_result(result)
+        self._log_problems(now)
+        self._log_jobs(now)
+        self._log_abandoned(now, results)
+        for earlier, later in pairwise(state.workers for state in (self._state, now.state, claimed)):
+            for name, record in later.items():
+                if record is not (before := earlier.get(name)):
+                    self._log_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), now.at)
         for action in started:
-            self._tell_start(action, now)
-        self._tell_answers(now)
-        self._tell_plan_and_summary(now)
+            self._log_start(action, now)
+        self._log_answers(now)
+        self._log_plan_and_summary(now)
         self._state, self._rows = claimed, rows
 
-    def _tell_result(self, result: Result) -> None:
+    def _log_result(self, result: Result) -> None:
         action, seconds = result.action, round(result.seconds, 3)
         workers = action.workers if isinstance(action, Delete) else self._owners(getattr(action, "nodes", ()))
         order = {field: getattr(action, field, None) for field in ("flavor", "count")}
@@ -75,14 +77,14 @@ class EventLog:
             for job in action.jobs:
                 owners = self._owners(job.nodes)
                 self._log(Event.JOB_EVICTED, job=job.id, user=job.user, workers=owners, requeued=job.requeueable)
-        elif not isinstance(action, Park | Dispatch):
+        elif not isinstance(action, TendWarmPool | Dispatch):
             self._log(Event.ACTION_DONE, **what)
 
     def _owners(self, nodes: Sequence[str]) -> list[str]:
         owners = {record.node: name for name, record in self._state.workers.items()} if nodes else {}
         return [owners.get(node, node) for node in nodes]
 
-    def _tell_problems(self, now: Publication) -> None:
+    def _log_problems(self, now: Publication) -> None:
         problems = {(problem.trouble, problem.subject): problem for problem in now.plan.problems}
         for trouble, subject in self._problems:
             if (trouble, subject) not in problems:
@@ -93,7 +95,7 @@ class EventLog:
                 self._log(event, trouble=trouble, subject=subject, detail=problem.detail, remedy=problem.remedy)
         self._problems = problems
 
-    def _tell_jobs(self, now: Publication) -> None:
+    def _log_jobs(self, now: Publication) -> None:
         if not now.snapshot.fresh:
             return
         known = self._job_reasons
@@ -106,34 +108,35 @@ class EventLog:
                 self._log(Event.JOBS_WAITING, jobs=new[:20], count=len(new), reason=verdict.reason, detail=detail)
         self._job_reasons = reasons
 
-    def _tell_abandoned(self, now: Publication, results: Sequence[Result]) -> None:
-        accounted_for = {intent.token for intent in now.state.intents}
+    def _log_abandoned(self, now: Publication, results: Sequence[Result]) -> None:
+        accounted_for = {launch.token for launch in now.state.pending_launches}
         accounted_for |= {result.action.token for result in results if isinstance(result.action, Launch)}
         arrived = {r.requested_at for r in now.state.workers.values() if r.since == now.at}
-        for intent in self._state.intents:
-            if intent.token not in accounted_for and intent.at not in arrived:
-                self._log(Event.LAUNCH_ABANDONED, flavor=intent.flavor, count=intent.count)
+        for launch in self._state.pending_launches:
+            if launch.token not in accounted_for and launch.at not in arrived:
+                self._log(Event.LAUNCH_ABANDONED, flavor=launch.flavor, count=launch.awaited)
 
-    def _tell_worker(self, before: WorkerRecord | None, record: WorkerRecord, row: NodeVerdict, now: float) -> None:
+    def _log_worker(self, before: WorkerRecord | None, record: WorkerRecord, row: NodeVerdict, now: float) -> None:
         who = {"worker": record.name, "flavor": record.flavor}
+        was, had_failed = (before.phase, bool(before.health.fault)) if before else (Phase.BOOTING, False)
         if before is None or (before.joined and not record.joined):
             if record.phase is Phase.GONE:
                 return
             self._log(Event.WORKER_LISTED, **who, adopted=record.adopted, price=row.price)
-            before = WorkerRecord(record.name, record.flavor, Phase.BOOTING, now, now, now)
-        if record.fault and not before.fault:
-            self._log(Event.WORKER_FAILED, **who, detail=record.fault, jobs=list(row.running))
-        if record.phase is before.phase:
+            was, had_failed = Phase.BOOTING, False
+        if record.health.fault and not had_failed:
+            self._log(Event.WORKER_FAILED, **who, detail=record.health.fault, jobs=list(row.running))
+        if record.phase is was:
             return
         last = self._rows.get(record.name, row)
-        # By the time that a drain or a resume shows, the plan may have changed its mind.
-        asked = self._asked.pop(record.node, row) if record.phase in (Phase.READY, Phase.DRAINING) else row
+        # By the time that a drain or a resume shows, the plan may give another reason than the one it was made for.
+        asked = self._rows_when_asked.pop(record.node, row) if record.phase in (Phase.READY, Phase.DRAINING) else row
         why = {"reason": asked.reason, "detail": asked.detail}
         age = round(now - record.requested_at)
         match record.phase:
             case Phase.CONFIGURING:
                 self._log(Event.WORKER_BOOTED, **who, seconds=age)
-            case Phase.READY if before.phase in ARRIVING:
+            case Phase.READY if was in ARRIVING:
                 self._log(Event.WORKER_READY, **who, seconds=age)
             case Phase.READY:
                 self._log(Event.WORKER_RESUMED, **who, **why)
@@ -145,41 +148,30 @@ class EventLog:
                 cost = None if last.price is None else round(last.price * age / HOUR, 4)
                 self._log(Event.WORKER_GONE, **who, seconds=age, cost=cost)
 
-    def _tell_start(self, action: Action, now: Publication) -> None:
+    def _log_start(self, action: Action, now: Publication) -> None:
         if isinstance(action, Launch):
-            price = next((row.price for row in now.plan.nodes if row.flavor == action.flavor and row.price), None)
-            cost = price and round(price * action.count, 4)
-            self._log(
-                Event.LAUNCH_REQUESTED,
-                flavor=action.flavor,
-                count=action.count,
-                jobs=list(action.jobs),
-                cost_per_hour=cost,
-            )
+            alike = (row for row in now.plan.nodes if (row.pool, row.flavor) == (action.pool, action.flavor))
+            price = next((row.price for row in alike if row.price), None)
+            cost, jobs = price and round(price * action.count, 4), list(action.jobs)
+            self._log(Event.LAUNCH_REQUESTED, flavor=action.flavor, count=action.count, jobs=jobs, cost_per_hour=cost)
         elif isinstance(action, DrainNodes | ResumeNodes):
-            self._asked = {row.node: row for row in now.plan.nodes if row.node in action.nodes}
+            self._rows_when_asked = {row.node: row for row in now.plan.nodes if row.node in action.nodes}
         elif isinstance(action, Configure):
             new = [name for name, record in now.state.workers.items() if name in action.hosts and not record.joined]
             self._log(Event.PLAYBOOK_STARTED, workers=new)
 
-    def _tell_answers(self, now: Publication) -> None:
+    def _log_answers(self, now: Publication) -> None:
         requests = {request.id: request for request in now.snapshot.requests}
         for answer in now.plan.answers:
-            request = requests[answer.request]
-            self._log(
-                Event.REQUEST_ANSWERED,
-                command=request.ask,
-                workers=list(request.workers),
-                ok=answer.ok,
-                detail=answer.message,
-            )
+            kind, workers = requests[answer.request].kind, list(requests[answer.request].workers)
+            self._log(Event.REQUEST_ANSWERED, command=kind, workers=workers, ok=answer.ok, detail=answer.message)
 
-    def _tell_plan_and_summary(self, now: Publication) -> None:
+    def _log_plan_and_summary(self, now: Publication) -> None:
         plan = now.plan
         if self._dry_run and (planned := [str(action) for action in plan.actions]) != self._planned:
             self._planned = planned
             self._log(Event.PLANNED, actions=planned)
-        if now.snapshot.on_request_only or (self._summary_at is None and not now.snapshot.fresh):
+        if not self._summaries or (self._summary_at is None and not now.snapshot.fresh):
             return
         if self._summary_at is None or abs(now.at - self._summary_at) >= SUMMARY_EVERY:
             self._summary_at = now.at

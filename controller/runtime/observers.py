@@ -1,10 +1,11 @@
-"""Poll the ports, and keep the latest view of each."""
+"""The observers poll the scheduler, each pool's cloud and the operator's files, and keep the latest view of each."""
 
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 import anyio
 
+from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, FinishedJob
 from controller.model.errors import PortError, Unavailable
 from controller.model.events import Event
@@ -13,7 +14,7 @@ from controller.model.requests import Request
 from controller.model.snapshot import Reading
 from controller.model.status import FleetState
 from controller.model.units import DAY, MINUTE
-from controller.ports import Ports
+from controller.ports import Pool, Ports
 from controller.runtime.wakeup import Wakeup
 from controller.state.backoff import delay
 
@@ -24,7 +25,7 @@ OPERATOR_INTERVAL = 2
 
 
 def as_port_error(error: Exception, task: str, ports: Ports) -> PortError:
-    """A bug in an adapter is logged in full, and then handled like an outage."""
+    """Returns the error as a `PortError`. A bug in an adapter is logged in full, and then handled like an outage."""
     if isinstance(error, PortError):
         return error
     ports.log(Event.TASK_CRASHED, task=task, exc_info=error)
@@ -32,6 +33,8 @@ def as_port_error(error: Exception, task: str, ports: Ports) -> PortError:
 
 
 class Observer(Generic[V]):
+    """Polls one port, backs off while it fails, and wakes the reconciler when its view or its problem changes."""
+
     def __init__(
         self,
         subject: str,
@@ -56,47 +59,43 @@ class Observer(Generic[V]):
         self._failures = 0
 
     def reading(self, now: float) -> Reading[V]:
-        good_since = self._good_since if self._covers(now) else None
+        good_since = self._good_since if self._is_recent(now) else None
         return Reading(self._view, self._read_at, good_since, self._problem, self._overdue)
-
-    @property
-    def read_at(self) -> float | None:
-        return self._read_at
 
     async def read_again(self) -> None:
         """Returns when a read that began after this call has ended. It does not cut a back-off short."""
         self._next_read = self._next_read or anyio.Event()
         if not self._problem:
-            self._wakeup.ring()
+            self._wakeup.set()
         await self._next_read.wait()
 
     def set_steady(self, steady: bool) -> None:
         """While the fleet is steady, reads are further apart. When that ends, an overdue read is made at once."""
         if self._steady and self._overdue and not steady:
-            self._wakeup.ring()
+            self._wakeup.set()
         self._steady = steady
 
     async def run(self) -> None:
         while True:
-            rung = await self._wakeup.wait(await self.poll())
-            if self._steady and self._steady_extra and not (rung or self._problem):
+            woken = await self._wakeup.wait(await self.poll())
+            if self._steady and self._steady_extra and not (woken or self._problem):
                 self._overdue = True
                 await self._wakeup.wait(self._steady_extra)
 
     async def poll(self) -> float:
-        """Reads once, and gives the time until the next read."""
+        """Reads once, and returns the time until the next read."""
         waiting, self._next_read = self._next_read, None
         began = self._ports.clock()
         try:
             outcome: V | PortError = await self._read()
         except Exception as error:
             outcome = as_port_error(error, self._subject, self._ports)
-        # The lane wakes first, so that one pass has both its result and the view.
+        # An action that waits for this read is woken first, so that one pass has both its result and the view.
         if waiting:
             waiting.set()
         if self._overdue and not self._steady:
             # A pass may be waiting for this read, even if it shows no change.
-            self._changed.ring()
+            self._changed.set()
         self._overdue = False
         if isinstance(outcome, PortError):
             return self._failed(outcome)
@@ -104,28 +103,33 @@ class Observer(Generic[V]):
         return self._interval
 
     def _succeeded(self, view: V, began: float) -> None:
-        unbroken = self._good_since is not None and self._covers(self._ports.clock())
+        unbroken = self._good_since is not None and self._is_recent(self._ports.clock())
         if not unbroken or view != self._view:
             self._view = view
-            self._changed.ring()
+            self._changed.set()
         self._good_since = self._good_since if unbroken else began
         self._read_at, self._problem, self._failures = began, None, 0
 
     def _failed(self, error: PortError) -> float:
         problem = error.problem(self._subject)
         if problem != self._problem:
-            self._changed.ring()
+            self._changed.set()
         self._good_since, self._problem = None, problem
         self._failures += 1
         backoff = delay(self._failures, self._interval, max(self._interval, LONGEST_BACKOFF))
         return max(error.retry_after, backoff * (0.75 + self._ports.random() / 2))
 
-    def _covers(self, now: float) -> bool:
+    def _is_recent(self, now: float) -> bool:
         return self._read_at is not None and 0 <= now - self._read_at <= self._max_age
 
 
+def cloud_observer(pool: Pool, ports: Ports, changed: Wakeup) -> Observer[CloudView]:
+    read, steady = pool.provider.observe, pool.steady_poll_interval
+    return Observer("provider", read, CloudView(), pool.poll_interval, ports, changed, steady_interval=steady)
+
+
 class ClusterReader:
-    """Reads the scheduler, refuses a view that contradicts itself, and sees jobs finish."""
+    """Reads the scheduler, refuses a view that contradicts itself, and collects the jobs that finish."""
 
     def __init__(self, ports: Ports, history_since: float) -> None:
         self._ports, self._history_since = ports, history_since
@@ -148,7 +152,7 @@ class ClusterReader:
         return view
 
     async def recall(self) -> Problem | None:
-        """Learn from the accounting what ended before we began to watch."""
+        """Fetches from the accounting the jobs that ended before we began to watch."""
         try:
             jobs = await self._ports.scheduler.history(self._history_since)
         except Exception as error:
@@ -157,7 +161,7 @@ class ClusterReader:
         return None
 
     async def recall_until_done(self, changed: Wakeup) -> None:
-        """After a boot, the accounting may come up later than we do."""
+        """Retries `recall` until it succeeds: after a boot, the accounting may come up later than we do."""
         if problem := await self.recall():
             fields = {"trouble": problem.trouble, "detail": problem.detail, "remedy": problem.remedy}
             self._ports.log(Event.PROBLEM_FOUND, subject="history", **fields)
@@ -167,7 +171,7 @@ class ClusterReader:
             await anyio.sleep(delay(failures, MINUTE, DAY))
             problem = await self.recall()
         if self.finished:
-            changed.ring()
+            changed.set()
 
     def _note_finished(self, view: ClusterView, now: float) -> None:
         if not 0 <= now - self._last_at <= LONGEST_BACKOFF:
@@ -202,10 +206,10 @@ class OperatorObserver:
         while True:
             await wakeup.wait(OPERATOR_INTERVAL)
             if self.poll():
-                self._changed.ring()
+                self._changed.set()
 
     def poll(self) -> bool:
-        """Whether anything has changed."""
+        """Reads both, and returns whether anything has changed."""
         before = self.state, self.requests, self.problems
         self.state, self.problems = None, ()
         try:

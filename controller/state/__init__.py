@@ -1,1 +1,1 @@
-"""The first pure step of a pass. Every timer and count is kept here, so that planning only reads them."""
+"""What is remembered, and the first pure step of a pass, which updates it. Planning only reads timers and counts."""

@@ -1,31 +1,40 @@
-"""How long to leave something alone after it has failed."""
+"""How long to leave a flavor or a kind of action alone after it has failed."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from controller.model.problems import Problem
 from controller.model.units import MINUTE
-from controller.state.records import Backoff, State
+from controller.state.records import Backoff, PoolState
+from controller.state.timers import Timestamp
+
+T = TypeVar("T")
 
 
 def delay(failures: int, first: float, longest: float) -> float:
     return float(min(longest, first * 2 ** min(failures - 1, 30)))
 
 
-def rest_flavor(state: State, flavor: str, problem: Problem | None, now: float) -> State:
-    before = state.resting.get(flavor)
+def retry_key(kind: str, pool: str) -> str:
+    """The key in `State.retries`: one pool's failed launch must not hold back another's."""
+    return f"{pool}/{kind}" if pool else kind
+
+
+def back_off_flavor(pool: PoolState, flavor: str, problem: Problem | None, now: float) -> PoolState:
+    before = pool.flavor_backoff.get(flavor)
     if before and before.until > now:
-        return state
+        return pool
     failures = before.failures + 1 if before else 1
-    rest = Backoff(failures, now + delay(failures, MINUTE, 15 * MINUTE), problem)
-    return replace(state, resting={**state.resting, flavor: rest})
+    backoff = Backoff(failures, Timestamp(now + delay(failures, MINUTE, 15 * MINUTE)), problem)
+    return replace(pool, flavor_backoff={**pool.flavor_backoff, flavor: backoff})
 
 
-def count_boot_failure(state: State, error: str, ordered_at: float) -> State:
-    if ordered_at < state.started_at:
-        return state
-    return replace(state, boot_failures=(*state.boot_failures[-999:], error))
+def count_boot_failure(pool: PoolState, error: str, ordered_at: float) -> PoolState:
+    if ordered_at < pool.started_at:
+        return pool
+    return replace(pool, boot_failures=(*pool.boot_failures[-999:], error))
 
 
-def without(backoffs: Mapping[str, Backoff], key: str) -> Mapping[str, Backoff]:
-    return {other: backoff for other, backoff in backoffs.items() if other != key} if key in backoffs else backoffs
+def without(values: Mapping[str, T], key: str) -> Mapping[str, T]:
+    return {other: value for other, value in values.items() if other != key} if key in values else values

@@ -1,4 +1,4 @@
-"""What has been learnt from finished jobs."""
+"""The run times that have been learnt from finished jobs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,28 +7,27 @@ from controller.model.cluster import FinishedJob
 from controller.policy import HistoryRules
 from controller.state.job_kinds import name_key, size_key
 
+MAX_KINDS = 2000
+
 
 @dataclass(frozen=True, slots=True)
 class RunTimes:
     count: int
     mean: float
-    """In seconds, with recent runs weighing more."""
+    """The mean run time in seconds, with recent runs weighing more."""
     last_seen: float
 
 
 @dataclass(frozen=True, slots=True)
 class History:
     by_name: Mapping[str, RunTimes] = field(default_factory=dict)
-    """By cleaned name or comment."""
+    """The run times by `job_kinds.name_key`, as those in `by_size` are by `size_key`."""
     by_size: Mapping[str, RunTimes] = field(default_factory=dict)
     accounted_until: float | None = None
     """The end of the last job that was learnt. None before the first."""
 
 
-MAX_KINDS = 2000
-
-
-def learn(history: History, finished: Sequence[FinishedJob], rules: HistoryRules) -> History:
+def learn_run_times(history: History, finished: Sequence[FinishedJob], rules: HistoryRules) -> History:
     if not finished:
         return history
     by_name, by_size = dict(history.by_name), dict(history.by_size)

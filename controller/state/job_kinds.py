@@ -12,7 +12,7 @@ _VARYING = re.compile(r"_wildcards_.*|\(.*\)|\[.*\]|[0-9]+", re.DOTALL)
 
 
 def name_key(name: str, comment: str, rules: HistoryRules) -> str:
-    """Empty for a job that only its size can match."""
+    """Returns the job's name or comment without the parts that vary, or "" if only its size can match it."""
     if rules.match_by == "size":
         return ""
     by_comment = rules.match_by == "comment" or (comment and rules.match_by == "auto" and _GENERATED_ID.search(name))

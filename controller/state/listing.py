@@ -1,4 +1,4 @@
-"""New workers in the cloud's listing, and the launches that they settle."""
+"""Records the new workers in a pool's listing, and matches them to the launches that ordered them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,102 +6,110 @@ from dataclasses import replace
 from controller.model.actions import Launch
 from controller.model.cloud import Worker, WorkerState
 from controller.model.phase import Phase
+from controller.model.pools import OfferingId
 from controller.model.snapshot import Snapshot
 from controller.model.units import MINUTE
 from controller.policy import Policy
 from controller.state.backoff import count_boot_failure
 from controller.state.lifecycle import Trigger, advance
-from controller.state.records import PendingLaunch, State, WorkerRecord
+from controller.state.records import PendingLaunch, PoolState, State
 from controller.state.roster import listed_workers
+from controller.state.timers import Timer, Timestamp
+from controller.state.worker_record import Condition, Joining, WorkerRecord
 
-DOUBT_LASTS = 2 * MINUTE
+# A launch of unknown outcome counts as failed once a listing this much later still shows none of its workers.
+UNKNOWN_OUTCOME_WAIT = 2 * MINUTE
 _ALIVE = (WorkerState.BOOTING, WorkerState.ACTIVE)
 
 
-def note(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
-    cloud = snapshot.cloud.view
+def apply_listing(state: State, pool_name: str, snapshot: Snapshot, policy: Policy, now: float) -> PoolState:
+    pool, cloud = state.pools[pool_name], snapshot.clouds[pool_name].view
     listed = listed_workers(cloud, policy.ignore_workers)
     ignored = {*policy.ignore_workers, *(worker.name for worker in cloud.workers if worker.name not in listed)}
-    records = {name: record for name, record in state.workers.items() if name not in ignored}
-    intents, playbook = list(state.intents), state.playbook
+    records = {name: record for name, record in pool.workers.items() if name not in ignored}
+    pending, playbook = list(pool.pending_launches), pool.playbook
+    # A node's name could not tell two workers of one name apart, so the name stays with the pool that had it first.
+    taken = state.workers.keys() - pool.workers.keys()
+    listed = {name: worker for name, worker in listed.items() if name not in taken}
 
     for name, worker in listed.items():
         earlier = records.get(name)
-        if earlier and not _is_successor(worker, earlier, intents):
-            records[name] = advance(earlier, Trigger.RELISTED, now)
+        if earlier and not _is_successor(worker, earlier, pending):
+            repriced = earlier if earlier.price == worker.price else replace(earlier, price=worker.price)
+            records[name] = advance(repriced, Trigger.RELISTED, now)
             continue
         records.pop(name, None)
-        records[name] = _first_record(worker, intents, policy, now)
+        records[name] = _first_record(worker, pool_name, pending, policy, Timestamp(now))
         if earlier:
-            records[name] = _inherit(records[name], earlier)
+            records[name] = _inherit_node(records[name], earlier)
             playbook = replace(playbook, hosts=playbook.hosts - {name})
     _hand_over_nodes(records, listed)
 
-    in_use = {*state.shapes, *(record.flavor for record in records.values()), *(intent.flavor for intent in intents)}
+    in_use = {*pool.node_templates, *(each.flavor for each in records.values()), *(each.flavor for each in pending)}
     flavors = {flavor.name: flavor for flavor in cloud.flavors}
-    flavors |= {
-        name: replace(state.flavors[name], available=0)
-        for name in sorted(in_use - flavors.keys())
-        if name in state.flavors
-    }
-    state = replace(state, workers=records, intents=tuple(intents), flavors=flavors, playbook=playbook)
-    return _expire_intents(state, snapshot, now) if intents else state
+    hidden = sorted(in_use & pool.flavors.keys() - flavors.keys())
+    flavors |= {name: replace(pool.flavors[name], available=0) for name in hidden}
+    pool = replace(pool, workers=records, pending_launches=tuple(pending), flavors=flavors, playbook=playbook)
+    return _expire_launches(pool, snapshot, snapshot.clouds[pool_name].read_at or 0, now) if pending else pool
 
 
-def _is_successor(worker: Worker, earlier: WorkerRecord, intents: list[PendingLaunch]) -> bool:
-    """Whether the cloud has reused a name, rather than being slow to drop it from its listings."""
-    awaited = any(intent.flavor == worker.flavor for intent in intents) and worker.state is not WorkerState.LEAVING
+def _is_successor(worker: Worker, earlier: WorkerRecord, pending: list[PendingLaunch]) -> bool:
+    """Whether the cloud has given the earlier worker's name to a new one, rather than being slow to drop it."""
+    awaited = any(launch.flavor == worker.flavor for launch in pending) and worker.state is not WorkerState.LEAVING
     if earlier.phase is Phase.GONE:
-        return awaited or not earlier.delete_accepted or worker.state is WorkerState.BOOTING
+        return awaited or not earlier.removal.delete_accepted or worker.state is WorkerState.BOOTING
     boots_again = earlier.phase is not Phase.BOOTING and worker.state is WorkerState.BOOTING
-    if earlier.delete_accepted:
-        was_past_booting = earlier.joined or (awaited and earlier.odd_since is not None)
-        return worker.flavor != earlier.flavor or (boots_again and was_past_booting)
-    return awaited and earlier.odd_since is not None and (boots_again or worker.flavor != earlier.flavor)
+    was_being_replaced = awaited and earlier.health.condition is not Condition.HEALTHY
+    if earlier.removal.delete_accepted:
+        return worker.flavor != earlier.flavor or (boots_again and (earlier.joined or was_being_replaced))
+    return was_being_replaced and (boots_again or worker.flavor != earlier.flavor)
 
 
-def _inherit(record: WorkerRecord, forerunner: WorkerRecord) -> WorkerRecord:
-    return replace(record, node=forerunner.node, inherited_node=True, in_playbook=forerunner.in_playbook)
+def _inherit_node(record: WorkerRecord, earlier: WorkerRecord) -> WorkerRecord:
+    joining = replace(record.joining, inherited_node=True, in_playbook=earlier.joining.in_playbook)
+    return replace(record, node=earlier.node, joining=joining)
 
 
 def _hand_over_nodes(records: dict[str, WorkerRecord], listed: Mapping[str, Worker]) -> None:
-    """A cloud can give a lost worker's address, and with it the name of its node, to a new one."""
+    """Passes a lost worker's node to the new worker that the cloud has given its address, and so its node's name."""
     for name, worker in listed.items():
         if records[name].node or not worker.aliases or worker.state not in _ALIVE:
             continue
         for other in list(records.values()):
             lost = other.name not in listed or listed[other.name].state not in (*_ALIVE, WorkerState.UNKNOWN)
             if lost and other.node in worker.aliases:
-                records[name] = _inherit(records[name], other)
-                records[other.name] = replace(other, node="", lost_a_job=False)
+                records[name] = _inherit_node(records[name], other)
+                records[other.name] = replace(other, node="", health=replace(other.health, lost_a_job=False))
 
 
-def _first_record(worker: Worker, intents: list[PendingLaunch], policy: Policy, now: float) -> WorkerRecord:
-    """Takes the worker off the oldest intent of its flavor. Without one, it is adopted."""
-    for index, intent in enumerate(intents):
-        if intent.flavor == worker.flavor and worker.state is not WorkerState.LEAVING:
-            # It may in truth be from a later launch, so it gets the time of the latest.
-            boot_by = max(other.boot_by for other in intents if other.flavor == worker.flavor)
-            rest = replace(intent, count=intent.count - 1, accepted=True, doubted_since=None)
-            intents[index : index + 1] = [rest] if rest.count else []
-            return WorkerRecord(
-                worker.name, worker.flavor, Phase.BOOTING, intent.at, now, boot_by, request=intent.request
-            )
-    return WorkerRecord(worker.name, worker.flavor, Phase.BOOTING, now, now, now + policy.boot_timeout, adopted=True)
+def _first_record(
+    worker: Worker, pool: str, pending: list[PendingLaunch], policy: Policy, now: Timestamp
+) -> WorkerRecord:
+    """Counts the worker off the oldest launch of its flavor in `pending`, in place. Without one, it is adopted."""
+    offering, joining = OfferingId(pool, worker.flavor), Joining(Timer(now + policy.boot_timeout))
+    record = WorkerRecord(worker.name, offering, Phase.BOOTING, now, now, joining, price=worker.price)
+    for index, launch in enumerate(pending):
+        if launch.flavor == worker.flavor and worker.state is not WorkerState.LEAVING:
+            # The worker may in truth come from a later launch, so it gets the latest deadline.
+            deadline = max(other.join_deadline for other in pending if other.flavor == worker.flavor)
+            rest = replace(launch, awaited=launch.awaited - 1, accepted=True, unknown_since=None)
+            pending[index : index + 1] = [rest] if rest.awaited else []
+            return replace(record, requested_at=launch.at, joining=Joining(deadline), request=launch.request)
+    return replace(record, adopted=True)
 
 
-def _expire_intents(state: State, snapshot: Snapshot, now: float) -> State:
+def _expire_launches(pool: PoolState, snapshot: Snapshot, listed_at: float, now: float) -> PoolState:
     calling = {action.token for action in snapshot.under_way if isinstance(action, Launch)}
-    listed_at, intents = snapshot.cloud.read_at or 0, []
-    for intent in state.intents:
-        if intent.token in calling:
-            intents.append(intent)
-        elif intent.accepted and now >= intent.boot_by:
-            error = f"The cloud accepted {intent.count} x {intent.flavor} and never listed them."
-            state = count_boot_failure(state, error, intent.at)
-        elif not intent.accepted and intent.doubted_since is None:
-            # We were killed during the call.
-            intents.append(replace(intent, doubted_since=now))
-        elif intent.accepted or intent.doubted_since is None or listed_at < intent.doubted_since + DOUBT_LASTS:
-            intents.append(intent)
-    return replace(state, intents=tuple(intents))
+    pending = []
+    for launch in pool.pending_launches:
+        if launch.token in calling or (launch.accepted and now < launch.join_deadline):
+            pending.append(launch)
+        elif launch.accepted:
+            error = f"The cloud accepted {launch.awaited} x {launch.flavor} and never listed them."
+            pool = count_boot_failure(pool, error, launch.at)
+        elif launch.unknown_since is None:
+            # The controller was killed during the call.
+            pending.append(replace(launch, unknown_since=Timer(now)))
+        elif listed_at < launch.unknown_since + UNKNOWN_OUTCOME_WAIT:
+            pending.append(launch)
+    return replace(pool, pending_launches=tuple(pending))

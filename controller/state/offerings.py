@@ -1,14 +1,16 @@
-"""The provider's flavors, as the policy and the scheduler's own nodes correct them."""
+"""What can be bought: each pool's flavors, as the policy and the scheduler's own nodes correct them."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from controller.model.cloud import Flavor
+from controller.model.cloud import Flavor, Market
 from controller.model.cluster import ClusterView
+from controller.model.pools import OfferingId
 from controller.model.resources import Resources
 from controller.model.units import GIB
 from controller.policy import FlavorRules, Policy
-from controller.state.records import State
+from controller.state.records import NodeTemplate, State
+from controller.state.worker_record import WorkerRecord
 
 _NO_RULES = FlavorRules()
 
@@ -19,23 +21,30 @@ class NodeSpec:
 
     size: Resources
     queues: frozenset[str] | None = None
-    """None: all of them."""
+    """The queues that the node serves. None: all of them."""
     features: frozenset[str] = frozenset()
     gpu_type: str | None = ""
-    """None: not known yet, so any type may be tried."""
+    """None while the type is not known, so that a job for any type may try the node."""
     counts_memory: bool = True
     counts_scratch: bool = True
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Offering:
+    pool: str
     flavor: Flavor
-    spec: NodeSpec
+    market: Market
     price: float | None
     weight: float
+    """The cost that plans minimise; see `weights`."""
+    spec: NodeSpec
     allowed: bool
     max_workers: int | None
     preferred: bool
+
+    @property
+    def id(self) -> OfferingId:
+        return OfferingId(self.pool, self.flavor.name)
 
     @property
     def name(self) -> str:
@@ -43,41 +52,50 @@ class Offering:
 
     @property
     def special(self) -> bool:
-        """Only for jobs that need it."""
+        """Whether the offering is bought only for jobs that need its GPUs or its memory."""
         return self.flavor.special and not self.preferred
 
 
-def catalogue(state: State, cluster: ClusterView, policy: Policy) -> dict[str, Offering]:
-    """By name, cheapest first."""
+def list_offerings(state: State, cluster: ClusterView, policy: Policy) -> dict[OfferingId, Offering]:
+    """Returns the offerings of all pools, cheapest first. At equal weights, the earlier pool comes first."""
     weight = weights(state, policy)
     offerings = [
         Offering(
+            pool_name,
             flavor,
-            _spec(flavor, state, cluster, policy),
-            price_of(name, state, policy),
-            weight[name],
+            flavor.market,
+            _price(name, flavor.price, policy),
+            weight[OfferingId(pool_name, name)],
+            _spec(flavor, pool.node_templates.get(name), cluster, policy),
             _is_allowed(flavor, policy),
             _rules_for(name, policy).max_workers,
             name == policy.preferred_flavor,
         )
-        for name, flavor in state.flavors.items()
+        for pool_name, pool in state.pools.items()
+        for name, flavor in sorted(pool.flavors.items())
     ]
-    return {
-        offering.name: offering for offering in sorted(offerings, key=lambda offering: (offering.weight, offering.name))
+    return {offering.id: offering for offering in sorted(offerings, key=lambda offering: offering.weight)}
+
+
+def weights(state: State, policy: Policy) -> dict[OfferingId, float]:
+    """Returns the offerings' prices. If an allowed one has no price, all are ranked by their size instead."""
+    flavors = {
+        OfferingId(name, each.name): each for name, pool in state.pools.items() for each in pool.flavors.values()
     }
+    prices = {id: _price(flavor.name, flavor.price, policy) for id, flavor in flavors.items()}
+    priced = all(price or not _is_allowed(flavors[id], policy) for id, price in prices.items())
+    return {id: (priced and price) or _size_rank(flavors[id]) for id, price in prices.items()}
 
 
-def weights(state: State, policy: Policy) -> dict[str, float]:
-    """The prices, or if an allowed flavor lacks one, stand-ins that rank all flavors by size."""
-    flavors = state.flavors
-    prices = {name: price_of(name, state, policy) for name in flavors}
-    priced = all(price or not _is_allowed(flavors[name], policy) for name, price in prices.items())
-    return {name: (priced and price) or _size_rank(flavors[name]) for name, price in prices.items()}
+def price_paid(record: WorkerRecord, state: State, policy: Policy) -> float | None:
+    """Returns what an hour of this worker costs: by the policy, else by its own listing, else by its flavor's."""
+    flavor = state.pools[record.pool].flavors.get(record.flavor)
+    return _price(record.flavor, flavor.price if flavor and record.price is None else record.price, policy)
 
 
-def price_of(flavor: str, state: State, policy: Policy) -> float | None:
+def _price(flavor: str, listed: float | None, policy: Policy) -> float | None:
     price = _rules_for(flavor, policy).price
-    return state.flavors[flavor].price if price is None and flavor in state.flavors else price
+    return listed if price is None else price
 
 
 def estimated_size(flavor: Flavor, policy: Policy) -> Resources:
@@ -111,9 +129,8 @@ def _size_rank(flavor: Flavor) -> float:
     return max(1, flavor.size.cpus + flavor.ram_mib / GIB / 4 + 30 * flavor.size.gpus)
 
 
-def _spec(flavor: Flavor, state: State, cluster: ClusterView, policy: Policy) -> NodeSpec:
-    rules, shown = _rules_for(flavor.name, policy), state.shapes.get(flavor.name)
-    size = estimated_size(flavor, policy)
+def _spec(flavor: Flavor, shown: NodeTemplate | None, cluster: ClusterView, policy: Policy) -> NodeSpec:
+    rules, size = _rules_for(flavor.name, policy), estimated_size(flavor, policy)
     if shown:
         size = shown.size if cluster.counts_scratch else shown.size._replace(tmp_mib=size.tmp_mib)
     queues = None if rules.partitions is None else frozenset(rules.partitions)

@@ -1,106 +1,61 @@
-"""What the controller cannot observe again. The journal stores it, so a new field needs a default."""
+"""What the controller cannot observe again, for the fleet and for each pool. The journal stores all of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum, auto
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from controller.model.cloud import Flavor
-from controller.model.phase import Phase
 from controller.model.problems import Problem
 from controller.model.resources import Resources
 from controller.model.status import FleetState
 from controller.state.history import History
-
-
-class Override(StrEnum):
-    """What an operator wants of one worker."""
-
-    DRAIN = auto()
-    REMOVE = auto()
-    FORCE_REMOVE = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class WorkerRecord:
-    name: str
-    flavor: str
-    phase: Phase
-    requested_at: float
-    since: float
-    """When it entered its phase."""
-    boot_by: float
-    node: str = ""
-    joined: bool = False
-    admitted: bool = False
-    idle_since: float | None = None
-    odd_since: float | None = None
-    """Since when the cloud or the scheduler has shown it as broken."""
-    lost_since: float | None = None
-    """Since when both have."""
-    fault: str = ""
-    failed_at: float | None = None
-    dead: bool = False
-    """Both the cloud and the scheduler have lost it, so its jobs are lost too."""
-    lost_a_job: bool = False
-    inherited_node: bool = False
-    """The node of its name is still that of an earlier worker."""
-    playbook_failures: int = 0
-    playbook_error: str = ""
-    configured: bool = False
-    in_playbook: bool = False
-    adopted: bool = False
-    request: str = ""
-    """The operator's request that launched it."""
-    order: Override | None = None
-    keep_until: float | None = None
-    delete_accepted: bool = False
-    delete_failures: int = 0
-    delete_again_at: float = 0
-    forgotten_at: float | None = None
-    """When the scheduler was last told to forget its node."""
-
-    @property
-    def ordered_away(self) -> bool:
-        return self.order in (Override.REMOVE, Override.FORCE_REMOVE)
+from controller.state.timers import Timer, Timestamp
+from controller.state.worker_record import WorkerRecord
 
 
 @dataclass(frozen=True, slots=True)
 class PendingLaunch:
-    """A launch, journalled before the call, until its workers are listed or given up on."""
+    """A launch, from just before the call until its workers are listed or given up on."""
 
     token: str
     flavor: str
-    count: int
-    """The workers that are still awaited."""
+    awaited: int
+    """How many of the `ordered` workers the cloud has yet to list."""
     ordered: int
-    at: float
-    boot_by: float
+    at: Timestamp
+    join_deadline: Timer
     accepted: bool = False
-    doubted_since: float | None = None
-    """When the call ended with an unknown outcome."""
+    unknown_since: Timer | None = None
+    """When the call ended without telling whether it took effect."""
     request: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class RecentLaunch:
+    at: Timestamp
+    count: int
 
 
 @dataclass(frozen=True, slots=True)
 class Backoff:
     failures: int
-    until: float
+    until: Timestamp
     problem: Problem | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class PlaybookState:
     hosts: frozenset[str] = frozenset()
-    """Of the last run that began, less the names that have since passed to a new worker."""
+    """The hosts of the last run that began, less the names that have since passed to a new worker."""
     revision: str = ""
-    """Of the last run that succeeded."""
+    """The inventory's revision in the last run that succeeded."""
     unfinished: bool = False
-    """The last run was interrupted or failed, and may have left the scheduler down."""
+    """Whether the last run was interrupted or failed, and so may have left the scheduler down."""
 
 
 @dataclass(frozen=True, slots=True)
-class NodeShape:
-    """What the scheduler showed for a node of some flavor."""
+class NodeTemplate:
+    """What the scheduler showed for a node of some flavor, and so is expected of the next one."""
 
     size: Resources
     queues: frozenset[str] = frozenset()
@@ -108,18 +63,42 @@ class NodeShape:
     gpu_type: str = ""
     seen_at: float = 0
     other_queues: frozenset[str] = frozenset()
-    """Those that it was not in. Of one that is created later, nothing is known."""
+    """The queues that the node was not in. Of a queue that is created later, nothing is known."""
     excludes_reserved: bool = False
     """False as release 1.0 stored it, with the memory and cores that Slurm keeps from jobs still in `size`."""
 
 
 @dataclass(frozen=True, slots=True)
+class PoolState:
+    watching: bool = False
+    """Whether the last pass saw both the scheduler and this pool's cloud, and was free to act."""
+    workers: Mapping[str, WorkerRecord] = field(default_factory=dict)
+    pending_launches: tuple[PendingLaunch, ...] = ()
+    started_at: Timestamp = Timestamp(0)  # noqa: RUF009
+    """The time of the last `start`. A worker that was ordered before it counts as no boot failure."""
+    boot_failures: tuple[str, ...] = ()
+    """The errors of the latest boot failures in a row, oldest first."""
+    flavor_backoff: Mapping[str, Backoff] = field(default_factory=dict)
+    largest_launch: Mapping[str, int] = field(default_factory=dict)
+    """The most workers to ask for at once, for each flavor of which the cloud has refused a larger launch."""
+    flavors: Mapping[str, Flavor] = field(default_factory=dict)
+    """The flavors as last listed, and those still in use: a cloud may hide a flavor that is sold out."""
+    node_templates: Mapping[str, NodeTemplate] = field(default_factory=dict)
+    boot_seconds: float | None = None
+    join_seconds: float | None = None
+    """The average time from a booted worker to one that takes jobs, which is mostly the playbook's."""
+    playbook: PlaybookState = field(default_factory=PlaybookState)
+    warm_pool_tended_at: Timestamp = Timestamp(0)  # noqa: RUF009
+    warm_pool_emptied: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Stall:
-    """A waiting job that did not start on an idle node."""
+    """The back-off of a waiting job that did not start on an idle node, and so buys no worker `until` then."""
 
     strikes: int
-    at: float
-    until: float
+    at: Timestamp
+    until: Timestamp
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,14 +107,14 @@ class Spending:
     today: float = 0
     this_month: float = 0
     per_hour: float = 0
-    """The rate since the last pass."""
+    """What the workers have cost an hour since the last pass."""
     warm_credit: float = 0
     """What may still be spent on keeping idle workers warm."""
 
 
 @dataclass(frozen=True, slots=True)
 class RequestProgress:
-    """A request that has been taken up."""
+    """How far an operator's request has come since it was taken up."""
 
     to_launch: int = 0
     awaits_run: bool = False
@@ -147,49 +126,49 @@ class RequestProgress:
 class State:
     at: float | None = None
     """The time of the last pass."""
-    watching: bool = False
-    """Whether that pass saw both the scheduler and the cloud, and was free to act."""
     fleet: FleetState = field(default_factory=FleetState)
-    started_at: float = 0
-    """The last start. Workers ordered before it cannot lead to `PROTECTED`."""
-    stop_began: float | None = None
+    stop_began: Timer | None = None
     paused: bool = False
+    pools: Mapping[str, PoolState] = field(default_factory=dict)
     closed_queues: frozenset[str] = frozenset()
-    """Those that we closed, and so may reopen."""
+    """The queues that we closed, and so may reopen."""
     admin_closed_queues: frozenset[str] = frozenset()
-    """Those that were closed already when our playbook run, or the stop, began."""
-    workers: Mapping[str, WorkerRecord] = field(default_factory=dict)
-    intents: tuple[PendingLaunch, ...] = ()
-    launches: tuple[tuple[float, int], ...] = ()
-    """The time and count of those that count toward `max_launches_per_minute`."""
+    """The queues that were closed already when our playbook run, or the stop, began."""
+    queue_empty_since: Timer | None = None
+    recent_launches: tuple[RecentLaunch, ...] = ()
+    """The launches that count toward `max_launches_per_minute`."""
     kept_names: Mapping[str, float] = field(default_factory=dict)
-    """Until when the name of a node that failed under a job stays valid."""
-    boot_failures: tuple[str, ...] = ()
-    """Those in a row, oldest first."""
-    resting: Mapping[str, Backoff] = field(default_factory=dict)
-    """By flavor."""
-    largest_launch: Mapping[str, int] = field(default_factory=dict)
-    """By flavor, after the cloud refused a larger one as a whole."""
+    """For each node that failed under a job, until when the scheduler keeps its name valid."""
     retries: Mapping[str, Backoff] = field(default_factory=dict)
-    """By kind of action."""
+    """The back-off of each kind of action whose last call failed, by `backoff.retry_key`."""
     just_done: Mapping[str, float] = field(default_factory=dict)
     """When each of the latest scheduler actions ended. One that changed nothing must not be repeated at once."""
-    playbook: PlaybookState = field(default_factory=PlaybookState)
-    flavors: Mapping[str, Flavor] = field(default_factory=dict)
-    """As last listed: a cloud may hide those that are sold out."""
-    shapes: Mapping[str, NodeShape] = field(default_factory=dict)
     stalls: Mapping[str, Stall] = field(default_factory=dict)
-    """By job."""
-    has_room_since: Mapping[str, float] = field(default_factory=dict)
-    """By job."""
+    has_room_since: Mapping[str, Timer] = field(default_factory=dict)
+    """For each waiting job that the plans give room on a ready node, since when they have."""
     evicted: Mapping[str, float] = field(default_factory=dict)
-    """The start time of each run that we ended and that the scheduler still shows, by job."""
-    pool_tended_at: float = 0
-    pool_emptied: bool = False
-    queue_empty_since: float | None = None
-    boot_seconds: float | None = None
-    join_seconds: float | None = None
-    """From a booted worker to one that takes jobs, which is mostly the playbook."""
+    """For each job that we ended and that the scheduler still shows, when that run of it had started."""
     spending: Spending = field(default_factory=Spending)
     requests: Mapping[str, RequestProgress] = field(default_factory=dict)
     history: History = field(default_factory=History)
+
+    @property
+    def workers(self) -> dict[str, WorkerRecord]:
+        """The workers of all pools. No two have the same name."""
+        return {name: record for pool in self.pools.values() for name, record in pool.workers.items()}
+
+    @property
+    def pending_launches(self) -> list[PendingLaunch]:
+        return [launch for pool in self.pools.values() for launch in pool.pending_launches]
+
+    def with_pool(self, name: str, pool: PoolState) -> Self:
+        return replace(self, pools={**self.pools, name: pool})
+
+    def with_workers(self, names: Collection[str], change: Callable[[WorkerRecord], WorkerRecord]) -> Self:
+        """Returns the state with `change` applied to the named workers, in whichever pool they are."""
+        chosen = set(names)
+        pools = {
+            name: replace(pool, workers={n: change(r) if n in chosen else r for n, r in pool.workers.items()})
+            for name, pool in self.pools.items()
+        }
+        return replace(self, pools=pools)

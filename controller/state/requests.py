@@ -1,4 +1,4 @@
-"""Takes up operators' requests, each once."""
+"""Takes up each operator's request once: refuses it, or notes in the state what the planner is to do for it."""
 
 import sys
 from dataclasses import replace
@@ -9,50 +9,64 @@ from controller.model.requests import Request, RequestKind
 from controller.model.snapshot import Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.policy import Policy
-from controller.state.claims import update_workers
 from controller.state.lifecycle import LEAVING
-from controller.state.records import Override, RequestProgress, State, WorkerRecord
+from controller.state.records import RequestProgress, State
+from controller.state.timers import Timestamp
+from controller.state.worker_record import Override, Removal, WorkerRecord
 
 FOR_EVER = sys.float_info.max
 
 
-def take_up(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
-    if not (snapshot.requests or state.requests):
-        return state
-    # A command that runs us for its own request must not wipe what other requests have done.
-    progress = dict(state.requests) if snapshot.on_request_only else {}
+def take_up_requests(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
     for request in snapshot.requests:
         if request.id in state.requests:
-            progress[request.id] = state.requests[request.id]
-        elif request.ask in (RequestKind.PAUSE, RequestKind.UNPAUSE):
-            state, progress[request.id] = replace(state, paused=request.ask is RequestKind.PAUSE), RequestProgress()
-        elif problem := snapshot.scheduler_problem or snapshot.cloud.problem:
-            progress[request.id] = RequestProgress(error=str(problem))
-        elif not snapshot.fresh or snapshot.cloud.overdue:
+            continue
+        clouds = [snapshot.clouds[pool] for pool in pools_concerned(request, state, snapshot)]
+        if request.kind in (RequestKind.PAUSE, RequestKind.UNPAUSE):
+            state, progress = replace(state, paused=request.kind is RequestKind.PAUSE), RequestProgress()
+        elif problem := snapshot.scheduler_problem or next((cloud.problem for cloud in clouds if cloud.problem), None):
+            progress = RequestProgress(error=str(problem))
+        elif not snapshot.cluster.fresh or any(cloud.overdue or not cloud.fresh for cloud in clouds):
             # An answer is final, so it must not rest on an old quota or list of workers.
             continue
         elif error := _objection(request, state, snapshot):
-            progress[request.id] = RequestProgress(error=error)
+            progress = RequestProgress(error=error)
         else:
-            state = _apply(request, state, policy, now)
-            progress[request.id] = RequestProgress(request.count, awaits_run=request.ask is RequestKind.CONFIGURE)
-    return replace(state, requests=progress)
+            state = _apply_to_workers(request, state, policy, now)
+            progress = RequestProgress(request.count, awaits_run=request.kind is RequestKind.CONFIGURE)
+        state = replace(state, requests={**state.requests, request.id: progress})
+    return state
+
+
+def drop_answered(state: State, snapshot: Snapshot) -> State:
+    """Forgets the progress of every request that is no longer open."""
+    still_open = {request.id for request in snapshot.requests}
+    return replace(state, requests={id: progress for id, progress in state.requests.items() if id in still_open})
 
 
 def named_workers(request: Request, state: State) -> list[WorkerRecord]:
-    """Operators may use a worker's name at the provider or its node's."""
+    """The workers that a request names, by their name at the provider or by their node's."""
     return [record for record in state.workers.values() if {record.name, record.node} & set(request.workers)]
 
 
+def pools_concerned(request: Request, state: State, snapshot: Snapshot) -> list[str]:
+    """The pools that have the request's workers or flavor. If none has, the request concerns all of them."""
+    of_workers = {record.pool for record in named_workers(request, state)}
+    pools = [name for name in snapshot.pools if name in of_workers or request.flavor in state.pools[name].flavors]
+    return pools or list(snapshot.pools)
+
+
 def _objection(request: Request, state: State, snapshot: Snapshot) -> str:
-    if state.paused and request.ask is not RequestKind.KEEP:
+    """Returns why the request is refused, or "" if it is not."""
+    if state.paused and request.kind is not RequestKind.KEEP:
         return "The controller is paused. Run `fleetkeeper unpause` first."
-    if request.ask is RequestKind.CONFIGURE:
-        return "" if snapshot.abilities.configures else "There is no playbook: `configurator.kind` is `none`."
-    if request.ask is RequestKind.ADD:
+    if request.kind is RequestKind.CONFIGURE:
+        configures = any(pool.configures for pool in snapshot.pools.values())
+        return "" if configures else "There is no playbook: `configurator.kind` is `none`."
+    if request.kind is RequestKind.ADD:
         if snapshot.fleet.status in {*STOP_STATUSES, FleetStatus.PROTECTED}:
             return f"The fleet is {snapshot.fleet.status}. Run `fleetkeeper start` first."
-        if request.flavor and request.flavor not in state.flavors:
+        if request.flavor and not any(request.flavor in pool.flavors for pool in state.pools.values()):
             return f"There is no flavor {request.flavor!r}. `fleetkeeper flavors` lists them."
         return ""
     return _objection_to_workers(request, state, snapshot)
@@ -65,27 +79,29 @@ def _objection_to_workers(request: Request, state: State, snapshot: Snapshot) ->
         return f"{', '.join(unknown)}: no such worker of ours. `fleetkeeper workers list` lists them."
     drains = {node.name: node.drain for node in snapshot.cluster.view.nodes}
     for record in records:
-        if record.phase in LEAVING and request.ask is not RequestKind.REMOVE:
+        if record.phase in LEAVING and request.kind is not RequestKind.REMOVE:
             return f"{record.name} is being deleted already."
-        if request.ask is RequestKind.KEEP and record.ordered_away:
+        if request.kind is RequestKind.KEEP and record.removal.requested:
             return f"{record.name} is being removed. `fleetkeeper workers resume` calls that off."
-        if request.ask is RequestKind.RESUME and drains.get(record.node) in (Drain.ADMIN, Drain.SCHEDULER):
+        if request.kind is RequestKind.RESUME and drains.get(record.node) in (Drain.ADMIN, Drain.SCHEDULER):
             return f"We did not drain {record.name}, so resume it in the scheduler."
-        if request.ask is RequestKind.RESUME and (record.fault or snapshot.fleet.status in STOP_STATUSES):
-            return f"{record.name} stays drained. {record.fault or 'The fleet is stopping.'}"
+        if request.kind is RequestKind.RESUME and (record.health.fault or snapshot.fleet.status in STOP_STATUSES):
+            return f"{record.name} stays drained. {record.health.fault or 'The fleet is stopping.'}"
     return ""
 
 
-def _apply(request: Request, state: State, policy: Policy, now: float) -> State:
-    def change(record: WorkerRecord) -> WorkerRecord:
-        match request.ask:
+def _apply_to_workers(request: Request, state: State, policy: Policy, now: float) -> State:
+    def changed(removal: Removal) -> Removal:
+        match request.kind:
             case RequestKind.REMOVE:
-                return replace(record, order=Override.FORCE_REMOVE if request.force else Override.REMOVE)
+                return replace(removal, override=Override.FORCE_REMOVE if request.force else Override.REMOVE)
             case RequestKind.DRAIN:
-                return replace(record, order=Override.DRAIN)
+                return replace(removal, override=Override.DRAIN)
             case RequestKind.KEEP:
-                return replace(record, keep_until=FOR_EVER if request.duration is None else now + request.duration)
+                until = FOR_EVER if request.duration is None else now + request.duration
+                return replace(removal, keep_until=Timestamp(until))
             case _:
-                return replace(record, order=None, keep_until=now + policy.keep_added)
+                return replace(removal, override=None, keep_until=Timestamp(now + policy.keep_added))
 
-    return update_workers(state, [record.name for record in named_workers(request, state)], change)
+    names = [record.name for record in named_workers(request, state)]
+    return state.with_workers(names, lambda record: replace(record, removal=changed(record.removal)))

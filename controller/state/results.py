@@ -1,27 +1,41 @@
-"""What the end of an action means for the memory."""
+"""Updates the state from the result of an action that has ended."""
 
 from dataclasses import replace
 
-from controller.model.actions import AdmitNodes, Configure, Delete, Evict, ForgetNodes, Lane, Launch, Park, Result
+from controller.model.actions import (
+    AdmitNodes,
+    Configure,
+    Delete,
+    Evict,
+    ForgetNodes,
+    Lane,
+    Launch,
+    Result,
+    TendWarmPool,
+)
 from controller.model.cloud import PlaybookRun, WarmPoolGoal
+from controller.model.pools import in_pool
 from controller.model.problems import Problem, Trouble
 from controller.model.snapshot import Snapshot
 from controller.model.status import FleetStatus
 from controller.model.units import DAY, MINUTE
-from controller.state.backoff import count_boot_failure, delay, rest_flavor, without
-from controller.state.claims import update_workers
-from controller.state.lifecycle import LEAVING
-from controller.state.records import Backoff, State, WorkerRecord
+from controller.state.backoff import back_off_flavor, count_boot_failure, delay, retry_key, without
+from controller.state.health import with_fault
+from controller.state.lifecycle import LEAVING, Trigger, advance
+from controller.state.records import Backoff, State
+from controller.state.timers import Timer, Timestamp
+from controller.state.worker_record import WorkerRecord
 
 DELETE_AGAIN_AFTER = 5 * MINUTE
+# The least time before the same scheduler action is made again, in case it changed nothing.
 REPEAT_AFTER = 3
 # An operator who adds workers hears of a broken playbook after this many retries.
 OPERATOR_WAITS_RUNS = 2
-# With `protected_after: 0`, nothing else ends the wait of workers whose jobs have gone.
+# Workers whose jobs have gone wait this many failed runs. With `protected_after: 0`, nothing else ends their wait.
 UNNEEDED_WAIT_RUNS = 10
 
 
-def note(state: State, result: Result, snapshot: Snapshot, now: float) -> State:
+def apply_result(state: State, result: Result, snapshot: Snapshot, now: float) -> State:
     action = result.action
     match action:
         case Launch():
@@ -29,70 +43,76 @@ def note(state: State, result: Result, snapshot: Snapshot, now: float) -> State:
         case Configure():
             return _run_ended(state, action, result, snapshot, now)
         case Delete(workers):
-            state = update_workers(state, workers, lambda record: _delete_ended(record, result, now))
+            state = state.with_workers(workers, lambda record: _delete_ended(record, result, now))
         case _ if result.problem:
             pass
         case AdmitNodes(nodes):
-            state = update_workers(state, _owners(state, nodes), lambda record: replace(record, admitted=True))
+            state = state.with_workers(_owners(state, nodes), lambda each: advance(each, Trigger.NODE_ADMITTED, now))
         case ForgetNodes():
-            state = _forgotten(state, action, now)
+            state = _nodes_forgotten(state, action, Timestamp(now))
         case Evict(jobs):
             # Until the scheduler has cleaned up, it still shows the jobs; ending them twice could end a rerun.
             state = replace(state, evicted={**state.evicted, **{job.id: job.started_at for job in jobs}})
-        case Park(goal):
-            state = replace(state, pool_tended_at=now, pool_emptied=goal is WarmPoolGoal.EMPTY)
-    return _pace(state, result, result.problem, now)
+        case TendWarmPool(goal):
+            pool, emptied = state.pools[action.pool], goal is WarmPoolGoal.EMPTY
+            pool = replace(pool, warm_pool_tended_at=Timestamp(now), warm_pool_emptied=emptied)
+            state = state.with_pool(action.pool, pool)
+    return _update_retries(state, result, result.problem, now)
 
 
-def _pace(state: State, result: Result, problem: Problem | None, now: float) -> State:
-    kind = type(result.action).__name__
+def _update_retries(state: State, result: Result, problem: Problem | None, now: float) -> State:
+    """Lengthens the back-off of this kind of action if there is a `problem`, and ends it otherwise."""
+    key = retry_key(result.action.kind, result.action.pool)
     if problem is None:
         just_done = {action: at for action, at in state.just_done.items() if 0 <= now - at < REPEAT_AFTER}
         just_done |= {str(result.action): now} if result.action.lane is Lane.SCHEDULER else {}
-        return replace(state, retries=without(state.retries, kind), just_done=just_done)
-    failures = state.retries[kind].failures + 1 if kind in state.retries else 1
+        return replace(state, retries=without(state.retries, key), just_done=just_done)
+    failures = state.retries[key].failures + 1 if key in state.retries else 1
     wait = max(result.retry_after, delay(failures, 5, 5 * MINUTE) * result.jitter)
-    return replace(state, retries={**state.retries, kind: Backoff(failures, now + wait, problem)})
+    backoff = Backoff(failures, Timestamp(now + wait), in_pool(problem, result.action.pool))
+    return replace(state, retries={**state.retries, key: backoff})
 
 
 def _owners(state: State, nodes: tuple[str, ...]) -> list[str]:
     return [name for name, record in state.workers.items() if (record.node or name) in nodes]
 
 
-def _forgotten(state: State, action: ForgetNodes, now: float) -> State:
+def _nodes_forgotten(state: State, action: ForgetNodes, now: Timestamp) -> State:
     kept = {name: until for name, until in state.kept_names.items() if name not in action.nodes}
     if action.keep_names:
         kept |= {name: state.kept_names.get(name, now + DAY) for name in action.nodes}
-    state = replace(state, kept_names=kept)
-    return update_workers(state, _owners(state, action.nodes), lambda record: replace(record, forgotten_at=now))
+    return replace(state, kept_names=kept).with_workers(
+        _owners(state, action.nodes), lambda record: replace(record, removal=replace(record.removal, forgotten_at=now))
+    )
 
 
 def _delete_ended(record: WorkerRecord, result: Result, now: float) -> WorkerRecord:
     if result.problem:
-        return replace(record, delete_failures=record.delete_failures + 1)
-    return replace(record, delete_accepted=True, delete_again_at=now + DELETE_AGAIN_AFTER)
+        return replace(record, removal=replace(record.removal, delete_failures=record.removal.delete_failures + 1))
+    return replace(record, removal=replace(record.removal, delete_again_at=Timestamp(now + DELETE_AGAIN_AFTER)))
 
 
 def _launch_ended(state: State, launch: Launch, result: Result, now: float) -> State:
-    problem = result.problem
+    pool, problem = state.pools[launch.pool], result.problem
     refused = problem is not None and problem.trouble in (Trouble.NO_CAPACITY, Trouble.MISCONFIGURED)
-    intents = []
-    for intent in state.intents:
-        if intent.token != launch.token:
-            intents.append(intent)
+    pending = []
+    for each in pool.pending_launches:
+        if each.token != launch.token:
+            pending.append(each)
         elif result.launched is not None:
-            awaited = intent.count - (intent.ordered - result.launched)
-            intents += [replace(intent, count=awaited, accepted=True, doubted_since=None)] if awaited > 0 else []
+            awaited = each.awaited - (each.ordered - result.launched)
+            pending += [replace(each, awaited=awaited, accepted=True, unknown_since=None)] if awaited > 0 else []
         elif result.outcome_unknown:
-            intents.append(replace(intent, doubted_since=now))
-        elif intent.accepted or (intent.doubted_since is not None and not refused):
+            pending.append(replace(each, unknown_since=Timer(now)))
+        elif each.accepted or (each.unknown_since is not None and not refused):
             # A repeat that failed says nothing about the first call.
-            intents.append(intent)
-    state = replace(state, intents=tuple(intents))
+            pending.append(each)
+    pool = replace(pool, pending_launches=tuple(pending))
 
     if problem and problem.trouble is Trouble.NO_CAPACITY and launch.count > 1 and not launch.request:
         # A cloud refuses a launch as a whole, although it may have room for a part.
-        return replace(state, largest_launch={**state.largest_launch, launch.flavor: launch.count // 2})
+        halved = {**pool.largest_launch, launch.flavor: launch.count // 2}
+        return state.with_pool(launch.pool, replace(pool, largest_launch=halved))
     if result.launched is not None and result.launched < launch.count:
         detail = f"The cloud started {result.launched} of {launch.count} workers of {launch.flavor}."
         problem, refused = Problem(Trouble.NO_CAPACITY, launch.flavor, detail), True
@@ -100,61 +120,66 @@ def _launch_ended(state: State, launch: Launch, result: Result, now: float) -> S
         failed = replace(state.requests[launch.request], error=str(problem))
         state = replace(state, requests={**state.requests, launch.request: failed})
     if problem and refused:
-        return _pace(rest_flavor(state, launch.flavor, replace(problem, subject=launch.flavor), now), result, None, now)
-    return _pace(state, result, problem, now)
+        # Only this flavor backs off, so that another can be launched at once.
+        refusal = in_pool(replace(problem, subject=launch.flavor), launch.pool)
+        pool, problem = back_off_flavor(pool, launch.flavor, refusal, now), None
+    return _update_retries(state.with_pool(launch.pool, pool), result, problem, now)
 
 
 def _run_ended(state: State, action: Configure, result: Result, snapshot: Snapshot, now: float) -> State:
-    # What the run did under these names says nothing of the workers that have them now.
-    successors = action.hosts - state.playbook.hosts
-    run = result.run or PlaybookRun(error=str(result.problem))
-    error = run.error
+    pool, run = state.pools[action.pool], result.run or PlaybookRun(error=str(result.problem))
+    # What the run did under a name says nothing of a worker that has taken over the name since.
+    concerned = pool.workers.keys() - (action.hosts - pool.playbook.hosts)
     # A run takes minutes, and fails on the workers that we delete meanwhile. That says nothing of the playbook.
-    hosts = {name for name, record in state.workers.items() if name in action.hosts and record.phase not in LEAVING}
-    on_every_worker = hosts <= run.failures.keys()
+    hosts = {name for name, record in pool.workers.items() if name in action.hosts and record.phase not in LEAVING}
+    error, on_every_worker = run.error, hosts <= run.failures.keys()
     if on_every_worker and len(hosts) > 1:
         error = error or f"It failed on every worker, such as with {next(iter(run.failures.values()))}"
-    told = error or "; ".join(f"{name}: {failure}" for name, failure in run.failures.items())
+    summary = error or "; ".join(f"{name}: {failure}" for name, failure in run.failures.items())
     requests = {
-        request: replace(progress, awaits_run=False, in_run=False, error=told) if progress.in_run else progress
-        for request, progress in state.requests.items()
+        id: replace(progress, awaits_run=False, in_run=False, error=summary) if progress.in_run else progress
+        for id, progress in state.requests.items()
     }
     state = replace(state, requests=requests)
 
     if error:
         if not on_every_worker:
             # Under `any_errors_fatal` one bad worker fails every run, until it has been replaced.
-            state = update_workers(state, run.failures.keys() - successors, lambda r: _after_run(r, action, run))
+            state = state.with_workers(concerned & run.failures.keys(), lambda each: _after_run(each, action, run, now))
         problem = result.problem or Problem(
             Trouble.PLAYBOOK_FAILING, "playbook", f"The playbook failed: {error}", "Mend that; the run is retried."
         )
-        return _pace(_whole_run_failed(state, action, problem, snapshot, now), result, problem, now)
+        return _update_retries(_whole_run_failed(state, action, problem, snapshot, now), result, problem, now)
 
-    workers = {name: r if name in successors else _after_run(r, action, run) for name, r in state.workers.items()}
-    playbook = replace(state.playbook, revision=action.revision, unfinished=False)
-    state = replace(state, workers=workers, playbook=playbook)
-    failed = next((name for name in run.failures if name in workers and not workers[name].joined), None)
-    problem_with_host = failed and Problem(Trouble.UNAVAILABLE, "playbook", f"The playbook failed on {told}")
-    return _pace(state, result, problem_with_host or None, now)
+    pool = replace(pool, playbook=replace(pool.playbook, revision=action.revision, unfinished=False))
+    state = state.with_pool(action.pool, pool).with_workers(concerned, lambda each: _after_run(each, action, run, now))
+    must_retry = any(name in pool.workers and not pool.workers[name].joined for name in run.failures)
+    on_a_host = Problem(Trouble.UNAVAILABLE, "playbook", f"The playbook failed on {summary}") if must_retry else None
+    return _update_retries(state, result, on_a_host, now)
 
 
 def _whole_run_failed(state: State, action: Configure, problem: Problem, snapshot: Snapshot, now: float) -> State:
-    """It counts once, and is no fault of the workers. They go only when nobody would try again for them."""
-    waiting = [r for name, r in state.workers.items() if name in action.hosts and not r.joined and not r.fault]
+    """Counts one boot failure for the whole run. Its workers are not at fault, and go only if no retry would help."""
+    pool = state.pools[action.pool]
+    waiting = [r for name, r in pool.workers.items() if name in action.hosts and not (r.joined or r.health.fault)]
     if not waiting:
         return state
-    retry = state.retries.get(Configure.__name__)
+    retry = state.retries.get(retry_key(action.kind, action.pool))
     failed_runs = retry.failures if retry else 0
     protected = snapshot.fleet.status is FleetStatus.PROTECTED
     unneeded = failed_runs >= UNNEEDED_WAIT_RUNS and all(job.nodes or job.hold for job in snapshot.cluster.view.jobs)
     given_up = [r.name for r in waiting if protected or unneeded or (r.request and failed_runs >= OPERATOR_WAITS_RUNS)]
-    state = update_workers(state, given_up, lambda record: replace(record, fault=problem.detail, failed_at=now))
-    return state if protected else count_boot_failure(state, problem.detail, now)
+    if not protected:
+        state = state.with_pool(action.pool, count_boot_failure(pool, problem.detail, now))
+    return state.with_workers(given_up, lambda record: with_fault(record, problem.detail, now))
 
 
-def _after_run(record: WorkerRecord, action: Configure, run: PlaybookRun) -> WorkerRecord:
+def _after_run(record: WorkerRecord, action: Configure, run: PlaybookRun, now: float) -> WorkerRecord:
+    joining = record.joining
     if record.name not in action.hosts:
-        return replace(record, in_playbook=False, forgotten_at=None)
+        removal = replace(record.removal, forgotten_at=None)
+        return replace(record, joining=replace(joining, in_playbook=False), removal=removal)
     if failure := run.failures.get(record.name):
-        return replace(record, playbook_failures=record.playbook_failures + 1, playbook_error=str(failure))
-    return replace(record, configured=True, inherited_node=False)
+        joining = replace(joining, playbook_failures=joining.playbook_failures + 1, playbook_error=str(failure))
+        return replace(record, joining=joining)
+    return advance(replace(record, joining=replace(joining, inherited_node=False)), Trigger.PLAYBOOK_SUCCEEDED, now)

@@ -1,13 +1,16 @@
-"""Each worker's record beside what the cloud and the scheduler show of it."""
+"""Joins each worker's record with its entry in the cloud's listing, its node in the scheduler and its jobs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from controller.model.cloud import CloudView, Worker, WorkerState
 from controller.model.cluster import ClusterView, Job, Node, NodeState
+from controller.model.phase import Phase
 from controller.model.snapshot import Snapshot
-from controller.state.records import WorkerRecord
+from controller.state.records import State
+from controller.state.worker_record import JoinStage, WorkerRecord
 
 _MOST_ALIVE_FIRST = (
     WorkerState.ACTIVE,
@@ -21,6 +24,8 @@ _MOST_ALIVE_FIRST = (
 
 @dataclass(slots=True)
 class Member:
+    """One of our workers, as the state, the cloud and the scheduler each know it."""
+
     record: WorkerRecord
     worker: Worker | None
     node: Node | None
@@ -36,7 +41,7 @@ class Member:
 
     @property
     def busy(self) -> bool:
-        """Jobs and nodes are not read at one instant, so either one's word is enough."""
+        """Whether the queue or the node shows a job. They are not read at one instant, so either one is enough."""
         return bool(self.jobs) or (self.node is not None and self.node.busy)
 
     @property
@@ -47,29 +52,43 @@ class Member:
     def healthy(self) -> bool:
         return self.responds and self.state in (WorkerState.ACTIVE, WorkerState.BOOTING)
 
+    @property
+    def awaits_playbook(self) -> bool:
+        booted = self.record.phase is Phase.CONFIGURING and self.state is WorkerState.ACTIVE
+        return booted and self.record.joining.stage is JoinStage.WAITING
 
-@dataclass(slots=True)
+
+@dataclass
 class Roster:
     members: list[Member]
     ignored: list[Worker]
+    """The listed workers that are in `policy.ignore_workers`."""
     others: list[Node]
     """Nodes that belong to no worker of ours, and to no ignored one."""
     jobs_on: Mapping[str, list[Job]]
 
+    @cached_property
+    def records(self) -> dict[str, WorkerRecord]:
+        return {member.name: member.record for member in self.members}
+
+    def members_of(self, pool: str) -> list[Member]:
+        return [member for member in self.members if member.record.pool == pool]
+
 
 def listed_workers(cloud: CloudView, ignore: Collection[str]) -> dict[str, Worker]:
-    """By name. Of two with one name, the more alive one counts, so that it is not deleted for its twin."""
+    """Returns the workers by name. Of two with one name the more alive counts, so it is not deleted for the other."""
     listed: dict[str, Worker] = {}
     for worker in cloud.workers:
-        twin = listed.get(worker.name)
-        if twin is None or _MOST_ALIVE_FIRST.index(worker.state) < _MOST_ALIVE_FIRST.index(twin.state):
+        other = listed.get(worker.name)
+        if other is None or _MOST_ALIVE_FIRST.index(worker.state) < _MOST_ALIVE_FIRST.index(other.state):
             listed[worker.name] = worker
     return {name: worker for name, worker in listed.items() if not _is_ignored(worker, ignore)}
 
 
-def build_roster(snapshot: Snapshot, records: Mapping[str, WorkerRecord], ignore: Collection[str]) -> Roster:
-    listed = listed_workers(snapshot.cloud.view, ignore)
-    ignored = [worker for worker in snapshot.cloud.view.workers if _is_ignored(worker, ignore)]
+def build_roster(snapshot: Snapshot, state: State, ignore: Collection[str]) -> Roster:
+    listed = {pool: listed_workers(cloud.view, ignore) for pool, cloud in snapshot.clouds.items()}
+    records = {name: record for name, record in state.workers.items() if record.pool in listed}
+    ignored = [each for cloud in snapshot.clouds.values() for each in cloud.view.workers if _is_ignored(each, ignore)]
     jobs_on = _jobs_by_node(snapshot.cluster.view)
 
     hidden = {*ignore, *(name for worker in ignored for name in (worker.name, *worker.aliases))}
@@ -78,7 +97,7 @@ def build_roster(snapshot: Snapshot, records: Mapping[str, WorkerRecord], ignore
     nodes = {name: unclaimed.pop(record.node or name, None) for name, record in records.items()}
     members = []
     for name, record in records.items():
-        worker = listed.get(name)
+        worker = listed[record.pool].get(name)
         node = nodes[name] or (_claim_by_alias(worker, unclaimed) if worker else None)
         members.append(Member(record, worker, node, jobs_on.get(node.name if node else record.node or name, [])))
     return Roster(members, ignored, list(unclaimed.values()), jobs_on)

@@ -6,28 +6,31 @@ from dataclasses import replace
 from controller.model.resources import Resources
 from controller.policy import Policy
 from controller.state.offerings import estimated_size
-from controller.state.records import State
+from controller.state.records import PoolState, State
 from controller.state.roster import Member
 
 
-def correct_old_sizes(state: State, members: Sequence[Member], policy: Policy) -> State:
+def correct_old_sizes(state: State, pool_name: str, members: Sequence[Member], policy: Policy) -> State:
+    pool = state.pools[pool_name]
     corrected = {
-        flavor: replace(shape, size=_true_size(flavor, state, members, policy), excludes_reserved=True)
-        for flavor, shape in state.shapes.items()
-        if not shape.excludes_reserved
+        flavor: replace(template, size=_true_size(flavor, pool, members, policy), excludes_reserved=True)
+        for flavor, template in pool.node_templates.items()
+        if not template.excludes_reserved
     }
-    if any(not shape.size.holds(state.shapes[flavor].size) for flavor, shape in corrected.items()):
+    if not corrected:
+        return state
+    if any(not template.size.holds(pool.node_templates[flavor].size) for flavor, template in corrected.items()):
         # Jobs were kept from buying because they did not start on nodes that only seemed large enough.
         state = replace(state, stalls={}, has_room_since={})
-    return replace(state, shapes={**state.shapes, **corrected}) if corrected else state
+    return state.with_pool(pool_name, replace(pool, node_templates={**pool.node_templates, **corrected}))
 
 
-def _true_size(flavor: str, state: State, members: Sequence[Member], policy: Policy) -> Resources:
-    """That of a node of the flavor. Without one, the memory falls back to the estimate if that is lower."""
+def _true_size(flavor: str, pool: PoolState, members: Sequence[Member], policy: Policy) -> Resources:
+    """The size of a present node of the flavor. Without one, the stored size, with no more memory than estimated."""
     for member in members:
         if member.record.flavor == flavor and member.record.joined and member.node:
             return member.node.size
-    size = state.shapes[flavor].size
-    if flavor not in state.flavors:
+    size = pool.node_templates[flavor].size
+    if flavor not in pool.flavors:
         return size
-    return size._replace(mem_mib=min(size.mem_mib, estimated_size(state.flavors[flavor], policy).mem_mib))
+    return size._replace(mem_mib=min(size.mem_mib, estimated_size(pool.flavors[flavor], policy).mem_mib))

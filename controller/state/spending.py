@@ -1,22 +1,24 @@
-"""What the fleet has cost today and this month, and what may go into warm workers."""
+"""What the fleet has cost today and this month, and what may still be spent on keeping idle workers warm."""
 
 import math
 from dataclasses import replace
 
 from controller.model.phase import Phase
 from controller.model.plan import Plan
+from controller.model.pools import OfferingId
 from controller.model.reasons import NodeReason
 from controller.model.schedule import local_time
 from controller.model.units import HOUR
 from controller.policy import Policy
-from controller.state.offerings import price_of, weights
+from controller.state.offerings import price_paid, weights
 from controller.state.records import Spending, State
 
-RECENT = HOUR
+# The time constant with which unused credit for warm workers fades.
+CREDIT_FADES_IN = HOUR
 
 
-def account(state: State, last_plan: Plan | None, policy: Policy, now: float) -> State:
-    """Charge the time since the last pass. Workers also cost money while the controller is down."""
+def charge_elapsed_time(state: State, last_plan: Plan | None, policy: Policy, now: float) -> State:
+    """Adds the cost since the last pass, watched or not: workers also cost money while the controller is down."""
     before = state.spending
     elapsed = 0 if state.at is None else max(0, now - state.at)
     moment = local_time(now, policy.timezone)
@@ -34,19 +36,16 @@ def account(state: State, last_plan: Plan | None, policy: Policy, now: float) ->
 
 
 def _warm_credit(state: State, last_plan: Plan | None, policy: Policy, elapsed: float) -> float:
-    """Workers pay a share of their cost in, warm ones draw theirs out, and what is not used fades."""
+    """Every worker adds `warm_share` of its cost to the credit, except a warm one, whose whole cost is taken off."""
     weight, per_hour = weights(state, policy), 0.0
     for row in last_plan.nodes if last_plan else ():
         if row.phase not in (None, Phase.GONE):
-            per_hour += weight.get(row.flavor, 0) * (-1 if row.reason is NodeReason.WARM else policy.warm_share)
-    kept = math.exp(-elapsed / RECENT)
-    return max(0, state.spending.warm_credit * kept + per_hour * (1 - kept) * RECENT / HOUR)
+            share = -1 if row.reason is NodeReason.WARM else policy.warm_share
+            per_hour += weight.get(OfferingId(row.pool, row.flavor), 0) * share
+    kept = math.exp(-elapsed / CREDIT_FADES_IN)
+    return max(0, state.spending.warm_credit * kept + per_hour * (1 - kept) * CREDIT_FADES_IN / HOUR)
 
 
 def with_current_rate(state: State, policy: Policy) -> Spending:
-    rate = sum(
-        price_of(record.flavor, state, policy) or 0
-        for record in state.workers.values()
-        if record.phase is not Phase.GONE
-    )
-    return state.spending if rate == state.spending.per_hour else replace(state.spending, per_hour=rate)
+    present = (record for record in state.workers.values() if record.phase is not Phase.GONE)
+    return replace(state.spending, per_hour=sum(price_paid(record, state, policy) or 0 for record in present))

@@ -1,4 +1,4 @@
-"""Brings the memory up to date with a snapshot, one stage after the other."""
+"""Brings the state up to date with a snapshot, one stage after the other."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,34 +9,45 @@ from controller.model.plan import Plan
 from controller.model.snapshot import Snapshot
 from controller.model.status import START_STATUSES, STOP_STATUSES
 from controller.policy import Rules
-from controller.state import history, listing, requests, results, spending, stalls, unwatched, workers
-from controller.state.records import State
+from controller.state.history import learn_run_times
+from controller.state.listing import apply_listing
+from controller.state.records import PoolState, State
+from controller.state.requests import take_up_requests
+from controller.state.results import apply_result
+from controller.state.spending import charge_elapsed_time, with_current_rate
+from controller.state.stalls import update_stalls
+from controller.state.timers import Timer, Timestamp
+from controller.state.unwatched import discount_unwatched_time
+from controller.state.workers import update_workers
 
 
 def update_state(
-    state: State, snapshot: Snapshot, last_plan: Plan | None, ended: Sequence[Result], rules: Rules, now: float
+    state: State, snapshot: Snapshot, last_plan: Plan | None, results: Sequence[Result], rules: Rules, now: float
 ) -> State:
     policy = rules.policy
-    state = spending.account(state, last_plan, policy, now)
-    state = unwatched.discount_unwatched_time(state, snapshot, now)
-    state = _follow_fleet_status(state, snapshot, now)
-    for result in ended:
-        state = results.note(state, result, snapshot, now)
+    state = replace(state, pools={**dict.fromkeys(snapshot.pools, PoolState()), **state.pools})
+    state = charge_elapsed_time(state, last_plan, policy, now)
+    state = discount_unwatched_time(state, snapshot, now)
+    state = _update_fleet_status(state, snapshot, now)
+    for result in results:
+        state = apply_result(state, result, snapshot, now)
     ran_to_the_end = _not_evicted(snapshot, state)
-    if snapshot.cloud.fresh:
-        state = listing.note(state, snapshot, policy, now)
+    for name, cloud in snapshot.clouds.items():
+        if cloud.fresh:
+            state = state.with_pool(name, apply_listing(state, name, snapshot, policy, now))
     if snapshot.fresh:
-        state = workers.follow(state, snapshot, policy, now)
+        state = update_workers(state, snapshot, policy, now)
     if snapshot.cluster.fresh:
-        state = stalls.follow(state, snapshot, last_plan, now)
-        state = _follow_queues(state, snapshot, now)
-    state = requests.take_up(state, snapshot, policy, now)
+        state = update_stalls(state, snapshot, last_plan, now)
+        state = _update_queues(state, snapshot, now)
+    state = take_up_requests(state, snapshot, policy, now)
+    watched = {name for name in snapshot.pools if snapshot.is_fresh(name) and not state.paused}
     return replace(
         state,
         at=now,
-        watching=snapshot.fresh and not state.paused,
-        history=history.learn(state.history, ran_to_the_end, policy.history),
-        spending=spending.with_current_rate(state, policy),
+        pools={name: replace(pool, watching=name in watched) for name, pool in state.pools.items()},
+        history=learn_run_times(state.history, ran_to_the_end, policy.history),
+        spending=with_current_rate(state, policy),
     )
 
 
@@ -45,31 +56,29 @@ def _not_evicted(snapshot: Snapshot, state: State) -> list[FinishedJob]:
     return [job for job in snapshot.finished if job.id not in evicting and job.id not in state.evicted]
 
 
-def _follow_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
+def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
     fleet = snapshot.fleet
     if fleet.status in START_STATUSES:
-        return replace(state, fleet=fleet, started_at=now, stop_began=None, boot_failures=(), resting={}, retries={})
-    if fleet.status in STOP_STATUSES and state.stop_began is None:
-        return replace(state, fleet=fleet, stop_began=now)
-    if fleet.status not in STOP_STATUSES and state.stop_began is not None:
-        return replace(state, fleet=fleet, stop_began=None)
-    return state if fleet == state.fleet else replace(state, fleet=fleet)
+        # The operator has mended what failed, so no earlier failure holds anything back.
+        pools = {
+            name: replace(pool, started_at=Timestamp(now), boot_failures=(), flavor_backoff={})
+            for name, pool in state.pools.items()
+        }
+        state = replace(state, pools=pools, retries={})
+    stop_began = Timer(now) if state.stop_began is None else state.stop_began
+    return replace(state, fleet=fleet, stop_began=stop_began if fleet.status in STOP_STATUSES else None)
 
 
-def _follow_queues(state: State, snapshot: Snapshot, now: float) -> State:
+def _update_queues(state: State, snapshot: Snapshot, now: float) -> State:
+    """Tracks who closed which queue, so that we reopen only ours, and close others' again after a restart."""
     cluster = snapshot.cluster.view
     closed = frozenset(queue.name for queue in cluster.queues if not queue.open)
-    known = cluster.queue_names
-
-    ours, admins = state.closed_queues & known, state.admin_closed_queues & known
+    ours, admins = state.closed_queues & cluster.queue_names, state.admin_closed_queues & cluster.queue_names
     if state.stop_began is None and not snapshot.under_way:
         ours &= closed
     if snapshot.playbook_runs or state.stop_began is not None or ours:
         admins |= closed - ours
     elif admins <= closed:
         admins = frozenset()
-
-    empty_since = None if cluster.jobs else now if state.queue_empty_since is None else state.queue_empty_since
-    if (ours, admins, empty_since) == (state.closed_queues, state.admin_closed_queues, state.queue_empty_since):
-        return state
+    empty_since = None if cluster.jobs else Timer(now) if state.queue_empty_since is None else state.queue_empty_since
     return replace(state, closed_queues=ours, admin_closed_queues=admins, queue_empty_since=empty_since)

@@ -1,144 +1,171 @@
-"""Moves each worker along its life by what the cloud and the scheduler show of it."""
+"""Moves each worker through its lifecycle by what the cloud and the scheduler show of it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, NodeState
 from controller.model.phase import Phase
+from controller.model.pools import OfferingId, PoolSpec
 from controller.model.snapshot import Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.model.units import DAY, MINUTE
 from controller.policy import Policy
-from controller.state import health
 from controller.state.backoff import without
+from controller.state.health import check_health
 from controller.state.lifecycle import ARRIVING, LEAVING, Trigger, advance
-from controller.state.records import Backoff, NodeShape, State, WorkerRecord
+from controller.state.records import NodeTemplate, PoolState, State
 from controller.state.roster import Member, build_roster
 from controller.state.sizes import correct_old_sizes
+from controller.state.timers import Timer, Timestamp
+from controller.state.worker_record import Joining, JoinStage, WorkerRecord
 
-# A listing from a lagging replica can show a deleted worker again.
+# A gone worker's record stays this long, because a listing from a lagging replica can show the worker again.
 GONE_IS_REMEMBERED = 5 * MINUTE
 NEWEST_BOOT_WEIGHT = 0.3
 
 
-def follow(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
-    roster = build_roster(snapshot, state.workers, policy.ignore_workers)
-    state = correct_old_sizes(state, roster.members, policy)
-    elapsed = now - state.at if state.watching and state.at is not None else 0
-    for member in roster.members:
-        before = member.record
-        member.record = _tie_to_node(member, snapshot)
-        member.record = _excuse_delay(member, snapshot, policy, elapsed, now)
-        member.record = _move_on(member, now)
-        member.record = _time_idleness(member, now)
-        if member.record.phase is not before.phase:
-            state = _note_arrival(state, member, before, snapshot, policy, now)
-    if not state.paused:
-        state = health.condemn(state, roster.members, policy, now)
-
-    records = {member.name: member.record for member in roster.members if not _is_over(member, snapshot, now)}
-    for node in roster.others:
+def update_workers(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
+    """Updates the workers of every fresh pool."""
+    roster = build_roster(snapshot, state, policy.ignore_workers)
+    for name in filter(snapshot.is_fresh, snapshot.pools):
+        members = roster.members_of(name)
+        state = correct_old_sizes(state, name, members, policy)
+        state = state.with_pool(name, _update_pool(state, name, members, snapshot, policy, now))
+    for node in roster.others if all(map(snapshot.is_fresh, snapshot.pools)) else ():
         if node.drain is Drain.OURS and not (node.busy or node.state is NodeState.UP):
-            # Our drain ties it to a worker that the journal has lost.
-            records[node.name] = WorkerRecord(node.name, "", Phase.GONE, now, now, now, node.name, in_playbook=True)
+            state = _with_leftover_node(state, node.name, snapshot, Timestamp(now))
+    return state
+
+
+def _update_pool(
+    state: State, name: str, members: list[Member], snapshot: Snapshot, policy: Policy, now: float
+) -> PoolState:
+    pool, spec = state.pools[name], snapshot.pools[name]
+    elapsed = now - state.at if pool.watching and state.at is not None else 0
+    for member in members:
+        before = member.record
+        member.record = _tie_to_node(member, spec)
+        if _delay_is_not_its_fault(member, spec, snapshot):
+            deadline = Timer(min(before.joining.deadline + elapsed, now + policy.boot_timeout))
+            member.record = replace(member.record, joining=replace(member.record.joining, deadline=deadline))
+        member.record = _advance_phase(member, now)
+        member.record = _update_idle_timer(member, now)
+        if member.record.phase is not before.phase and pool.watching and not before.adopted:
+            pool = _learn_boot_times(pool, member.record, before, policy, now)
+        if member.record.joined and not before.joined:
+            member.record = _just_joined(member.record, policy, now)
+            pool = _learn_from_join(pool, member, before, snapshot, now)
+    if not state.paused:
+        pool = check_health(pool, members, policy, now)
+
+    records = {member.name: member.record for member in members if not _may_be_dropped(member, spec, now)}
     # A flavor that once came out too small must get another chance, in case the cluster has been put right.
     present = {record.flavor for record in records.values()}
-    shapes = {flavor: s for flavor, s in state.shapes.items() if flavor in present or now < s.seen_at + DAY}
-    return replace(state, workers=records, shapes=shapes)
+    templates = {flavor: t for flavor, t in pool.node_templates.items() if flavor in present or now < t.seen_at + DAY}
+    return replace(pool, workers=records, node_templates=templates)
 
 
-def _tie_to_node(member: Member, snapshot: Snapshot) -> WorkerRecord:
+def _with_leftover_node(state: State, node: str, snapshot: Snapshot, now: Timestamp) -> State:
+    """Records a gone worker for a node that only our drain ties to us, as after a lost journal, to have it removed."""
+    name = max(snapshot.pools, key=lambda name: snapshot.pools[name].configures)
+    joining = Joining(Timer(now), in_playbook=True)
+    record = WorkerRecord(node, OfferingId(name, ""), Phase.GONE, now, now, joining, node=node)
+    return state.with_pool(name, replace(state.pools[name], workers={**state.pools[name].workers, node: record}))
+
+
+def _tie_to_node(member: Member, spec: PoolSpec) -> WorkerRecord:
     record, node = member.record, member.node
     if node is not None and node.name != record.node:
         record = replace(record, node=node.name)
-    taken_over = member.state is WorkerState.ACTIVE and not snapshot.abilities.configures
+    taken_over = member.state is WorkerState.ACTIVE and not spec.configures
     harmless = node is None or not (member.responds or node.drain or member.busy)
-    if record.inherited_node and (taken_over or harmless):
-        record = replace(record, inherited_node=False)
-    if node is None and record.forgotten_at is not None and not record.lost_a_job:
-        # A restart can bring a node back from the scheduler's configuration.
-        record = replace(record, forgotten_at=None)
+    if record.joining.inherited_node and (taken_over or harmless):
+        record = replace(record, joining=replace(record.joining, inherited_node=False))
+    if node is None and record.removal.forgotten_at is not None and not record.health.lost_a_job:
+        # A restart can bring the node back from the scheduler's configuration, and then it must be forgotten at once.
+        record = replace(record, removal=replace(record.removal, forgotten_at=None))
     return record
 
 
-def _excuse_delay(member: Member, snapshot: Snapshot, policy: Policy, elapsed: float, now: float) -> WorkerRecord:
+def _delay_is_not_its_fault(member: Member, spec: PoolSpec, snapshot: Snapshot) -> bool:
+    """Whether an arriving worker's deadline stands still: it waits for our playbook, or its state is unknown."""
     record = member.record
-    booted = record.phase is Phase.CONFIGURING and member.state is WorkerState.ACTIVE
-    awaits_playbook = booted and snapshot.abilities.configures and not record.configured
-    unwanted = record.ordered_away or snapshot.fleet.status in STOP_STATUSES
-    if record.phase in ARRIVING and (awaits_playbook or (member.state is WorkerState.UNKNOWN and not unwanted)):
-        return replace(record, boot_by=min(record.boot_by + elapsed, now + policy.boot_timeout))
-    return record
+    unwanted = record.removal.requested or snapshot.fleet.status in STOP_STATUSES
+    unknown = record.phase in ARRIVING and member.state is WorkerState.UNKNOWN and not unwanted
+    return unknown or (spec.configures and member.awaits_playbook)
 
 
-def _move_on(member: Member, now: float) -> WorkerRecord:
+def _advance_phase(member: Member, now: float) -> WorkerRecord:
     record, node = member.record, member.node
-    if member.worker is None and (record.delete_accepted or (record.phase is Phase.DELETING and not member.responds)):
+    deleted = record.removal.delete_accepted or (record.phase is Phase.DELETING and not member.responds)
+    if member.worker is None and deleted:
         return advance(record, Trigger.VANISHED, now)
     if record.phase in LEAVING:
         return record
+    # A node that the scheduler drains as soon as it registers, as for too little memory, has not joined.
     invalid = node is not None and node.drain is Drain.SCHEDULER and not member.busy
-    if node is not None and (record.joined or (member.responds and not record.inherited_node and not invalid)):
-        return advance(record, Trigger.DRAINED if node.drain else Trigger.SERVING, now)
+    if node is not None and (record.joined or (member.responds and not record.joining.inherited_node and not invalid)):
+        return advance(record, Trigger.NODE_DRAINED if node.drain else Trigger.NODE_SERVING, now)
     return advance(record, Trigger.BOOTED, now) if member.state is WorkerState.ACTIVE else record
 
 
-def _time_idleness(member: Member, now: float) -> WorkerRecord:
+def _update_idle_timer(member: Member, now: float) -> WorkerRecord:
     record, node = member.record, member.node
     idle = record.phase in (Phase.READY, Phase.DRAINING) and node is not None and not (member.busy or node.reserved)
-    if idle == (record.idle_since is not None):
+    if idle == (record.removal.idle_since is not None):
         return record
-    return replace(record, idle_since=now if idle else None)
+    return replace(record, removal=replace(record.removal, idle_since=Timer(now) if idle else None))
 
 
-def _note_arrival(
-    state: State, member: Member, before: WorkerRecord, snapshot: Snapshot, policy: Policy, now: float
-) -> State:
-    record, node = member.record, member.node
-    timed = state.watching and not record.adopted
-    if record.phase is Phase.CONFIGURING and timed:
-        return replace(state, boot_seconds=_blend(state.boot_seconds, now - record.requested_at, policy))
-    if record.joined or record.phase not in (Phase.READY, Phase.DRAINING) or node is None:
-        return state
+def _just_joined(record: WorkerRecord, policy: Policy, now: float) -> WorkerRecord:
+    """A worker that a person added stays for `keep_added`, counted from the moment that it can first take a job."""
+    removal = record.removal
+    if record.adopted or record.request:
+        removal = replace(removal, keep_until=Timestamp(max(removal.keep_until or 0, now + policy.keep_added)))
+    return replace(record, joining=replace(record.joining, in_playbook=True), removal=removal)
 
-    by_hand = record.adopted or record.request
-    keep_until = max(record.keep_until or 0, now + policy.keep_added) if by_hand else record.keep_until
-    member.record = replace(record, joined=True, in_playbook=True, keep_until=keep_until)
-    if timed:
-        # Self-joining workers can skip CONFIGURING, and then the whole time was their boot.
-        boot = state.boot_seconds if before.phase is Phase.CONFIGURING else None
-        joining = now - before.since if boot is not None else 0
-        boot = boot if boot is not None else _blend(state.boot_seconds, now - record.requested_at, policy)
-        state = replace(state, boot_seconds=boot, join_seconds=_blend(state.join_seconds, joining, policy))
-    if not before.inherited_node or record.configured:
+
+def _learn_boot_times(
+    pool: PoolState, record: WorkerRecord, before: WorkerRecord, policy: Policy, now: float
+) -> PoolState:
+    def average(known: float | None, seconds: float) -> float:
+        seconds = min(seconds, policy.boot_timeout)
+        return seconds if known is None else known + NEWEST_BOOT_WEIGHT * (seconds - known)
+
+    boot_seconds = average(pool.boot_seconds, now - record.requested_at)
+    if record.phase is Phase.CONFIGURING:
+        return replace(pool, boot_seconds=boot_seconds)
+    if before.joined or not record.joined:
+        return pool
+    if before.phase is Phase.CONFIGURING and pool.boot_seconds is not None:
+        return replace(pool, join_seconds=average(pool.join_seconds, now - before.since))
+    # A worker that joins by itself can skip CONFIGURING, and then the whole time was its boot.
+    return replace(pool, boot_seconds=boot_seconds, join_seconds=average(pool.join_seconds, 0))
+
+
+def _learn_from_join(
+    pool: PoolState, member: Member, before: WorkerRecord, snapshot: Snapshot, now: float
+) -> PoolState:
+    """A worker that has joined shows what its flavor's nodes are like, and that launches in its pool work."""
+    node, flavor = member.node, before.flavor
+    if node and (not before.joining.inherited_node or before.joining.stage is JoinStage.CONFIGURED):
         others = snapshot.cluster.view.queue_names - node.queues
-        shape = NodeShape(node.size, node.queues, node.features, node.gpu_type, now, others, excludes_reserved=True)
-        state = replace(state, shapes={**state.shapes, record.flavor: shape})
-    return replace(
-        state,
-        boot_failures=state.boot_failures if record.adopted or state.fleet.status is FleetStatus.PROTECTED else (),
-        resting=_rested(state, record, now),
-        largest_launch={flavor: n for flavor, n in state.largest_launch.items() if flavor != record.flavor},
-    )
+        seen = NodeTemplate(node.size, node.queues, node.features, node.gpu_type, now, others, excludes_reserved=True)
+        pool = replace(pool, node_templates={**pool.node_templates, flavor: seen})
+    if not (before.adopted or snapshot.fleet.status is FleetStatus.PROTECTED):
+        pool = replace(pool, boot_failures=())
+    if flavor in pool.flavor_backoff and pool.flavor_backoff[flavor].until <= now:
+        pool = replace(pool, flavor_backoff=without(pool.flavor_backoff, flavor))
+    return replace(pool, largest_launch=without(pool.largest_launch, flavor))
 
 
-def _rested(state: State, record: WorkerRecord, now: float) -> Mapping[str, Backoff]:
-    rest = state.resting.get(record.flavor)
-    return without(state.resting, record.flavor) if rest and rest.until <= now else state.resting
-
-
-def _blend(known: float | None, seconds: float, policy: Policy) -> float:
-    seconds = min(seconds, policy.boot_timeout)
-    return seconds if known is None else known + NEWEST_BOOT_WEIGHT * (seconds - known)
-
-
-def _is_over(member: Member, snapshot: Snapshot, now: float) -> bool:
+def _may_be_dropped(member: Member, spec: PoolSpec, now: float) -> bool:
+    """Whether nothing is left of a gone worker in the scheduler or in the playbook's files."""
     record = member.record
     return (
         record.phase is Phase.GONE
         and member.node is None
         and not member.jobs
-        and not (record.in_playbook and snapshot.abilities.configures)
+        and not (record.joining.in_playbook and spec.configures)
         and now >= record.since + GONE_IS_REMEMBERED
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -64,7 +65,7 @@ class _Showing:
 
 
 def _lay_out(folder: Path) -> None:
-    state_1_0.write(folder)
+    shutil.copytree(state_1_0.FOLDER, folder, dirs_exist_ok=True)
     FilePublisher(folder / "state").publish(state_1_0.publication(time.time()))
     (folder / "new").mkdir()
     SqliteJournal(folder / "new", Logged()).save(State())

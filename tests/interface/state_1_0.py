@@ -1,55 +1,46 @@
-"""What release 1.0 stored in `state-1.0/`, and the script that wrote it.
+"""What release 1.0 stored in `state-1.0/`, as the values that the present code must read from it.
 
-Once released, the folder is never written again. The values here follow a renamed class or field, but do not change.
-A later release that stores something new gets a module and a folder of its own.
-
-python -m tests.interface.state_1_0
+The module of this name at commit 90aa351 wrote the folder, which is never written again. The values here follow a
+renamed or migrated field, but do not change. A later release that stores something new gets a folder of its own.
 """
 
 import math
-import shutil
-import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 
 from adapters.dq.state import DispatchState, PendingStart
-from adapters.ec2.launch_progress import LaunchProgress, LaunchStore, LaunchTarget
-from adapters.portal.password import save_password
+from adapters.ec2.launch_progress import LaunchProgress, LaunchTarget
 from adapters.storage.heartbeat import StoredHeartbeat
-from adapters.storage.journal import Requests, SqliteJournal
 from adapters.storage.published_status import PublishedStatus
-from adapters.storage.publisher import FilePublisher
-from adapters.storage.status_file import StatusFile
-from adapters.telemetry.samples import SampleFiles
 from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, Usage
 from controller.model.actions import Delete
 from controller.model.cloud import CloudView, Flavor
 from controller.model.cluster import ClusterView
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict, Plan
+from controller.model.pools import OfferingId
 from controller.model.problems import Problem, Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.requests import Answer, Request, RequestKind
 from controller.model.resources import Resources
-from controller.model.snapshot import Reading, Snapshot
+from controller.model.snapshot import Reading
 from controller.model.status import FleetState, FleetStatus
 from controller.model.units import DAY
 from controller.ports import Publication
 from controller.state.history import History, RunTimes
 from controller.state.records import (
     Backoff,
-    NodeShape,
-    Override,
+    NodeTemplate,
     PendingLaunch,
     PlaybookState,
+    PoolState,
+    RecentLaunch,
     RequestProgress,
     Spending,
     Stall,
     State,
-    WorkerRecord,
 )
-from tests.support.publications import Logged
+from controller.state.worker_record import Condition, Health, Joining, JoinStage, Override, Removal, WorkerRecord
+from tests.support.builders import snapshot_of
 
 FOLDER = Path(__file__).with_name("state-1.0")
 
@@ -59,85 +50,85 @@ SIZE = Resources(cpus=15.5, mem_mib=61000, gpus=2, tmp_mib=50000)
 PROBLEM = Problem(Trouble.NO_CAPACITY, "große", "The cloud has no room.", "Ask for more quota.")
 FLEET = FleetState(FleetStatus.STOPPED, immediate=True)
 PASSWORD = "made-up-for-this-test"
-SETTINGS = """\
-state_dir: state
-provider:
-  url: https://portal.example.org/api/autoscaling
-  cluster_id: k3x9m2p7q4w8z5a
-policy:
-  mode: economy
-  idle_timeout: 1h30m
-"""
 
 _WORKER = WorkerRecord(
     name="w1",
-    flavor="große",
+    offering=OfferingId("default", "große"),
     phase=Phase.DRAINING,
     requested_at=AT - 900,
     since=AT - 60,
-    boot_by=AT + 300,
     node="node1",
-    joined=True,
-    admitted=True,
-    idle_since=AT - 120,
-    odd_since=AT - 50,
-    lost_since=AT - 50,
-    fault="It does not respond.",
-    failed_at=AT - 40,
-    dead=True,
-    lost_a_job=True,
-    inherited_node=True,
-    playbook_failures=2,
-    playbook_error="mount: no such device",
-    configured=True,
-    in_playbook=True,
     adopted=True,
     request="answered",
-    order=Override.FORCE_REMOVE,
-    keep_until=math.inf,
-    delete_accepted=True,
-    delete_failures=3,
-    delete_again_at=AT + 30,
-    forgotten_at=AT - 10,
-)
-_OTHER_WORKERS = [
-    WorkerRecord("w2", "small", Phase.BOOTING, AT - 4, AT - 3, AT + 2),
-    WorkerRecord("w3", "small", Phase.CONFIGURING, AT - 5, AT - 4, AT + 3),
-    WorkerRecord("w4", "small", Phase.READY, AT - 6, AT - 5, AT + 4, order=Override.DRAIN),
-    WorkerRecord("w5", "small", Phase.DELETING, AT - 7, AT - 6, AT + 5, order=Override.REMOVE),
-    WorkerRecord("w6", "small", Phase.GONE, AT - 8, AT - 7, AT + 6),
-]
-STATE = State(
-    at=AT,
-    watching=True,
-    fleet=FLEET,
-    started_at=AT - 7200,
-    stop_began=AT - 600,
-    paused=True,
-    closed_queues=frozenset({"main"}),
-    admin_closed_queues=frozenset({"debug"}),
-    workers={record.name: record for record in (_WORKER, *_OTHER_WORKERS)},
-    intents=(
-        PendingLaunch("token", "große", 2, 3, AT - 20, AT + 1180, accepted=True, doubted_since=AT - 5, request="open"),
+    joining=Joining(
+        deadline=AT + 300,
+        stage=JoinStage.ADMITTED,
+        inherited_node=True,
+        in_playbook=True,
+        playbook_failures=2,
+        playbook_error="mount: no such device",
     ),
-    launches=((AT - 20, 3),),
-    kept_names={"node0": AT + DAY},
+    health=Health(
+        condition=Condition.DEAD,
+        unhealthy_since=AT - 50,
+        lost_since=AT - 50,
+        lost_a_job=True,
+        fault="It does not respond.",
+        failed_at=AT - 40,
+    ),
+    removal=Removal(
+        idle_since=AT - 120,
+        override=Override.FORCE_REMOVE,
+        keep_until=math.inf,
+        delete_failures=3,
+        delete_again_at=AT + 30,
+        forgotten_at=AT - 10,
+    ),
+)
+_SMALL = OfferingId("default", "small")
+_OTHER_WORKERS = [
+    WorkerRecord("w2", _SMALL, Phase.BOOTING, AT - 4, AT - 3, Joining(AT + 2)),
+    WorkerRecord("w3", _SMALL, Phase.CONFIGURING, AT - 5, AT - 4, Joining(AT + 3)),
+    WorkerRecord("w4", _SMALL, Phase.READY, AT - 6, AT - 5, Joining(AT + 4), removal=Removal(override=Override.DRAIN)),
+    WorkerRecord("w5", _SMALL, Phase.DELETING, AT - 7, AT - 6, Joining(AT + 5), removal=Removal(None, Override.REMOVE)),
+    WorkerRecord("w6", _SMALL, Phase.GONE, AT - 8, AT - 7, Joining(AT + 6)),
+]
+POOL = PoolState(
+    watching=True,
+    started_at=AT - 7200,
+    workers={record.name: record for record in (_WORKER, *_OTHER_WORKERS)},
+    pending_launches=(
+        PendingLaunch("token", "große", 2, 3, AT - 20, AT + 1180, accepted=True, unknown_since=AT - 5, request="open"),
+    ),
     boot_failures=("w0: it never joined",),
     largest_launch={"large": 2},
-    resting={"große": Backoff(2, AT + 240, PROBLEM)},
-    retries={"Delete": Backoff(1, AT + 5)},
-    just_done={"drain node1": AT - 1},
+    flavor_backoff={"große": Backoff(2, AT + 240, PROBLEM)},
     playbook=PlaybookState(frozenset({"w1"}), "5e1f", unfinished=True),
     flavors={"große": Flavor("große", SIZE, 65536, price=4.5, available=7, high_memory=True, gpu_type="a100")},
-    shapes={"große": NodeShape(SIZE, frozenset({"main"}), frozenset({"avx2"}), "a100", AT - 700, frozenset({"gpu"}))},
+    node_templates={
+        "große": NodeTemplate(SIZE, frozenset({"main"}), frozenset({"avx2"}), "a100", AT - 700, frozenset({"gpu"}))
+    },
+    warm_pool_tended_at=AT - 45,
+    warm_pool_emptied=True,
+    boot_seconds=184.5,
+    join_seconds=71.25,
+)
+STATE = State(
+    at=AT,
+    fleet=FLEET,
+    stop_began=AT - 600,
+    paused=True,
+    pools={"default": POOL},
+    closed_queues=frozenset({"main"}),
+    admin_closed_queues=frozenset({"debug"}),
+    recent_launches=(RecentLaunch(AT - 20, 3),),
+    kept_names={"node0": AT + DAY},
+    retries={"default/delete": Backoff(1, AT + 5)},
+    just_done={"drain node1": AT - 1},
     stalls={"8": Stall(2, AT - 30, AT + 570)},
     has_room_since={"9": AT - 15},
     evicted={"6": AT - 800},
-    pool_tended_at=AT - 45,
-    pool_emptied=True,
     queue_empty_since=AT - 3000,
-    boot_seconds=184.5,
-    join_seconds=71.25,
     spending=Spending("2026-12-25", today=12.5, this_month=340.75, per_hour=4.5, warm_credit=0.25),
     requests={"open": RequestProgress(to_launch=1, awaits_run=True, in_run=True, error="One was refused.")},
     history=History({"blast": RunTimes(3, 61.5, AT - 100)}, {"4 CPUs": RunTimes(9, 300, AT - 200)}, AT - 90),
@@ -149,7 +140,7 @@ PUBLISHED = PublishedStatus(
     at=AT,
     fleet_status=FleetStatus.STOPPED,
     paused=True,
-    sighted=False,
+    fresh=False,
     jobs=(JobVerdict(("8", "9"), JobReason.QUOTA, "waits for quota.", tasks=5),),
     nodes=(
         NodeVerdict(
@@ -226,28 +217,10 @@ DQ_STATE = DispatchState(
 )
 
 
-def write(folder: Path) -> None:
-    """Through the code that writes each file in service."""
-    state, dq_queue = folder / "state", folder / "dq-queue"
-    state.mkdir(parents=True)
-    dq_queue.mkdir()
-    (folder / "fleetkeeper.yaml").write_text(SETTINGS)
-    save_password(folder / "cluster_pw.json", PASSWORD)
-
-    journal = SqliteJournal(state, Logged())
-    journal.save(STATE)
-    Requests(state).submit(Request(ANSWER.request, RequestKind.ADD, count=1))
-    journal.answer(ANSWER)
-    Requests(state).submit(OPEN_REQUEST)
-    StatusFile(state).replace(None, FLEET)
-    FilePublisher(state).publish(publication(AT))
-    SampleFiles(state, keep=DAY, log=Logged()).add(SAMPLE)
-    LaunchStore(state).save("token", EC2_ORDER)
-    DQ_STATE.save(dq_queue)
-
-
 def publication(at: float) -> Publication:
-    seen = Snapshot(Reading(ClusterView(), at - 2), Reading(CloudView(), at - 3), under_way=(Delete(("w5",)),))
+    seen = snapshot_of(
+        Reading(ClusterView(), at - 2), Reading(CloudView(), at - 3), under_way=(Delete(("w5",), pool="default"),)
+    )
     plan = Plan(
         PUBLISHED.fleet_status,
         jobs=PUBLISHED.jobs,
@@ -257,25 +230,3 @@ def publication(at: float) -> Publication:
         budget_left=PUBLISHED.budget_left,
     )
     return Publication(at, seen, STATE, plan)
-
-
-def _fields_in(value: object) -> Iterator[tuple[str, bool]]:
-    """Each field at any depth, and whether it differs from its default."""
-    if is_dataclass(value):
-        for field in fields(value):
-            inner = getattr(value, field.name)
-            default = field.default if field.default_factory is MISSING else field.default_factory()
-            yield f"{type(value).__name__}.{field.name}", inner != default
-            yield from _fields_in(inner)
-    elif isinstance(value, tuple | Mapping):
-        for inner in value.values() if isinstance(value, Mapping) else value:
-            yield from _fields_in(inner)
-
-
-if __name__ == "__main__":
-    found = set(_fields_in((STATE, OPEN_REQUEST, ANSWER, PUBLISHED, HEARTBEAT, SAMPLE, EC2_ORDER)))
-    if unfilled := sorted({name for name, _ in found if (name, True) not in found}):
-        sys.exit(f"First give these a value other than their default, in {__file__}: {', '.join(unfilled)}.")
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    write(FOLDER)
-    print(f"Wrote {FOLDER}.")

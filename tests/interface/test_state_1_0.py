@@ -10,7 +10,7 @@ from adapters.ec2.launch_progress import LaunchStore
 from adapters.portal.password import read_password
 from adapters.settings.loading import load_settings
 from adapters.storage.heartbeat import read_heartbeat
-from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
+from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
 from adapters.storage.publisher import read_published_status
 from adapters.storage.status_file import StatusFile
 from adapters.telemetry.samples import read_timeline
@@ -47,7 +47,7 @@ def test_a_controller_carries_on_in_the_same_journal(state):
 
 def test_an_open_request_is_still_open_and_an_answer_still_stands(state):
     assert SqliteJournal(state, Logged()).open_requests() == [stored.OPEN_REQUEST]
-    assert Requests(state).answer_to(stored.ANSWER.request) == stored.ANSWER
+    assert RequestStore(state).answer_to(stored.ANSWER.request) == stored.ANSWER
 
 
 def test_a_status_that_was_reached_is_not_taken_for_a_request(state):

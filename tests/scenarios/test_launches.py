@@ -11,13 +11,13 @@ from controller.model.units import MINUTE
 LOST = OutcomeUnknown("The reply was lost.")
 
 
-def test_an_intent_is_in_the_journal_before_the_call(fleet):
+def test_a_launch_is_in_the_journal_before_the_call(fleet):
     journalled = []
-    fleet.calls.before_next("provider.launch", lambda: journalled.extend(fleet.journal.state.intents))
+    fleet.calls.before_next("provider.launch", lambda: journalled.extend(fleet.journal.state.pending_launches))
 
     fleet.run_jobs(3)
 
-    assert [(intent.flavor, intent.count) for intent in journalled] == [("small", 3)]
+    assert [(launch.flavor, launch.awaited) for launch in journalled] == [("small", 3)]
 
 
 def test_accepted_workers_are_supply_long_before_they_are_listed(fleet):

@@ -58,8 +58,8 @@ def test_a_job_that_we_cancelled_teaches_nothing(fleet):
 def test_boot_and_playbook_times_are_learnt(fleet):
     fleet.run_job()
 
-    state = fleet.journal.state
-    assert (state.boot_seconds, state.join_seconds) == pytest.approx((BOOT, PLAYBOOK), abs=11)
+    pool = fleet.journal.state.pools["default"]
+    assert (pool.boot_seconds, pool.join_seconds) == pytest.approx((BOOT, PLAYBOOK), abs=11)
 
 
 def test_short_jobs_share_a_worker_in_turn_rather_than_get_one_each(new_fleet):

@@ -1,7 +1,5 @@
 """A steady fleet reads the cloud once a minute, and is no slower for it."""
 
-from dataclasses import replace
-
 import pytest
 
 from controller.model.cluster import Hold
@@ -14,7 +12,7 @@ from tests.support.builders import LARGE, SMALL, sold_out
 def new_fleet(new_fleet):
     def build(*flavors, steady_interval=MINUTE, **settings):
         fleet = new_fleet(*flavors, running=False, **settings)
-        fleet.rules = replace(fleet.rules, steady_provider_interval=steady_interval)
+        fleet.steady_poll_interval = steady_interval
         fleet.run_controller()
         return fleet
 

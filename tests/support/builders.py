@@ -4,14 +4,16 @@ from dataclasses import replace
 from itertools import count
 
 from controller.model.actions import Launch
-from controller.model.cloud import CloudView, Flavor, Worker, WorkerState
+from controller.model.cloud import CloudView, Flavor, Quota, Worker, WorkerState
 from controller.model.cluster import ClusterView, Job, Node
+from controller.model.pools import DEFAULT_POOL, OfferingId, PoolSpec
 from controller.model.resources import Needs, Resources
 from controller.model.snapshot import Reading, Snapshot
 from controller.planning.planner import plan
 from controller.policy import FleetRules, Rules, policy_in_mode
-from controller.state.records import State
+from controller.state.records import PoolState, State
 from controller.state.update import update_state
+from controller.state.worker_record import Joining, JoinStage, WorkerRecord
 
 NOW = 1_800_000_000.0
 _ids = count(1)
@@ -59,8 +61,29 @@ def rules(mode="speed", *, fleet=None, **policy):
 
 def snapshot(jobs=(), *, nodes=(), workers=(), flavors=FLAVORS, cluster=None, now=NOW, **fields):
     cluster = cluster or ClusterView(tuple(jobs), tuple(nodes))
-    cloud = CloudView(tuple(workers), tuple(flavors))
-    return Snapshot(Reading(cluster, now, 0), Reading(cloud, now, 0), **fields)
+    cloud = CloudView(tuple(workers), tuple(flavors), quota=Quota.implied_by(flavors))
+    return snapshot_of(Reading(cluster, now, 0), Reading(cloud, now, 0), **fields)
+
+
+def snapshot_of(cluster, cloud, **fields):
+    """With the one pool that settings give."""
+    return Snapshot(cluster, {DEFAULT_POOL: cloud}, {DEFAULT_POOL: PoolSpec()}, **fields)
+
+
+def record(name, flavor, phase, at=NOW, *, joined=False, **fields):
+    """The record of a worker that was ordered, and entered its phase, `at`."""
+    joining = Joining(at, JoinStage.JOINED if joined else JoinStage.WAITING)
+    return WorkerRecord(name, OfferingId(DEFAULT_POOL, flavor), phase, at, at, joining, **fields)
+
+
+def with_pool(state=None, **fields):
+    """The state, or an empty one, with these fields of its default pool changed."""
+    state = state or State()
+    return state.with_pool(DEFAULT_POOL, replace(state.pools.get(DEFAULT_POOL, PoolState()), **fields))
+
+
+def pool_of(state):
+    return state.pools[DEFAULT_POOL]
 
 
 def plan_for(seen, with_rules=None, *, state=None, now=NOW):

@@ -11,10 +11,12 @@ from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict, Plan
 from controller.model.reasons import NodeReason
 from controller.model.resources import Needs, Resources
-from controller.model.snapshot import Reading, Snapshot
+from controller.model.snapshot import Reading
 from controller.model.status import FleetStatus
 from controller.ports import Publication
-from controller.state.records import State, WorkerRecord
+from controller.state.records import State
+from controller.state.worker_record import Health
+from tests.support.builders import record, snapshot_of, with_pool
 
 NOON = 1_798_200_000.0
 """2026-12-25, 12:00 UTC."""
@@ -47,17 +49,19 @@ def publication(at=NOON, *machines, jobs=(), verdicts=(), fleet_status=FleetStat
 
     cluster = ClusterView(tuple(jobs), tuple(node(each.node) for each in machines if each.node))
     rows = [NodeVerdict(m.name, NodeReason.BUSY, "", m.phase, m.node, m.flavor, m.price, SIZE) for m in machines]
-    records = {m.name: WorkerRecord(m.name, m.flavor, m.phase, at, at, at, m.node, fault=m.fault) for m in machines}
+    records = {
+        m.name: record(m.name, m.flavor, m.phase, at, node=m.node, health=Health(fault=m.fault)) for m in machines
+    }
     return Publication(
         at,
-        Snapshot(Reading(cluster, at, at), Reading(CloudView(), at, at)),
-        State(at, workers=records),
+        snapshot_of(Reading(cluster, at, at), Reading(CloudView(), at, at)),
+        with_pool(State(at), workers=records),
         Plan(fleet_status, jobs=tuple(verdicts), nodes=tuple(rows), **plan),
     )
 
 
 def before_the_first_read(at):
-    blind = Snapshot(Reading(ClusterView()), Reading(CloudView()))
+    blind = snapshot_of(Reading(ClusterView()), Reading(CloudView()))
     return replace(publication(at), snapshot=blind)
 
 

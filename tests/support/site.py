@@ -103,7 +103,7 @@ class Site:
         with anyio.from_thread.start_blocking_portal() as thread:
             running = thread.start_task_soon(run)
             try:
-                self.until(lambda: started and (published := read_published_status(self.state)) and published.sighted)
+                self.until(lambda: started and (published := read_published_status(self.state)) and published.fresh)
                 yield
             finally:
                 thread.call(started[0].shut_down)

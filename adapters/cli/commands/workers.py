@@ -108,7 +108,7 @@ def _list_affected_jobs(config: Path | None, workers: tuple[str, ...]) -> None:
     from adapters.cli.read_status import current_status
 
     published = current_status(config)
-    if not published.sighted:
+    if not published.fresh:
         note("The scheduler or the cloud cannot be read, so there may be more jobs than these.")
     rows = {name: row for row in published.workers for name in (row.node, row.name) if name}
     for name in workers:

@@ -11,10 +11,11 @@ from rich.text import Text
 from adapters._shared.output import show, show_json
 from adapters.cli.views.text import Cell, gib, iso_time, money, table, text
 from controller.model.cluster import Job
+from controller.model.pools import DEFAULT_POOL
 from controller.model.units import format_duration
 from controller.policy import Mode, Policy
 from controller.state.offerings import Offering
-from controller.state.records import State
+from controller.state.records import PoolState, State
 
 Record = dict[str, Any]
 _NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "available", "runs", "mean"}
@@ -110,7 +111,8 @@ def of_history(state: State) -> RecordList:
         "mean": lambda kind: format_duration(kind["mean_seconds"]),
         "last seen": lambda kind: kind["last_seen"],
     }
-    steps = (("boot", state.boot_seconds), ("join", state.join_seconds))
+    pool = state.pools.get(DEFAULT_POOL, PoolState())
+    steps = (("boot", pool.boot_seconds), ("join", pool.join_seconds))
     takes = " and ".join(f"{format_duration(seconds)} to {step}" for step, seconds in steps if seconds is not None)
     return RecordList(records, columns, "No run time has been learnt yet.", takes and f"A worker takes {takes}.")
 
@@ -124,6 +126,8 @@ def of_flavors(offerings: Sequence[Offering]) -> RecordList:
     records = [
         {
             "name": offering.name,
+            "pool": offering.pool,
+            "market": offering.market,
             "size": offering.spec.size._asdict(),
             "ram_mib": offering.flavor.ram_mib,
             "gpu_type": offering.spec.gpu_type or None,

@@ -14,6 +14,7 @@ from adapters.denbi.config.presets import MODES, PRESETS, policy_for
 from adapters.denbi.settings import PASSWORD_FILE, Difference
 from controller.model.errors import Misconfigured
 from controller.policy import Rules
+from controller.ports import Pool
 
 ROOT = "scaling"
 STATE_FOLDER = "fleetkeeper-state"
@@ -51,7 +52,7 @@ def translate(values: Mapping[str, Any], *, as_root: bool) -> TranslatedConfig:
         "version": "2.3.0" if keys.is_v2 else "1.8.7",
         "password_file": PASSWORD_FILE,
         "web_page": keys.portal_webapp_link,
-        "poll_interval": _if_sooner(keys, Rules.provider_interval),
+        "poll_interval": _if_sooner(keys, Pool.poll_interval),
         "placeholder_gpus": keys.flavor_gpu != 1,
         "scheduler_settings": keys.scheduler_settings,
     }

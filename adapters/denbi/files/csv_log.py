@@ -46,7 +46,7 @@ class CsvLog:
         workers = Counter(self._of_worker(event, fields, publication) for event, fields in events if "worker" in fields)
         changes: list[tuple[RowKind, int | str]] = [(kind, n) for kind, n in workers.items() if kind]
         changes += dict.fromkeys(filter(None, (_of_failure(event, fields) for event, fields in events)))
-        if (problem := publication.snapshot.cloud.problem) and not (before and before.snapshot.cloud.problem):
+        if (problem := publication.snapshot.cloud_problem) and not (before and before.snapshot.cloud_problem):
             changes.append((RowKind.FLAVORS_UNREAD if "flavors" in problem.detail else RowKind.WORKERS_UNREAD, 0))
         self._write([row_of(publication, publication.at, *change) for change in changes])
         self._sample(publication.at)
@@ -74,7 +74,8 @@ class CsvLog:
                 self._ends_as[name] = RowKind.BROKEN_DELETED
                 if record and record.joined:
                     return RowKind.DOWN
-                states = {worker.state for worker in publication.snapshot.cloud.view.workers if worker.name == name}
+                listed = publication.snapshot.clouds[record.pool].view.workers if record else ()
+                states = {worker.state for worker in listed if worker.name == name}
                 return RowKind.BOOT_FAILED if WorkerState.FAILED in states else RowKind.STUCK
             case Event.WORKER_GONE:
                 return self._ends_as.pop(name, RowKind.DELETED)

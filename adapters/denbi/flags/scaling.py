@@ -141,7 +141,7 @@ def _remove(names: Sequence[str]) -> None:
 
 def _workers() -> list[NodeVerdict]:
     published = current_status(find_settings())
-    if not published.sighted:
+    if not published.fresh:
         raise Failure("The scheduler or the cloud cannot be read.", "See `fleetkeeper status`.")
     return [worker for worker in published.workers if worker.phase not in (Phase.REQUESTED, Phase.DELETING)]
 

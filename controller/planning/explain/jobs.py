@@ -15,10 +15,16 @@ from controller.planning.scale_up.demand import Demand, Shape, Urgency
 from controller.planning.scale_up.fit import suits
 from controller.planning.scale_up.limits import Refusal
 from controller.planning.scale_up.placement import Line, Seat
+from controller.planning.scale_up.scaling import Scaling
 from controller.planning.scale_up.supply import Standing
+from controller.state.backoff import retry_key
 
+# A reason, and the rest of a sentence that begins with the job.
 Why = tuple[JobReason, str]
 
+# These reasons can change with time alone, as when a job outlives its forecast.
+_CHANGE_WITH_TIME = (JobReason.HAS_ROOM, JobReason.FORECAST, JobReason.GATHERING)
+LOOK_AGAIN_AFTER = 15
 _HOLDS: dict[Hold, Why] = {
     Hold.HELD: (JobReason.HELD, "is held, and gets no worker until it is released"),
     Hold.DEFERRED: (JobReason.DEFERRED, "may not start yet"),
@@ -35,12 +41,26 @@ _WORDINGS: tuple[Callable[[float], str], ...] = (
 )
 
 
-def verdict(jobs: Sequence[Job], why: Why) -> JobVerdict:
+def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
+    if why := _for_all(inputs):
+        waiting = [job for job in inputs.cluster.jobs if not job.nodes]
+        return (_verdict(waiting, why),) if waiting else ()
+    verdicts = (
+        *_for_demand(scaling.capacity, inputs),
+        *_for_stalled([*scaling.stalled, *scaling.unstarted]),
+        *_for_held(scaling.held),
+    )
+    if any(verdict.reason in _CHANGE_WITH_TIME for verdict in verdicts):
+        inputs.wake_at(inputs.now + LOOK_AGAIN_AFTER)
+    return verdicts
+
+
+def _verdict(jobs: Sequence[Job], why: Why) -> JobVerdict:
     return JobVerdict(tuple(job.id for job in jobs), why[0], f"{why[1]}.", sum(job.copies for job in jobs))
 
 
-def for_all(inputs: PlanInput) -> Why | None:
-    """The reason that no job gets a worker, if there is one."""
+def _for_all(inputs: PlanInput) -> Why | None:
+    """Returns the reason that no job at all gets a worker, if there is one."""
     snapshot = inputs.snapshot
     if not snapshot.fresh:
         problem = snapshot.read_problem
@@ -53,25 +73,25 @@ def for_all(inputs: PlanInput) -> Why | None:
     return None
 
 
-def for_held(jobs: Iterable[Job]) -> Iterator[JobVerdict]:
+def _for_held(jobs: Iterable[Job]) -> Iterator[JobVerdict]:
     groups = defaultdict(list)
     for job in jobs:
         groups[job.hold or Hold.BLOCKED, job.note].append(job)
     for (hold, note), alike in groups.items():
         reason, detail = _HOLDS[hold]
-        yield verdict(alike, (reason, f"{detail} ({note})" if note else detail))
+        yield _verdict(alike, (reason, f"{detail} ({note})" if note else detail))
 
 
-def for_stalled(jobs: Sequence[Job]) -> Iterator[JobVerdict]:
+def _for_stalled(jobs: Sequence[Job]) -> Iterator[JobVerdict]:
     if jobs:
         detail = (
             "did not start on an idle worker that fits it, so it gets a new one only now and then. "
             "Look for a licence, a reservation or an accounting limit"
         )
-        yield verdict(jobs, (JobReason.NOT_STARTING, detail))
+        yield _verdict(jobs, (JobReason.NOT_STARTING, detail))
 
 
-def for_demand(capacity: Capacity, inputs: PlanInput) -> Iterator[JobVerdict]:
+def _for_demand(capacity: Capacity, inputs: PlanInput) -> Iterator[JobVerdict]:
     groups: dict[Why, list[Job]] = defaultdict(list)
     for line in capacity.lines:
         seats = sorted(line.seats, key=Seat.turn)
@@ -80,7 +100,7 @@ def for_demand(capacity: Capacity, inputs: PlanInput) -> Iterator[JobVerdict]:
         whys += [_unserved(line, capacity, inputs)] if line.left else []
         for job, turn in line.turns(seats):
             groups[whys[turn]].append(job)
-    return (verdict(jobs, why) for why, jobs in groups.items())
+    return (_verdict(jobs, why) for why, jobs in groups.items())
 
 
 def _forecast(line: Line, inputs: PlanInput) -> Why:
@@ -103,11 +123,11 @@ def _seated(seat: Seat, inputs: PlanInput) -> Why:
         case Standing.COMING:
             return JobReason.WORKER_COMING, f"has room on a {flavor} worker that is on its way"
         case Standing.PLANNED:
-            retry = inputs.state.retries.get(Launch.__name__)
-            failed = (
-                f", but the last launch failed: {retry.problem.detail.rstrip('.')}" if retry and retry.problem else ""
-            )
-            return JobReason.LAUNCHING, f"{'is to get' if failed else 'gets'} a new {flavor} worker{failed}"
+            retry = inputs.state.retries.get(retry_key(Launch.kind, room.offering.pool if room.offering else ""))
+            if retry and retry.problem:
+                cause = retry.problem.detail.rstrip(".")
+                return JobReason.LAUNCHING, f"is to get a new {flavor} worker, but the last launch failed: {cause}"
+            return JobReason.LAUNCHING, f"gets a new {flavor} worker"
 
 
 def _unserved(line: Line, capacity: Capacity, inputs: PlanInput) -> Why:

@@ -1,6 +1,7 @@
 """The demand table: a row, with its one reason, for every node and every present or planned worker."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
@@ -10,61 +11,24 @@ from controller.model.units import counted
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_down.decisions import WorkerDecision
 from controller.planning.scale_up.placement import Use
+from controller.planning.scale_up.scaling import Scaling
 from controller.planning.scale_up.supply import Room
-from controller.state.offerings import Offering
-from controller.state.roster import Member
+from controller.state.offerings import price_paid
+from controller.state.roster import Member, Roster
 
 
-def present_rows(
-    inputs: PlanInput, decisions: Mapping[str, WorkerDecision], uses: Mapping[str, Use]
-) -> Iterator[NodeVerdict]:
-    roster = inputs.roster
-    for member in roster.members:
-        if member.record.phase is not Phase.GONE or member.node:
-            yield _worker_row(member, decisions[member.name], uses.get(member.name), inputs)
-    for worker in roster.ignored:
-        yield NodeVerdict(worker.name, NodeReason.IGNORED, "It is in `policy.ignore_workers`.", flavor=worker.flavor)
-    for node in roster.others:
-        yield NodeVerdict(
-            node.name,
-            NodeReason.NOT_OURS,
-            "The provider does not list it, so it is left alone.",
-            node=node.name,
-            size=node.size,
-            free=node.size.minus(node.used),
-            running=tuple(job.id for job in roster.jobs_on.get(node.name, ())),
-        )
-
-
-def future_rows(ordered: Sequence[Room], planned: Sequence[Room], uses: Mapping[Room, Use]) -> Iterator[NodeVerdict]:
-    for number, room in enumerate(ordered, 1):
-        detail = "It is ordered, and not listed yet."
-        yield _future_row(f"ordered-{number}", NodeReason.ON_ITS_WAY, detail, Phase.REQUESTED, room, uses.get(room))
-    for number, room in enumerate(planned, 1):
-        use = uses.get(room)
-        purpose = counted(sum(use.taken.values()), "waiting job") if use else "the minimum or the spares"
-        yield _future_row(f"new-{number}", NodeReason.PLANNED, f"It is launched for {purpose}.", None, room, use)
-
-
-def _future_row(
-    name: str, reason: NodeReason, detail: str, phase: Phase | None, room: Room, use: Use | None
-) -> NodeVerdict:
-    return NodeVerdict(
-        name,
-        reason,
-        detail,
-        phase,
-        flavor=room.offering.name if room.offering else "",
-        price=_price(room.offering),
-        size=room.spec.size,
-        free=use.free if use else room.free,
-        planned_jobs=sum(use.taken.values()) if use else 0,
-    )
+def node_verdicts(
+    inputs: PlanInput, scaling: Scaling, decisions: Mapping[str, WorkerDecision]
+) -> tuple[NodeVerdict, ...]:
+    uses = {room.name: use for room, use in scaling.capacity.uses.items()}
+    shown = (member for member in inputs.roster.members if member.record.phase is not Phase.GONE or member.node)
+    workers = (_worker_row(member, decisions[member.name], uses.get(member.name), inputs) for member in shown)
+    return (*workers, *_unmanaged_rows(inputs.roster), *_future_rows(scaling))
 
 
 def _worker_row(member: Member, decision: WorkerDecision, use: Use | None, inputs: PlanInput) -> NodeVerdict:
     record, node = member.record, member.node
-    offering = inputs.offerings.get(record.flavor)
+    offering = inputs.offerings.get(record.offering)
     if node and record.joined:
         size, free = node.size, node.size.minus(node.used)
     else:
@@ -76,14 +40,38 @@ def _worker_row(member: Member, decision: WorkerDecision, use: Use | None, input
         record.phase,
         node.name if node else "",
         record.flavor,
-        _price(offering) if record.phase is not Phase.GONE else 0,
+        0 if record.phase is Phase.GONE else price_paid(record, inputs.state, inputs.policy) if offering else None,
         size,
         use.free if use else free,
         tuple(job.id for job in member.jobs),
-        sum(use.taken.values()) if use else 0,
+        use.jobs if use else 0,
         decision.until,
+        record.pool,
     )
 
 
-def _price(offering: Offering | None) -> float | None:
-    return offering.price if offering else None
+def _unmanaged_rows(roster: Roster) -> Iterator[NodeVerdict]:
+    for worker in roster.ignored:
+        yield NodeVerdict(worker.name, NodeReason.IGNORED, "It is in `policy.ignore_workers`.", flavor=worker.flavor)
+    for node in roster.others:
+        row = NodeVerdict(node.name, NodeReason.NOT_OURS, "The provider does not list it, so it is left alone.")
+        running = tuple(job.id for job in roster.jobs_on.get(node.name, ()))
+        yield replace(row, node=node.name, size=node.size, free=node.size.minus(node.used), running=running)
+
+
+def _future_rows(scaling: Scaling) -> Iterator[NodeVerdict]:
+    """Yields the rows of the workers that are ordered but not listed yet, and of those that this plan launches."""
+    uses = scaling.capacity.uses
+    for number, room in enumerate((room for room in scaling.rooms if not room.name), 1):
+        detail = "It is ordered, and not listed yet."
+        yield _filled_in(NodeVerdict(f"ordered-{number}", NodeReason.ON_ITS_WAY, detail, Phase.REQUESTED), room, uses)
+    for number, room in enumerate(scaling.capacity.planned, 1):
+        purpose = counted(uses[room].jobs, "waiting job") if room in uses else "the minimum or the spares"
+        yield _filled_in(NodeVerdict(f"new-{number}", NodeReason.PLANNED, f"It is launched for {purpose}."), room, uses)
+
+
+def _filled_in(row: NodeVerdict, room: Room, uses: Mapping[Room, Use]) -> NodeVerdict:
+    if offering := room.offering:
+        row = replace(row, pool=offering.pool, flavor=offering.name, price=offering.price)
+    use = uses.get(room) or Use(room, room.free)
+    return replace(row, size=room.spec.size, free=use.free, planned_jobs=use.jobs)

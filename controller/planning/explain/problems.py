@@ -1,10 +1,11 @@
-"""What is wrong, for the log and for `status`."""
+"""Finds what is wrong with the fleet, for the log and for `status`."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from controller.model.actions import Action, Lane
 from controller.model.phase import Phase
+from controller.model.pools import in_pool
 from controller.model.problems import Problem, Trouble
 from controller.model.reasons import NodeReason
 from controller.model.status import FleetStatus
@@ -14,6 +15,7 @@ from controller.planning.scale_down.decisions import WorkerDecision
 from controller.planning.scale_up.limits import budget_left, lacks_prices
 from controller.state.health import many_look_broken
 from controller.state.lifecycle import LEAVING
+from controller.state.offerings import price_paid
 from controller.state.roster import Member
 
 _IDLE_AT_A_COST = (NodeReason.ADMIN_DRAIN, NodeReason.DRAINED, NodeReason.SUSPECT)
@@ -24,8 +26,10 @@ def find_problems(
 ) -> Iterator[Problem]:
     snapshot = inputs.snapshot
     yield from snapshot.problems
-    yield from filter(None, (snapshot.scheduler_problem, snapshot.cloud.problem, snapshot.cloud.view.inventory_problem))
-    yield from _with_actions(inputs, {type(action).__name__ for action in (*wanted, *snapshot.under_way)})
+    yield from filter(None, [snapshot.scheduler_problem])
+    for name, cloud in snapshot.clouds.items():
+        yield from (in_pool(problem, name) for problem in (cloud.problem, cloud.view.inventory_problem) if problem)
+    yield from _with_actions(inputs, {action.kind for action in (*wanted, *snapshot.under_way)})
     yield from _with_launching(inputs)
     yield from _with_workers(inputs, decisions)
     if snapshot.fleet.status is FleetStatus.STOPPING:
@@ -33,22 +37,20 @@ def find_problems(
 
 
 def _with_actions(inputs: PlanInput, wanted: Collection[str]) -> Iterator[Problem]:
-    """A failure is over once its action is no longer wanted. Only the scheduler shows at once whether it is."""
-    state = inputs.state
-    for kind, backoff in (*state.retries.items(), *state.resting.items()):
-        if not (problem := backoff.problem) or (problem.subject == Lane.SCHEDULER and kind not in wanted):
+    """Yields the recent failures of actions. The scheduler's end as soon as that kind of action is no longer wanted."""
+    flavor_backoffs = (each for pool in inputs.pools.values() for each in pool.state.flavor_backoff.items())
+    for key, backoff in (*inputs.state.retries.items(), *flavor_backoffs):
+        if not (problem := backoff.problem) or (problem.subject == Lane.SCHEDULER and key not in wanted):
             continue
         if not inputs.reached(backoff.until + 5 * MINUTE):
             yield problem
 
 
 def _with_launching(inputs: PlanInput) -> Iterator[Problem]:
-    if inputs.protected:
-        failures = inputs.state.boot_failures
-        detail = (
-            f"Nothing is launched after {counted(len(failures), 'boot failure')} in a row. {' '.join(failures[-3:])}"
-        )
-        yield Problem(Trouble.PROTECTED, "fleet", detail.strip(), "Mend the cause, then run `fleetkeeper start`.")
+    for pool in (pool for pool in inputs.pools.values() if pool.protected):
+        errors, remedy = pool.state.boot_failures, "Mend the cause, then run `fleetkeeper start`."
+        detail = f"Nothing is launched after {counted(len(errors), 'boot failure')} in a row. {' '.join(errors[-3:])}"
+        yield in_pool(Problem(Trouble.PROTECTED, "fleet", detail.strip(), remedy), pool.name)
     if lacks_prices(inputs):
         detail = "The policy limits cost, but the provider gives no prices, so nothing is launched."
         yield Problem(Trouble.MISCONFIGURED, "prices", detail, "Set them under `policy.flavors`, or remove the limit.")
@@ -58,7 +60,7 @@ def _with_launching(inputs: PlanInput) -> Iterator[Problem]:
             detail = "The budget is spent, so nothing is launched. Running jobs go on."
             yield Problem(Trouble.BUDGET_SPENT, "fleet", detail, "Raise it, or wait for the next day or month.")
     spare_flavor = inputs.policy.spare_flavor
-    if spare_flavor and inputs.offerings and spare_flavor not in inputs.offerings:
+    if spare_flavor and inputs.offerings and not inputs.offering_named(spare_flavor):
         detail = f"The provider does not list {spare_flavor!r}, which is `policy.spare_flavor`."
         yield Problem(Trouble.NO_CAPACITY, spare_flavor, detail, "Compare it with `fleetkeeper flavors`.")
 
@@ -67,27 +69,27 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
     if many_look_broken(inputs.roster.members):
         detail = "At least half of the workers look broken at once, so one is replaced a minute."
         yield Problem(Trouble.MANY_BROKEN, "fleet", detail, "Check the network, the scheduler and the cloud.")
-    for name, times in Counter(worker.name for worker in inputs.snapshot.cloud.view.workers).items():
+    listed = Counter(worker.name for cloud in inputs.snapshot.clouds.values() for worker in cloud.view.workers)
+    for name, times in listed.items():
         if times > 1:
             detail = f"The cloud lists {name} {times} times."
             yield Problem(Trouble.DUPLICATE_WORKER, name, detail, "Delete the spare machine by its id in the cloud.")
     for member in inputs.roster.members:
-        decision, offering = decisions[member.name], inputs.offerings.get(member.record.flavor)
-        if decision.reason in _IDLE_AT_A_COST and not member.busy and _is_settled(member, inputs):
-            cost = f" at {offering.price:g} an hour" if offering and offering.price else ""
-            detail = f"{member.name} runs nothing{cost}. {decision.detail}"
-            yield Problem(
-                Trouble.IDLE_COST, member.name, detail, f"`fleetkeeper workers remove {member.name}` ends that."
-            )
+        decision = decisions[member.name]
+        if decision.reason in _IDLE_AT_A_COST and not member.busy and _will_stay_so(member, inputs):
+            price = price_paid(member.record, inputs.state, inputs.policy)
+            detail = f"{member.name} runs nothing{f' at {price:g} an hour' if price else ''}. {decision.detail}"
+            remedy = f"`fleetkeeper workers remove {member.name}` ends that."
+            yield Problem(Trouble.IDLE_COST, member.name, detail, remedy)
         elif member.record.phase is Phase.DELETING and not inputs.stopping and _is_stuck(member, inputs):
             detail = f"The cloud still has {member.name}, half an hour after the delete."
             yield Problem(Trouble.IDLE_COST, member.name, detail, "Delete it there by hand.")
 
 
-def _is_settled(member: Member, inputs: PlanInput) -> bool:
-    """One that has only just begun to look broken will recover, or be replaced."""
-    odd_since = member.record.odd_since
-    return odd_since is None or inputs.reached(odd_since + inputs.policy.unresponsive_timeout)
+def _will_stay_so(member: Member, inputs: PlanInput) -> bool:
+    """False for a worker that has only just begun to look broken, since it will soon recover or be replaced."""
+    since = member.record.health.unhealthy_since
+    return since is None or inputs.reached(since + inputs.policy.unresponsive_timeout)
 
 
 def _is_stuck(member: Member, inputs: PlanInput) -> bool:
@@ -105,9 +107,8 @@ def _with_stopping(inputs: PlanInput, cost_per_hour: float | None) -> Iterator[P
         owners = {job.user for job in running.values()}
         if drivers := sorted({job.user for job in inputs.cluster.jobs if not job.nodes} & owners - {""}):
             detail = f"Jobs of {', '.join(drivers)} both run and wait. A workflow's driver would wait for ever."
-            yield Problem(
-                Trouble.STOP_STUCK, "workflow", detail, "If there is one, cancel it, or run `fleetkeeper start`."
-            )
+            remedy = "If there is one, cancel it, or run `fleetkeeper start`."
+            yield Problem(Trouble.STOP_STUCK, "workflow", detail, remedy)
     leaving = (m for m in members if m.record.phase in LEAVING and (m.node or m.record.phase is Phase.DELETING))
     if stuck := [member.name for member in leaving if _is_stuck(member, inputs)]:
         detail = f"The cloud or the scheduler still has {', '.join(stuck)}, half an hour after the delete."

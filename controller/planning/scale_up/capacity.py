@@ -19,17 +19,22 @@ MAX_ROUNDS = 16
 
 @dataclass
 class Capacity:
-    lines: Sequence[Line]
-    uses: Mapping[Room, Use]
-    planned: list[Room]
-    refusals: Mapping[Demand, Refusal]
+    """The waiting jobs as placed, the workers to launch for them, and why the rest get none."""
+
+    lines: Sequence[Line] = ()
+    uses: Mapping[Room, Use] = field(default_factory=dict)
+    planned: list[Room] = field(default_factory=list)
+    refusals: Mapping[Demand, Refusal] = field(default_factory=dict)
     making_room_for: Demand | None = None
+
+    def is_used(self, room: Room) -> bool:
+        return room in self.uses and bool(self.uses[room].taken)
 
 
 def find_capacity(demands: list[Demand], rooms: list[Room], headroom: Headroom, inputs: PlanInput) -> Capacity:
-    """The largest jobs first pack best. But when not all fit, the scheduler's priority decides."""
+    """Places the largest jobs first, which packs best. If not all can be served, it starts over by priority."""
     if not demands:
-        return Capacity([], {}, [], {})
+        return Capacity()
     by_size = sorted(demands, key=lambda demand: (not demand.is_gang, -demand.shape.worth))
     capacity = _Search(inputs, demands, by_size, rooms).run(headroom, largest=False, settle=False)
     if capacity.refusals:
@@ -41,9 +46,9 @@ def find_capacity(demands: list[Demand], rooms: list[Room], headroom: Headroom, 
 
 @dataclass
 class _Search:
-    """Buys, places the jobs as the next pass will, and buys again for what that leaves over.
+    """Buys workers, places the jobs on them as the next pass will, and buys again for the jobs that are left over.
 
-    So a plan whose launches are under way is followed by one that launches nothing more.
+    That way the next pass, which sees those workers on their way, launches nothing more.
     """
 
     inputs: PlanInput
@@ -51,10 +56,10 @@ class _Search:
     order: list[Demand]
     rooms: list[Room]
     out_of_reach: dict[Demand, int] = field(default_factory=dict)
-    """How many of a gang's jobs cannot get all of their nodes, and so hold none."""
+    """For each demand of multi-node jobs, how many of them cannot get all of their nodes, and so hold none."""
 
     def run(self, headroom: Headroom, *, largest: bool, settle: bool) -> Capacity:
-        """Without `settle`, it gives up at the first refusal."""
+        """Searches until nothing more is bought. Without `settle`, the search ends at the first refusal."""
         bought = Counter[Offering]()
         self.out_of_reach = {d: d.tasks for d in self.order if not all(shape.offerings for shape in d.parts)}
         # Gangs are bought for one by one, so only placing them shows whether they share workers and all fit.
@@ -90,8 +95,9 @@ class _Search:
 
     @property
     def _horizon(self) -> float | None:
-        policy = self.inputs.policy
-        return self.inputs.now + self.inputs.lead_time + policy.patience if policy.forecast else None
+        """The latest forecast start that is still better than waiting for a new worker."""
+        policy, lead_time = self.inputs.policy, min(pool.lead_time for pool in self.inputs.pools.values())
+        return self.inputs.now + lead_time + policy.patience if policy.forecast else None
 
     def _place(self, rooms: list[Room]) -> Placement:
         # Small workers first, so that small jobs leave the large ones to those that need them.

@@ -1,4 +1,4 @@
-"""Waiting jobs, gathered into groups that are planned as one, so that cost follows shapes and not jobs."""
+"""Groups like waiting jobs, so that planning takes time for each distinct request and not for each job."""
 
 import math
 from collections import defaultdict
@@ -22,23 +22,23 @@ NOMINAL_RUN_TIME = 1800
 
 class Urgency(IntEnum):
     GATHERING = auto()
-    """It may use room, but buys none yet."""
+    """The job may use free room, but buys no worker yet."""
     NORMAL = auto()
     OVERDUE = auto()
-    """It waits for no forecast."""
+    """The job has waited `max_wait`, and is no longer asked to wait for a forecast."""
     PASSED_OVER = auto()
-    """The scheduler did not give it the room that a busy node seemed to have, so it needs an empty one."""
+    """The scheduler did not give the job the room that a busy node seemed to have, so it needs an empty one."""
 
 
 @dataclass(eq=False, slots=True)
 class Shape:
-    """The needs of one node's part of a job, with what follows from them and the catalogue."""
+    """The needs of one node's part of a job, and the offerings that can meet them."""
 
     needs: Needs
     offerings: list[Offering] = field(default_factory=list)
     """The allowed flavors to choose from, cheapest first: special ones only if no plainer one fits."""
     worth: float = 0
-    """The cheapest share of a worker that it can occupy."""
+    """The weight of the cheapest share of a worker that meets the needs."""
     _taken: dict[NodeSpec, Resources | None] = field(default_factory=dict)
 
     def taken_on(self, spec: NodeSpec) -> Resources | None:
@@ -53,6 +53,8 @@ class Shape:
 
 @dataclass(eq=False, slots=True)
 class Demand:
+    """Waiting jobs that are planned as one: they have the same needs and urgency, and like run times."""
+
     parts: tuple[Shape, ...]
     jobs: list[Job]
     tasks: int
@@ -65,12 +67,12 @@ class Demand:
 
     @property
     def is_gang(self) -> bool:
-        """Its jobs need several nodes at once, or particular ones."""
+        """Whether each job needs several nodes at once, or particular ones."""
         return len(self.parts) > 1 or self.shape.needs.nodes > 1 or bool(self.shape.needs.named_nodes)
 
 
 class Shapes:
-    """Works out each distinct request once in a pass."""
+    """A cache of the `Shape` of each distinct request, for one pass."""
 
     def __init__(self, offerings: Iterable[Offering], is_to_be_had: Callable[[Offering], bool]) -> None:
         self._is_to_be_had = is_to_be_had
@@ -104,7 +106,7 @@ class Shapes:
 
 
 def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Job]]:
-    """Those that count as demand, in order of priority; those that are held; and those that have stalled."""
+    """Returns the jobs that count as demand, in order of priority, the held jobs, and the stalled ones."""
     free, held, stalled = [], [], []
     stalls, probed = inputs.state.stalls, set()
     for job in inputs.cluster.jobs:
@@ -131,7 +133,7 @@ class _Group:
 
 
 def gather(jobs: list[Job], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> list[Demand]:
-    """In the order of their first jobs."""
+    """Groups the jobs into demands, in the order of each demand's first job."""
     policy, now, had_room = inputs.policy, inputs.now, inputs.state.has_room_since
     overdue_before = now - policy.max_wait
     counts_before = now - policy.launch_delay if policy.launch_delay and inputs.roster.members else math.inf

@@ -1,4 +1,4 @@
-"""Whether a job can run on a machine, and what it takes of it."""
+"""Whether a job can run on a node, and what it takes of it."""
 
 import math
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from controller.state.offerings import NodeSpec
 
 
 def taken_on(spec: NodeSpec, needs: Needs) -> Resources | None:
-    """What one node's part of the job uses up there. None if it cannot run even on the empty machine."""
+    """Returns what one node's part of the job uses up on such a node. None if it cannot run even on an empty one."""
     if not suits(spec, needs):
         return None
     size, asked = spec.size, needs.size
@@ -23,7 +23,7 @@ def taken_on(spec: NodeSpec, needs: Needs) -> Resources | None:
 
 
 def suits(spec: NodeSpec, needs: Needs) -> bool:
-    """Size apart."""
+    """Whether the node has the partition, the GPU type and the features that the job asks for, whatever its size."""
     if needs.queues and spec.queues is not None and needs.queues.isdisjoint(spec.queues):
         return False
     if needs.gpu_type and spec.gpu_type is not None and needs.gpu_type.lower() != spec.gpu_type.lower():
@@ -34,12 +34,12 @@ def suits(spec: NodeSpec, needs: Needs) -> bool:
 
 
 def share_of(spec: NodeSpec, taken: Resources) -> float:
-    """The share of the machine's scarcest resource."""
+    """Returns the largest share that `taken` is of the node's CPUs, memory or GPUs."""
     return max((used / has for used, has in zip(taken[:3], spec.size[:3], strict=True) if has), default=0)
 
 
 def spread_to_fit(needs: Needs, specs: Iterable[NodeSpec]) -> Needs | None:
-    """Split a job over the fewest equal nodes that one of the machines can be. None if none holds even one task."""
+    """Splits a job over the fewest equal nodes of one of these kinds. None if no kind holds even one task."""
     most = max((_tasks_held(spec, needs) for spec in specs), default=0)
     if most in (0, needs.tasks):
         return needs if most else None

@@ -43,7 +43,7 @@ class Forecast:
 
     @cached_property
     def longest(self) -> float:
-        """How long the cluster's jobs get."""
+        """The longest run time among the cluster's sizes of job, learnt or running now."""
         return max(
             (*(times.mean for times in self._history.by_size.values()), *map(max, self._elapsed.values())), default=0
         )

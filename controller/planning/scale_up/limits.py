@@ -3,43 +3,57 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from controller.model.phase import Phase
+from controller.model.pools import OfferingId, PoolSpec
 from controller.model.reasons import JobReason
 from controller.model.units import GIB, format_duration
-from controller.planning.inputs import PlanInput
-from controller.state.offerings import Offering
+from controller.planning.inputs import PlanInput, PoolInput
+from controller.policy import Policy
+from controller.state.offerings import Offering, price_paid
 
-# This bounds a pass where nothing else does. The next pass goes on.
+# The most workers in one plan, which bounds a pass where no limit does. The next pass launches the rest.
 MAX_IN_ONE_PLAN = 1000
-# After more rests than these in a row, a job of several nodes lets its early workers go.
-BRIEF_RESTS = 5
+# After more back-offs of a flavor than these in a row, a job of several nodes lets go of the workers that it has.
+BRIEF_BACKOFFS = 5
 
 
 class Refusal(NamedTuple):
+    """Why no more workers of an offering may be launched."""
+
     reason: JobReason
     detail: str
-    """A clause that follows `but`, with the remedy."""
+    """The cause and its remedy, as a clause that follows `but`."""
     by_count: bool = False
-    """It is workers that are scarce, whatever their size."""
+    """Whether the number of workers is what is scarce, whatever their size."""
     passing: bool = False
-    """It should lift within minutes."""
+    """Whether the refusal should lift within minutes."""
+
+
+_Cost = Callable[[Offering], float]
 
 
 class _Limit(NamedTuple):
     left: float
-    cost: Callable[[Offering], float]
+    cost: _Cost
+    """How much of `left` one worker of an offering takes. 0 where the limit does not apply."""
     refusal: Refusal
 
 
 class Headroom:
-    def __init__(self, inputs: PlanInput, gone: Counter[str] | None = None) -> None:
-        """As if the workers in `gone` were. What that would give back of the quota, the cloud does not tell."""
+    def __init__(self, inputs: PlanInput, gone: Counter[OfferingId] | None = None) -> None:
+        """Our own limits count as if the workers in `gone` were deleted. The cloud's quota stays as it is."""
         self._inputs = inputs
-        self._fleet = fleet_by_flavor(inputs) - (gone or Counter())
+        self._ordered = Counter[OfferingId]()
+        for name, pool in inputs.pools.items():
+            for launch in pool.state.pending_launches:
+                self._ordered[OfferingId(name, launch.flavor)] += launch.awaited
+        # A worker counts while it costs money: also one that is being deleted, or whose pool is stale.
+        present = Counter(m.record.offering for m in inputs.roster.members if m.record.phase is not Phase.GONE)
+        self._fleet = present + self._ordered - (gone or Counter())
         self._spent = Counter[Offering]()
         self._lasting_only = False
         self._known_bounds: dict[Offering, list[tuple[int, Refusal]]] = {}
@@ -54,9 +68,9 @@ class Headroom:
         return refusals[0]._replace(by_count=any(refusal.by_count for refusal in refusals)) if refusals else None
 
     def is_to_be_had(self, offering: Offering) -> bool:
-        """Whether the fleet has the flavor, or nothing that is particular to it stands in the way."""
+        """Whether the fleet has a worker of the offering, or none of the offering's own limits forbids one."""
         _, by_flavor, _ = self._limits
-        return self._fleet[offering.name] > 0 or all(limit.left >= 1 for limit in by_flavor[offering])
+        return self._fleet[offering.id] > 0 or all(limit.left >= 1 for limit in by_flavor[offering])
 
     def spend(self, offering: Offering, count: int) -> None:
         self._spent[offering] += count
@@ -69,9 +83,10 @@ class Headroom:
         return left
 
     def copy(self, *, lasting_only: bool = False) -> "Headroom":
-        twin = copy.copy(self)
-        twin._spent, twin._lasting_only = self._spent.copy(), lasting_only
-        return twin
+        """With `lasting_only`, the copy overlooks the refusals that should lift within minutes."""
+        clone = copy.copy(self)
+        clone._spent, clone._lasting_only = self._spent.copy(), lasting_only
+        return clone
 
     def _bounds(self, offering: Offering) -> list[tuple[int, Refusal]]:
         if offering not in self._known_bounds:
@@ -85,22 +100,12 @@ class Headroom:
 
     @cached_property
     def _limits(self) -> tuple[list[_Limit], dict[Offering, list[_Limit]], list[_Limit]]:
-        """Most passes buy nothing, and so never ask."""
-        inputs, fleet, ordered = self._inputs, self._fleet, Counter[str]()
-        for intent in inputs.state.intents:
-            ordered[intent.flavor] += intent.count
+        """The policy's limits, each offering's own, and the quotas. Most passes buy nothing, and so never ask."""
+        inputs, fleet, ordered = self._inputs, self._fleet, self._ordered
         ours = [*_barriers(inputs), *_policy_limits(inputs, fleet)]
         ours.append(_Limit(MAX_IN_ONE_PLAN, _one, _limit("one plan launches no more than this one does")))
-        by_flavor = {o: list(_flavor_limits(inputs, o, fleet, ordered)) for o in inputs.offerings.values()}
-        return ours, by_flavor, list(_shared_quota(inputs, ordered))
-
-
-def fleet_by_flavor(inputs: PlanInput) -> Counter[str]:
-    """Every worker that costs money or soon will, also those that are being deleted."""
-    fleet = Counter(member.record.flavor for member in inputs.roster.members if member.record.phase is not Phase.GONE)
-    for intent in inputs.state.intents:
-        fleet[intent.flavor] += intent.count
-    return fleet
+        by_flavor = {o: list(_flavor_limits(inputs, o, fleet[o.id], ordered[o.id])) for o in inputs.offerings.values()}
+        return ours, by_flavor, [limit for pool in inputs.pools.values() for limit in _quota(inputs, pool, ordered)]
 
 
 def budget_left(inputs: PlanInput) -> float | None:
@@ -123,71 +128,105 @@ def _limit(detail: str, *, by_count: bool = False) -> Refusal:
     return Refusal(JobReason.LIMIT, detail, by_count)
 
 
+def _only_in(pool: str, cost: _Cost = _one) -> _Cost:
+    return lambda offering: cost(offering) if offering.pool == pool else 0
+
+
+def _used(inputs: PlanInput, workers: Counter[OfferingId], cost: _Cost) -> float:
+    return sum(cost(inputs.offerings[id]) * count for id, count in workers.items() if id in inputs.offerings)
+
+
 def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
-    if inputs.protected:
-        detail = "the fleet is PROTECTED after boot failures. Mend their cause and run `fleetkeeper start`"
-        yield _Limit(0, _one, Refusal(JobReason.PROTECTED, detail))
-    if problem := inputs.snapshot.cloud.view.inventory_problem:
-        yield _Limit(0, _one, Refusal(JobReason.NO_VIEW, f"a new worker could not join. {str(problem).rstrip('.')}"))
+    """Yields the limits of zero, each of which forbids any launch in one pool or in all."""
+    for name, pool in inputs.pools.items():
+        if pool.protected:
+            what = "the fleet" if inputs.protected else f"the pool {name}"
+            detail = f"{what} is PROTECTED after boot failures. Mend their cause and run `fleetkeeper start`"
+            yield _Limit(0, _only_in(name), Refusal(JobReason.PROTECTED, detail))
+        if problem := pool.cloud.view.inventory_problem:
+            detail = f"a new worker could not join. {str(problem).rstrip('.')}"
+            yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, detail))
+        if inputs.may_act and not pool.may_act:
+            yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, f"the cloud of the pool {name} cannot be read"))
     if lacks_prices(inputs):
         yield _Limit(0, _one, _limit("a limit on cost is set and prices are missing. Set them under `policy.flavors`"))
     if budget_left(inputs) == 0:
         yield _Limit(0, _one, Refusal(JobReason.BUDGET, "the budget is spent. Raise it, or wait for the next one"))
 
 
-def _policy_limits(inputs: PlanInput, fleet: Counter[str]) -> Iterable[_Limit]:
+def _policy_limits(inputs: PlanInput, fleet: Counter[OfferingId]) -> Iterable[_Limit]:
     policy = inputs.policy
-
-    def capped(key: str, cap: float, cost: Callable[[Offering], float]) -> _Limit:
-        used = sum(cost(inputs.offerings[name]) * n for name, n in fleet.items() if name in inputs.offerings)
-        return _Limit(cap - used, cost, _limit(f"that would exceed `policy.{key}` ({cap:g})"))
-
-    if policy.max_workers is not None:
-        refusal = _limit(f"that would exceed `policy.max_workers` ({policy.max_workers})", by_count=True)
-        yield _Limit(policy.max_workers - fleet.total(), _one, refusal)
-    if policy.max_cost_per_hour is not None:
-        yield capped("max_cost_per_hour", policy.max_cost_per_hour, lambda offering: offering.price or 0)
-    if policy.max_memory_gib is not None:
-        yield capped("max_memory_gib", policy.max_memory_gib, lambda offering: offering.flavor.ram_mib / GIB)
+    yield from _caps(inputs, fleet, "policy", policy, inputs.pools)
+    for name, pool in inputs.pools.items():
+        yield from _caps(inputs, fleet, f"pools.{name}", pool.spec, [name])
+    if (most := policy.max_memory_gib) is not None:
+        used = _used(inputs, fleet, _gib)
+        yield _Limit(most - used, _gib, _limit(f"that would exceed `policy.max_memory_gib` ({most:g})"))
     if (rate := policy.max_launches_per_minute) is not None:
-        recent = sum(count for at, count in inputs.state.launches if not inputs.reached(at + policy.launch_window))
-        detail = f"`policy.max_launches_per_minute` ({rate:g}) is used up for now"
-        yield _Limit(max(1, rate) - recent, _one, Refusal(JobReason.LIMIT, detail, passing=True))
+        recent = (each for each in inputs.state.recent_launches if not inputs.reached(each.at + policy.launch_window))
+        refusal = Refusal(
+            JobReason.LIMIT, f"`policy.max_launches_per_minute` ({rate:g}) is used up for now", passing=True
+        )
+        yield _Limit(max(1, rate) - sum(each.count for each in recent), _one, refusal)
 
 
-_QUOTA_COUNTS: tuple[Callable[[Offering], float], ...] = (
-    _one,
-    lambda offering: offering.flavor.size.cpus,
-    lambda offering: offering.flavor.ram_mib,
-    lambda offering: offering.flavor.size.gpus,
-)
-
-
-def _shared_quota(inputs: PlanInput, ordered: Counter[str]) -> Iterable[_Limit]:
-    """The cloud gives no totals. But each is at least what any one flavor's available count adds up to."""
-    offerings = inputs.offerings.values()
-    if any(offering.flavor.available is None for offering in offerings):
-        return
-    for cost in _QUOTA_COUNTS:
-        total = max((cost(offering) * (offering.flavor.available or 0) for offering in offerings), default=0)
-        left = total - sum(cost(offering) * ordered[offering.name] for offering in offerings)
-        yield _Limit(left, cost, Refusal(JobReason.QUOTA, "the cloud's quota is used up", by_count=cost is _one))
-
-
-def _flavor_limits(
-    inputs: PlanInput, offering: Offering, fleet: Counter[str], ordered: Counter[str]
+def _caps(
+    inputs: PlanInput, fleet: Counter[OfferingId], section: str, caps: Policy | PoolSpec, pools: Collection[str]
 ) -> Iterable[_Limit]:
-    name = offering.name
+    """Yields the limits on the number and on the cost of all workers in `pools`."""
+
+    def price(offering: Offering) -> float:
+        return (offering.price or 0) if offering.pool in pools else 0
+
+    if caps.max_workers is not None:
+        left = caps.max_workers - sum(count for id, count in fleet.items() if id.pool in pools)
+        refusal = _limit(f"that would exceed `{section}.max_workers` ({caps.max_workers})", by_count=True)
+        yield _Limit(left, lambda offering: offering.pool in pools, refusal)
+    if (most := caps.max_cost_per_hour) is not None:
+        # A worker with a price of its own counts at that price.
+        repriced = (m.record for m in inputs.roster.members if m.record.price is not None and m.record.pool in pools)
+        extra = sum(
+            (price_paid(record, inputs.state, inputs.policy) or 0) - price(inputs.offerings[record.offering])
+            for record in repriced
+            if record.phase is not Phase.GONE and record.offering in inputs.offerings
+        )
+        refusal = _limit(f"that would exceed `{section}.max_cost_per_hour` ({most:g})")
+        yield _Limit(most - _used(inputs, fleet, price) - extra, price, refusal)
+
+
+def _gib(offering: Offering) -> float:
+    return offering.flavor.ram_mib / GIB
+
+
+def _quota(inputs: PlanInput, pool: PoolInput, ordered: Counter[OfferingId]) -> Iterable[_Limit]:
+    """Yields what is left of each total that the provider states, less the workers that it does not list yet."""
+    for resource, left in pool.cloud.view.quota._asdict().items():
+        if left is not None:
+            cost = _only_in(pool.name, _QUOTA_COSTS[resource])
+            refusal = Refusal(JobReason.QUOTA, "the cloud's quota is used up", by_count=resource == "workers")
+            yield _Limit(left - _used(inputs, ordered, cost), cost, refusal)
+
+
+_QUOTA_COSTS: dict[str, _Cost] = {
+    "workers": _one,
+    "cpus": lambda offering: offering.flavor.size.cpus,
+    "ram_mib": lambda offering: offering.flavor.ram_mib,
+    "gpus": lambda offering: offering.flavor.size.gpus,
+}
+
+
+def _flavor_limits(inputs: PlanInput, offering: Offering, in_fleet: int, ordered: int) -> Iterable[_Limit]:
+    name, backoff = offering.name, inputs.state.pools[offering.pool].flavor_backoff.get(offering.name)
 
     def this_one(other: Offering) -> float:
         return other is offering
 
     if offering.max_workers is not None:
         refusal = _limit(f"`policy.flavors` allows no more than {offering.max_workers} of {name}")
-        yield _Limit(offering.max_workers - fleet[name], this_one, refusal)
+        yield _Limit(offering.max_workers - in_fleet, this_one, refusal)
     if offering.flavor.available is not None:
         refusal = Refusal(JobReason.QUOTA, f"the cloud's quota has no room for more of {name}")
-        yield _Limit(offering.flavor.available - ordered[name], this_one, refusal)
-    if (rest := inputs.state.resting.get(name)) and not inputs.reached(rest.until):
-        detail = f"{name} failed or was refused, and is tried again in {format_duration(rest.until - inputs.now)}"
-        yield _Limit(0, this_one, Refusal(JobReason.FLAVOR_RESTING, detail, passing=rest.failures <= BRIEF_RESTS))
+        yield _Limit(offering.flavor.available - ordered, this_one, refusal)
+    if backoff and not inputs.reached(backoff.until):
+        detail = f"{name} failed or was refused, and is tried again in {format_duration(backoff.until - inputs.now)}"
+        yield _Limit(0, this_one, Refusal(JobReason.FLAVOR_RESTING, detail, passing=backoff.failures <= BRIEF_BACKOFFS))

@@ -21,15 +21,17 @@ TAIL = 0.05
 
 @dataclass
 class Basket:
+    """The workers to buy, and why some lines get none."""
+
     workers: Counter[Offering] = field(default_factory=Counter)
     refusals: dict[Line, Refusal] = field(default_factory=dict)
     out_of_reach: set[Line] = field(default_factory=set)
-    """Gangs whose next job cannot get all of its nodes, now or in a few minutes."""
+    """The lines of multi-node jobs whose next job cannot get all of its nodes, now or in a few minutes."""
 
 
 @dataclass
 class _Purchase:
-    """For the nodes of a gang's job."""
+    """The workers for the nodes of one multi-node job, and the headroom that is left after them."""
 
     workers: Counter[Offering]
     left: Headroom
@@ -44,13 +46,13 @@ class _Purchase:
 
 class Shopper:
     def __init__(self, inputs: PlanInput, headroom: Headroom, horizon: float | None, *, largest: bool) -> None:
-        """With `largest`, it gets the most out of each worker rather than out of each credit."""
+        """With `largest`, flavors are chosen for the most work on each worker, rather than for each credit."""
         self._inputs, self._headroom, self._horizon, self._largest = inputs, headroom, horizon, largest
         cheapest = min((offering.weight for offering in inputs.offerings.values() if offering.allowed), default=0)
         self._start_cost = inputs.policy.fewer_workers * cheapest * HOUR
 
     def shop(self, lines: Sequence[Line]) -> Basket:
-        """Serves the lines in their order."""
+        """Chooses workers for the jobs that the lines have left, line by line."""
         basket = Basket()
         left = {line: line.left for line in lines if line.left and line.demand.urgency is not Urgency.GATHERING}
         for line in list(left):
@@ -64,7 +66,7 @@ class Shopper:
         return basket
 
     def _buy_for(self, head: Line, left: dict[Line, int], basket: Basket) -> bool:
-        """Buys the best worker for the first line, as often as it can be filled in the same way."""
+        """Buys the best flavor for `head`, as often as it can be filled in the same way. False if none is allowed."""
         trials = {
             offering: self._trial(offering, left) for offering in self._choices(head.demand.shape, self._headroom)
         }
@@ -103,12 +105,12 @@ class Shopper:
         return (work, -cost) if self._largest else (round(work / cost, 9), work)
 
     def within_reach(self, nodes: list[Shape]) -> Counter[Offering] | None:
-        """The workers for these nodes, if they can all be had now or in a few minutes."""
+        """Returns the workers for these nodes, if they can all be had now or in a few minutes."""
         purchase = self._buy_nodes(nodes, lasting_only=True)
         return None if purchase.lacking else purchase.workers
 
     def _buy_for_gangs(self, line: Line, basket: Basket) -> None:
-        """Each job gets all of its missing nodes or none, unless only a passing limit is in the way."""
+        """Buys each multi-node job all of its missing nodes or none, unless only a passing limit is in the way."""
         parts = line.demand.parts
         whole = [shape for shape in parts for _ in range(shape.needs.nodes)]
         named = any(shape.needs.named_nodes for shape in whole)
@@ -130,7 +132,7 @@ class Shopper:
             jobs, missing = 0 if purchase.lacking else jobs - purchase.jobs_held(parts, jobs), whole
 
     def _buy_nodes(self, nodes: list[Shape], *, jobs: int = 1, lasting_only: bool = False) -> _Purchase:
-        """The flavors that are cheapest for each job, if this many can share them."""
+        """Buys a worker for each node, in the flavor that is cheapest for each job if up to `jobs` of them share it."""
         bought, shapes, left = Counter[Offering](), Counter(nodes), self._headroom.copy(lasting_only=lasting_only)
         for shape, wanted in shapes.items():
             while wanted and (choices := self._choices(shape, left)):
@@ -149,6 +151,6 @@ def _refusal(shape: Shape, headroom: Headroom) -> Refusal:
 
 
 def _copies_held(offering: Offering, parts: Iterable[Shape], jobs: int) -> int:
-    """How many of a gang's jobs can share one worker."""
+    """How many of these multi-node jobs can share one worker."""
     sizes = filter(None, (shape.taken_on(offering.spec) for shape in parts))
     return min((offering.spec.size.times_held(size, at_most=jobs) for size in sizes), default=jobs)

@@ -1,4 +1,4 @@
-"""Puts waiting jobs into room, on paper: first what is free, then what running jobs are expected to free."""
+"""Simulates the scheduler: puts waiting jobs into free room, then into what running jobs are expected to free."""
 
 import heapq
 from bisect import bisect_left
@@ -23,29 +23,31 @@ PIN_TOLERANCE = 1.5
 
 
 class Seat(NamedTuple):
+    """Some tasks of one demand, assigned to a room from the time `at`."""
+
     tasks: int
     room: Room
     at: float
     forecast: bool
-    """The room is free only once other jobs have ended."""
+    """Whether the room is free only once other jobs have ended."""
 
     def turn(self) -> tuple[bool, Standing]:
-        """Jobs take the seats in order of time, as they will in the scheduler."""
+        """The sort key that gives earlier jobs the seats that are free sooner, as the scheduler will."""
         return self.forecast, self.room.standing
 
 
 @dataclass(eq=False, slots=True)
 class Line:
-    """A demand, as far as it has been served."""
+    """A demand during placement: the seats that its tasks have got, and how many are `left` without one."""
 
     demand: Demand
     left: int
     seats: list[Seat] = field(default_factory=list)
     missing: list[Shape] = field(default_factory=list)
-    """For a gang, the nodes that its next job lacks."""
+    """For multi-node jobs, the nodes that the next one lacks."""
 
     def turns(self, seats: Sequence[Seat]) -> Iterator[tuple[Job, int]]:
-        """Each job with the index of the seat that its last task gets, which is past the end if it gets none."""
+        """Yields each job with the index of the seat that its last task gets. An index past the end means none."""
         served = list(accumulate(seat.tasks for seat in seats))
         wanted = accumulate(job.copies for job in self.demand.jobs)
         return ((job, bisect_left(served, tasks)) for job, tasks in zip(self.demand.jobs, wanted, strict=True))
@@ -53,7 +55,7 @@ class Line:
 
 @dataclass(eq=False, slots=True)
 class Use:
-    """A room, as far as it has been filled."""
+    """A room during placement: the tasks of each line that it has `taken`, and what is still `free`."""
 
     room: Room
     free: Resources
@@ -62,9 +64,13 @@ class Use:
     """When the jobs that start at once are expected to free what."""
     last_end: float = 0
 
+    @property
+    def jobs(self) -> int:
+        return sum(self.taken.values())
+
 
 class _Candidates(NamedTuple):
-    """The lines that one kind of machine could serve, with what a job of each takes of it."""
+    """The lines that one kind of node could serve, with what a job of each takes of that node."""
 
     entries: list[tuple[Line, Resources]]
     shortlist: Shortlist
@@ -89,13 +95,13 @@ class Placement:
         return self.uses[room]
 
     def fill(self, room: Room, *, pinning: bool = False) -> Use:
-        """Start what fits at once. With `pinning`, also jobs that keep an oversized worker alive."""
+        """Places the jobs that fit at once. With `pinning`, also those that keep an oversized worker alive."""
         use = self.use_of(room)
         use.free = self._start(use, use.free, room.ready_at, use.starts, forecast=False, pinning=pinning)
         return use
 
     def play(self, room: Room) -> None:
-        """Start more jobs as others are expected to end."""
+        """Places more jobs in the room as others there are expected to end, up to the horizon."""
         if self._horizon is None or not (waiting := self._candidates_for(room).shortlist):
             return
         use = self.use_of(room)
@@ -141,7 +147,7 @@ class Placement:
         return free
 
     def _may_open(self, line: Line, use: Use) -> bool:
-        """A special worker that is yet to come is for the jobs that need it. Others get only what those leave."""
+        """Whether the line may be the first in a room. A special worker to come is kept for the jobs that need it."""
         room = use.room
         if use.taken or room.standing < Standing.COMING:
             return True
@@ -153,7 +159,7 @@ class Placement:
         return room.standing is Standing.COMING and not any(shape.taken_on(room.spec) for shape in wanted)
 
     def seat_gangs(self, line: Line, rooms: Sequence[Room], out_of_reach: int = 0) -> None:
-        """A job is seated only with all its nodes. The next one holds those that it has, unless out of reach."""
+        """Places multi-node jobs, each with all its nodes. The first to lack some holds the rest, if within reach."""
         while line.left:
             found, line.missing = self._nodes_for(line, rooms)
             if line.left > out_of_reach or not line.missing:
@@ -211,7 +217,7 @@ def _admitted(line: Line, use: Use, at: float, *, forecast: bool, pinning: bool)
 
 
 def _pins(line: Line, use: Use, at: float, empty_at: float) -> bool:
-    """Whether keeping the worker for these jobs would cost more than buying for them."""
+    """Whether keeping the worker alive for these jobs would cost more than buying other workers for them."""
     shape, run_time = line.demand.shape, line.demand.run_time
     if not shape.offerings:
         return False

@@ -1,4 +1,4 @@
-"""The workers that the operator wants without any job: the minimum and the spares."""
+"""The reserve: the minimum and the spare workers, which the operator wants even without any job."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -33,7 +33,7 @@ def wanted_reserve(inputs: PlanInput) -> Reserve:
 def reserve_launches(
     reserve: Reserve, rooms: list[Room], uses: Mapping[Room, Use], headroom: Headroom, inputs: PlanInput
 ) -> list[Offering]:
-    """One entry for each worker. It charges the allowance."""
+    """Returns an offering for each worker that the reserve lacks. Subtracts the launches from `headroom`."""
     ours = [room for room in rooms if room.offering]
     unused = [room for room in ours if not (room.running or (room in uses and uses[room].taken))]
     spares = sum(is_worth_keeping(room.offering, inputs) for room in unused)
@@ -47,12 +47,12 @@ def reserve_launches(
 
 
 def is_worth_keeping(offering: Offering | None, inputs: PlanInput) -> bool:
-    """The last worker standing may be a GPU one, and must not be paid for for ever as the minimum."""
+    """Whether a worker may count toward the reserve. A GPU worker that happens to be the last one must not."""
     return offering is not None and (not offering.special or offering in spare_offerings(inputs))
 
 
 def spare_offerings(inputs: PlanInput) -> list[Offering]:
-    """In order of preference."""
+    """Returns the offerings to launch for the reserve, in order of preference."""
     allowed = [offering for offering in inputs.offerings.values() if offering.allowed]
     if chosen := inputs.policy.spare_flavor:
         return [offering for offering in allowed if offering.name == chosen]

@@ -1,69 +1,69 @@
-"""From the waiting jobs to the workers to launch."""
+"""Runs the scale-up stages, from the waiting jobs to the workers to launch."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 from controller.model.actions import Launch
-from controller.model.plan import JobVerdict
-from controller.model.reasons import JobReason
-from controller.planning.explain import jobs as verdicts
+from controller.model.cluster import Job
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.capacity import find_capacity
+from controller.planning.scale_up.capacity import Capacity, find_capacity
 from controller.planning.scale_up.demand import Shapes, gather, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import find_clearing
-from controller.planning.scale_up.placement import Seat, Use
+from controller.planning.scale_up.placement import Seat
 from controller.planning.scale_up.reserve import Reserve
-from controller.planning.scale_up.supply import Room, present_rooms
-from controller.planning.scale_up.top_up import TopUp
+from controller.planning.scale_up.supply import Room, Standing, may_change, offerings_of, present_rooms
+from controller.planning.scale_up.top_up import top_up
 from controller.planning.scale_up.unstarted import unstarted_jobs
-
-# Some reasons change with time alone, as when a job outlives its forecast.
-LOOK_AGAIN_AFTER = 15
-_PASSING = (JobReason.HAS_ROOM, JobReason.FORECAST, JobReason.GATHERING)
 
 
 @dataclass
 class Scaling:
+    """Where the waiting jobs are planned to run, and which of them count as no demand."""
+
     rooms: Sequence[Room]
-    jobs: Sequence[JobVerdict]
-    planned: Sequence[Room] = ()
-    uses: Mapping[Room, Use] = field(default_factory=dict)
-    unstarted: tuple[str, ...] = ()
+    """The room on the nodes and workers that are present or on their way."""
+    capacity: Capacity = field(default_factory=Capacity)
+    held: Sequence[Job] = ()
+    stalled: Sequence[Job] = ()
+    unstarted: Sequence[Job] = ()
+    """The jobs that this pass finds stalled."""
     in_the_way: Mapping[str, str] = field(default_factory=dict)
-    """The job that each of these workers makes room for."""
+    """The workers that must go to free a limit, each with the job that it makes room for."""
 
-    def launches(self, largest: Mapping[str, int]) -> Iterator[Launch]:
-        """Small workers first: a scheduler tends to fill nodes in the order in which they came."""
-        by_flavor = defaultdict(list)
-        for room in sorted(self.planned, key=lambda room: room.weight):
-            by_flavor[room.offering.name if room.offering else ""].append(room)
-        for flavor, rooms in by_flavor.items():
-            ordered = rooms[: largest.get(flavor)]
-            yield Launch(flavor, len(ordered), jobs=tuple(islice(self._jobs_on(set(ordered)), 20)))
+    def launches(self, inputs: PlanInput) -> Iterator[Launch]:
+        """Yields a launch for each offering, cheapest first: a scheduler tends to fill nodes in order of arrival."""
+        planned = self.capacity.planned
+        for offering in sorted(offerings_of(planned), key=lambda offering: offering.weight):
+            most = inputs.pools[offering.pool].state.largest_launch.get(offering.name)
+            rooms = [room for room in planned if room.offering is offering][:most]
+            jobs = tuple(islice(self._jobs_on(set(rooms)), 20))
+            yield Launch(offering.name, len(rooms), jobs=jobs, pool=offering.pool)
 
-    def needs_all_ordered(self, flavor: str) -> bool:
+    def needs_all_ordered(self, pool: str, flavor: str) -> bool:
         """Whether jobs are planned on each worker of the flavor that is ordered and not yet listed."""
-        ordered = (room for room in self.rooms if not room.name and room.offering and room.offering.name == flavor)
-        return all(room in self.uses and self.uses[room].taken for room in ordered)
+        ordered = (
+            room for room in self.rooms if not room.name and room.offering and room.offering.id == (pool, flavor)
+        )
+        return all(map(self.capacity.is_used, ordered))
 
     def _jobs_on(self, rooms: set[Room]) -> Iterator[str]:
-        lines = dict.fromkeys(line for room, use in self.uses.items() if room in rooms for line in use.taken)
+        lines = dict.fromkeys(line for room, use in self.capacity.uses.items() if room in rooms for line in use.taken)
         for line in lines:
             seats = sorted(line.seats, key=Seat.turn)
             yield from (job.id for job, turn in line.turns(seats) if turn < len(seats) and seats[turn].room in rooms)
 
 
-def scale(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling:
+def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling:
     shapes = Shapes(inputs.offerings.values(), headroom.is_to_be_had)
     forecast = Forecast(inputs) if inputs.policy.forecast else None
     rooms = present_rooms(inputs, shapes, forecast)
-    if why := verdicts.for_all(inputs):
-        waiting = [job for job in inputs.cluster.jobs if not job.nodes]
-        return Scaling(rooms, [verdicts.verdict(waiting, why)] if waiting else [])
+    if inputs.stopping or not inputs.may_act:
+        return Scaling(rooms)
+    # A stale pool's nodes go on taking jobs, but its drained ones cannot be resumed.
+    rooms = [room for room in rooms if room.standing is not Standing.DRAINED or may_change(room, inputs)]
 
     free, held, stalled = waiting_jobs(inputs)
     demands = gather(free, shapes, forecast, inputs)
@@ -76,16 +76,9 @@ def scale(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling:
     if clearing := find_clearing(capacity, rooms, inputs):
         in_the_way = {room.name: clearing.demand.jobs[0].id for room in clearing.in_the_way}
         rooms = [room for room in rooms if room.name not in in_the_way]
-        # What comes free is the job's, and neither later jobs nor the reserve may take it.
+        # What those workers free belongs to that job, and neither later jobs nor the reserve may take it.
         headroom = headroom.after(clearing.to_buy)
         capacity = find_capacity(demands, rooms, headroom, inputs)
-    capacity = TopUp(inputs, demands, rooms, headroom, reserve).complete(capacity)
+    capacity = top_up(capacity, demands, rooms, headroom, reserve, inputs)
     capacity.making_room_for = clearing.demand if clearing else None
-    jobs = [
-        *verdicts.for_demand(capacity, inputs),
-        *verdicts.for_stalled([*stalled, *unstarted.values()]),
-        *verdicts.for_held(held),
-    ]
-    if any(verdict.reason in _PASSING for verdict in jobs):
-        inputs.wake_at(inputs.now + LOOK_AGAIN_AFTER)
-    return Scaling(rooms, jobs, capacity.planned, capacity.uses, tuple(unstarted), in_the_way)
+    return Scaling(rooms, capacity, held, stalled, list(unstarted.values()), in_the_way)

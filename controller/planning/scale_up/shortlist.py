@@ -19,7 +19,7 @@ class _AtMost:
 
 
 class Shortlist:
-    """Sets of entries are the bits of an integer, so that three comparisons with all of them are two ANDs."""
+    """An index over sizes. A set of them is the bits of an integer, so that a search is three lookups and ANDs."""
 
     def __init__(self, sizes: Sequence[Resources]) -> None:
         self._open = (1 << len(sizes)) - 1

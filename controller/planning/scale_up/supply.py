@@ -8,6 +8,7 @@ from enum import IntEnum, auto
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, Job, Node, NodeState
 from controller.model.phase import Phase
+from controller.model.pools import OfferingId
 from controller.model.resources import Needs, Resources
 from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput
@@ -22,11 +23,12 @@ MUCH_DEARER = 2
 LONG_JOB = 30 * MINUTE
 REGISTERS_WITHIN = 30
 
+# When a running job is expected to end, and what it then frees.
 Ending = tuple[float, Resources]
 
 
 class Standing(IntEnum):
-    """In the order in which room is used."""
+    """How soon a room can take jobs. Rooms are filled in this order."""
 
     READY = auto()
     DRAINED = auto()
@@ -36,6 +38,8 @@ class Standing(IntEnum):
 
 @dataclass(eq=False, slots=True)
 class Room:
+    """A node, or a worker that is on its way or could be bought, as a bin to pack jobs into."""
+
     name: str
     standing: Standing
     spec: NodeSpec
@@ -47,9 +51,9 @@ class Room:
     endings: Sequence[Ending] = ()
     """When running jobs are expected to free what, in order of time."""
     closed_until: float | None = None
-    """If small jobs could pin it: when it should be empty."""
+    """When the worker should be empty, if it is a dear one that small jobs could keep alive."""
     limited: Mapping[Needs, int] = field(default_factory=dict)
-    """The number of its running jobs that have a limit per node."""
+    """How many jobs run here of each kind that has a limit per node."""
 
     @property
     def weight(self) -> float:
@@ -57,7 +61,13 @@ class Room:
 
 
 def planned_room(offering: Offering, inputs: PlanInput) -> Room:
-    return Room("", Standing.PLANNED, offering.spec, offering.spec.size, inputs.now + inputs.lead_time, offering)
+    ready_at = inputs.now + inputs.pools[offering.pool].lead_time
+    return Room("", Standing.PLANNED, offering.spec, offering.spec.size, ready_at, offering)
+
+
+def may_change(room: Room, inputs: PlanInput) -> bool:
+    """Whether the room's worker may be resumed or removed, which a stale pool's may not."""
+    return room.offering is None or inputs.pools[room.offering.pool].may_act
 
 
 def offerings_of(rooms: Iterable[Room]) -> Counter[Offering]:
@@ -65,29 +75,29 @@ def offerings_of(rooms: Iterable[Room]) -> Counter[Offering]:
 
 
 def _is_supply(member: Member, inputs: PlanInput) -> bool:
-    """Whether we can count on it now, soon, or once we take back our drain."""
+    """Whether jobs can count on the worker: now, soon, or once we take back our drain."""
     record, node = member.record, member.node
-    if record.phase in LEAVING or record.fault or record.order:
+    if record.phase in LEAVING or record.health.fault or record.removal.override:
         return False
     if record.phase in ARRIVING:
-        if node is not None and node.drain is Drain.ADMIN and not record.inherited_node:
+        if node is not None and node.drain is Drain.ADMIN and not record.joining.inherited_node:
             return False
         if member.state is WorkerState.UNKNOWN:
-            # Its replacement would be listed with the same word, and be replaced in turn.
+            # Replacing it at once would be endless, since its replacement would be listed as unknown too.
             return not inputs.reached(record.requested_at + inputs.policy.boot_timeout)
         # A new worker can drop out of a listing, and is lost only when that is confirmed.
         return member.state in (WorkerState.BOOTING, WorkerState.ACTIVE, None)
     # After the scheduler's restart, a node is silent until it has registered again.
-    just_silent = inputs.snapshot.playbook_runs or inputs.now < (record.odd_since or 0) + REGISTERS_WITHIN
+    just_silent = inputs.snapshot.playbook_runs or inputs.now < (record.health.unhealthy_since or 0) + REGISTERS_WITHIN
     alive = member.healthy or (member.state is WorkerState.ACTIVE and just_silent)
     return alive and node is not None and node.drain in (None, Drain.OURS) and not node.reserved
 
 
 def present_rooms(inputs: PlanInput, shapes: Shapes, forecast: Forecast | None) -> list[Room]:
-    return list(_Survey(inputs, shapes, forecast).rooms())
+    return list(_RoomBuilder(inputs, shapes, forecast).rooms())
 
 
-class _Survey:
+class _RoomBuilder:
     def __init__(self, inputs: PlanInput, shapes: Shapes, forecast: Forecast | None) -> None:
         self._inputs, self._shapes, self._forecast = inputs, shapes, forecast
         self._specs: dict[object, NodeSpec] = {}
@@ -98,21 +108,21 @@ class _Survey:
             if node.state is NodeState.UP and node.admitted and not (node.drain or node.reserved):
                 yield self._on_node(node.name, node, inputs.roster.jobs_on.get(node.name, []), None)
         for member in (member for member in inputs.roster.members if _is_supply(member, inputs)):
-            record, offering = member.record, inputs.offerings.get(member.record.flavor)
+            record, offering = member.record, inputs.offerings.get(member.record.offering)
             if record.phase not in ARRIVING and member.node:
                 yield self._on_node(member.name, member.node, member.jobs, offering)
             elif offering:
-                booted = record.since if record.phase is Phase.CONFIGURING else self._booted(record.requested_at)
-                yield self._coming(member.name, offering, booted)
-        for intent in inputs.state.intents:
-            if offering := inputs.offerings.get(intent.flavor):
-                yield from (self._coming("", offering, self._booted(intent.at)) for _ in range(intent.count))
+                booted_at = record.since if record.phase is Phase.CONFIGURING else None
+                yield self._coming(member.name, offering, record.requested_at, booted_at)
+        for name, pool in inputs.pools.items():
+            for launch in pool.state.pending_launches:
+                if offering := inputs.offerings.get(OfferingId(name, launch.flavor)):
+                    yield from (self._coming("", offering, launch.at) for _ in range(launch.awaited))
 
-    def _booted(self, requested_at: float) -> float:
-        return max(self._inputs.now, requested_at + self._inputs.boot_seconds)
-
-    def _coming(self, name: str, offering: Offering, booted: float) -> Room:
-        ready_at = max(self._inputs.now, booted + self._inputs.join_seconds)
+    def _coming(self, name: str, offering: Offering, requested_at: float, booted_at: float | None = None) -> Room:
+        pool, now = self._inputs.pools[offering.pool], self._inputs.now
+        booted_at = max(now, requested_at + pool.boot_seconds) if booted_at is None else booted_at
+        ready_at = max(now, booted_at + pool.join_seconds)
         return Room(name, Standing.COMING, offering.spec, offering.spec.size, ready_at, offering, node=name)
 
     def _on_node(self, name: str, node: Node, jobs: Sequence[Job], offering: Offering | None) -> Room:
@@ -138,7 +148,7 @@ class _Survey:
         return self._specs[traits]
 
     def _could_be_pinned(self, offering: Offering, free: Resources) -> bool:
-        """Whether a long job that a much cheaper worker could run might land on it."""
+        """Whether a long job that a much cheaper worker could run might land on this one."""
         closing = self._inputs.policy.drain_oversized
         if closing == "never" or (closing == "special" and not offering.special):
             return False

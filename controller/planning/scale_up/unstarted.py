@@ -9,11 +9,11 @@ from controller.state.stalls import START_TAKES
 
 
 def unstarted_jobs(demands: list[Demand], rooms: list[Room], inputs: PlanInput) -> list[Job]:
-    """Not only the first in line: had any of them been able to start there, it would have."""
+    """Returns every job that fits a long-idle node, not only the first: any that could start there would have."""
     if not demands:
         return []
-    records = inputs.state.workers
-    idle_since = {room: records[room.name].idle_since for room in rooms if room.name in records}
+    records = inputs.roster.records
+    idle_since = {room: records[room.name].removal.idle_since for room in rooms if room.name in records}
     idle = [
         room
         for room, since in idle_since.items()

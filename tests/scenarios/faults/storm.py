@@ -1,7 +1,7 @@
 """One seeded run: a workload under faults, crashes and meddling, and then calm until all is done."""
 
 import inspect
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -16,7 +16,7 @@ from controller.model.phase import Phase
 from controller.model.resources import Resources
 from controller.model.status import STOP_STATUSES, FleetStatus, requested
 from controller.model.units import HOUR, MINUTE
-from controller.ports import Ports
+from controller.ports import Pool, Ports
 from controller.runtime.controller import Controller
 from tests.scenarios.faults.checked_world import NOT_OURS, CheckedWorld
 from tests.scenarios.faults.faulty_ports import FaultyCloud, FaultyPlaybook, FaultyScheduler
@@ -115,7 +115,7 @@ class Storm:
         traits = list(TRAITS.values())[seed % len(TRAITS)]
         mode = weather.choice(["speed", "balanced", "economy"])
         self.rules = rules(mode, ignore_workers=["ignored"], max_workers=weather.choice([None, 6]))
-        self.rules = replace(self.rules, steady_provider_interval=MINUTE * (seed // len(TRAITS) % 2))
+        self._steady_poll_interval = MINUTE * (seed // len(TRAITS) % 2)
         site = Site(FLAVORS, quota_cpus=weather.choice([None, 60]))
         self.world = world = CheckedWorld(site, self._workload(seconds), traits, self.rules.policy.boot_timeout)
         self.scheduler = FaultyScheduler(world, weather)
@@ -169,11 +169,16 @@ class Storm:
             if self._keeps_log and not life.ended.is_set():
                 self.log.append((self.world.now, str(event), fields))
 
-        traits = self.world.traits
+        traits, cloud = self.world.traits, Connection(self.cloud, life)
+        pool = Pool(
+            provider=cloud,
+            inventory=cloud,
+            configurator=Connection(self.playbook, life) if traits.configures else None,
+            steady_poll_interval=self._steady_poll_interval,
+        )
         ports = Ports(
             scheduler=Connection(self.scheduler, life),
-            provider=Connection(self.cloud, life),
-            configurator=Connection(self.playbook, life) if traits.configures else None,
+            pools=[pool],
             dispatcher=Connection(self.scheduler, life) if traits.dispatches else None,
             status=Connection(self.status, life),
             journal=Connection(self.journal, life),

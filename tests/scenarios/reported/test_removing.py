@@ -11,8 +11,9 @@ from controller.model.phase import Phase
 from controller.model.reasons import NodeReason
 from controller.model.status import FleetStatus
 from controller.model.units import HOUR, MINUTE
-from controller.state.records import State, WorkerRecord
-from tests.support.builders import NOW, job, node, plain_plan, row_of, worker
+from controller.state.records import State
+from controller.state.worker_record import Condition, Health
+from tests.support.builders import NOW, job, node, plain_plan, record, row_of, with_pool, worker
 
 
 def test_a_job_that_lands_between_the_decision_and_the_drain_finishes(fleet):
@@ -59,7 +60,7 @@ def test_an_incomplete_view_drains_nothing_and_starts_no_idle_clock(new_fleet, q
     assert [problem.subject for problem in fleet.plan.problems] == ["scheduler"]
     assert not fleet.calls["scheduler.drain"]
     assert len(fleet.workers) == 20
-    assert {record.idle_since for record in fleet.journal.state.workers.values()} == {None}
+    assert {each.removal.idle_since for each in fleet.journal.state.workers.values()} == {None}
 
 
 @pytest.mark.parametrize("static_nodes", [False, True])
@@ -108,13 +109,15 @@ def test_a_stale_node_at_a_reused_address_costs_the_new_worker_no_job():
     running = job(on="new")
     stale = node("old", state=NodeState.UNRESPONSIVE, drain=Drain.OURS, address="192.0.2.5")
     live = node("new", running=[running], address="192.0.2.5")
-    gone = WorkerRecord("old", "small", Phase.GONE, NOW - HOUR, NOW, NOW, "old", joined=True, dead=True)
+    gone = record(
+        "old", "small", Phase.GONE, node="old", joined=True, health=Health(Condition.DEAD, NOW - HOUR, NOW - HOUR)
+    )
 
     plan = plain_plan(
         [running],
         nodes=[stale, live],
         workers=[worker("i-2", aliases=("192.0.2.5",))],
-        state=State(workers={"old": gone}),
+        state=with_pool(workers={"old": gone}),
     )
 
     assert (row_of(plan, "i-2").node, row_of(plan, "i-2").reason) == ("new", NodeReason.BUSY)

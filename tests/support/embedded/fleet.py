@@ -12,7 +12,7 @@ from controller.model.events import Event
 from controller.model.requests import Request
 from controller.model.status import requested
 from controller.model.units import HOUR, MINUTE
-from controller.ports import Ports
+from controller.ports import Pool, Ports
 from controller.runtime.controller import Controller
 from tests.support.builders import PLAIN, SMALL, needs, row_of, rules, verdict_of
 from tests.support.embedded.calls import Calls
@@ -37,6 +37,7 @@ class Fleet:
         self.scheduler, self.cloud, self.playbook = Scheduler(self.world), Cloud(self.world), Playbook(self.world)
         self.status_file, self.journal, self.calls = SimStatus(), SimJournal(), Calls()
         self.warm_pool = None
+        self.steady_poll_interval = 0
         self.clock_error = 0
         self.expects_crashes = False
         self.log, self.statuses = [], []
@@ -58,8 +59,8 @@ class Fleet:
 
     def run_controller(self, *, dry_run=False, only_for=None):
         async def main():
-            self._controller = controller = Controller(self._ports(), self.rules, dry_run=dry_run)
-            await (controller.serve(only_for) if only_for else controller.run())
+            self._controller = Controller(self._ports(), self.rules, dry_run=dry_run, only_request=only_for)
+            await self._controller.run()
 
         self._task = self._loop.create_task(main())
 
@@ -201,12 +202,21 @@ class Fleet:
 
     # The ports
 
+    def _pools(self):
+        cloud = self.calls.through("provider", self.cloud)
+        pool = Pool(
+            provider=cloud,
+            inventory=cloud,
+            configurator=self.playbook and self.calls.through("playbook", self.playbook),
+            warm_pool=self.warm_pool,
+            steady_poll_interval=self.steady_poll_interval,
+        )
+        return [pool]
+
     def _ports(self):
         return Ports(
             scheduler=self.calls.through("scheduler", self.scheduler),
-            provider=self.calls.through("provider", self.cloud),
-            configurator=self.playbook and self.calls.through("playbook", self.playbook),
-            warm_pool=self.warm_pool,
+            pools=self._pools(),
             status=self.calls.through("status", self.status_file),
             journal=self.calls.through("journal", self.journal),
             publishers=[self.calls.through("publisher", self)],

@@ -10,7 +10,7 @@ import anyio
 from adapters.simulation.cloud import SimCloud
 from adapters.simulation.scheduler import SimScheduler
 from adapters.simulation.world import Machine, World
-from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
+from controller.model.cloud import HostFailure, PlaybookRun, Quota, WorkerState
 from controller.model.cluster import Drain
 from controller.model.errors import NoCapacity
 
@@ -123,10 +123,12 @@ class Cloud(SimCloud):
     async def observe(self):
         view, world = await super().observe(), self._world
         unlisted = {machine.name for machine in world.machines if world.now < machine.created_at + self.listing_lag}
+        flavors = tuple(self.listed_as.get(flavor.name, flavor) for flavor in view.flavors)
         return replace(
             view,
             workers=(*(worker for worker in view.workers if worker.name not in unlisted), *self.twins),
-            flavors=tuple(self.listed_as.get(flavor.name, flavor) for flavor in view.flavors),
+            flavors=flavors,
+            quota=Quota.implied_by(flavors),
             revision=self.revision,
         )
 

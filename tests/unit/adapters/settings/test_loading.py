@@ -29,7 +29,7 @@ def test_the_portals_address_is_all_that_is_required():
         "ansible",
     )
     assert settings.state_dir == Path("/var/lib/fleetkeeper")
-    assert (settings.rules.scheduler_interval, settings.rules.provider_interval) == (5, 10)
+    assert (settings.rules.scheduler_interval, settings.provider.poll_interval) == (5, 10)
     assert settings.policy.mode == "balanced"
 
 

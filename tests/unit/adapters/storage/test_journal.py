@@ -1,4 +1,3 @@
-import math
 import sqlite3
 import subprocess
 import sys
@@ -8,43 +7,19 @@ from dataclasses import replace
 import pytest
 
 from adapters.storage import journal as journal_module
-from adapters.storage.journal import ReadOnlyJournal, Requests, SqliteJournal
-from controller.model.cloud import Flavor
+from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
 from controller.model.errors import CannotWrite, Misconfigured, Unavailable
 from controller.model.phase import Phase
-from controller.model.problems import Problem, Trouble
 from controller.model.requests import Answer, Request, RequestKind
 from controller.model.resources import Resources
-from controller.model.status import FleetState, FleetStatus
-from controller.state.history import History, RunTimes
+from controller.state.history import History
 from controller.state.records import (
-    Backoff,
-    NodeShape,
-    Override,
-    PendingLaunch,
-    PlaybookState,
-    Spending,
     State,
-    WorkerRecord,
 )
+from tests.interface import state_1_0
 from tests.support.publications import NOON, Logged, disk_full_at
 
-BUSY_DAY = State(
-    at=NOON,
-    fleet=FleetState(FleetStatus.STOPPING, immediate=True),
-    closed_queues=frozenset({"main", "gpu"}),
-    workers={
-        "w'1": WorkerRecord("w'1", "große", Phase.DRAINING, 1, 2, 3, keep_until=math.inf, order=Override.REMOVE),
-    },
-    intents=(PendingLaunch("token", "large", 2, 3, NOON, NOON + 1200),),
-    launches=((NOON, 3),),
-    resting={"gpu": Backoff(2, NOON + 60, Problem(Trouble.NO_CAPACITY, "gpu", "Sold out."))},
-    playbook=PlaybookState(frozenset({"w'1"}), "abc", unfinished=True),
-    flavors={"large": Flavor("large", Resources(16, 31000, 1, 50), 32768, 4.5)},
-    shapes={"large": NodeShape(Resources(0.5, 100), frozenset({"main"}))},
-    spending=Spending("2026-12-25", 1, 2, 3),
-    history=History({"blast": RunTimes(3, 61.5, NOON)}),
-)
+BUSY_DAY = replace(state_1_0.STATE, at=NOON, paused=False)
 
 
 @pytest.fixture
@@ -83,11 +58,11 @@ def test_a_new_folder_remembers_nothing(tmp_path):
     assert after_a_restart(tmp_path) == State()
 
 
-def test_the_memory_survives_a_restart(journal, tmp_path):
+def test_the_state_survives_a_restart(journal, tmp_path):
     state = after_a_restart(tmp_path)
     assert state == BUSY_DAY
-    assert state.workers["w'1"].phase is Phase.DRAINING
-    assert isinstance(state.flavors["large"].size, Resources)
+    assert state.workers["w1"].phase is Phase.DRAINING
+    assert isinstance(state.pools["default"].flavors["große"].size, Resources)
 
 
 def test_passes_in_which_only_time_went_by_write_nothing_for_a_minute(journal, path, tmp_path):
@@ -115,13 +90,13 @@ def test_a_clean_end_writes_the_totals_that_lagged(journal, tmp_path):
 
 
 def test_a_field_that_did_not_change_is_not_written(journal, path):
-    sql(path, "UPDATE memory SET value = '{}' WHERE field = 'history'")
+    sql(path, "UPDATE state SET value = '{}' WHERE field = 'history'")
     journal.save(replace(BUSY_DAY, paused=True))
-    assert sql(path, "SELECT value FROM memory WHERE field = 'history'") == [("{}",)]
+    assert sql(path, "SELECT value FROM state WHERE field = 'history'") == [("{}",)]
 
 
 def test_fields_that_another_release_added_or_lacked_do_no_harm(journal, path, tmp_path):
-    sql(path, "UPDATE memory SET field = 'yet_to_come' WHERE field = 'history'")
+    sql(path, "UPDATE state SET field = 'yet_to_come' WHERE field = 'history'")
     assert after_a_restart(tmp_path) == replace(BUSY_DAY, history=History())
 
 
@@ -129,9 +104,9 @@ DAMAGE = {
     "garbage": lambda path: path.write_bytes(b"not a database" * 100),
     "cut off": lambda path: path.write_bytes(path.read_bytes()[:5000]),
     "scrambled page": lambda path: path.write_bytes(path.read_bytes()[:4096] + b"\xff" * (path.stat().st_size - 4096)),
-    "lost table": lambda path: sql(path, "DROP TABLE memory"),
-    "wrong value": lambda path: sql(path, "UPDATE memory SET value = '7' WHERE field = 'workers'"),
-    "not UTF-8": lambda path: sql(path, "UPDATE memory SET value = CAST(x'ff' AS TEXT)"),
+    "lost table": lambda path: sql(path, "DROP TABLE state"),
+    "wrong value": lambda path: sql(path, "UPDATE state SET value = '7' WHERE field = 'pools'"),
+    "not UTF-8": lambda path: sql(path, "UPDATE state SET value = CAST(x'ff' AS TEXT)"),
 }
 
 
@@ -155,7 +130,7 @@ def test_a_journal_that_is_lost_under_the_controller_is_written_again_in_full(jo
 def test_a_write_that_was_killed_halfway_is_rolled_back(journal, path, tmp_path, logged):
     killed = (
         "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA cache_size = 1');"
-        "db.execute('UPDATE memory SET value = zeroblob(100000)'); os._exit(0)"
+        "db.execute('UPDATE state SET value = zeroblob(100000)'); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", killed, path], check=True)
     assert (tmp_path / "journal.sqlite-journal").exists()
@@ -165,7 +140,7 @@ def test_a_write_that_was_killed_halfway_is_rolled_back(journal, path, tmp_path,
 
 @pytest.mark.parametrize("load", [after_a_restart, lambda folder: ReadOnlyJournal(folder).load()], ids=["run", "plan"])
 def test_a_journal_from_a_newer_release_is_refused_and_left_alone(journal, path, tmp_path, load):
-    sql(path, "PRAGMA user_version = 2")
+    sql(path, "PRAGMA user_version = 3")
     before = path.read_bytes()
     with pytest.raises(Misconfigured, match="newer release"):
         load(tmp_path)
@@ -182,7 +157,7 @@ def test_a_change_that_a_full_disk_refused_is_written_once_there_is_room(journal
 
 
 def test_a_request_is_open_until_its_first_answer(journal, tmp_path):
-    commands = Requests(tmp_path)
+    commands = RequestStore(tmp_path)
     add, keep = (
         Request("b", RequestKind.ADD, flavor="large", count=2),
         Request("a", RequestKind.KEEP, ("w1",), duration=60),
@@ -199,7 +174,7 @@ def test_a_request_is_open_until_its_first_answer(journal, tmp_path):
 
 def test_old_answers_make_room_but_an_open_request_never_does(journal, path, tmp_path, monkeypatch):
     monkeypatch.setattr(journal_module, "KEPT_ANSWERS", 3)
-    commands = Requests(tmp_path)
+    commands = RequestStore(tmp_path)
     commands.submit(Request("slow", RequestKind.REMOVE, ("w1",)))
     for number in "12345":
         commands.submit(Request(number, RequestKind.PAUSE))
@@ -211,13 +186,13 @@ def test_old_answers_make_room_but_an_open_request_never_does(journal, path, tmp
 
 def test_requests_cannot_pile_up_without_end(journal, tmp_path, monkeypatch):
     monkeypatch.setattr(journal_module, "MAX_OPEN_REQUESTS", 1)
-    Requests(tmp_path).submit(Request("1", RequestKind.PAUSE))
+    RequestStore(tmp_path).submit(Request("1", RequestKind.PAUSE))
     with pytest.raises(Unavailable, match="no answer yet"):
-        Requests(tmp_path).submit(Request("2", RequestKind.PAUSE))
+        RequestStore(tmp_path).submit(Request("2", RequestKind.PAUSE))
 
 
-def test_a_reader_beside_the_controller_sees_its_memory_and_changes_nothing(journal, path, tmp_path):
-    Requests(tmp_path).submit(Request("1", RequestKind.PAUSE))
+def test_a_reader_beside_the_controller_sees_its_state_and_changes_nothing(journal, path, tmp_path):
+    RequestStore(tmp_path).submit(Request("1", RequestKind.PAUSE))
     before = path.read_bytes()
     reader = ReadOnlyJournal(tmp_path)
     assert reader.load() == BUSY_DAY

@@ -1,6 +1,6 @@
 import pytest
 
-from controller.model.status import Fact, FleetState, FleetStatus, next_status, requested
+from controller.model.status import FleetFact, FleetState, FleetStatus, next_status, requested
 
 
 @pytest.mark.parametrize("status", ["STOP_REQUESTED", "STOPPING", "STOPPED"])
@@ -25,7 +25,7 @@ def test_a_plain_stop_does_not_soften_a_stop_now():
 
 
 def test_only_running_leads_to_protected_and_nothing_but_a_request_leads_out():
-    moves = {status: next_status(status, set(Fact)) for status in FleetStatus}
+    moves = {status: next_status(status, set(FleetFact)) for status in FleetStatus}
 
     assert [status for status, following in moves.items() if following is FleetStatus.PROTECTED] == ["RUNNING"]
     assert moves[FleetStatus.PROTECTED] is None

@@ -4,7 +4,7 @@ from string import ascii_lowercase
 from controller.model.cluster import FinishedJob
 from controller.model.resources import Resources
 from controller.policy import HistoryRules
-from controller.state.history import MAX_KINDS, History, learn
+from controller.state.history import MAX_KINDS, History, learn_run_times
 
 
 def learnt(runs, **rules):
@@ -12,7 +12,7 @@ def learnt(runs, **rules):
         FinishedJob(str(n), name, Resources(1, n), 0, 1000 * n, 1000 * n + seconds)
         for n, (name, seconds) in enumerate(runs)
     ]
-    return learn(History(), jobs, HistoryRules(**rules))
+    return learn_run_times(History(), jobs, HistoryRules(**rules))
 
 
 def test_recent_runs_weigh_more_unless_smoothing_is_off():

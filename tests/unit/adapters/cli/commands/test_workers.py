@@ -3,7 +3,7 @@ from contextlib import ExitStack, nullcontext
 
 import pytest
 
-from adapters.storage.journal import Requests, SqliteJournal
+from adapters.storage.journal import RequestStore, SqliteJournal
 from adapters.storage.lock import hold_folder
 from tests.support.publications import Logged
 from tests.support.terminal import fleetkeeper
@@ -73,7 +73,7 @@ def test_a_command_that_gives_up_alone_leaves_no_request_for_a_later_controller(
     name = site.worker(running="41")
     outcome = fleetkeeper("workers", "remove", name, "--timeout", "0.2")
     assert outcome.status == 1
-    assert Requests(site.state).unanswered() == []
+    assert RequestStore(site.state).unanswered() == []
     assert site.cloud.listed()
 
 
@@ -83,7 +83,7 @@ def test_a_request_behind_another_command_is_served_once_that_has_ended(site):
     SqliteJournal(site.state, Logged()).load()
 
     def end_it():
-        site.until(Requests(site.state).unanswered)
+        site.until(RequestStore(site.state).unanswered)
         other_command.close()
 
     threading.Thread(target=end_it).start()

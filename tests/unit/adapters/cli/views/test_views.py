@@ -88,7 +88,12 @@ def test_the_cost_counts_what_the_plan_would_launch(price, cost):
 
 
 def test_json_tells_the_actions_apart():
-    actions = Launch("large", 2), DrainNodes(("a", "b")), ResumeNodes(("c",)), Delete(("d",))
+    actions = (
+        Launch("large", 2, pool="default"),
+        DrainNodes(("a", "b")),
+        ResumeNodes(("c",)),
+        Delete(("d",), pool="default"),
+    )
     fields = plan_json(planned(actions=actions).plan)
     assert [fields[key] for key in ("launch", "drain", "resume", "delete")] == [
         [{"flavor": "large", "count": 2}],
@@ -104,7 +109,7 @@ def test_text_from_users_and_the_cloud_stays_text(columns):
         nodes=(worker(UNRULY, UNRULY, detail=UNRULY, running=(UNRULY,)),),
         jobs=(JobVerdict((UNRULY,), JobReason.HELD, UNRULY, 1),),
         problems=(Problem(Trouble.UNAVAILABLE, UNRULY, UNRULY),),
-        actions=(Launch(UNRULY, 1),),
+        actions=(Launch(UNRULY, 1, pool="default"),),
     )
     for view in (plan_view(unruly, columns), LiveView(PublishedStatus.of(unruly), NOON, "running", [UNRULY])):
         lines = drawn(view, width=1000)

@@ -19,6 +19,8 @@ from controller.model.snapshot import Reading
 from controller.ports import Heartbeat
 from controller.runtime.event_log import EventLog
 from controller.state.records import State
+from controller.state.worker_record import Health, Joining, JoinStage
+from tests.support.builders import with_pool
 from tests.support.publications import NOON, Logged, Machine, before_the_first_read, job, publication
 
 HEADER = (
@@ -41,11 +43,11 @@ def rows_in(file):
 
 
 def events_of(file, *passes, results=()):
-    """As the controller's own narrator tells them. The results come with the last pass."""
+    """As the controller's own event log reports them. The results come with the last pass."""
     log = CsvLog(file, Logged())
-    event_log = EventLog(log, State(), dry_run=False)
+    event_log = EventLog(log, State(), dry_run=False, summaries=True)
     for each in passes:
-        event_log.tell(each, results if each is passes[-1] else (), (), each.state)
+        event_log.log_pass(each, results if each is passes[-1] else (), (), each.state)
         log.publish(each)
     return [(row["scale"], row["reason"], row["w_change"]) for row in rows_in(file) if row["scale"] != "C"]
 
@@ -57,7 +59,7 @@ def lived(*phases, reason=NodeReason.BUSY, **record):
         late = record if number >= len(phases) - 2 else {}
         workers = {name: replace(each, **late) for name, each in seen.state.workers.items()}
         rows = tuple(replace(row, reason=reason) for row in seen.plan.nodes)
-        yield replace(seen, state=replace(seen.state, workers=workers), plan=replace(seen.plan, nodes=rows))
+        yield replace(seen, state=with_pool(seen.state, workers=workers), plan=replace(seen.plan, nodes=rows))
 
 
 def test_a_sample_sums_whole_nodes_by_their_state_and_jobs_by_their_requests(file):
@@ -92,8 +94,11 @@ def test_their_file_goes_on_with_a_sample_each_minute_and_none_while_blind(file)
         (lived(Phase.BOOTING, Phase.READY, request="r"), [("U", "8")]),
         (lived(Phase.DRAINING, Phase.GONE, reason=NodeReason.OVERSIZED), [("Y", "0")]),
         (lived(Phase.DRAINING, Phase.READY, Phase.GONE, reason=NodeReason.OVERSIZED), [("X", "1"), ("D", "3")]),
-        (lived(Phase.BOOTING, Phase.GONE, fault="Late."), [("E", "11"), ("E", "0")]),
-        (lived(Phase.DRAINING, Phase.GONE, fault="Silent.", joined=True), [("E", "17"), ("E", "0")]),
+        (lived(Phase.BOOTING, Phase.GONE, health=Health(fault="Late.")), [("E", "11"), ("E", "0")]),
+        (
+            lived(Phase.DRAINING, Phase.GONE, health=Health(fault="Silent."), joining=Joining(NOON, JoinStage.JOINED)),
+            [("E", "17"), ("E", "0")],
+        ),
     ],
 )
 def test_what_happens_to_workers_has_its_letter_and_their_number(file, passes, events):
@@ -103,12 +108,12 @@ def test_what_happens_to_workers_has_its_letter_and_their_number(file, passes, e
 @pytest.mark.parametrize(
     ("result", "event"),
     [
-        (Result(Launch("de.NBI large", 3), 1, DOWN), ("E", "13", "3")),
-        (Result(Launch("de.NBI large", 3), 1, FULL), ("L", "0", "de.NBI large")),
-        (Result(Launch('=cmd("a,b")\n', 1), 1, FULL), ("L", "0", '\'=cmd("a,b")\\n')),
-        (Result(Delete(("w1", "w2")), 1, DOWN), ("D", "4", "2")),
-        (Result(Configure(frozenset(), ""), 1, DOWN), ("E", "20", "0")),
-        (Result(Configure(frozenset(), ""), 1, run=PlaybookRun(error="No.")), ("E", "20", "0")),
+        (Result(Launch("de.NBI large", 3, pool="default"), 1, DOWN), ("E", "13", "3")),
+        (Result(Launch("de.NBI large", 3, pool="default"), 1, FULL), ("L", "0", "de.NBI large")),
+        (Result(Launch('=cmd("a,b")\n', 1, pool="default"), 1, FULL), ("L", "0", '\'=cmd("a,b")\\n')),
+        (Result(Delete(("w1", "w2"), pool="default"), 1, DOWN), ("D", "4", "2")),
+        (Result(Configure(frozenset(), "", pool="default"), 1, DOWN), ("E", "20", "0")),
+        (Result(Configure(frozenset(), "", pool="default"), 1, run=PlaybookRun(error="No.")), ("E", "20", "0")),
     ],
 )
 def test_a_failed_action_has_its_letter(file, result, event):
@@ -117,7 +122,7 @@ def test_a_failed_action_has_its_letter(file, result, event):
 
 def test_a_full_quota_a_failed_boot_and_a_portal_that_is_down_are_each_written_once(file):
     def with_cloud(seen, cloud):
-        return replace(seen, snapshot=replace(seen.snapshot, cloud=cloud))
+        return replace(seen, snapshot=replace(seen.snapshot, clouds={"default": cloud}))
 
     full = publication(verdicts=[JobVerdict(("7",), JobReason.QUOTA, "waits.", 1)])
     listing = CloudView((Worker("w1", "large", WorkerState.FAILED),))

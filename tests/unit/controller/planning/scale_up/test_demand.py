@@ -17,11 +17,13 @@ from tests.support.builders import (
     needs,
     node,
     plain_plan,
+    pool_of,
     row_of,
     rules,
     snapshot,
     sold_out,
     verdict_of,
+    with_pool,
     worker,
 )
 
@@ -187,4 +189,9 @@ def test_a_flavor_is_tried_for_a_partition_that_is_newer_than_its_last_node(part
     )
     cluster = ClusterView((job(needs(queues=frozenset({partition}))),), queues=(*old, Queue("new")))
 
-    assert launches(plain_plan(cluster=cluster, flavors=[SMALL], state=State(shapes=state.shapes))) == bought
+    assert (
+        launches(
+            plain_plan(cluster=cluster, flavors=[SMALL], state=with_pool(node_templates=pool_of(state).node_templates))
+        )
+        == bought
+    )

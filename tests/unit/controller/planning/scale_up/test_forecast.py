@@ -4,7 +4,7 @@ from controller.model.cluster import FinishedJob
 from controller.model.reasons import JobReason
 from controller.model.units import HOUR, MINUTE
 from controller.policy import HistoryRules
-from controller.state.history import History, learn
+from controller.state.history import History, learn_run_times
 from controller.state.records import State
 from tests.support.builders import NOW, SMALL, job, needs, node, plain_plan, verdict_of, worker
 
@@ -25,7 +25,7 @@ def verdict_behind(history, *, waited=0, **running_job):
         nodes=[node("w1", running=[running])],
         workers=[worker("w1")],
         flavors=[SMALL],
-        state=State(history=learn(History(), history, HistoryRules())),
+        state=State(history=learn_run_times(History(), history, HistoryRules())),
         forecast=True,
         patience=0,
         max_wait=15 * MINUTE,

@@ -22,6 +22,7 @@ from tests.support.builders import (
     snapshot,
     state_of,
     verdict_of,
+    with_pool,
     worker,
 )
 
@@ -37,7 +38,7 @@ ROOM_FOR_FIVE = [
 def test_a_limit_counts_the_workers_on_their_way_and_is_named(limit):
     ordered = PendingLaunch("token", "small", 1, 1, NOW, NOW + HOUR, accepted=True)
     workers = [worker("w1"), worker("w2", state=WorkerState.BOOTING)]
-    state = replace(state_of(workers), intents=(ordered,))
+    state = with_pool(state_of(workers), pending_launches=(ordered,))
 
     plan = plain_plan([job(needs(4), copies=9, id="7")], flavors=[SMALL], workers=workers, state=state, policy=limit)
 
@@ -112,7 +113,8 @@ def test_no_room_is_made_while_the_limit_still_allows_workers_for_the_job():
 def test_nothing_is_launched_while_no_inventory_can_be_made_and_the_remedy_is_told():
     problem = Problem(Trouble.VERSION_REFUSED, "inventory", "The portal refuses version 1.", "Set it to 2.")
     seen = snapshot([job(id="7")])
-    seen = replace(seen, cloud=replace(seen.cloud, view=replace(seen.cloud.view, inventory_problem=problem)))
+    cloud = seen.clouds["default"]
+    seen = replace(seen, clouds={"default": replace(cloud, view=replace(cloud.view, inventory_problem=problem))})
 
     plan = plan_for(seen)
 

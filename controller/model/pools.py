@@ -1,0 +1,33 @@
+"""A pool is one provider, with the playbook that joins its workers and limits of its own."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from controller.model.problems import Problem
+
+DEFAULT_POOL = "default"
+
+
+class OfferingId(NamedTuple):
+    """A flavor in a pool. Two pools may have flavors of the same name."""
+
+    pool: str
+    flavor: str
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSpec:
+    """What a pool can do and may hold, so that no code asks which adapter it has."""
+
+    configures: bool = True
+    """Whether a playbook joins the workers to the cluster. Otherwise they join by themselves."""
+    repeats_launches: bool = False
+    """Whether a launch that is repeated with its token orders nothing twice."""
+    has_warm_pool: bool = False
+    max_workers: int | None = None
+    max_cost_per_hour: float | None = None
+
+
+def in_pool(problem: Problem, pool: str) -> Problem:
+    """Puts the pool's name before the problem's subject, so that like problems of two pools stay apart."""
+    return problem if pool in ("", DEFAULT_POOL) else replace(problem, subject=f"{pool}/{problem.subject}")

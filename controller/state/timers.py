@@ -1,0 +1,38 @@
+"""The two types of stored moment. A field's type alone decides how `controller.state.unwatched` moves it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from typing import Any, NewType, TypeVar, cast, get_args
+
+T = TypeVar("T")
+
+Timer = NewType("Timer", float)
+"""The start or the deadline of a wait that counts against a worker or a job. It stands still while we do not watch."""
+Timestamp = NewType("Timestamp", float)
+"""A moment by our own clock. Time runs on from it, watched or not, and it moves only when the clock is set back."""
+
+
+def shifted(value: T, kind: object, seconds: float) -> T:
+    """Returns the dataclass with every moment of the type `kind`, at any depth, moved by `seconds`."""
+
+    def shift(part: Any, annotation: Any) -> Any:
+        if part is None or not _contains(annotation, kind):
+            return part
+        if isinstance(part, Mapping):
+            return {key: shift(item, get_args(annotation)[1]) for key, item in part.items()}
+        if isinstance(part, tuple):
+            return tuple(shift(item, get_args(annotation)[0]) for item in part)
+        if isinstance(part, float | int):
+            return part + seconds
+        return replace(part, **{field.name: shift(getattr(part, field.name), field.type) for field in fields(part)})
+
+    return cast(T, shift(value, type(value))) if seconds else value
+
+
+@cache
+def _contains(annotation: Any, kind: object) -> bool:
+    parts: Iterable[Any] = (
+        [field.type for field in fields(annotation)] if is_dataclass(annotation) else get_args(annotation)
+    )
+    return annotation is kind or any(_contains(part, kind) for part in parts)

@@ -1,0 +1,116 @@
+"""What is remembered of one worker. `controller.state.lifecycle` alone changes its phase, join stage and condition."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from controller.model.phase import Phase
+from controller.model.pools import OfferingId
+from controller.state.timers import Timer, Timestamp
+
+
+class JoinStage(StrEnum):
+    WAITING = auto()
+    CONFIGURED = auto()
+    """The playbook has succeeded on the worker, but its node has not responded yet."""
+    JOINED = auto()
+    ADMITTED = auto()
+    """The scheduler has been told to put the node to work."""
+
+
+@dataclass(frozen=True, slots=True)
+class Joining:
+    """How far a worker has come toward taking jobs."""
+
+    deadline: Timer
+    stage: JoinStage = JoinStage.WAITING
+    inherited_node: bool = False
+    """Whether the node under the worker's name still describes an earlier worker of that name or address."""
+    in_playbook: bool = False
+    """Whether the playbook's files may name the worker, so that another run must remove it once it is gone."""
+    playbook_failures: int = 0
+    playbook_error: str = ""
+
+
+class Condition(StrEnum):
+    HEALTHY = auto()
+    UNHEALTHY = auto()
+    """The cloud or the scheduler shows the worker as broken."""
+    LOST = auto()
+    """Both show the worker as broken."""
+    DEAD = auto()
+    """Both have done so for long enough to count the worker's jobs as lost."""
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    condition: Condition = Condition.HEALTHY
+    unhealthy_since: Timer | None = None
+    lost_since: Timer | None = None
+    lost_a_job: bool = False
+    """Whether the node fell silent under a job, which may still mention the node's name."""
+    fault: str = ""
+    """Why the worker is replaced. That verdict stands even if the condition improves."""
+    failed_at: Timestamp | None = None
+
+
+class Override(StrEnum):
+    """What an operator has asked for one worker, in place of the planner's own decision."""
+
+    DRAIN = auto()
+    REMOVE = auto()
+    FORCE_REMOVE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    """What hastens or holds off a worker's removal, and how far the removal has come."""
+
+    idle_since: Timer | None = None
+    override: Override | None = None
+    keep_until: Timestamp | None = None
+    delete_failures: int = 0
+    delete_again_at: Timestamp | None = None
+    """When to repeat a delete that the cloud has accepted, if the worker is still listed then."""
+    forgotten_at: Timestamp | None = None
+    """When the scheduler was last told to forget the worker's node."""
+
+    @property
+    def requested(self) -> bool:
+        return self.override in (Override.REMOVE, Override.FORCE_REMOVE)
+
+    @property
+    def delete_accepted(self) -> bool:
+        return self.delete_again_at is not None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerRecord:
+    name: str
+    offering: OfferingId
+    phase: Phase
+    requested_at: Timestamp
+    since: Timestamp
+    """When the worker entered its phase."""
+    joining: Joining
+    health: Health = Health()
+    removal: Removal = Removal()
+    node: str = ""
+    """The worker's name in the scheduler, once its node has been seen."""
+    price: float | None = None
+    """What the provider last said an hour of this worker costs. None: its offering's price."""
+    adopted: bool = False
+    """Whether the cloud listed the worker without our having ordered it."""
+    request: str = ""
+    """The id of the operator's request that launched the worker, if any."""
+
+    @property
+    def pool(self) -> str:
+        return self.offering.pool
+
+    @property
+    def flavor(self) -> str:
+        return self.offering.flavor
+
+    @property
+    def joined(self) -> bool:
+        return self.joining.stage in (JoinStage.JOINED, JoinStage.ADMITTED)
