@@ -1,6 +1,7 @@
 """What every Provider does.
 
-An adapter's tests subclass `ProviderContract` and give it a fixture `cloud`: a `Cloud` with no workers.
+An adapter's tests subclass `ProviderContract` and give it a fixture `cloud`: a `Cloud` with no workers. If it
+renders an inventory, they subclass `InventoryContract` too.
 """
 
 from typing import Protocol
@@ -84,13 +85,6 @@ class ProviderContract:
 
         assert await cloud.provider.observe() == await cloud.provider.observe()
 
-    async def test_workers_and_their_files_do_not_change_the_revision(self, cloud: Cloud):
-        before = await cloud.provider.observe()
-
-        cloud.write(await cloud.provider.inventory(await booted(cloud, 2)))
-
-        assert (await cloud.provider.observe()).revision == before.revision
-
     async def test_a_release_deletes_only_the_named_worker(self, cloud: Cloud):
         first, second = await booted(cloud, 2)
 
@@ -138,6 +132,17 @@ class ProviderContract:
         cloud.power_off(worker)
 
         assert await states(cloud) == {worker: WorkerState.OFF}
+
+
+class InventoryContract:
+    """For a provider that is also an `InventoryRenderer`."""
+
+    async def test_workers_and_their_files_do_not_change_the_revision(self, cloud: Cloud):
+        before = await cloud.provider.observe()
+
+        cloud.write(await cloud.provider.inventory(await booted(cloud, 2)))
+
+        assert (await cloud.provider.observe()).revision == before.revision
 
     async def test_the_inventory_holds_the_workers_asked_for_and_no_others(self, cloud: Cloud):
         first, second = await booted(cloud, 2)

@@ -4,9 +4,10 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
+from controller.model.cloud import Quota
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId, PoolSpec
 from controller.model.reasons import JobReason
@@ -202,17 +203,13 @@ def _quota(inputs: PlanInput, pool: PoolInput, ordered: Counter[OfferingId]) -> 
     """Yields what is left of each total that the provider states, less the workers that it does not list yet."""
     for resource, left in pool.cloud.view.quota._asdict().items():
         if left is not None:
-            cost = _only_in(pool.name, _QUOTA_COSTS[resource])
+            cost = _only_in(pool.name, partial(_quota_taken, resource))
             refusal = Refusal(JobReason.QUOTA, "the cloud's quota is used up", by_count=resource == "workers")
             yield _Limit(left - _used(inputs, ordered, cost), cost, refusal)
 
 
-_QUOTA_COSTS: dict[str, _Cost] = {
-    "workers": _one,
-    "cpus": lambda offering: offering.flavor.size.cpus,
-    "ram_mib": lambda offering: offering.flavor.ram_mib,
-    "gpus": lambda offering: offering.flavor.size.gpus,
-}
+def _quota_taken(resource: str, offering: Offering) -> float:
+    return float(getattr(Quota.taken_by(offering.flavor), resource))
 
 
 def _flavor_limits(inputs: PlanInput, offering: Offering, in_fleet: int, ordered: int) -> Iterable[_Limit]:

@@ -1,7 +1,7 @@
 import pytest
 
 from adapters.ansible.files import write_files
-from tests.contracts.provider import ProviderContract
+from tests.contracts.provider import InventoryContract, ProviderContract
 from tests.integration.ec2.account import SMALL
 
 
@@ -37,7 +37,7 @@ class Ec2Cloud:
         write_files(self._playbook_dir, inventory.files)
 
 
-class TestEc2(ProviderContract):
+class TestEc2(ProviderContract, InventoryContract):
     @pytest.fixture
     async def cloud(self, new_ec2, account, faults, tmp_path):
         async with new_ec2() as ec2:

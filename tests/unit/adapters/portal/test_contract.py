@@ -1,6 +1,6 @@
 import pytest
 
-from tests.contracts.provider import ProviderContract
+from tests.contracts.provider import InventoryContract, ProviderContract
 from tests.support.portal.cloud import Quota
 from tests.support.portal.server import UP, lost_reply, server_error
 
@@ -27,7 +27,7 @@ class PortalCloud:
         return len(self._cloud.workers)
 
 
-class TestPortal(ProviderContract):
+class TestPortal(ProviderContract, InventoryContract):
     @pytest.fixture
     def cloud(self, both):
         return PortalCloud(both)

@@ -12,7 +12,7 @@ from adapters.simulation.world import World
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
 from controller.model.resources import Resources
-from tests.contracts.provider import ProviderContract
+from tests.contracts.provider import InventoryContract, ProviderContract
 from tests.contracts.scheduler import SchedulerContract
 from tests.support.builders import SMALL
 
@@ -91,7 +91,7 @@ class TestScheduler(SchedulerContract):
         return EmbeddedCluster()
 
 
-class TestCloud(ProviderContract):
+class TestCloud(ProviderContract, InventoryContract):
     test_an_outage_is_not_an_empty_cloud = None
     test_a_launch_whose_reply_is_lost_has_an_unknown_outcome_and_orders_once = None
 

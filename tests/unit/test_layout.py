@@ -1,4 +1,7 @@
+import re
+from collections import Counter
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import grimp
 
@@ -10,3 +13,11 @@ def test_no_source_files_import_each_other_even_in_a_longer_circle():
     assert "adapters.settings.translated" in imports["adapters.settings.source"]
     # Its CycleError names the modules of the circle.
     TopologicalSorter(imports).prepare()
+
+
+def test_no_two_public_classes_of_the_source_have_one_name():
+    root = Path(__file__).parents[2]
+    files = [*root.glob("controller/**/*.py"), *root.glob("adapters/**/*.py")]
+    classes = Counter(name for file in files for name in re.findall(r"(?m)^class ([A-Z]\w*)", file.read_text()))
+    # Ansible demands this name of every callback plugin.
+    assert {name for name, count in classes.items() if count > 1} == {"CallbackModule"}

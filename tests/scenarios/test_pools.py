@@ -1,0 +1,242 @@
+"""Two pools behind one scheduler: `own` is cheap and holds two workers, and `overflow` is dear and has no bounds."""
+
+from dataclasses import replace
+from itertools import count
+
+import pytest
+
+from controller.model.cloud import CloudView, Quota, Worker, WorkerState
+from controller.model.errors import NoCapacity, Unavailable
+from controller.model.problems import Trouble
+from controller.model.reasons import JobReason, NodeReason
+from controller.model.requests import RequestKind
+from controller.model.status import FleetStatus
+from controller.model.units import HOUR, MINUTE
+from controller.ports import Pool
+from tests.support.builders import SMALL
+from tests.support.embedded.fleet import Fleet
+from tests.support.embedded.world import Cloud, Defect
+
+DOWN = Unavailable("The cloud is down.")
+
+
+class PoolCloud(Cloud):
+    """Lists only its own machines, which bear its name, and states its quota as a total."""
+
+    def __init__(self, world, name, price, most=None):
+        super().__init__(world)
+        self.name, self.flavor, self.most = name, replace(SMALL, price=price), most
+        self.worker_price = None
+        self._numbers = count(1)
+
+    @property
+    def machines(self):
+        return [machine for machine in self._world.machines if machine.name.startswith(self.name)]
+
+    async def observe(self):
+        self._world.catch_up()
+        workers = [Worker(each.name, "small", each.state, price=self.worker_price) for each in self.machines]
+        quota = Quota(workers=None if self.most is None else self.most - len(workers))
+        return CloudView((*workers, *self.twins), (self.flavor,), quota=quota)
+
+    async def launch(self, flavor, count, token):
+        if self.most is not None and len(self.machines) + count > self.most:
+            raise NoCapacity("The quota is used up.")
+        for _ in range(count):
+            self.create(self.flavor).name = f"{self.name}{next(self._numbers)}"
+        return count
+
+    async def release(self, workers):
+        assert all(name.startswith(self.name) for name in workers)
+        await super().release(workers)
+
+
+class TwoPools(Fleet):
+    def __init__(self, *, own_limits=None, **settings):
+        super().__init__(running=False, **settings)
+        self.own, self.overflow = PoolCloud(self.world, "own", 1, most=2), PoolCloud(self.world, "overflow", 5)
+        self._limits = {"own": own_limits or {}, "overflow": {}}
+        self.run_controller()
+
+    def _pools(self):
+        return [
+            Pool(name=name, provider=port, inventory=port, configurator=self.playbook, **self._limits[name])
+            for name, cloud in (("own", self.own), ("overflow", self.overflow))
+            for port in [self.calls.through(name, cloud)]
+        ]
+
+    def troubles(self):
+        return {(problem.trouble, problem.subject) for problem in self.plan.problems}
+
+
+@pytest.fixture
+def new_fleet():
+    fleets = []
+
+    def build(**settings):
+        fleets.append(TwoPools(**settings))
+        return fleets[-1]
+
+    yield build
+    for fleet in fleets:
+        fleet.close()
+
+
+def test_the_cheaper_pool_is_filled_up_to_the_quota_that_it_states_and_the_other_takes_the_rest(fleet):
+    fleet.run_jobs(5)
+
+    assert sorted(fleet.workers) == ["overflow1", "overflow2", "overflow3", "own1", "own2"]
+    assert [call.args[:2] for call in fleet.calls["own.launch"]] == [("small", 2)]
+    assert {(row.pool, row.price) for row in fleet.plan.nodes} == {("own", 1), ("overflow", 5)}
+    assert fleet.plan.cost_per_hour == 2 * 1 + 3 * 5
+
+
+def test_each_pool_deletes_its_own_workers(fleet):
+    fleet.leave_idle(4)
+
+    fleet.until(lambda: fleet.is_empty)
+
+    assert sorted(name for call in fleet.calls["own.release"] for name in call.args[0]) == ["own1", "own2"]
+
+
+def test_a_launch_that_hangs_in_one_pool_holds_up_none_in_the_other(fleet):
+    fleet.calls.delay_replies("own.launch", HOUR)
+    fleet.submit()
+    fleet.submit()
+    fleet.until(lambda: fleet.calls["own.launch"])
+
+    job = fleet.submit()
+
+    fleet.until(lambda: job.runs, within=3 * MINUTE)
+
+
+def test_a_failed_launch_in_one_pool_starts_no_back_off_in_the_other(fleet):
+    fleet.calls.fail("own.launch", Unavailable("Slow down.", retry_after=HOUR))
+    fleet.submit()
+    fleet.until(lambda: fleet.calls["own.launch"])
+
+    fleet.submit()
+    fleet.submit()
+
+    fleet.until(lambda: fleet.overflow.machines, within=MINUTE)
+    assert (Trouble.UNAVAILABLE, "own/provider") in fleet.troubles()
+
+
+def test_while_one_cloud_cannot_be_read_the_other_pool_buys_and_removes(fleet):
+    fleet.calls.fail("own", DOWN)
+
+    fleet.run_job(runtime=MINUTE)
+
+    assert (fleet.workers, fleet.troubles()) == (["overflow1"], {(Trouble.UNAVAILABLE, "own/provider")})
+    fleet.until(lambda: fleet.is_empty)
+
+
+def test_only_the_workers_of_a_stale_pool_freeze_and_their_idle_time_counts_again_afterwards(new_fleet):
+    fleet = new_fleet(idle_timeout=5 * MINUTE)
+    fleet.leave_idle(3)
+    fleet.calls.fail("own.observe", DOWN)
+
+    fleet.wait(20 * MINUTE)
+
+    assert (fleet.workers, fleet.row("own1").reason) == (["own1", "own2"], NodeReason.NO_VIEW)
+    assert not any(node.drain for node in fleet.world.nodes.values())
+    fleet.calls.mend("own.observe")
+    fleet.wait(4 * MINUTE)
+    assert fleet.workers == ["own1", "own2"]
+    fleet.until(lambda: fleet.is_empty, within=3 * MINUTE)
+
+
+def test_the_workers_of_a_stale_pool_still_count_against_the_limits(new_fleet):
+    fleet = new_fleet(max_workers=3)
+    fleet.run_jobs(2)
+    fleet.calls.fail("own", DOWN)
+    fleet.wait(MINUTE)
+
+    first, second = fleet.submit(), fleet.submit()
+    fleet.wait(10 * MINUTE)
+
+    assert (fleet.workers, first.runs, second.runs) == (["own1", "own2", "overflow1"], 1, 0)
+    assert not fleet.calls["own.launch"][1:]
+
+
+def test_a_stop_is_not_over_while_a_pool_cannot_be_read(fleet):
+    fleet.leave_idle(3)
+    fleet.calls.fail("own", DOWN)
+    fleet.wait(15)
+
+    fleet.stop()
+    fleet.wait(10 * MINUTE)
+
+    assert (fleet.status, fleet.workers) == (FleetStatus.STOPPING, ["own1", "own2"])
+    fleet.calls.mend("own")
+    fleet.until(lambda: fleet.status is FleetStatus.STOPPED)
+
+
+def test_a_request_fails_only_if_its_own_pool_cannot_be_read(new_fleet):
+    fleet = new_fleet(idle_timeout=HOUR)
+    fleet.leave_idle(3)
+    fleet.calls.fail("own", DOWN)
+    fleet.wait(15)
+
+    fleet.have(RequestKind.REMOVE, "overflow1")
+
+    assert fleet.answer_to(fleet.ask(RequestKind.REMOVE, "own1")).message == "The cloud is down."
+    assert fleet.workers == ["own1", "own2"]
+
+
+def test_boot_failures_protect_their_own_pool_and_the_fleet_only_once_every_pool_is(new_fleet):
+    fleet = new_fleet(fleet={"protected_after": 2})
+    fleet.own.next_defects.extend([Defect.ERROR] * 99)
+    fleet.run_jobs(2)
+    fleet.wait(20 * MINUTE)
+
+    fleet.run_job()
+
+    assert (fleet.status, len(fleet.calls["own.launch"])) == (FleetStatus.RUNNING, 1)
+    assert (Trouble.PROTECTED, "own/fleet") in fleet.troubles()
+    fleet.overflow.next_defects.extend([Defect.ERROR] * 99)
+    job = fleet.submit()
+    fleet.until(lambda: fleet.status is FleetStatus.PROTECTED)
+    assert fleet.why(job).reason is JobReason.PROTECTED
+
+
+@pytest.mark.parametrize("limit", [{"max_workers": 1}, {"max_cost_per_hour": 1.5}], ids=str)
+def test_a_limit_of_one_pool_binds_that_pool_alone(new_fleet, limit):
+    fleet = new_fleet(own_limits=limit)
+
+    fleet.run_jobs(3)
+
+    assert sorted(fleet.workers) == ["overflow1", "overflow2", "own1"]
+
+
+def test_each_pool_learns_its_own_boot_time(fleet):
+    fleet.run_jobs(2)
+    fleet.world.site = replace(fleet.world.site, boot_s=300)
+
+    fleet.run_job()
+
+    boots = {name: pool.boot_seconds for name, pool in fleet.journal.state.pools.items()}
+    assert boots == {"own": pytest.approx(30, abs=11), "overflow": pytest.approx(300, abs=11)}
+
+
+def test_a_worker_with_a_price_of_its_own_is_charged_and_limited_at_that_price(new_fleet):
+    fleet = new_fleet(max_cost_per_hour=4)
+    fleet.own.worker_price = 3.5
+    fleet.run_job(runtime=2 * HOUR)
+    before = fleet.journal.state.spending.today
+
+    job = fleet.submit()
+    fleet.wait(HOUR)
+
+    assert (fleet.plan.cost_per_hour, fleet.why(job).reason) == (3.5, JobReason.LIMIT)
+    assert fleet.journal.state.spending.today - before == pytest.approx(3.5, abs=0.6)
+
+
+def test_a_name_that_a_second_pool_lists_too_is_reported_and_stays_with_the_first(fleet):
+    job = fleet.run_job()
+    fleet.overflow.twins.append(Worker("own1", "small", WorkerState.FAILED))
+
+    fleet.wait(10 * MINUTE)
+
+    assert (Trouble.DUPLICATE_WORKER, "own1") in fleet.troubles()
+    assert (fleet.row("own1").pool, job.runs, fleet.calls["overflow.release"]) == ("own", 1, [])

@@ -1,0 +1,71 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import pytest
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from adapters.storage.schema import ANSWER, PUBLISHED_STATUS, REQUEST, STATE, Codec
+from controller.model.cloud import Market
+from controller.state.worker_record import Condition, JoinStage, Override
+from tests.interface import state_1_0 as stored
+
+FORMAT_2 = Path(__file__).with_name("format-2.json")
+
+
+def test_the_state_is_stored_under_the_keys_of_format_2():
+    """The file is never edited, except to add a key: a renamed field keeps its key through an alias."""
+    written = json.loads(FORMAT_2.read_text())
+
+    assert STATE.dump(stored.STATE) == written
+    assert STATE.load(written) == stored.STATE
+
+
+def test_requests_and_the_published_status_keep_the_keys_of_release_1_0():
+    released = json.loads((stored.FOLDER / "state" / "published.json").read_text())
+    released["nodes"][0]["pool"] = ""
+
+    assert PUBLISHED_STATUS.dump(stored.PUBLISHED) == released
+    assert list(REQUEST.dump(stored.OPEN_REQUEST)) == ["id", "ask", "workers", "flavor", "count", "force", "duration"]
+    assert list(ANSWER.dump(stored.ANSWER)) == ["request", "ok", "message"]
+
+
+@pytest.mark.parametrize(
+    ("group", "key", "value"),
+    [
+        *(("joining", "stage", each) for each in JoinStage),
+        *(("health", "condition", each) for each in Condition),
+        *(("removal", "override", each) for each in Override),
+        *((None, "market", each) for each in Market),
+    ],
+)
+def test_every_member_of_a_stored_enum_is_in_the_schema(group, key, value):
+    written = json.loads(FORMAT_2.read_text())
+    pool = written["pools"]["default"]
+    (pool["workers"]["w1"][group] if group else pool["flavors"]["große"])[key] = value.value
+
+    assert STATE.dump(STATE.load(written)) == written
+
+
+@dataclass
+class Renamed:
+    new_name: int = 0
+
+
+def test_a_field_that_is_renamed_in_python_alone_cannot_be_stored():
+    class Schema(TypedDict, total=False):
+        old_name: int
+
+    with pytest.raises(ValueError, match="new_name"):
+        Codec(Renamed, Schema).dump(Renamed(7))
+
+
+def test_an_alias_keeps_the_key_of_a_renamed_field():
+    class Schema(TypedDict, total=False):
+        new_name: Annotated[int, Field(alias="old_name")]
+
+    codec = Codec(Renamed, Schema)
+
+    assert (codec.dump(Renamed(7)), codec.load({"old_name": 7})) == ({"old_name": 7}, Renamed(7))
