@@ -41,24 +41,26 @@ class EventLog:
         self._planned: list[str] = []
         self._summary_at: float | None = None
 
-    def log_pass(self, now: Publication, results: Sequence[Result], started: Sequence[Action], claimed: State) -> None:
-        """Logs one pass. `claimed` is its state with the `started` actions noted in it."""
-        rows = {row.name: row for row in now.plan.nodes}
-        if (status := now.state.fleet.status) is not (previous := self._state.fleet.status):
+    def log_pass(
+        self, current: Publication, results: Sequence[Result], begun: Sequence[Action], claimed: State
+    ) -> None:
+        """Logs one pass. `claimed` is its state with the `begun` actions noted in it."""
+        rows = {row.name: row for row in current.plan.nodes}
+        if (status := current.state.fleet.status) is not (previous := self._state.fleet.status):
             self._log(Event.FLEET_STATUS_CHANGED, status=status, previous=previous)
         for result in results:
             self._log_result(result)
-        self._log_problems(now)
-        self._log_jobs(now)
-        self._log_abandoned(now, results)
-        for earlier, later in pairwise(state.workers for state in (self._state, now.state, claimed)):
+        self._log_problems(current)
+        self._log_jobs(current)
+        self._log_abandoned(current, results)
+        for earlier, later in pairwise(state.workers for state in (self._state, current.state, claimed)):
             for name, record in later.items():
                 if record is not (before := earlier.get(name)):
-                    self._log_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), now.at)
-        for action in started:
-            self._log_start(action, now)
-        self._log_answers(now)
-        self._log_plan_and_summary(now)
+                    self._log_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), current.at)
+        for action in begun:
+            self._log_start(action, current)
+        self._log_answers(current)
+        self._log_plan_and_summary(current)
         self._state, self._rows = claimed, rows
 
     def _log_result(self, result: Result) -> None:
@@ -84,8 +86,8 @@ class EventLog:
         owners = {record.node: name for name, record in self._state.workers.items()} if nodes else {}
         return [owners.get(node, node) for node in nodes]
 
-    def _log_problems(self, now: Publication) -> None:
-        problems = {(problem.trouble, problem.subject): problem for problem in now.plan.problems}
+    def _log_problems(self, current: Publication) -> None:
+        problems = {(problem.trouble, problem.subject): problem for problem in current.plan.problems}
         for trouble, subject in self._problems:
             if (trouble, subject) not in problems:
                 self._log(Event.PROBLEM_CLEARED, trouble=trouble, subject=subject)
@@ -95,12 +97,12 @@ class EventLog:
                 self._log(event, trouble=trouble, subject=subject, detail=problem.detail, remedy=problem.remedy)
         self._problems = problems
 
-    def _log_jobs(self, now: Publication) -> None:
-        if not now.snapshot.fresh:
+    def _log_jobs(self, current: Publication) -> None:
+        if not current.snapshot.fresh:
             return
         known = self._job_reasons
         reasons: dict[str, JobReason] = {}
-        for verdict in now.plan.jobs:
+        for verdict in current.plan.jobs:
             reasons |= dict.fromkeys(verdict.jobs, verdict.reason)
             new = [job for job in verdict.jobs if known.get(job) is not verdict.reason]
             if new and verdict.reason is not JobReason.HAS_ROOM:
@@ -108,10 +110,10 @@ class EventLog:
                 self._log(Event.JOBS_WAITING, jobs=new[:20], count=len(new), reason=verdict.reason, detail=detail)
         self._job_reasons = reasons
 
-    def _log_abandoned(self, now: Publication, results: Sequence[Result]) -> None:
-        accounted_for = {launch.token for launch in now.state.pending_launches}
+    def _log_abandoned(self, current: Publication, results: Sequence[Result]) -> None:
+        accounted_for = {launch.token for launch in current.state.pending_launches}
         accounted_for |= {result.action.token for result in results if isinstance(result.action, Launch)}
-        arrived = {r.requested_at for r in now.state.workers.values() if r.since == now.at}
+        arrived = {r.requested_at for r in current.state.workers.values() if r.since == current.at}
         for launch in self._state.pending_launches:
             if launch.token not in accounted_for and launch.at not in arrived:
                 self._log(Event.LAUNCH_ABANDONED, flavor=launch.flavor, count=launch.awaited)
@@ -148,39 +150,39 @@ class EventLog:
                 cost = None if last.price is None else round(last.price * age / HOUR, 4)
                 self._log(Event.WORKER_GONE, **who, seconds=age, cost=cost)
 
-    def _log_start(self, action: Action, now: Publication) -> None:
+    def _log_start(self, action: Action, current: Publication) -> None:
         if isinstance(action, Launch):
-            alike = (row for row in now.plan.nodes if (row.pool, row.flavor) == (action.pool, action.flavor))
+            alike = (row for row in current.plan.nodes if (row.pool, row.flavor) == (action.pool, action.flavor))
             price = next((row.price for row in alike if row.price), None)
             cost, jobs = price and round(price * action.count, 4), list(action.jobs)
             self._log(Event.LAUNCH_REQUESTED, flavor=action.flavor, count=action.count, jobs=jobs, cost_per_hour=cost)
         elif isinstance(action, DrainNodes | ResumeNodes):
-            self._rows_when_asked = {row.node: row for row in now.plan.nodes if row.node in action.nodes}
+            self._rows_when_asked = {row.node: row for row in current.plan.nodes if row.node in action.nodes}
         elif isinstance(action, Configure):
-            new = [name for name, record in now.state.workers.items() if name in action.hosts and not record.joined]
+            new = [name for name, record in current.state.workers.items() if name in action.hosts and not record.joined]
             self._log(Event.PLAYBOOK_STARTED, workers=new)
 
-    def _log_answers(self, now: Publication) -> None:
-        requests = {request.id: request for request in now.snapshot.requests}
-        for answer in now.plan.answers:
+    def _log_answers(self, current: Publication) -> None:
+        requests = {request.id: request for request in current.snapshot.requests}
+        for answer in current.plan.answers:
             kind, workers = requests[answer.request].kind, list(requests[answer.request].workers)
             self._log(Event.REQUEST_ANSWERED, command=kind, workers=workers, ok=answer.ok, detail=answer.message)
 
-    def _log_plan_and_summary(self, now: Publication) -> None:
-        plan = now.plan
+    def _log_plan_and_summary(self, current: Publication) -> None:
+        plan = current.plan
         if self._dry_run and (planned := [str(action) for action in plan.actions]) != self._planned:
             self._planned = planned
             self._log(Event.PLANNED, actions=planned)
-        if not self._summaries or (self._summary_at is None and not now.snapshot.fresh):
+        if not self._summaries or (self._summary_at is None and not current.snapshot.fresh):
             return
-        if self._summary_at is None or abs(now.at - self._summary_at) >= SUMMARY_EVERY:
-            self._summary_at = now.at
+        if self._summary_at is None or abs(current.at - self._summary_at) >= SUMMARY_EVERY:
+            self._summary_at = current.at
             self._log(
                 Event.SUMMARY,
                 fleet_status=plan.fleet_status,
                 workers=dict(Counter(str(row.phase) for row in plan.nodes if row.phase not in (None, Phase.GONE))),
-                running_jobs=sum(bool(job.nodes) for job in now.snapshot.cluster.view.jobs),
+                running_jobs=sum(bool(job.nodes) for job in current.snapshot.cluster.view.jobs),
                 waiting_jobs=sum(verdict.tasks for verdict in plan.jobs),
                 cost_per_hour=plan.cost_per_hour,
-                spent_today=round(now.state.spending.today, 2),
+                spent_today=round(current.state.spending.today, 2),
             )
