@@ -10,25 +10,13 @@ import typer
 
 from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import note, say
-from adapters.cli.commands import (
-    demo,
-    dispatch,
-    explain,
-    fleet,
-    health,
-    listings,
-    migrate,
-    report,
-    run,
-    setup,
-    simulate,
-    workers,
-)
+from adapters.cli.commands import explain, fleet, health, listings, report, run, setup, simulate, workers
 from adapters.cli.help import Command, Group
+from adapters.cli.options import config_option
 from controller.model.errors import PortError
 
 COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
-    "Set up and run": [setup.init, migrate.migrate, setup.password, setup.doctor, run.run, dispatch.dispatch],
+    "Set up and run": [setup.init, setup.migrate, setup.password, setup.doctor, run.run, run.dispatch],
     "Look": [
         explain.status,
         explain.plan,
@@ -40,8 +28,9 @@ COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
         health.health,
     ],
     "Steer": [fleet.start, fleet.stop, fleet.pause, fleet.unpause, workers.configure],
-    "Try it out": [demo.demo, simulate.simulate],
+    "Try it out": [simulate.demo, simulate.simulate],
 }
+_CONFIG_HELP = "The settings file. Without it: fleetkeeper.yaml, here or in /etc/fleetkeeper."
 
 # A rich traceback would print local variables, and one of them may be the password.
 app = typer.Typer(cls=Group, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
@@ -54,17 +43,7 @@ app.add_typer(workers.app, name="workers", rich_help_panel="Steer")
 @app.callback(invoke_without_command=True)
 def _program(
     context: typer.Context,
-    config: Annotated[
-        Path | None,
-        typer.Option(
-            "--config",
-            "-c",
-            envvar="FLEETKEEPER_CONFIG",
-            metavar="FILE",
-            readable=False,
-            help="The settings file. Without it: fleetkeeper.yaml, here or in /etc/fleetkeeper.",
-        ),
-    ] = None,
+    config: Annotated[Path | None, config_option(help=_CONFIG_HELP, envvar="FLEETKEEPER_CONFIG")] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """An autoscaler for batch clusters that never loses a job and can say why it did anything."""

@@ -1,7 +1,8 @@
 """The options that several commands share."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,7 +22,7 @@ def _duration(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def report_file(file: Path | None) -> Path | None:
+def _report_file(file: Path | None) -> Path | None:
     if file:
         from adapters.telemetry.report import report_format
 
@@ -34,12 +35,14 @@ def duration_option(name: str, help: str) -> object:
     return typer.Option(name, parser=_duration, metavar="DURATION", help=help)
 
 
-Config = Annotated[
-    Path | None,
-    typer.Option(
-        "--config", "-c", metavar="FILE", readable=False, callback=_or_global_config, help="The settings file."
-    ),
-]
+def file_option(*names: str, help: str, **details: Any) -> object:
+    return typer.Option(*names, metavar="FILE", help=help, **details)
+
+
+config_option = partial(file_option, "--config", "-c", readable=False)
+report_option = partial(file_option, callback=_report_file)
+
+Config = Annotated[Path | None, config_option(help="The settings file.", callback=_or_global_config)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Timeout = Annotated[float | None, duration_option("--timeout", "Fail after waiting this long, such as 10m.")]
 Columns = Annotated[

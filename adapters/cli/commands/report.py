@@ -11,20 +11,16 @@ import typer
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import say, show_json
-from adapters.cli.options import Config, Json, report_file
+from adapters.cli.options import Config, Json, report_option
 
+_OUTPUT_HELP = "Its name ends in .png, .pdf or .html."
 _TIME_HELP = "A date such as 2026-03-01, with a time if you like, or how long ago, such as 7d."
 
 
 def report(
     since: Annotated[str | None, typer.Option(metavar="T", help=_TIME_HELP)] = None,
     until: Annotated[str | None, typer.Option(metavar="T", help="As --since.")] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", callback=report_file, help="Its name ends in .png, .pdf or .html."
-        ),
-    ] = None,
+    output: Annotated[Path | None, report_option("--output", "-o", help=_OUTPUT_HELP)] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:

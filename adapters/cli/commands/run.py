@@ -1,10 +1,12 @@
-"""`run`: the controller itself."""
+"""`run`, which is the controller itself, and `dispatch`, which dq's scripts call in place of `dq-churn`."""
 
 from typing import Annotated
 
 import typer
 
-from adapters.cli.options import Config
+from adapters._shared.errors import UsageError
+from adapters._shared.output import note, say, show_json
+from adapters.cli.options import Config, Json
 
 
 def run(
@@ -21,3 +23,37 @@ def run(
     from adapters.settings.loading import load_settings
 
     anyio.run(run_dry if dry_run else run_service, load_settings(config))
+
+
+def dispatch(as_json: Json = False, config: Config = None) -> None:
+    """Start the dq jobs that have a free GPU, in one pass.
+
+    It works with or without a running controller, and fails if a job that was given a GPU did not start.
+    """
+    import anyio
+
+    from adapters.dq.scheduler import Dq
+    from adapters.dq.settings import DqSettings
+    from adapters.settings.loading import load_settings
+    from controller.model.units import counted
+
+    settings = load_settings(config)
+    if not isinstance(settings.scheduler, DqSettings):
+        raise UsageError(
+            f"{settings.scheduler.kind} starts its jobs itself.", "`dispatch` is for `scheduler.kind: dq`."
+        )
+    done = anyio.run(Dq(settings.scheduler, state_dir=settings.state_dir).make_pass)
+    if as_json:
+        show_json({"started": dict(done.started), "failed": done.failed, "unfit": done.unfit})
+    else:
+        for job, host in done.started:
+            say(f"Started {job} on {host}.")
+        if not done.started:
+            say("No job was started.")
+        for job, why in (done.failed | done.unfit).items():
+            note(f"{job}: {why}")
+        if done.closed:
+            note("A stop has closed the queue. Jobs wait for `fleetkeeper start`.")
+        elif done.skipped:
+            note(f"Left out {counted(len(done.skipped), 'job')} that failed to start within the last minute.")
+    raise typer.Exit(1 if done.failed else 0)

@@ -1,14 +1,15 @@
-"""`init`, `password` and `doctor`: the commands that set up a head node."""
+"""`init`, `migrate`, `password` and `doctor`: the commands that set up a head node."""
 
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import say, show, show_json
-from adapters.cli.options import Config, Json
+from adapters.cli.options import Config, Json, file_option
 from adapters.registry import kinds_in_words
 
 _MAX_PASSWORD_BYTES = 4096
@@ -102,3 +103,25 @@ def _piped() -> str:
     if len(typed) > _MAX_PASSWORD_BYTES or not typed.strip().isprintable():
         raise UsageError("Standard input does not hold one password.", "Give it alone, as one line of UTF-8.")
     return typed
+
+
+def migrate(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="FILE", readable=False, help="The script's file. Without it: --config, or the one in ~/autoscaling."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, file_option("--output", "-o", help="Without it: fleetkeeper.yaml beside that file.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Write settings from de.NBI's autoscaling_config.yaml, and import its history.
+
+    It changes none of the script's files, and says what will behave differently.
+    """
+    from adapters.denbi.migration import migrate_from
+    from adapters.denbi.settings import CONFIG_FILE, USUAL_FOLDER
+
+    migrate_from(file or config or USUAL_FOLDER.expanduser() / CONFIG_FILE, output)

@@ -1,4 +1,4 @@
-"""`simulate`: what a workload would cost, and how long its jobs would wait."""
+"""`demo` and `simulate`: the controller on a simulated cluster, with made-up jobs or with a given workload."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,9 +9,16 @@ import typer
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json, some_of
-from adapters.cli.options import Config, Json, duration_option, report_file
+from adapters.cli.options import Config, Json, duration_option, file_option, report_option
 
 _MAX_STEP_SECONDS = 3600
+
+
+def demo() -> None:
+    """Watch the controller run a simulated cluster. It needs no settings, and touches nothing."""
+    from adapters.cli.demo_view import show_demo
+
+    show_demo()
 
 
 def simulate(
@@ -22,9 +29,7 @@ def simulate(
     last: Annotated[
         float | None, duration_option("--last", "Fetch this much of the cluster's accounting instead, such as 7d.")
     ] = None,
-    flavors: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The flavors, as JSON. Without it: the provider's.")
-    ] = None,
+    flavors: Annotated[Path | None, file_option(help="The flavors, as JSON. Without it: the provider's.")] = None,
     modes: Annotated[
         list[str] | None,
         typer.Option("--mode", metavar="MODE", help="Repeat it to compare. Without it: your policy's."),
@@ -35,13 +40,8 @@ def simulate(
     playbook: Annotated[
         float | None, duration_option("--playbook-time", "Of one playbook run. Without it: 90s.")
     ] = None,
-    events: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write what workers and jobs did, as JSON lines.")
-    ] = None,
-    report: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", callback=report_file, help="Draw the run, as .png, .pdf or .html."),
-    ] = None,
+    events: Annotated[Path | None, file_option(help="Write what workers and jobs did, as JSON lines.")] = None,
+    report: Annotated[Path | None, report_option(help="Draw the run, as .png, .pdf or .html.")] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
