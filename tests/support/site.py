@@ -7,7 +7,7 @@ import anyio.from_thread
 import pytest
 
 from adapters._shared.adapter import SchedulerPorts
-from adapters.cli import poller
+from adapters.cli import requests
 from adapters.service import wiring
 from adapters.settings.loading import load_settings
 from adapters.slurm.adapter import SlurmAdapter
@@ -128,5 +128,5 @@ def site(portal, tmp_path, settings_file, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(poller, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(requests, "POLL_SECONDS", 0.01)
     monkeypatch.setattr(observers, "OPERATOR_INTERVAL", 0.02)

@@ -5,14 +5,8 @@ from typing import Annotated
 
 import typer
 
-from adapters._shared.errors import Failure
-from adapters._shared.output import note, say
 from adapters.cli.options import Config, Timeout
 from controller.model.requests import RequestKind
-from controller.model.status import FleetStatus
-
-_STARTING = (FleetStatus.START_REQUESTED, FleetStatus.STARTING, FleetStatus.RUNNING)
-_STOPPING = (FleetStatus.STOP_REQUESTED, FleetStatus.STOPPING, FleetStatus.STOPPED)
 
 
 def start(
@@ -21,9 +15,9 @@ def start(
     config: Config = None,
 ) -> None:
     """Let the fleet serve jobs again. It also clears PROTECTED."""
-    folder = _request(config, start=True, immediate=False)
-    if wait:
-        _wait_for_status(folder, _STARTING, timeout)
+    from adapters.cli.requests import request_status
+
+    request_status(config, start=True, immediate=False, wait=wait, timeout=timeout)
 
 
 def stop(
@@ -33,9 +27,9 @@ def stop(
     config: Config = None,
 ) -> None:
     """Close the queues, and delete each worker when its jobs have ended."""
-    folder = _request(config, start=False, immediate=now)
-    if wait:
-        _wait_for_status(folder, _STOPPING, timeout)
+    from adapters.cli.requests import request_status
+
+    request_status(config, start=False, immediate=now, wait=wait, timeout=timeout)
 
 
 def pause(
@@ -44,7 +38,7 @@ def pause(
     config: Config = None,
 ) -> None:
     """Keep watching but change no worker, for maintenance. It survives restarts."""
-    from adapters.cli.submit_request import submit_request
+    from adapters.cli.requests import submit_request
     from adapters.storage.publisher import read_published_status
 
     def in_effect(folder: Path) -> str | None:
@@ -58,46 +52,6 @@ def pause(
 
 def unpause(timeout: Timeout = None, config: Config = None) -> None:
     """End a pause."""
-    from adapters.cli.submit_request import submit_request
+    from adapters.cli.requests import submit_request
 
     submit_request(config, RequestKind.UNPAUSE, timeout=timeout)
-
-
-def _request(config: Path | None, *, start: bool, immediate: bool) -> Path:
-    from adapters.cli.read_status import read_status
-    from adapters.settings.loading import load_state_dir
-    from adapters.storage.folder import create_folder
-    from adapters.storage.status_file import StatusFile
-    from controller.model.status import requested
-
-    folder = load_state_dir(config)
-    create_folder(folder)
-    state = StatusFile(folder).request(lambda current: requested(current, start=start, immediate=immediate))
-    say(f"The fleet is {state.status}.")
-    reading = read_status(folder)
-    if state.status in (FleetStatus.RUNNING, FleetStatus.STOPPED):
-        return folder
-    if not reading.running:
-        note(f"No controller is running on {folder}, so nothing happens until `fleetkeeper run`.")
-    elif reading.published.paused:
-        note("The controller is paused, so nothing happens until `fleetkeeper unpause`.")
-    return folder
-
-
-def _wait_for_status(folder: Path, statuses: tuple[FleetStatus, ...], timeout: float | None) -> None:
-    from adapters.cli.poller import RESTART_SECONDS, Poller
-    from adapters.storage.status_file import StatusFile
-
-    file, poller, goal = StatusFile(folder), Poller(folder, timeout), statuses[-1]
-    last = state.status if (state := file.read()) else statuses[0]
-    while last is not goal:
-        if last not in statuses:
-            raise Failure(f"The fleet will not be {goal}: it has become {last} meanwhile.")
-        if poller.seconds_left == 0:
-            raise Failure(f"The fleet is still {last}.", "The request stands; see `fleetkeeper status`.")
-        if poller.controller_is_away and poller.seconds > RESTART_SECONDS:
-            raise Failure("No controller has taken up the request.", "It stands until `fleetkeeper run` does.")
-        poller.poll()
-        if (state := file.read()) and state.status is not last:
-            last = state.status
-            say(f"The fleet is {last}.")

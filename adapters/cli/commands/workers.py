@@ -95,7 +95,7 @@ def configure(wait: Waits = True, timeout: Timeout = None, config: Config = None
 
 
 def _submit(config: Path | None, kind: RequestKind, *, wait: bool = True, **options: Any) -> None:
-    from adapters.cli.submit_request import submit_request
+    from adapters.cli.requests import submit_request
 
     submit_request(config, kind, done_early=lambda _: None if wait else "The controller has the request.", **options)
 

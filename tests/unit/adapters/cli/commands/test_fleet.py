@@ -1,7 +1,7 @@
 import json
 import threading
 
-from adapters.cli import poller
+from adapters.cli import requests
 from tests.support.portal.server import Held
 from tests.support.terminal import fleetkeeper
 
@@ -33,7 +33,7 @@ def test_with_wait_they_return_when_the_fleet_has_arrived(site):
 
 
 def test_a_stop_that_waits_for_a_job_says_so_and_stands_after_the_timeout(site, monkeypatch):
-    monkeypatch.setattr(poller, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(requests, "QUIET_SECONDS", 0)
     site.worker(running="41")
     with site.controller():
         (site.state / "fleet-status.json").write_text("stopped")
@@ -61,7 +61,7 @@ def test_a_wait_fails_when_the_opposite_is_requested(site):
 
 
 def test_a_wait_gives_up_when_no_controller_comes(state, monkeypatch):
-    monkeypatch.setattr(poller, "RESTART_SECONDS", 0)
+    monkeypatch.setattr(requests, "RESTART_SECONDS", 0)
     outcome = fleetkeeper("stop", "--wait")
     assert outcome.status == 1
     assert "No controller has taken up the request" in outcome.err

@@ -1,0 +1,168 @@
+"""Hands an operator's request to the controller, and waits for the outcome.
+
+A start or a stop goes through the status file, and every other request through the journal.
+"""
+
+import math
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from adapters._shared.errors import Failure
+from adapters._shared.output import note, say
+from adapters.cli.read_status import read_status
+from adapters.settings.loading import load_settings, load_state_dir
+from adapters.storage.folder import create_folder
+from adapters.storage.heartbeat import read_heartbeat
+from adapters.storage.journal import RequestStore
+from adapters.storage.lock import FolderInUse, hold_folder
+from adapters.storage.status_file import StatusFile
+from controller.model.requests import Answer, Request, RequestKind
+from controller.model.status import FleetStatus, requested
+
+POLL_SECONDS = 0.2
+QUIET_SECONDS = 3
+"""How long a command prints no problems, because they may date from before the controller saw the request."""
+RESTART_SECONDS = 30
+"""How long the heartbeat may be missing, as during a restart, before a command takes the controller for gone."""
+
+_STARTING = (FleetStatus.START_REQUESTED, FleetStatus.STARTING, FleetStatus.RUNNING)
+_STOPPING = (FleetStatus.STOP_REQUESTED, FleetStatus.STOPPING, FleetStatus.STOPPED)
+_STILL_OPEN = "The controller goes on with the request; see `fleetkeeper status`."
+_UNFINISHED = "Ended before it was done. The next controller goes on with what it began; see `fleetkeeper plan`."
+
+
+class Poller:
+    """Times one wait, and prints each problem that the controller reports, since that is often why the wait is long."""
+
+    def __init__(self, folder: Path, timeout: float | None) -> None:
+        self.folder = folder
+        self._began = time.monotonic()
+        self._timeout = timeout
+        self._controller_seen = -math.inf
+        self._reported: set[tuple[str, str]] = set()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self._timeout is None else max(0, self._timeout - self.seconds)
+
+    @property
+    def controller_is_away(self) -> bool:
+        return time.monotonic() - self._controller_seen > RESTART_SECONDS
+
+    def poll(self) -> None:
+        time.sleep(POLL_SECONDS)
+        heartbeat = read_heartbeat(self.folder)
+        if heartbeat and heartbeat.alive(time.time()):
+            self._controller_seen = time.monotonic()
+            for problem in heartbeat.problems:
+                if self.seconds > QUIET_SECONDS and (problem.trouble, problem.subject) not in self._reported:
+                    self._reported.add((problem.trouble, problem.subject))
+                    note(str(problem))
+
+
+def request_status(config: Path | None, *, start: bool, immediate: bool, wait: bool, timeout: float | None) -> None:
+    """Request a start or a stop of the fleet. With `wait`, print each status until the fleet is running or stopped."""
+    folder = load_state_dir(config)
+    create_folder(folder)
+    state = StatusFile(folder).request(lambda current: requested(current, start=start, immediate=immediate))
+    say(f"The fleet is {state.status}.")
+    reading = read_status(folder)
+    if state.status not in (FleetStatus.RUNNING, FleetStatus.STOPPED):
+        if not reading.running:
+            note(f"No controller is running on {folder}, so nothing happens until `fleetkeeper run`.")
+        elif reading.published.paused:
+            note("The controller is paused, so nothing happens until `fleetkeeper unpause`.")
+    if wait:
+        _wait_for_status(folder, _STARTING if start else _STOPPING, timeout)
+
+
+def _wait_for_status(folder: Path, statuses: tuple[FleetStatus, ...], timeout: float | None) -> None:
+    file, poller, goal = StatusFile(folder), Poller(folder, timeout), statuses[-1]
+    last = state.status if (state := file.read()) else statuses[0]
+    while last is not goal:
+        if last not in statuses:
+            raise Failure(f"The fleet will not be {goal}: it has become {last} meanwhile.")
+        if poller.seconds_left == 0:
+            raise Failure(f"The fleet is still {last}.", "The request stands; see `fleetkeeper status`.")
+        if poller.controller_is_away and poller.seconds > RESTART_SECONDS:
+            raise Failure("No controller has taken up the request.", "It stands until `fleetkeeper run` does.")
+        poller.poll()
+        if (state := file.read()) and state.status is not last:
+            last = state.status
+            say(f"The fleet is {last}.")
+
+
+def submit_request(
+    config: Path | None,
+    kind: RequestKind,
+    *,
+    timeout: float | None,
+    done_early: Callable[[Path], str | None] = lambda _: None,
+    **details: Any,
+) -> None:
+    """Submit a request and print its answer. If no controller is running, run one for that request alone.
+
+    If `done_early` returns a message, the wait ends with that instead.
+    """
+    folder = load_state_dir(config)
+    request = Request(uuid.uuid4().hex, kind, **details)
+    poller = Poller(folder, timeout)
+    answer = _serve_alone(config, request, poller) or _submit_and_wait(config, request, poller, done_early)
+    if not answer.ok:
+        raise Failure(answer.message)
+    say(answer.message)
+
+
+def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answer | None:
+    """Run a controller for this request and return the answer, or None if another process holds the lock."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(hold_folder(poller.folder, f"fleetkeeper, for one request to {request.kind}"))
+        except FolderInUse:
+            return None
+        import anyio
+
+        from adapters.service.runner import serve
+
+        settings, requests = load_settings(config), RequestStore(poller.folder)
+        note("No controller is running, so this command does the work itself.")
+        anyio.run(serve, settings, request, poller.seconds_left)
+        # An unanswered request would be carried out by whichever controller starts next, perhaps days later.
+        requests.answer(Answer(request.id, False, _UNFINISHED))
+        return requests.answer_to(request.id)
+
+
+def _submit_and_wait(
+    config: Path | None, request: Request, poller: Poller, done_early: Callable[[Path], str | None]
+) -> Answer:
+    requests = RequestStore(poller.folder)
+    while not requests.can_submit() and poller.seconds < QUIET_SECONDS:
+        poller.poll()
+    requests.submit(request)
+    noted = False
+    try:
+        while True:
+            poller.poll()
+            answer = requests.answer_to(request.id)
+            if answer is None and poller.controller_is_away:
+                answer = _serve_alone(config, request, poller)
+            if answer:
+                return answer
+            if message := done_early(poller.folder):
+                return Answer(request.id, True, message)
+            if poller.seconds_left == 0:
+                raise Failure("There was no answer within the timeout.", _STILL_OPEN)
+            if not noted and poller.seconds > QUIET_SECONDS:
+                noted = True
+                note("Waiting for the controller. Ctrl-C ends the wait, but not the request.")
+    except KeyboardInterrupt:
+        note(_STILL_OPEN)
+        raise
