@@ -2,9 +2,8 @@
 
 import os
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,21 +21,24 @@ def status(
     config: Config = None,
 ) -> None:
     """Show the fleet status, workers, cost, work under way and what is wrong."""
+    from rich.live import Live
+
     from adapters.cli.read_status import read_status
-    from adapters.cli.views.status import status_json, status_view
+    from adapters.cli.views.status import LiveView, status_json, status_view
     from adapters.settings.loading import load_state_dir
 
     folder = load_state_dir(config)
     if not os.path.lexists(folder):
         note(f"There is no state folder {folder}. If a controller has run here, name its settings with --config.")
-    if watch and console().is_terminal and not as_json:
-        _watch(folder)
-        return
+    in_place = watch and console().is_terminal and not as_json
+    screen = Live(console=console(), screen=True, auto_refresh=False) if in_place else nullcontext()
     shown = None
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), screen as live:
         while True:
             reading = read_status(folder)
-            if (reading.published, reading.running) != shown:
+            if live:
+                live.update(LiveView(reading.published, reading.now, reading.controller), refresh=True)
+            elif (reading.published, reading.running) != shown:
                 shown = (reading.published, reading.running)
                 if as_json:
                     show_json(status_json(reading.published, running=reading.running))
@@ -44,19 +46,6 @@ def status(
                     show(status_view(reading.published, reading.controller))
             if not watch:
                 return
-            time.sleep(_REFRESH_SECONDS)
-
-
-def _watch(folder: Path) -> None:
-    from rich.live import Live
-
-    from adapters.cli.read_status import read_status
-    from adapters.cli.views.status import LiveView
-
-    with suppress(KeyboardInterrupt), Live(console=console(), screen=True, auto_refresh=False) as live:
-        while True:
-            reading = read_status(folder)
-            live.update(LiveView(reading.published, reading.now, reading.controller), refresh=True)
             time.sleep(_REFRESH_SECONDS)
 
 
