@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,10 @@ from controller.model.units import MINUTE
 from controller.ports import Heartbeat, Log, Publication
 
 
-def append_rows(path: Path, rows: Iterable[CsvRow]) -> None:
+def append_rows(path: Path, rows: Sequence[CsvRow]) -> None:
     text = io.StringIO()
-    header = [] if path.exists() and path.stat().st_size else [CsvRow._fields]
-    csv.writer(text, lineterminator="\n").writerows([*header, *rows])
+    header = [] if path.exists() and path.stat().st_size else [rows[0].keys()]
+    csv.writer(text, lineterminator="\n").writerows([*header, *(row.values() for row in rows)])
     append_line(path, text.getvalue().removesuffix("\n"))
 
 

@@ -1,13 +1,18 @@
 """A row of `autoscaling.csv`: what happened, and the cluster at that moment."""
 
 from collections import Counter
+from collections.abc import Sequence
 from enum import Enum
-from typing import NamedTuple
 
 from adapters._shared.text import printable
 from controller.model.cluster import Node
 from controller.model.phase import Phase
+from controller.model.plan import NodeVerdict
 from controller.ports import Publication
+
+CsvRow = dict[str, object]
+"""The cells of a row by column, in the order of the file's header."""
+_NODE_STATES = ("alloc_drain", "alloc", "idle_drain", "idle", "mix_drain", "mix")
 
 
 class RowKind(Enum):
@@ -31,36 +36,6 @@ class RowKind(Enum):
     PLAYBOOK_FAILED = "E", 20
 
 
-class CsvRow(NamedTuple):
-    time: int
-    scale: str
-    worker_cnt: int
-    worker_cnt_use: int
-    worker_cnt_free: int
-    cpu_alloc: int
-    cpu_idle: int
-    mem_alloc: int
-    mem_idle: int
-    jobs_cnt_running: int
-    job_cnt_pending: int
-    jobs_cpu_alloc: int
-    jobs_cpu_pending: int
-    jobs_mem_alloc: int
-    jobs_mem_pending: int
-    worker_mem_alloc_drain: int
-    worker_mem_alloc: int
-    worker_mem_idle_drain: int
-    worker_mem_idle: int
-    worker_mem_mix_drain: int
-    worker_mem_mix: int
-    worker_drain_cnt: int
-    w_change: int | str
-    reason: int
-    credit: float = 0
-    cluster_worker: int = 0
-    worker_credit_data: str = "{}"
-
-
 def row_of(publication: Publication, at: float, kind: RowKind, change: int | str = 0) -> CsvRow:
     """Build a row from the published cluster. `change` is a number of workers, or a flavor's name."""
     cluster = publication.snapshot.cluster.view
@@ -77,38 +52,35 @@ def row_of(publication: Publication, at: float, kind: RowKind, change: int | str
         for part in job.needs:
             cpus[runs] += round(part.size.cpus * part.nodes * job.copies)
             job_memory[runs] += part.size.mem_mib * part.nodes * job.copies
-    row = CsvRow(
-        time=int(at),
-        scale=kind.value[0],
-        worker_cnt=len(nodes),
-        worker_cnt_use=len(busy),
-        worker_cnt_free=len(idle),
-        cpu_alloc=round(sum(node.size.cpus for node in busy)),
-        cpu_idle=round(sum(node.size.cpus for node in idle)),
-        mem_alloc=sum(node.size.mem_mib for node in busy),
-        mem_idle=sum(node.size.mem_mib for node in idle),
-        jobs_cnt_running=jobs[True],
-        job_cnt_pending=jobs[False],
-        jobs_cpu_alloc=cpus[True],
-        jobs_cpu_pending=cpus[False],
-        jobs_mem_alloc=job_memory[True],
-        jobs_mem_pending=job_memory[False],
-        worker_mem_alloc_drain=memory["alloc_drain"],
-        worker_mem_alloc=memory["alloc"],
-        worker_mem_idle_drain=memory["idle_drain"],
-        worker_mem_idle=memory["idle"],
-        worker_mem_mix_drain=memory["mix_drain"],
-        worker_mem_mix=memory["mix"],
-        worker_drain_cnt=sum(node.drain is not None for node in nodes),
-        w_change=_as_text(change) if isinstance(change, str) else change,
-        reason=kind.value[1],
-    )
-    if kind is not RowKind.SAMPLE:
-        return row
+    return {
+        "time": int(at),
+        "scale": kind.value[0],
+        "worker_cnt": len(nodes),
+        "worker_cnt_use": len(busy),
+        "worker_cnt_free": len(idle),
+        "cpu_alloc": round(sum(node.size.cpus for node in busy)),
+        "cpu_idle": round(sum(node.size.cpus for node in idle)),
+        "mem_alloc": sum(node.size.mem_mib for node in busy),
+        "mem_idle": sum(node.size.mem_mib for node in idle),
+        "jobs_cnt_running": jobs[True],
+        "job_cnt_pending": jobs[False],
+        "jobs_cpu_alloc": cpus[True],
+        "jobs_cpu_pending": cpus[False],
+        "jobs_mem_alloc": job_memory[True],
+        "jobs_mem_pending": job_memory[False],
+        **{f"worker_mem_{state}": memory[state] for state in _NODE_STATES},
+        "worker_drain_cnt": sum(node.drain is not None for node in nodes),
+        "w_change": _as_text(change) if isinstance(change, str) else change,
+        "reason": kind.value[1],
+        **_cost_cells(workers if kind is RowKind.SAMPLE else []),
+    }
+
+
+def _cost_cells(workers: Sequence[NodeVerdict]) -> CsvRow:
     counts, prices = Counter(w.flavor for w in workers), {w.flavor: w.price or 0 for w in workers}
     by_flavor = {flavor: {"cnt": count, "credit": count * prices[flavor]} for flavor, count in counts.items()}
     credit = round(sum(worker.price or 0 for worker in workers), 4)
-    return row._replace(credit=credit, cluster_worker=len(workers), worker_credit_data=repr(by_flavor))
+    return {"credit": credit, "cluster_worker": len(workers), "worker_credit_data": repr(by_flavor)}
 
 
 def _state(node: Node) -> str:

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
@@ -42,13 +42,8 @@ class _ParsedRow(BaseModel):
     credit: _Amount
 
 
-class CsvTimeline(NamedTuple):
-    timeline: Timeline
-    skipped: list[str]
-    """The line and column of each unreadable row, such as one cut short by a crash."""
-
-
-def read_csv(path: Path) -> CsvTimeline:
+def read_csv(path: Path) -> tuple[Timeline, list[str]]:
+    """Return the timeline, and the line and column of each unreadable row, such as one cut short by a crash."""
     moments, skipped, credit = [], [], 0.0
     for line, cells in _records(path):
         try:
@@ -68,7 +63,7 @@ def read_csv(path: Path) -> CsvTimeline:
         Sample(at, end if end - at <= LONGEST_SILENCE else at + MINUTE, load, marks=marks)
         for (at, load, marks), end in zip(moments, ends, strict=True)
     ]
-    return CsvTimeline(Timeline(path.name, samples), skipped)
+    return Timeline(path.name, samples), skipped
 
 
 def _records(path: Path) -> Iterator[tuple[int, Mapping[str, str]]]:
