@@ -1,20 +1,33 @@
-"""Gathers the checks of every adapter in use."""
+"""`doctor`'s checks of our files, the container and the policy, and those of each adapter. They change nothing."""
 
+import os
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from adapters._shared.errors import UsageError
 from adapters._shared.findings import Finding, Grade
 from adapters._shared.machine import LocalMachine
+from adapters._shared.variables import variable_of
 from adapters.denbi.files import takeover
 from adapters.service.prices import allowed_offerings, require_prices
 from adapters.service.wiring import read_cloud
 from adapters.settings.model import Settings
-from adapters.setup import checks
+from adapters.storage.database import JOURNAL_FILE, Damaged
+from adapters.storage.journal import check_journal
+from adapters.storage.lock import LOCK_FILE
+from adapters.storage.status_file import STATUS_FILE, StatusFile
 from adapters.telemetry import checks as telemetry
 from controller.model.cloud import CloudView
 from controller.model.errors import PortError
+from controller.model.units import format_mib
 from controller.policy import Policy
+from controller.state.offerings import Offering
+
+MIN_FREE_MIB = 200
+_WEBHOOK = variable_of("notifications.webhook")
 
 
 async def diagnose(settings: Settings, file: Path | None, machine: LocalMachine) -> list[Finding]:
@@ -22,34 +35,110 @@ async def diagnose(settings: Settings, file: Path | None, machine: LocalMachine)
     # If the cloud cannot be read, the provider's own checks say why.
     with suppress(PortError, UsageError):
         cloud = await read_cloud(settings)
-    provider, offerings = settings.provider, allowed_offerings(cloud.flavors, settings.policy)
+    folder, provider = settings.state_dir, settings.provider
+    offerings = allowed_offerings(cloud.flavors, settings.policy)
+    findings = [_state_folder(folder), _status_file(folder), _journal(folder), _file_modes(settings, file)]
+    if machine.in_container:
+        findings += [provider.diagnose_host_name(machine.host_name), _mounts(settings, machine)]
     return [
-        *checks.diagnose(settings, file, machine),
+        *findings,
         *takeover.diagnose(settings.denbi_folder),
-        *await settings.scheduler.diagnose(settings.state_dir, cloud, offerings),
-        *await provider.diagnose(settings.state_dir, settings.playbook_dir),
-        *_policy(settings.policy, cloud),
+        *await settings.scheduler.diagnose(folder, cloud, offerings),
+        *await provider.diagnose(folder, settings.playbook_dir),
+        *(_policy(settings.policy, cloud, offerings) if cloud.flavors else ()),
         *await settings.configurator.diagnose(provider.placeholder_hosts()),
         *await telemetry.diagnose(metrics=settings.metrics, notifications=settings.notifications),
     ]
 
 
-def _policy(policy: Policy, cloud: CloudView) -> list[Finding]:
-    if not cloud.flavors:
-        return []
-    allowed = [offering.name for offering in allowed_offerings(cloud.flavors, policy)]
+def _policy(policy: Policy, cloud: CloudView, offerings: Sequence[Offering]) -> Iterator[Finding]:
+    check, allowed = "policy_flavors", [offering.name for offering in offerings]
     if not allowed:
         remedy = "Compare policy.allowed_flavors and denied_flavors with `fleetkeeper flavors`."
-        return [Finding("policy_flavors", Grade.FAILED, "The policy allows none of the provider's flavors.", remedy)]
-    findings = [
-        Finding("policy_flavors", Grade.OK, f"The policy allows {len(allowed)} of {len(cloud.flavors)} flavors.")
-    ]
+        yield Finding(check, Grade.FAILED, "The policy allows none of the provider's flavors.", remedy)
+        return
+    finding = Finding(check, Grade.OK, f"The policy allows {len(allowed)} of {len(cloud.flavors)} flavors.")
     for key, name in (("spare_flavor", policy.spare_flavor), ("preferred_flavor", policy.preferred_flavor)):
         if name and name not in allowed:
             detail = f"policy.{key} is {name}, which is not listed or not allowed."
-            findings = [Finding("policy_flavors", Grade.WARNING, detail, "Choose one from `fleetkeeper flavors`.")]
+            finding = Finding(check, Grade.WARNING, detail, "Choose one from `fleetkeeper flavors`.")
+    yield finding
     try:
         require_prices(policy, cloud.flavors)
     except UsageError as error:
-        return [*findings, Finding("policy_prices", Grade.FAILED, error.detail, error.remedy)]
-    return findings
+        yield Finding("policy_prices", Grade.FAILED, error.detail, error.remedy)
+
+
+def _state_folder(folder: Path) -> Finding:
+    check = "state_folder"
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
+        detail = f"{folder} cannot be {'written' if nearest == folder else 'created'}."
+        return Finding(check, Grade.FAILED, detail, "Make it a folder of this user's, or set state_dir.")
+    for path in (folder / JOURNAL_FILE, folder / LOCK_FILE):
+        if os.path.lexists(path) and not os.access(path, os.R_OK | os.W_OK):
+            return Finding(check, Grade.FAILED, f"{path} cannot be written.", "Give the folder's files to this user.")
+    free_mib = shutil.disk_usage(nearest).free >> 20
+    if free_mib < MIN_FREE_MIB:
+        detail = f"The disk of {folder} has only {format_mib(free_mib)} free."
+        return Finding(check, Grade.WARNING, detail, "Make room: on a full disk, nothing is launched or deleted.")
+    return Finding(check, Grade.OK, f"{folder} can be written, with {format_mib(free_mib)} free.")
+
+
+def _status_file(folder: Path) -> Finding:
+    try:
+        state = StatusFile(folder).read()
+    except PortError as error:
+        return Finding("status_file", Grade.FAILED, error.detail, error.remedy)
+    return Finding("status_file", Grade.OK, f"The fleet is {state.status}." if state else "No status is set yet.")
+
+
+def _journal(folder: Path) -> Finding:
+    try:
+        check_journal(folder)
+    except PortError as error:
+        grade = Grade.WARNING if isinstance(error, Damaged) else Grade.FAILED
+        return Finding("journal", grade, error.detail, error.remedy)
+    return Finding("journal", Grade.OK, "The journal is sound, or yet to be begun.")
+
+
+def _file_modes(settings: Settings, file: Path | None) -> Finding:
+    for detail, remedy in _wrong_modes(settings, file):
+        return Finding("file_modes", Grade.WARNING, detail, remedy)
+    return Finding("file_modes", Grade.OK, "Other users can read the status, and cannot change it or the settings.")
+
+
+def _wrong_modes(settings: Settings, file: Path | None) -> Iterator[tuple[str, str]]:
+    folder = settings.state_dir
+    for path in filter(None, (file, folder, folder / STATUS_FILE)):
+        if _mode_has(path, stat.S_IWOTH):
+            yield f"Every user may write to {path}, and so steer the fleet.", f"Run chmod o-w {path}"
+    if file and settings.notifications.webhook and _WEBHOOK not in os.environ:
+        if _mode_has(file, stat.S_IROTH):
+            yield f"Every user may read the webhook in {file}.", f"Move it to {_WEBHOOK}."
+    elif file and _mode_has(file, stat.S_IROTH) is False:
+        yield f"Other users cannot read {file}, which `status` and `why` need.", f"Run chmod o+r {file}"
+    for path in (folder, *folder.parents):
+        if _mode_has(path, stat.S_IXOTH) is False:
+            yield f"Other users cannot enter {path}, so `status` and `why` fail for them.", f"Run chmod o+x {path}"
+
+
+def _mode_has(path: Path, bit: int) -> bool | None:
+    try:
+        return bool(path.stat().st_mode & bit)
+    except OSError:
+        return None
+
+
+def _mounts(settings: Settings, machine: LocalMachine) -> Finding:
+    check, status_file = "container_mounts", settings.state_dir / STATUS_FILE
+    adapters = settings.provider, settings.configurator, settings.scheduler
+    for path in (status_file, *(file for adapter in adapters for file in adapter.replaced_files())):
+        if path.resolve() in machine.mounts:
+            detail = f"{path} is mounted by itself. It is replaced by renaming, which such a mount misses or refuses."
+            return Finding(check, Grade.FAILED, detail, f"Mount the folder {path.parent} instead.")
+    for path in (status_file, *(file for adapter in adapters for file in adapter.persistent_files())):
+        if machine.mounts.isdisjoint(path.resolve().parents[:-1]):
+            detail = f"{path} is on no volume, so it is lost with the container."
+            return Finding(check, Grade.WARNING, detail, f"Mount a folder of the head node on {path.parent}.")
+    return Finding(check, Grade.OK, "Whole folders are mounted, and our files outlive the container.")

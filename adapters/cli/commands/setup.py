@@ -27,24 +27,10 @@ def init(
 
     It overwrites nothing. Without a terminal, give the answers with --set or as variables.
     """
-    from adapters._shared.adapter import Question
-    from adapters._shared.machine import LocalMachine
-    from adapters.settings.source import USUAL_FILES
-    from adapters.setup.init import given_answers, write_settings
-    from adapters.setup.questions import denbi_file
+    from adapters.setup.init import initialise
 
-    def ask(question: Question) -> str:
-        return str(typer.prompt(question.prompt, default="" if question.optional else None, show_default=False))
-
-    machine, (here, system_wide) = LocalMachine.here(), USUAL_FILES
-    file = config or (system_wide if machine.is_root else here)
     kinds = [f"{name}.kind={kind}" for name, kind in (("scheduler", scheduler), ("provider", provider)) if kind]
-    settings = write_settings(file, machine, given_answers(kinds + (pairs or [])), ask if sys.stdin.isatty() else None)
-    say(f"Wrote {file}.")
-    if old_config := denbi_file(machine):
-        say(f"The mode and the limits in {old_config} were not taken over; `fleetkeeper migrate` does that.")
-    steps = [*settings.provider.next_commands(), "doctor", "run"]
-    say(f"Next: {', '.join(f'`fleetkeeper {step}`' for step in steps)}.")
+    initialise(config, kinds + (pairs or []))
 
 
 def doctor(as_json: Json = False, config: Config = None) -> None:

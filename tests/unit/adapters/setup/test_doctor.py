@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from adapters._shared.machine import mount_points
-from adapters.setup import checks
 from tests.support.terminal import fleetkeeper
 
 
@@ -62,7 +61,7 @@ def test_a_state_folder_that_cannot_be_made(site):
 
 
 def test_a_disk_that_is_nearly_full(site, monkeypatch):
-    monkeypatch.setattr(checks, "MIN_FREE_MIB", 2**60)
+    monkeypatch.setattr("adapters.setup.doctor.MIN_FREE_MIB", 2**60)
     assert finding("state_folder").startswith("warning")
 
 
