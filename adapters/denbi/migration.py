@@ -54,7 +54,7 @@ def migrate_from(source: Path, output: Path | None) -> None:
     folder = original.folder
     # The service runs as the folder's owner, whoever runs this.
     owner = folder.stat()
-    document = translated(original, user=owner.st_uid)
+    document = translated(original, as_root=owner.st_uid == 0)
     output = (output or folder / MIGRATED_FILE).absolute()
     settings = check_settings(document)
     with _owned_by(output, owner):

@@ -2,8 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from adapters._shared.errors import UsageError
 from adapters._shared.paths import SettingsPath
 from adapters.portal.settings import PortalSettings
 from controller.model.section import Section
@@ -20,21 +20,9 @@ MIGRATED_FILE = "fleetkeeper.yaml"
 UNIT = "autoscaling.service"
 
 
-class Difference(NamedTuple):
-    """A key of the old script's configuration that has no effect here, or a different one."""
-
-    key: str
-    detail: str
-
-
 class LegacySettings(Section):
     folder: SettingsPath | None = None
     """Where de.NBI's script is kept from running, and its CSV goes on. Unset: beside the password, if it is there."""
-
-    _differences: tuple[Difference, ...] = ()
-
-    def model_post_init(self, context: Any, /) -> None:
-        self._differences = (context or {}).get("differences", ())
 
     def find_folder(self, provider: Section) -> Path | None:
         """Return the old script's folder: `folder`, or else that of the portal's password if the script is there."""
@@ -43,7 +31,16 @@ class LegacySettings(Section):
         folder = provider.password_file.parent
         return folder if any(os.path.lexists(folder / name) for name in (SCRIPT_FILE, CONFIG_FILE)) else None
 
-    @property
-    def differences(self) -> tuple[Difference, ...]:
-        """The keys whose effect differs. Empty unless the settings came from the old script's configuration."""
-        return self._differences
+
+def find_settings() -> Path:
+    """Find the settings of `autoscaling`: FLEETKEEPER_CONFIG, else what `migrate` wrote, else the old script's."""
+    if named := os.environ.get("FLEETKEEPER_CONFIG"):
+        return Path(named)
+    folder = USUAL_FOLDER.expanduser()
+    for name in (MIGRATED_FILE, CONFIG_FILE):
+        if os.path.lexists(folder / name):
+            return folder / name
+    raise UsageError(
+        f"There is no {folder / CONFIG_FILE}, and none is downloaded.",
+        "Name a file with FLEETKEEPER_CONFIG, or write one with `fleetkeeper init`.",
+    )

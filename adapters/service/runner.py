@@ -10,6 +10,7 @@ from adapters._shared.errors import Failure
 from adapters.denbi.files.takeover import take_over
 from adapters.service.prices import cost_limits, require_prices
 from adapters.service.wiring import open_ports
+from adapters.settings.document import Differences
 from adapters.settings.model import Settings
 from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
 from adapters.storage.lock import hold_folder
@@ -26,10 +27,10 @@ from controller.runtime.controller import Controller, plan_once
 _PRICE_CHECK_SECONDS = 15
 
 
-async def run_service(settings: Settings) -> None:
+async def run_service(settings: Settings, differences: Differences) -> None:
     folder = settings.state_dir
     with hold_folder(folder, "fleetkeeper run"), open_log(settings.logs, state_dir=folder) as log:
-        _log_differences(settings, log)
+        _log_differences(differences, log)
         async with (
             open_sinks(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder) as own,
             take_over(settings.denbi_folder, own) as sinks,
@@ -40,9 +41,9 @@ async def run_service(settings: Settings) -> None:
                     await _run(settings, ports, dry_run=False)
 
 
-async def run_dry(settings: Settings) -> None:
+async def run_dry(settings: Settings, differences: Differences) -> None:
     with open_log(settings.logs) as log:
-        _log_differences(settings, log)
+        _log_differences(differences, log)
         async with open_ports(settings, journal=ReadOnlyJournal(settings.state_dir), log=log) as ports:
             await _run(settings, ports, dry_run=True)
 
@@ -61,10 +62,9 @@ async def serve(settings: Settings, request: Request, seconds: float | None) -> 
                 await controller.run()
 
 
-async def read_once(settings: Settings, *, with_differences: bool = False) -> Publication:
+async def read_once(settings: Settings, differences: Differences = ()) -> Publication:
     with open_log(_quiet(settings)) as log:
-        if with_differences:
-            _log_differences(settings, log)
+        _log_differences(differences, log)
         async with open_ports(settings, journal=ReadOnlyJournal(settings.state_dir), log=log) as ports:
             publication = await plan_once(ports, settings.rules)
     for cloud in publication.snapshot.clouds.values():
@@ -94,8 +94,8 @@ def _journal(settings: Settings, log: Log) -> Iterator[SqliteJournal]:
         journal.flush()
 
 
-def _log_differences(settings: Settings, log: Log) -> None:
-    for key, detail in settings.legacy.differences:
+def _log_differences(differences: Differences, log: Log) -> None:
+    for key, detail in differences:
         log(Event.SETTING_DIFFERS, key=key, detail=detail)
 
 

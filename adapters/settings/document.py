@@ -19,6 +19,8 @@ MAX_VALUES = 20_000
 """The most values in a file, with every YAML alias expanded."""
 
 Key = tuple[str | int, ...]
+Differences = tuple[tuple[str, str], ...]
+"""Each key of de.NBI's configuration whose effect differs here, and how."""
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -27,8 +29,9 @@ class Document:
     path: Path | None = None
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[Key, int] = field(default_factory=dict)
-    differences: tuple[tuple[str, str], ...] = ()
-    """If translated from de.NBI's configuration: each key whose effect differs here, and how."""
+    original: "Document | None" = None
+    """de.NBI's configuration, if this document was translated from it."""
+    differences: Differences = ()
 
     @property
     def folder(self) -> Path:

@@ -58,8 +58,7 @@ def given_values(document: Document) -> dict[str, Any]:
 
 
 def _validate(document: Document, values: dict[str, Any] | None = None) -> Settings:
-    context = {"folder": document.folder, "differences": document.differences}
-    return Settings.model_validate(values or given_values(document), context=context)
+    return Settings.model_validate(values or given_values(document), context={"folder": document.folder})
 
 
 def _variables() -> dict[str, Any]:

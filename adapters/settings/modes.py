@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from adapters._shared.errors import UsageError
-from adapters.denbi.config.translation import defined_modes
+from adapters.denbi.config.translation import defined_modes, with_active_mode
 from adapters.settings.document import Document
 from adapters.settings.loading import check_settings, given_values, overlaid
 from adapters.settings.model import MODES
-from adapters.settings.translated import TranslatedDocument
+from adapters.settings.translated import translated
 from controller.policy import Rules
 
 _NO_ADAPTERS = {"scheduler": {}, "provider": {"kind": "none"}, "configurator": {"kind": "none"}}
@@ -24,10 +24,10 @@ def rules_in_modes(document: Document, typed: Sequence[str]) -> list[Rules]:
 
 def _rules_in(document: Document, mode: str) -> Rules:
     """Return the rules for one mode. If de.NBI's configuration defines that mode, it is read from there."""
-    names = defined_modes(document.original.values) if isinstance(document, TranslatedDocument) else []
-    defined, preset = {name.lower(): name for name in names}, mode
-    if isinstance(document, TranslatedDocument) and mode in defined:
-        document = document.in_mode(defined[mode])
+    original, preset = document.original, mode
+    defined = {name.lower(): name for name in defined_modes(original.values)} if original else {}
+    if original and mode in defined:
+        document = translated(replace(original, values=with_active_mode(original.values, defined[mode])), as_root=True)
         preset = document.values["policy"]["mode"]
     elif mode not in MODES:
         raise UsageError(f"There is no mode {mode[:40]!r}.", f"Choose from {', '.join({**MODES, **defined})}.")

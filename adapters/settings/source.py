@@ -18,7 +18,7 @@ def open_settings(file: Path | None) -> Document:
     if "scaling" in document.values:
         from adapters.settings.translated import translated
 
-        return translated(document, user=os.geteuid())
+        return translated(document, as_root=os.geteuid() == 0)
     return document
 
 

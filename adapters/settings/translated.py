@@ -3,32 +3,22 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 
 from adapters._shared.errors import UsageError
 from adapters._shared.variables import variable_of
-from adapters.denbi.config.translation import ROOT, InvalidKey, translate, with_active_mode
+from adapters.denbi.config.translation import ROOT, InvalidKey, translate
 from adapters.settings.document import Document, Key
 
 _LINK = (ROOT, "portal_scaling_link")
 
 
-@dataclass(frozen=True)
-class TranslatedDocument(Document):
-    original: Document = field(kw_only=True)
-    user: int = field(kw_only=True)
-
-    def in_mode(self, mode: str) -> "TranslatedDocument":
-        return translated(replace(self.original, values=with_active_mode(self.original.values, mode)), user=self.user)
-
-
-def translated(original: Document, *, user: int) -> TranslatedDocument:
+def translated(original: Document, *, as_root: bool) -> Document:
     with with_line_numbers(original):
-        config = translate(original.values, as_root=user == 0)
+        config = translate(original.values, as_root=as_root)
         if "url" not in config.settings["provider"] and not os.environ.get(variable_of("provider.url")):
             raise InvalidKey(_LINK, "is missing", "Set it to the address of the portal's autoscaling API.")
     lines: dict[Key, int] = {("provider", "url"): original.lines[_LINK]} if _LINK in original.lines else {}
-    return TranslatedDocument(original.path, config.settings, lines, config.differences, original=original, user=user)
+    return Document(original.path, config.settings, lines, original, config.differences)
 
 
 @contextmanager

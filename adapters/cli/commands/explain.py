@@ -3,13 +3,13 @@
 import os
 import time
 from contextlib import nullcontext, suppress
-from functools import partial
 from typing import Annotated
 
 import typer
 
 from adapters._shared.output import console, note, say, show, show_json
 from adapters.cli.options import Columns, Config, Json
+from adapters.settings.source import open_settings
 
 _MAX_ANSWERS = 20
 _REFRESH_SECONDS = 1
@@ -56,10 +56,11 @@ def plan(columns: Columns = None, as_json: Json = False, config: Config = None) 
     from adapters.cli.views.demand import chosen_columns
     from adapters.cli.views.plan import plan_json, plan_view
     from adapters.service.runner import read_once
-    from adapters.settings.loading import load_settings
+    from adapters.settings.loading import check_settings
 
     chosen = chosen_columns(columns)
-    publication = anyio.run(partial(read_once, load_settings(config), with_differences=True))
+    document = open_settings(config)
+    publication = anyio.run(read_once, check_settings(document), document.differences)
     if as_json:
         show_json(plan_json(publication.plan))
     else:

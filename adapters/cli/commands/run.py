@@ -7,6 +7,7 @@ import typer
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note, say, show_json
 from adapters.cli.options import Config, Json
+from adapters.settings.source import open_settings
 
 
 def run(
@@ -20,9 +21,10 @@ def run(
     import anyio
 
     from adapters.service.runner import run_dry, run_service
-    from adapters.settings.loading import load_settings
+    from adapters.settings.loading import check_settings
 
-    anyio.run(run_dry if dry_run else run_service, load_settings(config))
+    document = open_settings(config)
+    anyio.run(run_dry if dry_run else run_service, check_settings(document), document.differences)
 
 
 def dispatch(as_json: Json = False, config: Config = None) -> None:

@@ -1,16 +1,23 @@
 """The old script's keys that have no effect here, or a different one, each with an explanation for the operator."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 from adapters.denbi.config.keys import Keys
 from adapters.denbi.config.meaning import ONE_GROUP, behaviour, is_bound_to_default
 from adapters.denbi.config.presets import MODES, PRESETS, policy_for
-from adapters.denbi.settings import Difference
 
 UPGRADE = "To upgrade, install a newer fleetkeeper as you installed this one, then run `autoscaling -start`."
 _NOW_HAS_DATA = (
     "The old script's history stayed empty on real clusters. Ours fills from Slurm's accounting, so forecasts now act."
 )
+
+
+class Difference(NamedTuple):
+    """A key of the old script's configuration that has no effect here, or a different one."""
+
+    key: str
+    detail: str
 
 
 def _keeps_warm(keys: Keys) -> object:

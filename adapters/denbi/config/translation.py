@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from adapters.denbi.config.differences import differences
+from adapters.denbi.config.differences import Difference, differences
 from adapters.denbi.config.keys import GlobalKeys, Keys, ModeKeys
 from adapters.denbi.config.meaning import selection
 from adapters.denbi.config.presets import MODES, PRESETS, policy_for
-from adapters.denbi.settings import PASSWORD_FILE, Difference
+from adapters.denbi.settings import PASSWORD_FILE
 from controller.model.errors import Misconfigured
 from controller.policy import Rules
 from controller.ports import Pool

@@ -17,8 +17,7 @@ from adapters.denbi.files.csv_log import append_rows
 from adapters.denbi.files.csv_rows import RowKind, row_of
 from adapters.denbi.files.csv_timeline import read_csv
 from adapters.denbi.files.pid_file import require_old_script_ended
-from adapters.denbi.flags.home import find_settings
-from adapters.denbi.settings import CSV_FILE, DATABASE_FILE, LOG_FILES
+from adapters.denbi.settings import CSV_FILE, DATABASE_FILE, LOG_FILES, find_settings
 from adapters.service.runner import read_once
 from adapters.service.wiring import read_finished_jobs
 from adapters.settings.loading import load_settings

@@ -11,8 +11,8 @@ from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import say
 from adapters.cli.commands import workers
 from adapters.cli.read_status import current_status
-from adapters.denbi.flags.home import find_settings
 from adapters.denbi.flags.menus import choose_one, choose_some
+from adapters.denbi.settings import find_settings
 from adapters.portal.settings import PortalSettings
 from adapters.service.prices import allowed_offerings
 from adapters.service.wiring import read_cloud

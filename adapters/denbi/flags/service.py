@@ -15,9 +15,8 @@ from adapters.denbi.config.differences import UPGRADE
 from adapters.denbi.config.editing import set_value
 from adapters.denbi.config.translation import ROOT, modes_in, translate, with_active_mode
 from adapters.denbi.files.pid_file import end_holder
-from adapters.denbi.flags.home import find_settings
 from adapters.denbi.flags.menus import choose, choose_one
-from adapters.denbi.settings import UNIT
+from adapters.denbi.settings import UNIT, find_settings
 from adapters.portal.settings import PortalSettings
 from adapters.settings.document import read_document
 from adapters.settings.loading import load_settings

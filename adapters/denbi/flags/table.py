@@ -10,7 +10,7 @@ from adapters._shared.errors import UsageError
 from adapters._shared.output import say
 from adapters.cli.commands import listings, run, setup, workers
 from adapters.denbi.flags import records, scaling, service
-from adapters.denbi.flags.home import find_settings
+from adapters.denbi.settings import find_settings
 
 
 class Flag(NamedTuple):
