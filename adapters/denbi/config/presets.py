@@ -1,36 +1,21 @@
 """de.NBI's ten modes, as presets of our policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from adapters.denbi.config.keys import Keys
 from adapters.denbi.config.meaning import behaviour, limits
 from controller import policy
 from controller.policy import HistoryRules, Mode, Policy
 
-_KEYS_BEHIND = {"idle_timeout": ("worker_cool_down", "scale_delay"), "launch_delay": ("scale_delay",)}
-"""For each policy setting that a preset may tune, the script's keys that it is derived from."""
 
-
-@dataclass(frozen=True)
-class Preset:
+class Preset(NamedTuple):
     summary: str
     keys: Mapping[str, object]
     """The keys that the script's own mode sets, beyond those of `basic`."""
-    tuned: Mapping[str, object] = field(default_factory=dict)
-    """Policy settings that override those keys, so that the mode is no dearer or slower than the script's."""
-
-    @property
-    def shipped(self) -> Keys:
-        return Keys.model_validate({"limit_worker_starts": 0, "flavor_depth": -1, **self.keys})
-
-    def tuning_for(self, keys: Keys) -> dict[str, object]:
-        """Return the tuned settings, except those derived from a key that the operator has changed."""
-        changed = {key for key, value in self.shipped if getattr(keys, key) != value}
-        return {name: value for name, value in self.tuned.items() if changed.isdisjoint(_KEYS_BEHIND[name])}
 
 
+_BASIC = {"limit_worker_starts": 0, "flavor_depth": -1}
 _BY_NAME = {"forecast_by_job_history": True}
 _BY_SIZE = {"forecast_by_flavor_history": True}
 _IN_TENS = {"limit_worker_starts": 10}
@@ -61,7 +46,6 @@ PRESETS: Mapping[str, Preset] = {
     "min": Preset(
         "Lets jobs wait longest, and closes or deletes workers soonest.",
         {**_BY_NAME, **_BY_SIZE, **_IN_TENS, **_DRAINS, "worker_cool_down": 0, "job_time_threshold": 0.6},
-        tuned={"idle_timeout": 0},
     ),
     "reactive": Preset(
         "Buys for 80% of the waiting jobs, with little patience, and favours large flavors.",
@@ -75,7 +59,7 @@ _DEFAULTS: Mapping[str, object] = Policy().model_dump() | {"history": {}}
 def policy_for(keys: Keys) -> dict[str, Any]:
     """Return the `policy` section for the active mode: a preset's name, and the settings that differ from it."""
     name = keys.active_mode if keys.active_mode in PRESETS else "basic"
-    wanted = _settings(keys, PRESETS.get(keys.active_mode))
+    wanted = _settings(keys)
     if None in _changes(wanted, MODES[name].settings).values():
         # A null leaves the choice to the mode, so it cannot lift a preset's limit.
         name = "basic"
@@ -87,9 +71,23 @@ def policy_for(keys: Keys) -> dict[str, Any]:
     return {"mode": name} | changes | limits(keys)
 
 
-def _settings(keys: Keys, preset: Preset | None) -> dict[str, Any]:
+def deletes_at_once(keys: Keys) -> bool:
+    """Whether the mode is `min` with its shipped delays. To be no dearer than before, it has no idle timeout."""
+    return keys.active_mode == "min" and keys.worker_cool_down == 0 and keys.scale_delay == _shipped("min").scale_delay
+
+
+def _shipped(mode: str) -> Keys:
+    return Keys.model_validate({"active_mode": mode, **_BASIC, **PRESETS[mode].keys})
+
+
+def _settings(keys: Keys) -> dict[str, Any]:
     base = policy.MODES["economy" if keys.forecasts else "speed"]
-    return {**base.settings, **behaviour(keys), **limits(keys), **(preset.tuning_for(keys) if preset else {})}
+    return {
+        **base.settings,
+        **behaviour(keys),
+        **limits(keys),
+        **({"idle_timeout": 0} if deletes_at_once(keys) else {}),
+    }
 
 
 def _changes(
@@ -100,6 +98,5 @@ def _changes(
 
 
 MODES: Mapping[str, Mode] = {
-    name: Mode(f"de.NBI: {preset.summary}", _changes(_settings(preset.shipped, preset), {}))
-    for name, preset in PRESETS.items()
+    name: Mode(f"de.NBI: {preset.summary}", _changes(_settings(_shipped(name)), {})) for name, preset in PRESETS.items()
 }

@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from adapters.denbi.config import presets
 from adapters.denbi.config.keys import GlobalKeys, Keys
-from adapters.denbi.config.presets import MODES, PRESETS, Preset
+from adapters.denbi.config.presets import MODES, PRESETS
 from adapters.denbi.config.translation import InvalidKey, translate
 from controller.model.reasons import JobReason
 from controller.policy import Rules, policy_in_mode
@@ -191,11 +190,12 @@ def test_a_mode_as_shipped_is_the_preset_of_its_name_with_the_files_flavor_filte
     assert (preset.gpu_flavors, preset.require_scratch, preset.preferred_flavor) == ("allow", False, None)
 
 
-def test_a_preset_is_tuned_only_where_its_keys_are_as_shipped_and_says_so(monkeypatch):
-    monkeypatch.setitem(presets.PRESETS, "basic", Preset("", {}, tuned={"launch_delay": 7, "idle_timeout": 8}))
-    found = translation({"worker_cool_down": 500})
-    assert (found.settings["policy"]["launch_delay"], found.settings["policy"]["idle_timeout"]) == (7, 500)
-    assert "policy.launch_delay is 7 and not 60" in dict(found.differences)["active_mode"]
+def test_min_with_its_shipped_delays_has_no_idle_timeout_and_says_so():
+    said = dict(translate(their_values(active_mode="min"), as_root=True).differences)
+    assert "policy.idle_timeout is 0 and not 60" in said["active_mode"]
+    changed = their_values(modes={"min": {**PRESETS["min"].keys, "scale_delay": 10}}, active_mode="min")
+    found = translate(changed, as_root=True)
+    assert (found.settings["policy"]["idle_timeout"], "active_mode" in dict(found.differences)) == (10, False)
 
 
 @pytest.mark.parametrize(
