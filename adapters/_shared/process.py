@@ -58,12 +58,11 @@ async def run(
                     pipes.start_soon(_collect, process, process.stderr, stderr)
                     await _feed(process, stdin, close=not stop)
                 status = await process.wait()
+            if timer.cancelled_caught:
+                raise Unavailable(f"{command[0]} gave no answer within {format_duration(deadline)}.")
         except BaseException:
             await _end(process, stop)
             raise
-        if timer.cancelled_caught:
-            await _end(process, stop)
-            raise Unavailable(f"{command[0]} gave no answer within {format_duration(deadline)}.")
     if max(len(stdout), len(stderr)) > MAX_OUTPUT_MIB << 20:
         raise Unavailable(f"{command[0]} printed more than {MAX_OUTPUT_MIB} MiB.")
     return Completed(status, bytes(stdout), stderr.decode(errors="replace").strip())

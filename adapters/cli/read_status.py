@@ -64,19 +64,15 @@ def current_status(config: Path | None) -> PublishedStatus:
     reading = read_status(load_state_dir(config))
     if reading.running and reading.published.at:
         return reading.published
+    import anyio
+
+    from adapters.service.runner import read_once
+
     try:
-        return _read_afresh(config)
+        return PublishedStatus.of(anyio.run(read_once, load_settings(config)))
     except (Failure, PortError) as error:
         if not reading.published.at:
             raise
         age = format_duration(reading.now - reading.published.at)
         note(f"No controller is running, and this is from {age} ago. {error.detail}")
         return reading.published
-
-
-def _read_afresh(config: Path | None) -> PublishedStatus:
-    import anyio
-
-    from adapters.service.runner import read_once
-
-    return PublishedStatus.of(anyio.run(read_once, load_settings(config)))

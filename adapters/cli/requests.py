@@ -7,7 +7,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -123,11 +123,7 @@ def submit_request(
 
 def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answer | None:
     """Run a controller for this request and return the answer, or None if another process holds the lock."""
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(hold_folder(poller.folder, f"fleetkeeper, for one request to {request.kind}"))
-        except FolderInUse:
-            return None
+    with suppress(FolderInUse), hold_folder(poller.folder, f"fleetkeeper, for one request to {request.kind}"):
         import anyio
 
         from adapters.service.runner import serve
@@ -138,6 +134,7 @@ def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answe
         # An unanswered request would be carried out by whichever controller starts next, perhaps days later.
         requests.answer(Answer(request.id, False, _UNFINISHED))
         return requests.answer_to(request.id)
+    return None
 
 
 def _submit_and_wait(

@@ -10,6 +10,7 @@ import typer
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json, some_of
 from adapters.cli.options import Config, Json, duration_option, file_option, report_option
+from adapters.settings.source import open_settings
 
 _MAX_STEP_SECONDS = 3600
 
@@ -52,8 +53,6 @@ def simulate(
     from adapters.replay.runs import replay_run
     from adapters.service.prices import allowed_offerings, require_prices
     from adapters.settings.loading import load_settings
-    from adapters.settings.modes import rules_in_modes
-    from adapters.settings.source import open_settings
     from adapters.simulation.unfit import unfit_jobs
     from controller.model.units import format_duration
 
@@ -63,7 +62,7 @@ def simulate(
     if not (flavors or document.path):
         raise UsageError("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
     _check_outputs([events, report], inputs=[workload, flavors, document.path])
-    all_rules = rules_in_modes(document, modes or ())
+    all_rules = inputs.rules_in_modes(document, modes or ())
     site = inputs.read_flavors(flavors) if flavors else inputs.fetch_flavors(config)
     currency = ProviderAdapter.currency if flavors else load_settings(config).provider.currency
     site = replace(
@@ -85,20 +84,20 @@ def simulate(
             )
 
     given = inputs.read_workload(workload) if workload else inputs.fetch_workload(config, last or 0)
-    jobs, epoch = given.jobs, given.epoch
     title = workload.name if workload else f"The last {format_duration(last or 0)}"
-    unfit = unfit_jobs(jobs, site.flavors)
-    if not (fitting := [job for job in jobs if job.id not in unfit]):
+    unfit = unfit_jobs(given.jobs, site.flavors)
+    if not (fitting := [job for job in given.jobs if job.id not in unfit]):
         job, cause = next(iter(unfit.items()))
         raise UsageError(f"No job can run. Job {job} {cause}.", "Check the flavors, and the units of memory.")
 
-    runs = [replay_run(fitting, replace(site, epoch=epoch), rules, sampled=report is not None) for rules in all_rules]
+    site = replace(site, epoch=given.epoch)
+    runs = [replay_run(fitting, site, rules, sampled=report is not None) for rules in all_rules]
     outcomes = {run.mode: run.outcome for run in runs}
     if as_json:
         show_json(comparison_json(given, outcomes, unfit))
     else:
         policy = f", under the policy of {document.path}" if document.values.get("policy") else ""
-        heading = f"{title}: {len(fitting):,} of {len(jobs):,} jobs replayed{policy}"
+        heading = f"{title}: {len(fitting):,} of {len(given.jobs):,} jobs replayed{policy}"
         show(comparison_view(heading, given, outcomes, unfit))
     for run in runs:
         suffix = f"-{run.mode}" if len(runs) > 1 else ""

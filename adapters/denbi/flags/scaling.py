@@ -27,15 +27,8 @@ MAX_AT_ONCE = 10_000
 POLL_SECONDS = 5
 
 _BROKEN = {NodeReason.FAILED, NodeReason.DEBUGGING}
-_UNUSED = {
-    NodeReason.IDLE,
-    NodeReason.WARM,
-    NodeReason.UNNEEDED,
-    NodeReason.KEPT,
-    NodeReason.MINIMUM,
-    NodeReason.SPARE,
-    NodeReason.DRAINED,
-}
+_UNWANTED = {NodeReason.IDLE, NodeReason.UNNEEDED, NodeReason.DRAINED}
+_IN_RESERVE = {NodeReason.WARM, NodeReason.KEPT, NodeReason.MINIMUM, NodeReason.SPARE}
 _BATCH = re.compile(r"bibigrid-worker-([0-9]+)-[0-9]+-[0-9a-z]+")
 
 
@@ -93,7 +86,8 @@ def remove_all() -> None:
 
 
 def remove_idle() -> None:
-    _remove([worker.name for worker in _workers() if worker.reason in _UNUSED | _BROKEN and not worker.running])
+    reasons = _UNWANTED | _IN_RESERVE | _BROKEN
+    _remove([worker.name for worker in _workers() if worker.reason in reasons and not worker.running])
 
 
 def remove_broken() -> None:

@@ -23,6 +23,8 @@ from adapters.settings.loading import load_settings
 from adapters.settings.model import MODES
 from adapters.settings.translated import with_line_numbers
 
+_WITHOUT_SYSTEMD = "`autoscaling -s` runs the service without systemd."
+
 
 def version() -> None:
     say(f"fleetkeeper {metadata.version('fleetkeeper')}, in place of de.NBI's autoscaling.py")
@@ -101,7 +103,7 @@ def _offer_restart() -> None:
 def _change_unit(verb: str) -> None:
     command = [*(["sudo"] if os.geteuid() else []), "systemctl", verb, UNIT]
     if _call(command):
-        raise Failure(f"`{' '.join(command)}` failed.", "`autoscaling -s` runs the service without systemd.")
+        raise Failure(f"`{' '.join(command)}` failed.", _WITHOUT_SYSTEMD)
 
 
 def _call(command: list[str]) -> int:
@@ -109,6 +111,4 @@ def _call(command: list[str]) -> int:
     try:
         return subprocess.run(command, check=False).returncode
     except OSError as error:
-        raise Failure(
-            f"Cannot run {command[0]}: {error.strerror}.", "`autoscaling -s` runs the service without systemd."
-        ) from None
+        raise Failure(f"Cannot run {command[0]}: {error.strerror}.", _WITHOUT_SYSTEMD) from None
