@@ -37,7 +37,12 @@ app = typer.Typer(cls=Group, pretty_exceptions_enable=False, context_settings={"
 for heading, commands in COMMANDS.items():
     for command in commands:
         app.command(cls=Command, rich_help_panel=heading)(command)
-app.add_typer(workers.app, name="workers", rich_help_panel="Steer")
+
+_workers = typer.Typer(cls=Group, help="List, add, remove, drain, resume or keep workers.")
+_workers.command("list", cls=Command)(workers.list_workers)
+for command in (workers.add, workers.remove, workers.drain, workers.resume, workers.keep):
+    _workers.command(cls=Command)(command)
+app.add_typer(_workers, name="workers", rich_help_panel="Steer")
 
 
 @app.callback(invoke_without_command=True)

@@ -6,7 +6,6 @@ A start or a stop goes through the status file, and every other request through 
 import math
 import time
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from adapters.storage.folder import create_folder
 from adapters.storage.heartbeat import read_heartbeat
 from adapters.storage.journal import RequestStore
 from adapters.storage.lock import FolderInUse, hold_folder
+from adapters.storage.publisher import read_published_status
 from adapters.storage.status_file import StatusFile
 from controller.model.requests import Answer, Request, RequestKind
 from controller.model.status import FleetStatus, requested
@@ -100,22 +100,12 @@ def _wait_for_status(folder: Path, statuses: tuple[FleetStatus, ...], timeout: f
             say(f"The fleet is {last}.")
 
 
-def submit_request(
-    config: Path | None,
-    kind: RequestKind,
-    *,
-    timeout: float | None,
-    done_early: Callable[[Path], str | None] = lambda _: None,
-    **details: Any,
-) -> None:
-    """Submit a request and print its answer. If no controller is running, run one for that request alone.
-
-    If `done_early` returns a message, the wait ends with that instead.
-    """
+def submit(config: Path | None, kind: RequestKind, *, timeout: float | None, wait: bool = True, **details: Any) -> None:
+    """Submit a request and print its answer. If no controller is running, run one for that request alone."""
     folder = load_state_dir(config)
     request = Request(uuid.uuid4().hex, kind, **details)
     poller = Poller(folder, timeout)
-    answer = _serve_alone(config, request, poller) or _submit_and_wait(config, request, poller, done_early)
+    answer = _serve_alone(config, request, poller) or _submit_and_poll(config, request, poller, wait=wait)
     if not answer.ok:
         raise Failure(answer.message)
     say(answer.message)
@@ -137,9 +127,7 @@ def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answe
     return None
 
 
-def _submit_and_wait(
-    config: Path | None, request: Request, poller: Poller, done_early: Callable[[Path], str | None]
-) -> Answer:
+def _submit_and_poll(config: Path | None, request: Request, poller: Poller, *, wait: bool) -> Answer:
     requests = RequestStore(poller.folder)
     while not requests.can_submit() and poller.seconds < QUIET_SECONDS:
         poller.poll()
@@ -153,7 +141,7 @@ def _submit_and_wait(
                 answer = _serve_alone(config, request, poller)
             if answer:
                 return answer
-            if message := done_early(poller.folder):
+            if not wait and (message := _acknowledgement(request, poller.folder)):
                 return Answer(request.id, True, message)
             if poller.seconds_left == 0:
                 raise Failure("There was no answer within the timeout.", _STILL_OPEN)
@@ -163,3 +151,13 @@ def _submit_and_wait(
     except KeyboardInterrupt:
         note(_STILL_OPEN)
         raise
+
+
+def _acknowledgement(request: Request, folder: Path) -> str | None:
+    """Return what a command that does not wait prints in place of the answer. A pause must first be in effect."""
+    if request.kind is not RequestKind.PAUSE:
+        return "The controller has the request."
+    published = read_published_status(folder)
+    if published and published.paused:
+        return f"Paused. Still under way: {', '.join(published.under_way)}." if published.under_way else "Paused."
+    return None

@@ -1,6 +1,5 @@
 """`start`, `stop`, `pause` and `unpause`: the fleet as a whole."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -38,20 +37,13 @@ def pause(
     config: Config = None,
 ) -> None:
     """Keep watching but change no worker, for maintenance. It survives restarts."""
-    from adapters.cli.requests import submit_request
-    from adapters.storage.publisher import read_published_status
+    from adapters.cli.requests import submit
 
-    def in_effect(folder: Path) -> str | None:
-        published = None if wait else read_published_status(folder)
-        if published and published.paused:
-            return f"Paused. Still under way: {', '.join(published.under_way)}." if published.under_way else "Paused."
-        return None
-
-    submit_request(config, RequestKind.PAUSE, timeout=timeout, done_early=in_effect)
+    submit(config, RequestKind.PAUSE, timeout=timeout, wait=wait)
 
 
 def unpause(timeout: Timeout = None, config: Config = None) -> None:
     """End a pause."""
-    from adapters.cli.requests import submit_request
+    from adapters.cli.requests import submit
 
-    submit_request(config, RequestKind.UNPAUSE, timeout=timeout)
+    submit(config, RequestKind.UNPAUSE, timeout=timeout)

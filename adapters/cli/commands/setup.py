@@ -11,6 +11,7 @@ from adapters._shared.errors import UsageError
 from adapters._shared.output import say, show, show_json
 from adapters.cli.options import Config, Json, file_option
 from adapters.registry import kinds_in_words
+from adapters.settings.source import open_settings
 
 _MAX_PASSWORD_BYTES = 4096
 
@@ -41,7 +42,6 @@ def doctor(as_json: Json = False, config: Config = None) -> None:
     from adapters._shared.machine import LocalMachine
     from adapters.cli.views.findings import findings_view
     from adapters.settings.loading import check_settings
-    from adapters.settings.source import open_settings
     from adapters.setup.doctor import diagnose
 
     document = open_settings(config)
@@ -82,10 +82,8 @@ def password(
 
 
 def _piped() -> str:
-    try:
-        typed = sys.stdin.buffer.read(_MAX_PASSWORD_BYTES + 1).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        typed = "\0"
+    # Bytes that are not UTF-8 become surrogates, which are not printable.
+    typed = sys.stdin.buffer.read(_MAX_PASSWORD_BYTES + 1).decode("utf-8-sig", errors="surrogateescape")
     if len(typed) > _MAX_PASSWORD_BYTES or not typed.strip().isprintable():
         raise UsageError("Standard input does not hold one password.", "Give it alone, as one line of UTF-8.")
     return typed

@@ -8,12 +8,9 @@ import typer
 
 from adapters._shared.errors import Failure
 from adapters._shared.output import note, show, show_json
-from adapters.cli.help import Command, Group
 from adapters.cli.options import Columns, Config, Json, Timeout, duration_option
 from controller.model.reasons import NodeReason
 from controller.model.requests import RequestKind
-
-app = typer.Typer(cls=Group, help="List, add, remove, drain, resume or keep workers.")
 
 Names = Annotated[list[str], typer.Argument(metavar="WORKER...", help="As `workers list` names them.")]
 Waits = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until a running controller has done it.")]
@@ -21,7 +18,6 @@ Waits = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until a runn
 _LIST_COLUMNS = ("name", "state", "flavor", "jobs", "price", "reason")
 
 
-@app.command("list", cls=Command)
 def list_workers(columns: Columns = None, as_json: Json = False, config: Config = None) -> None:
     """List the workers, and why each stays or goes."""
     from adapters.cli.read_status import current_status
@@ -36,7 +32,6 @@ def list_workers(columns: Columns = None, as_json: Json = False, config: Config 
         show(WorkerTable(workers, time.time(), chosen, usual=_LIST_COLUMNS))
 
 
-@app.command(cls=Command)
 def add(
     flavor: Annotated[str, typer.Argument(help="As `flavors` names it. Without it: the spare flavor.")] = "",
     count: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, max=10_000, help="How many.")] = 1,
@@ -48,7 +43,6 @@ def add(
     _submit(config, RequestKind.ADD, wait=wait, timeout=timeout, flavor=flavor.strip(), count=count)
 
 
-@app.command(cls=Command)
 def remove(
     names: Names,
     force: Annotated[bool, typer.Option("--force", help="End their jobs instead of waiting for them.")] = False,
@@ -66,19 +60,16 @@ def remove(
     _submit(config, RequestKind.REMOVE, wait=wait, timeout=timeout, workers=workers, force=force)
 
 
-@app.command(cls=Command)
 def drain(names: Names, timeout: Timeout = None, config: Config = None) -> None:
     """Keep new jobs off workers. They stay until resumed or removed."""
     _submit(config, RequestKind.DRAIN, timeout=timeout, workers=_distinct(names))
 
 
-@app.command(cls=Command)
 def resume(names: Names, timeout: Timeout = None, config: Config = None) -> None:
     """Undo a drain, a keep, or a removal that still waits for jobs."""
     _submit(config, RequestKind.RESUME, timeout=timeout, workers=_distinct(names))
 
 
-@app.command(cls=Command)
 def keep(
     names: Names,
     duration: Annotated[float | None, duration_option("--for", "Such as 2h. Without it: until resumed.")] = None,
@@ -94,10 +85,10 @@ def configure(wait: Waits = True, timeout: Timeout = None, config: Config = None
     _submit(config, RequestKind.CONFIGURE, wait=wait, timeout=timeout)
 
 
-def _submit(config: Path | None, kind: RequestKind, *, wait: bool = True, **options: Any) -> None:
-    from adapters.cli.requests import submit_request
+def _submit(config: Path | None, kind: RequestKind, **options: Any) -> None:
+    from adapters.cli.requests import submit
 
-    submit_request(config, kind, done_early=lambda _: None if wait else "The controller has the request.", **options)
+    submit(config, kind, **options)
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:

@@ -29,8 +29,8 @@ def comparison_view(
     if any(outcome.never_ran for outcome in outcomes.values()):
         rows.append(["Jobs that never ran", *(f"{len(outcome.never_ran):,}" for outcome in outcomes.values())])
     figures = table(["", *outcomes], rows, numbers=outcomes)
-    remarks = [*_skipped(workload.skipped), *_notes(workload), *_left_out(unfit), *_never_ran(outcomes)]
-    return Group(text(heading), text(""), figures, *remarks)
+    remarks = map(list, (_skipped(workload.skipped), _notes(workload), _left_out(unfit), _never_ran(outcomes)))
+    return Group(text(heading), "", figures, *(Group("", *parts) for parts in remarks if parts))
 
 
 def _skipped(skipped: Sequence[SkippedRow]) -> Iterator[RenderableType]:
@@ -38,7 +38,6 @@ def _skipped(skipped: Sequence[SkippedRow]) -> Iterator[RenderableType]:
     for row in skipped:
         by_column[row.column].append(row)
     if by_column:
-        yield text("")
         yield text(f"Skipped: {len(skipped):,} of the rows, by the column at fault", "bold")
         yield labelled(((column, f"{len(rows):,}", _example(rows)) for column, rows in by_column.items()), columns=3)
 
@@ -49,8 +48,6 @@ def _example(rows: Sequence[SkippedRow]) -> str:
 
 
 def _notes(workload: Workload) -> Iterator[RenderableType]:
-    if workload.unfinished or workload.assumptions:
-        yield text("")
     if workload.unfinished:
         yield text(f"Passed over: {workload.unfinished:,} of the rows, whose jobs never ran or had not ended.")
     yield from map(text, workload.assumptions[:_MAX_CAUSES])
@@ -63,7 +60,6 @@ def _left_out(unfit: Mapping[str, str]) -> Iterator[RenderableType]:
     for job, cause in unfit.items():
         by_cause[cause].append(job)
     if by_cause:
-        yield text("")
         yield text(f"Left out: {len(unfit):,} of the jobs", "bold")
         yield labelled((some_of(jobs), cause) for cause, jobs in list(by_cause.items())[:_MAX_CAUSES])
     if len(by_cause) > _MAX_CAUSES:
@@ -72,7 +68,6 @@ def _left_out(unfit: Mapping[str, str]) -> Iterator[RenderableType]:
 
 def _never_ran(outcomes: Mapping[str, Outcome]) -> Iterator[RenderableType]:
     if rows := [(mode, some_of(outcome.never_ran, 10)) for mode, outcome in outcomes.items() if outcome.never_ran]:
-        yield text("")
         yield text("Never ran, since the policy or the quota allowed no worker for them", "bold")
         yield labelled(rows)
 

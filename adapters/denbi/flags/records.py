@@ -27,6 +27,7 @@ from adapters.storage.journal import SqliteJournal
 from adapters.storage.lock import FolderInUse, hold_folder
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.report import write_report
+from controller.model.cluster import FinishedJob
 from controller.model.units import counted, format_duration
 from controller.state.history import History
 
@@ -40,21 +41,16 @@ def show_nodes() -> None:
 
 def show_finished_jobs() -> None:
     settings = load_settings(find_settings())
-    rows = [
-        (
-            job.id,
-            job.name,
-            f"{job.size.cpus:g}",
-            gib(job.size.mem_mib),
-            format_duration(job.ended_at - job.started_at),
-            iso_time(job.ended_at) or "",
-        )
-        for job in anyio.run(read_finished_jobs, settings, settings.policy.history.recall)
-    ]
+    rows = list(map(_cells, anyio.run(read_finished_jobs, settings, settings.policy.history.recall)))
     if rows:
         show(table(["id", "name", "cpus", "gib", "ran", "ended"], rows, numbers={"cpus", "gib", "ran"}))
     else:
         say("The accounting has no finished jobs.")
+
+
+def _cells(job: FinishedJob) -> list[str]:
+    ran = format_duration(job.ended_at - job.started_at)
+    return [job.id, job.name, f"{job.size.cpus:g}", gib(job.size.mem_mib), ran, iso_time(job.ended_at) or ""]
 
 
 def log_sample() -> None:
