@@ -1,4 +1,4 @@
-"""The `legacy` section, and the names of the files that de.NBI's script keeps in its folder."""
+"""The `legacy` section, and the files that de.NBI's script keeps in its folder."""
 
 import os
 from pathlib import Path

@@ -83,6 +83,7 @@ def _rules_in(document: Document, mode: str) -> Rules:
     original, preset = document.original, mode
     defined = {name.lower(): name for name in defined_modes(original.values)} if original else {}
     if original and mode in defined:
+        # `as_root` affects only the scheduler's section, which is replaced below.
         document = translated(replace(original, values=with_active_mode(original.values, defined[mode])), as_root=True)
         preset = document.values["policy"]["mode"]
     elif mode not in MODES:

@@ -34,6 +34,28 @@ def init(
     initialise(config, kinds + (pairs or []))
 
 
+def migrate(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="FILE", readable=False, help="The script's file. Without it: --config, or the one in ~/autoscaling."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, file_option("--output", "-o", help="Without it: fleetkeeper.yaml beside that file.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Write settings from de.NBI's autoscaling_config.yaml, and import its history.
+
+    It changes none of the script's files, and says what will behave differently.
+    """
+    from adapters.denbi.migration import migrate_from
+    from adapters.denbi.settings import CONFIG_FILE, USUAL_FOLDER
+
+    migrate_from(file or config or USUAL_FOLDER.expanduser() / CONFIG_FILE, output)
+
+
 def doctor(as_json: Json = False, config: Config = None) -> None:
     """Check everything that would otherwise fail at night. It changes nothing, and fails if a check does."""
     import anyio
@@ -87,25 +109,3 @@ def _piped() -> str:
     if len(typed) > _MAX_PASSWORD_BYTES or not typed.strip().isprintable():
         raise UsageError("Standard input does not hold one password.", "Give it alone, as one line of UTF-8.")
     return typed
-
-
-def migrate(
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="FILE", readable=False, help="The script's file. Without it: --config, or the one in ~/autoscaling."
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None, file_option("--output", "-o", help="Without it: fleetkeeper.yaml beside that file.")
-    ] = None,
-    config: Config = None,
-) -> None:
-    """Write settings from de.NBI's autoscaling_config.yaml, and import its history.
-
-    It changes none of the script's files, and says what will behave differently.
-    """
-    from adapters.denbi.migration import migrate_from
-    from adapters.denbi.settings import CONFIG_FILE, USUAL_FOLDER
-
-    migrate_from(file or config or USUAL_FOLDER.expanduser() / CONFIG_FILE, output)
