@@ -82,12 +82,8 @@ def _shipped(mode: str) -> Keys:
 
 def _settings(keys: Keys) -> dict[str, Any]:
     base = policy.MODES["economy" if keys.forecasts else "speed"]
-    return {
-        **base.settings,
-        **behaviour(keys),
-        **limits(keys),
-        **({"idle_timeout": 0} if deletes_at_once(keys) else {}),
-    }
+    tuned = {"idle_timeout": 0} if deletes_at_once(keys) else {}
+    return {**base.settings, **behaviour(keys), **limits(keys), **tuned}
 
 
 def _changes(
