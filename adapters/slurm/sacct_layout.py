@@ -5,7 +5,7 @@ takes one cell, which must match its `shape`, and a text column takes one or mor
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ _EMPTY_CELL_IN_TEXT = 10**3
 
 _Choices = dict[int, tuple[int, int]]
 """Maps each cell index at which a column can end to the least penalty so far and the index at which it then starts."""
+_Table = list[_Choices]
+"""The dynamic-programming table: an entry for the row's start, then one for each column."""
 
 
 class RowMatch(NamedTuple):
@@ -64,9 +66,8 @@ class Layout:
         self._key_columns = {name: column for column, name in enumerate(header.columns) if name in KEY_COLUMNS}
         self.first_text = next((at for at, kind in enumerate(self._kinds) if isinstance(kind, TextColumn)), self.width)
         shapes = [kind.shape if isinstance(kind, TypedColumn) else None for kind in self._kinds]
-        self._plain = re.compile(
-            "".join(f"(?>{shape.pattern if shape else '.*'}\n)" for shape in shapes), re.IGNORECASE
-        )
+        patterns = (shape.pattern if shape else ".*" for shape in shapes)
+        self._plain = re.compile("".join(f"(?>{pattern}\n)" for pattern in patterns), re.IGNORECASE)
         # No cell fits after the last column.
         self._shapes = [*shapes, re.compile("(?!)")]
 
@@ -155,17 +156,12 @@ class Layout:
     def _row(self, values: Sequence[str]) -> dict[str, str]:
         return dict(zip(self.header.columns, map(str.strip, values), strict=True))
 
-    def _table(
-        self, cells: Sequence[str], *, strict: bool, pinned: tuple[int, Collection[str]] = (-1, ())
-    ) -> list[_Choices]:
-        """Returns the dynamic-programming table: an entry for the row's start, then one for each column.
-
-        `pinned` restricts one column to the given values.
-        """
-        table: list[_Choices] = [{0: (0, 0)}]
+    def _table(self, cells: Sequence[str], *, strict: bool, pinned: tuple[int, set[str]] | None = None) -> _Table:
+        """Finds the least penalty for each way to align the cells. `pinned` restricts one column to some values."""
+        table: _Table = [{0: (0, 0)}]
         for column, kind in enumerate(self._kinds):
             before, last = table[-1], column + len(cells) - self.width
-            if column == pinned[0]:
+            if pinned and column == pinned[0]:
                 before = {start: choice for start, choice in before.items() if cells[start].strip() in pinned[1]}
             if not before:
                 break

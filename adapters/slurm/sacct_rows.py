@@ -4,7 +4,7 @@ The shortest runs of lines that fill all columns are found first, so that a dama
 it. The lines that are left over then go to the row whose text they continue, or else count as a damaged row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -28,13 +28,6 @@ class FoundRow(NamedTuple):
     """Whether lines that look like rows were taken as its text."""
 
 
-class _Lines(NamedTuple):
-    start: int
-    stop: int
-    complete: bool
-    """Whether the lines fill all columns."""
-
-
 def is_filler(cells: Sequence[str], layout: Layout) -> bool:
     """Whether the cells are an empty row, or the header that a second run of sacct appended."""
     return not any(map(str.strip, cells)) or _is_header(cells, layout)
@@ -46,39 +39,41 @@ def _is_header(cells: Sequence[str], layout: Layout) -> bool:
 
 
 class RowFinder:
+    """Finds the rows in the lines under one header. A row is given as the `range` of its lines."""
+
     def __init__(self, lines: Sequence[str], layout: Layout) -> None:
         self._lines = list(lines)
         self._layout = layout
 
     def rows(self) -> Iterator[FoundRow]:
         """Yields the complete and the damaged rows, without empty rows and repeated headers."""
-        for start, stop, _ in self._with_leftovers(list(self._with_quoted_rows(list(self._shortest())))):
-            cells = self._cells(start, stop)
-            if quotes_rows := stop > start + 1 and any(_MASK in cell for cell in cells):
+        for row in self._with_leftovers(list(self._complete_rows())):
+            cells = self._cells(row)
+            if quotes_rows := len(row) > 1 and any(_MASK in cell for cell in cells):
                 cells = [cell.replace(_MASK, self._layout.header.delimiter) for cell in cells]
-            yield FoundRow(start, cells, quotes_rows)
+            yield FoundRow(row.start, cells, quotes_rows)
 
-    def _cells(self, start: int, stop: int) -> list[str]:
-        return self._layout.cells("\n".join(self._lines[start:stop]))
+    def _cells(self, row: range) -> list[str]:
+        return self._layout.cells("\n".join(self._lines[row.start : row.stop]))
 
     def _line(self, index: int) -> list[str]:
         return self._layout.cells(self._lines[index])
 
-    def _shortest(self) -> Iterator[_Lines]:
-        """Yields the shortest complete rows, and each line between them as an incomplete row."""
-        rows: list[_Lines] = []
-        for row in self._complete_runs():
-            while rows and rows[-1].stop > row.start:
-                rows.pop()
-            rows.append(row)
-        done = 0
-        for row in rows:
-            yield from (_Lines(line, line + 1, complete=False) for line in range(done, row.start))
-            yield row
-            done = row.stop
-        yield from (_Lines(line, line + 1, complete=False) for line in range(done, len(self._lines)))
+    def _complete_rows(self) -> Iterator[range]:
+        """Yields the shortest rows that fill all columns. Rows that a text value only quotes go to the real row."""
+        runs: list[range] = []
+        for run in self._complete_runs():
+            while runs and runs[-1].stop > run.start:
+                runs.pop()
+            runs.append(run)
+        stops = {run.start: run.stop for run in runs}
+        start = 0
+        while start < len(self._lines):
+            if stop := self._end_of_quote(start, stops) or stops.get(start):
+                yield range(start, stop)
+            start = stop or start + 1
 
-    def _complete_runs(self) -> Iterator[_Lines]:
+    def _complete_runs(self) -> Iterator[range]:
         """Yields the runs of lines that fill all columns. A run that overlaps an earlier one supersedes it.
 
         A damaged row can be completed by the first lines of the next row, with its own values taken for text. So a row
@@ -89,17 +84,17 @@ class RowFinder:
         for index in range(len(self._lines)):
             cells = self._line(index)
             if self._layout.is_plain(cells) or (alone := self._layout.follow(cells)).complete:
-                yield _Lines(index, index + 1, complete=True)
+                yield range(index, index + 1)
                 begun = {}
                 continue
             followed = [(begun[c], self._layout.follow(cells, c)) for c in sorted(begun, key=begun.__getitem__)]
             followed.append((index, alone))
             begun = {match.text_column: at for at, match in followed if match.text_column is not None}
             if (start := max((at for at, match in followed if match.complete), default=None)) is not None:
-                quotes = self._layout.align(self._cells(start, index + 1)).quotes
+                quotes = self._layout.align(self._cells(range(start, index + 1))).quotes
                 begun = {column: at for column, at in begun.items() if quotes and at > start}
                 if not self._are_two_rows(self._line(start), cells, quotes=quotes):
-                    yield _Lines(start, index + 1, complete=True)
+                    yield range(start, index + 1)
 
     def _are_two_rows(self, first: Sequence[str], last: Sequence[str], *, quotes: bool) -> bool:
         """Whether the first or last line of a run is rather a damaged row of its own, or a header."""
@@ -107,27 +102,21 @@ class RowFinder:
             return True
         return quotes and (max(len(first), len(last)) >= self._layout.width or self._layout.has_id(last))
 
-    def _with_quoted_rows(self, found: list[_Lines]) -> Iterator[_Lines]:
-        """Merges rows that are only quoted in a text value into the real row, whose two ends lie around them."""
-        place = 0
-        while place < len(found):
-            last = self._end_of_quote(found, place) or place
-            yield _Lines(found[place].start, found[last].stop, complete=True) if last > place else found[place]
-            place = last + 1
+    def _end_of_quote(self, first: int, stops: Mapping[int, int]) -> int | None:
+        """Returns the stop of the row that begins in line `first`, if it quotes other rows, and masks those.
 
-    def _end_of_quote(self, found: list[_Lines], place: int) -> int | None:
-        """Returns the index in `found` at which the row at `place` ends, if it quotes rows, and masks those."""
-        head = found[place]
-        line = self._lines[head.start]
+        `stops` maps the first line of each run that fills all columns to the line after its last.
+        """
+        line, stop = self._lines[first], first + 1
         has_surplus = line.count(self._layout.header.delimiter) >= self._layout.width
-        if head.stop > head.start + 1 or (head.complete and not has_surplus):
+        if first in stops and (stops[first] > stop or not has_surplus):
             return None
         masked = [self._masked(line, at_end=True)]
         if (column := self._breaks_off_in(masked[0])) is None:
             return None
         quotes = int(masked != [line])
-        for later in range(place + 1, len(found)):
-            start, stop, complete = found[later]
+        while (start := stop) < len(self._lines):
+            stop, complete = stops.get(start, start + 1), start in stops
             lines = [self._masked(line) for line in self._lines[start:stop]]
             masked += lines
             has_quote = lines != self._lines[start:stop]
@@ -138,8 +127,8 @@ class RowFinder:
             if filled and quotes:
                 if self._layout.align(self._layout.cells("\n".join(masked))).quotes:
                     break
-                self._lines[head.start : stop] = masked
-                return later
+                self._lines[first:stop] = masked
+                return stop
         return None
 
     def _masked(self, line: str, *, at_end: bool = False) -> str:
@@ -158,31 +147,26 @@ class RowFinder:
         column = self._layout.follow(cells).text_column
         return None if column is None or any(map(TYPED_VALUE.search, cells[column:])) else column
 
-    def _with_leftovers(self, found: list[_Lines]) -> Iterator[_Lines]:
+    def _with_leftovers(self, rows: list[range]) -> Iterator[range]:
         """Adds each leftover line to the adjacent row whose text it belongs to, or else to a damaged row."""
-        rows = [row for row in found if row.complete]
         done = 0
         for place, row in enumerate(rows):
             start = self._earliest_start(row, done)
             yield from self._damaged(done, start)
             done = self._latest_stop(row, rows[place + 1].start if place + 1 < len(rows) else len(self._lines))
-            yield _Lines(start, done, complete=True)
+            yield range(start, done)
         yield from self._damaged(done, len(self._lines))
 
-    def _earliest_start(self, row: _Lines, limit: int) -> int:
+    def _earliest_start(self, row: range, limit: int) -> int:
         for goes_on in (self._may_be_text, self._is_text):
             before = takewhile(goes_on, range(row.start - 1, limit - 1, -1))
-            start = min((index for index in before if self._lines[index].strip()), default=row.start)
-            if start == row.start:
-                break
-            if self._layout.follow(self._cells(start, row.stop)).complete and self._can_grow(row, start, row.stop):
-                return start
+            grown = range(min((index for index in before if self._lines[index].strip()), default=row.start), row.stop)
+            if grown == row or (self._layout.follow(self._cells(grown)).complete and self._can_grow(row, grown)):
+                return grown.start
         return row.start
 
-    def _latest_stop(self, row: _Lines, limit: int) -> int:
-        if row.stop == limit:
-            return row.stop
-        if (text_column := self._layout.follow(self._cells(row.start, row.stop)).text_column) is None:
+    def _latest_stop(self, row: range, limit: int) -> int:
+        if row.stop == limit or (text_column := self._layout.follow(self._cells(row)).text_column) is None:
             return row.stop
         for goes_on in (self._may_be_text, self._is_text):
             stop = row.stop
@@ -190,23 +174,21 @@ class RowFinder:
             for index in takewhile(goes_on, range(row.stop, limit)):
                 complete, column, _ = self._layout.follow(self._line(index), column)
                 stop = index + 1 if complete else stop
-            if self._can_grow(row, row.start, stop):
+            if stop == row.stop or self._can_grow(row, range(row.start, stop)):
                 return stop
         return row.stop
 
-    def _can_grow(self, row: _Lines, start: int, stop: int) -> bool:
-        """Whether a row may take in more lines: a plain row stays unambiguous, and no typed value lands in text."""
-        if not (added := [*range(start, row.start), *range(row.stop, stop)]):
-            return True
-        grown = self._layout.align(self._cells(start, stop))
+    def _can_grow(self, row: range, lines: range) -> bool:
+        """Whether a row may grow to `lines`: a plain row stays unambiguous, and no typed value lands in text."""
+        grown = self._layout.align(self._cells(lines))
         in_doubt = any(grown.row[name] and any(others) for name, others in grown.alternatives.items())
-        if in_doubt and self._layout.is_plain(self._cells(row.start, row.stop)):
+        if in_doubt and self._layout.is_plain(self._cells(row)):
             return False
-        return not grown.quotes or all(map(self._is_text, added))
+        return not grown.quotes or all(self._is_text(index) for index in lines if index not in row)
 
-    def _damaged(self, start: int, stop: int) -> Iterator[_Lines]:
+    def _damaged(self, start: int, stop: int) -> list[range]:
         """Groups lines into damaged rows, so that each counts once. A line of another format counts by itself."""
-        rows: list[_Lines] = []
+        rows: list[range] = []
         width = self._layout.width
         filled = width
         for index in range(start, stop):
@@ -215,12 +197,12 @@ class RowFinder:
             begins_row = self._layout.has_id(cells) or len(cells) >= width
             is_open = filled < width and (filled > 1 or self._layout.first_text == 0)
             if is_open and not begins_row and index < rows[-1].start + MAX_DAMAGED_LINES:
-                rows[-1] = rows[-1]._replace(stop=index + 1)
+                rows[-1] = range(rows[-1].start, index + 1)
                 filled += len(cells) - 1
             else:
-                rows.append(_Lines(index, index + 1, complete=False))
+                rows.append(range(index, index + 1))
                 filled = len(cells)
-        yield from rows
+        return rows
 
     def _may_be_text(self, index: int) -> bool:
         cells = self._line(index)
