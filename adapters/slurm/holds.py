@@ -8,19 +8,14 @@ from adapters.slurm.values import count
 from controller.model.cluster import Hold
 
 # A reason that is not listed counts as demand. That costs a worker at worst, whereas the opposite starves the job.
-_REASONS = (
-    (Hold.HELD, re.compile(r"JobHeld|JobHold|.*requeued.held")),
-    (Hold.DEPENDENCY, re.compile(r"Dependency")),
-    (Hold.DEFERRED, re.compile(r"BeginTime")),
-    (Hold.THROTTLED, re.compile(r"JobArrayTaskLimit")),
-    (
-        Hold.BLOCKED,
-        re.compile(
-            r"QOS|Assoc|Account|Max|Invalid(Account|QOS)|Licenses|Reservation|PartitionTimeLimit|BurstBuffer"
-            r"|DeadLine|FedJobLock|.*permitted.to.use"
-        ),
-    ),
-)
+_REASONS = {
+    Hold.HELD: r"JobHeld|JobHold|.*requeued.held",
+    Hold.DEPENDENCY: r"Dependency",
+    Hold.DEFERRED: r"BeginTime",
+    Hold.THROTTLED: r"JobArrayTaskLimit",
+    Hold.BLOCKED: r"QOS|Assoc|Account|Max|Invalid(Account|QOS)|Licenses|Reservation|PartitionTimeLimit|BurstBuffer"
+    r"|DeadLine|FedJobLock|.*permitted.to.use",
+}
 _TASKS = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 _FREE = re.compile(r"^LicenseName=(\S+) .*\bFree=([0-9]{1,10})\b", re.MULTILINE)
 _LICENCE = re.compile(r"([^:*|]+)(?:[:*]([1-9][0-9]{0,9}))?")
@@ -28,7 +23,7 @@ _LICENCE = re.compile(r"([^:*|]+)(?:[:*]([1-9][0-9]{0,9}))?")
 
 @lru_cache(maxsize=1024)
 def hold_for(reason: str) -> Hold | None:
-    return next((hold for hold, pattern in _REASONS if pattern.match(reason)), None)
+    return next((hold for hold, pattern in _REASONS.items() if re.match(pattern, reason)), None)
 
 
 def array_tasks(text: str) -> tuple[int, int]:

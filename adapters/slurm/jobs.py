@@ -12,7 +12,7 @@ from adapters.slurm.holds import array_tasks, hold_for, licensed_jobs
 from adapters.slurm.hostlist import expand
 from adapters.slurm.needs import JobDetails, JobRequest
 from adapters.slurm.table import FormatColumns, Separators, rows
-from adapters.slurm.values import NOTHING, count, time_limit
+from adapters.slurm.values import NOTHING, count, parsed, time_limit
 from controller.model.cluster import Hold, Job
 from controller.model.resources import Needs
 
@@ -50,9 +50,8 @@ def exclusions(output: bytes) -> dict[str, str]:
 
 def _split_id(shown: str) -> tuple[str, str]:
     """Splits `12_[3-9]`, the pending rest of an array, into a stable id and its tasks. Other ids have no tasks."""
-    if not (parts := _ID.fullmatch(shown)):
-        raise ValueError(f"{shown[:40]!r} is not a job's id")
-    return (parts[1], parts[2]) if parts[2] else (shown, "")
+    array, tasks = parsed(_ID, shown, "a job's id").groups()
+    return (array, tasks) if tasks else (shown, "")
 
 
 class _JobTemplate(NamedTuple):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from adapters.slurm import hostlist
-from adapters.slurm.values import NOTHING, Tres, ceil_div, count, mib, span, time_limit, totals
+from adapters.slurm.values import NOTHING, Tres, ceil_div, count, mib, parsed, span, time_limit, totals
 from controller.model.cluster import FinishedJob
 from controller.model.resources import Resources
 from controller.model.units import HOUR
@@ -53,7 +53,7 @@ def is_step(row: SacctRow) -> bool:
 
 def finished_job(row: SacctRow) -> FinishedJob | None:
     """Returns the row's job, or None for a step or a job that has not run and ended. Raises `BadColumn` if unusable."""
-    job_id = _required(row, IDS, _job_id)
+    job_id = _required(row, IDS, lambda text: parsed(JOB_ID, text, "a job's id")[0])
     if is_step(row) or _state(row) in _NOT_ENDED or not (run := _run_period(row)) or _never_ran(row, run[1] - run[0]):
         return None
     started, ended = run
@@ -145,12 +145,6 @@ def _nodes(row: SacctRow) -> int:
         return nodes
     listed = _first(row, ("NodeList",), hostlist.expand)
     return len(listed) if listed else _first(row, ("ReqNodes",), _number) or 1
-
-
-def _job_id(text: str) -> str:
-    if not JOB_ID.fullmatch(text):
-        raise ValueError(f"{text[:40]!r} is not a job's id")
-    return text
 
 
 def _timestamp(text: str) -> float:

@@ -17,6 +17,13 @@ _GPU = re.compile(r"(?:gres[:/])?gpu(?::(?![0-9]+[KMG]?$)([^:=]*))?(?::no_consum
 _REMARK = re.compile(r"\([^()]*\)")
 
 
+def parsed(pattern: re.Pattern[str], text: str, what: str) -> re.Match[str]:
+    """Matches the whole text, or raises a `ValueError` that says `what` it should have been."""
+    if not (found := pattern.fullmatch(text)):
+        raise ValueError(f"{text[:40]!r} is not {what}")
+    return found
+
+
 def count(text: str) -> int:
     if text.isdecimal() and len(text) <= 20:
         return int(text)
@@ -28,16 +35,13 @@ def count(text: str) -> int:
 def mib(text: str) -> int:
     if text in NOTHING:
         return 0
-    if not (size := _SIZE.fullmatch(text)):
-        raise ValueError(f"{text[:40]!r} is not a size")
-    return ceil(float(size[1]) * _MIB[size[2]])
+    number, unit = parsed(_SIZE, text, "a size").groups()
+    return ceil(float(number) * _MIB[unit])
 
 
 def span(text: str) -> int:
     """Returns the seconds in a duration such as `5:00`, `1:30:00` or `12-01:30:00`."""
-    if not (found := _SPAN.fullmatch(text)):
-        raise ValueError(f"{text[:40]!r} is not a length of time")
-    days, hours, minutes, seconds = map(int, found.groups("0"))
+    days, hours, minutes, seconds = map(int, parsed(_SPAN, text, "a length of time").groups("0"))
     return days * DAY + hours * HOUR + minutes * MINUTE + seconds
 
 
