@@ -1,7 +1,7 @@
 """How the commands find, open and check Docker Swarm."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from adapters._shared.adapter import Evidence, InitContext, Question, SchedulerAdapter, SchedulerPorts
@@ -27,7 +27,7 @@ class SwarmAdapter(SwarmSettings, SchedulerAdapter):
     async def open(self, state_dir: Path, fleet: FleetRules) -> AsyncIterator[SchedulerPorts]:
         from adapters.swarm.scheduler import Swarm
 
-        async with Swarm(self) as swarm:
+        async with aclosing(Swarm(self)) as swarm:
             yield SchedulerPorts(swarm)
 
     async def diagnose(self, state_dir: Path, cloud: CloudView, offerings: Sequence[Offering]) -> list[Finding]:

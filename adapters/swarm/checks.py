@@ -17,7 +17,7 @@ async def diagnose(settings: SwarmSettings) -> list[Finding]:
     try:
         async with aclosing(Engine(settings)) as engine:
             version = await engine.api_version()
-            snapshot = SwarmSnapshot(*await engine.list_all(), settings)
+            snapshot = await engine.snapshot()
     except PortError as error:
         return [Finding("swarm_manager", Grade.FAILED, error.detail, error.remedy or "Check the manager's log.")]
 

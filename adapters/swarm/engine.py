@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from adapters.swarm.objects import Service, SwarmNode, SwarmNodeSpec, Task
 from adapters.swarm.settings import SwarmSettings
+from adapters.swarm.view import SwarmSnapshot
 from controller.model.errors import Misconfigured, Unavailable
 from controller.model.units import format_duration
 
@@ -17,19 +18,12 @@ T = TypeVar("T")
 _NODES, _SERVICES, _TASKS = TypeAdapter(list[SwarmNode]), TypeAdapter(list[Service]), TypeAdapter(list[Task])
 
 
-class StaleVersion(Exception):
-    """The node was changed or removed after it was read."""
-
-
 class Engine:
     def __init__(self, settings: SwarmSettings) -> None:
+        self._settings = settings
         self._socket = settings.socket
-        self._deadline = settings.request_timeout
-        self._client = httpx.AsyncClient(
-            transport=httpx.AsyncHTTPTransport(uds=str(settings.socket), verify=False),
-            base_url="http://docker",
-            timeout=None,
-        )
+        transport = httpx.AsyncHTTPTransport(uds=str(settings.socket), verify=False)
+        self._client = httpx.AsyncClient(transport=transport, base_url="http://docker", timeout=None)
 
     async def aclose(self) -> None:
         await self._client.aclose()
@@ -42,21 +36,22 @@ class Engine:
             raise Misconfigured(f"{self._socket} is not the socket of a Docker engine.", "Correct scheduler.socket.")
         return version
 
-    async def list_all(self) -> tuple[list[SwarmNode], list[Task], list[Service]]:
-        """Lists the nodes first: a node that is drained by then cannot get a task that the list of tasks misses."""
+    async def snapshot(self) -> SwarmSnapshot:
+        """Reads the swarm, nodes first: a node that is drained by then cannot get a task that the snapshot misses."""
         api = f"/v{await self.api_version()}"
-        return (
-            await self._list(f"{api}/nodes", _NODES),
-            await self._list(f"{api}/tasks", _TASKS),
-            await self._list(f"{api}/services", _SERVICES),
-        )
+        nodes = await self._list(f"{api}/nodes", _NODES)
+        tasks = await self._list(f"{api}/tasks", _TASKS)
+        services = await self._list(f"{api}/services", _SERVICES)
+        return SwarmSnapshot(nodes, tasks, services, self._settings)
 
-    async def update(self, node: SwarmNode, spec: SwarmNodeSpec) -> None:
+    async def update(self, node: SwarmNode, spec: SwarmNodeSpec) -> bool:
+        """Replaces the node's spec. Returns False if the node was changed or removed after it was read."""
         path = f"/v{await self.api_version()}/nodes/{node.id}/update?version={node.version}"
         reply = await self._send("POST", path, spec.model_dump(by_alias=True))
         if reply.status_code == httpx.codes.NOT_FOUND or "update out of sequence" in reply.text:
-            raise StaleVersion
+            return False
         self._check(reply)
+        return True
 
     async def remove(self, node: SwarmNode) -> None:
         reply = await self._send("DELETE", f"/v{await self.api_version()}/nodes/{node.id}?force=1")
@@ -77,14 +72,16 @@ class Engine:
     async def _send(self, method: str, path: str, body: object = None) -> httpx.Response:
         content = bytearray()
         try:
-            with anyio.fail_after(self._deadline):
+            with anyio.fail_after(self._settings.request_timeout):
                 async with self._client.stream(method, path, json=body) as reply:
                     async for chunk in reply.aiter_bytes():
                         content += chunk
                         if len(content) > MAX_REPLY_MIB << 20:
                             raise Unavailable(f"Docker's reply to {path} is larger than {MAX_REPLY_MIB} MiB.")
         except TimeoutError:
-            raise Unavailable(f"Docker gave no answer within {format_duration(self._deadline)}.") from None
+            raise Unavailable(
+                f"Docker gave no answer within {format_duration(self._settings.request_timeout)}."
+            ) from None
         except httpx.HTTPError as error:
             raise Unavailable(
                 f"Cannot talk to Docker at {self._socket}: {str(error) or type(error).__name__}.",
@@ -97,9 +94,8 @@ class Engine:
         if reply.is_success:
             return
         if "not a swarm manager" in reply.text:
-            raise Misconfigured(
-                f"The engine at {self._socket} is not a swarm manager.", "Set scheduler.socket to that of a manager."
-            )
+            detail = f"The engine at {self._socket} is not a swarm manager."
+            raise Misconfigured(detail, "Set scheduler.socket to that of a manager.")
         detail = f"Docker answered {reply.status_code}: {' '.join(reply.text.split())[:300]}"
         if reply.status_code == httpx.codes.FORBIDDEN:
             raise Misconfigured(detail, "Allow reading nodes, tasks and services, and updating and removing nodes.")

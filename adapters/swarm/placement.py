@@ -49,16 +49,12 @@ class Constraint(NamedTuple):
         return self.is_valid and self._describes(node) == self.equal
 
     def _describes(self, node: SwarmNode) -> bool:
-        match self.key:
-            case "node.id":
-                return node.id.lower() == self.value
-            case "node.hostname":
-                return node.hostname.lower() == self.value
-            case "node.ip":
-                with suppress(ValueError):
-                    return ip_address(node.address) in ip_network(self.value, strict=False)
-                return False
-        return self.feature in features_of(node)
+        if self.key == "node.ip":
+            with suppress(ValueError):
+                return ip_address(node.address) in ip_network(self.value, strict=False)
+            return False
+        identity = {f"node.id=={node.id.lower()}", f"node.hostname=={node.hostname.lower()}"}
+        return self.feature in identity | features_of(node)
 
 
 def allows(placement: PlacementSpec, node: SwarmNode) -> bool:
@@ -90,29 +86,25 @@ def needs_of(task: Task, service: Service | None, nodes: Collection[SwarmNode], 
         if not (constraint.equal or constraint.is_valid):
             # No node has this feature, so no worker is bought for the task.
             all_of.add(f"{constraint.key}!={constraint.value}")
-            continue
-        if not constraint.is_about_identity:
+        elif not constraint.is_about_identity:
             (all_of if constraint.equal else none_of).add(constraint.feature)
-            continue
-        allowed = {node.name for node in nodes if constraint.allows(node)}
-        # A new worker is taken to be in a subnet if some node is in it already.
-        if constraint.equal and not (allowed and "/" in constraint.value):
-            named |= allowed or {constraint.value}
         else:
-            excluded |= {node.name for node in nodes} - allowed
+            allowed = {node.name for node in nodes if constraint.allows(node)}
+            # A new worker is taken to be in a subnet if some node is in it already.
+            if constraint.equal and not (allowed and "/" in constraint.value):
+                named |= allowed or {constraint.value}
+            else:
+                excluded |= {node.name for node in nodes} - allowed
 
     max_per_node = 1 if service and service.binds_host_port else task.placement.max_replicas or None
     if max_per_node:
         # The limit is per service, but the planner counts equal needs. A feature that no node has sets them apart.
         none_of.add(f"service=={task.service_id}")
+    platforms = task.placement.platforms or [Platform()]
+    ways = (Features(frozenset(all_of | _image_features(platform)), frozenset(none_of)) for platform in platforms)
     return Needs(
         size_of(task.reservations, gpu_resource),
-        constraint=tuple(
-            dict.fromkeys(
-                Features(frozenset(all_of | _image_features(platform)), frozenset(none_of))
-                for platform in task.placement.platforms or [Platform()]
-            )
-        ),
+        constraint=tuple(dict.fromkeys(ways)),
         named_nodes=frozenset(named),
         excluded_nodes=frozenset(excluded),
         max_per_node=max_per_node,
@@ -133,8 +125,6 @@ def _features(
 
 def _image_features(platform: Platform) -> set[str]:
     """Returns the features that images are matched by. There, unlike in constraints, `x86_64` equals `amd64`."""
-    values = {
-        "node.platform.os": platform.os,
-        "image.arch": _GO_ARCHITECTURES.get(platform.architecture, platform.architecture),
-    }
+    architecture = _GO_ARCHITECTURES.get(platform.architecture, platform.architecture)
+    values = {"node.platform.os": platform.os, "image.arch": architecture}
     return {f"{key}=={value.lower()}" for key, value in values.items() if value}

@@ -1,15 +1,12 @@
 """The Scheduler port for Docker Swarm, which has no queues and no accounting."""
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from typing import Self
 
 import anyio
 
-from adapters.swarm.engine import Engine, StaleVersion
+from adapters.swarm.engine import Engine
 from adapters.swarm.objects import SwarmNodeSpec
 from adapters.swarm.settings import SwarmSettings
-from adapters.swarm.view import SwarmSnapshot
 from adapters.swarm.worker_node import WorkerNode
 from controller.model.cluster import ClusterView, FinishedJob, Job
 from controller.model.errors import Unavailable
@@ -19,20 +16,16 @@ _MAX_ROUNDS = 8
 
 class Swarm:
     def __init__(self, settings: SwarmSettings) -> None:
-        self._settings = settings
         self._engine = Engine(settings)
         # The brief pause within a change must not show in a view, where it would pass for a drain.
         self._changing = anyio.Lock()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         await self._engine.aclose()
 
     async def observe(self) -> ClusterView:
         async with self._changing:
-            return (await self._read()).view()
+            return (await self._engine.snapshot()).view()
 
     async def history(self, since: float) -> Sequence[FinishedJob]:
         return ()
@@ -52,7 +45,7 @@ class Swarm:
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         """Removes idle nodes that are drained or down. `keep_names` is ignored: a constraint may name any host."""
-        snapshot = await self._read()
+        snapshot = await self._engine.snapshot()
         for name in nodes:
             for worker in snapshot.workers_by_name.get(name, ()):
                 # An undrained node that is ready is a new machine under the old name.
@@ -75,21 +68,17 @@ class Swarm:
 
         await self._converge({node for job in jobs for node in job.nodes}, step)
 
-    async def _read(self) -> SwarmSnapshot:
-        return SwarmSnapshot(*await self._engine.list_all(), self._settings)
-
     async def _converge(self, nodes: Collection[str], step: Callable[[WorkerNode], SwarmNodeSpec | None]) -> set[str]:
         """Applies `step` to the nodes, each time from a fresh read, until none is left. Returns the changed nodes."""
         changed: set[str] = set()
         for _ in range(_MAX_ROUNDS):
             if not nodes:
                 return changed
-            snapshot = await self._read()
+            snapshot = await self._engine.snapshot()
             workers = [snapshot.workers_by_name[name][-1] for name in nodes if name in snapshot.workers_by_name]
             steps = [(worker.node, spec) for worker in workers if (spec := step(worker))]
             for node, spec in steps:
-                with suppress(StaleVersion):
-                    await self._engine.update(node, spec)
+                if await self._engine.update(node, spec):
                     changed.add(node.name)
             nodes = [node.name for node, _ in steps]
         if nodes:

@@ -77,20 +77,21 @@ class SwarmSnapshot:
             busy=any(each.jobs for each in same_name),
             state=NodeState.UP if node.state == "ready" else NodeState.UNRESPONSIVE,
             drain=worker.drain,
-            note=reservation or (node.message if node.state != "ready" else self._drain_note(worker)),
+            note=reservation or self._note(worker),
             reserved=bool(reservation),
             admitted=not worker.awaits_admission,
             features=features_of(worker.in_service if worker.drain is Drain.OURS else node),
             address=node.address,
         )
 
-    def _drain_note(self, worker: WorkerNode) -> str:
+    def _note(self, worker: WorkerNode) -> str:
+        node = worker.node
+        if node.state != "ready":
+            return node.message
         if not worker.drain:
             return ""
-        availability = worker.node.spec.availability
-        return (
-            f"{self._settings.ready_label} is not true" if availability == "active" else f"availability {availability}"
-        )
+        by_label = node.spec.availability == "active"
+        return f"{self._settings.ready_label} is not true" if by_label else f"availability {node.spec.availability}"
 
     def _reserved_by(self, tasks: list[Task]) -> Resources:
         sizes = (size_of(task.reservations, self._settings.gpu_resource) for task in tasks)

@@ -41,11 +41,10 @@ class WorkerNode:
     def drain(self) -> Drain | None:
         spec = self.node.spec
         closed_by_label = self.settings.drain_by == "label" and self._ready not in (None, "true")
+        just_joined = self._ready is None and spec.availability == self.settings.join_availability
         if spec.labels.get(DRAIN_LABEL) == spec.availability and (not self._active or self._ready == "false"):
             return Drain.OURS
-        if self._just_joined or (self._active and not closed_by_label):
-            return None
-        return Drain.ADMIN
+        return None if just_joined or (self._active and not closed_by_label) else Drain.ADMIN
 
     @property
     def awaits_admission(self) -> bool:
@@ -66,12 +65,11 @@ class WorkerNode:
 
     def step_to_drain(self) -> SwarmNodeSpec | None:
         if self.drain is None:
-            return self._drained_by_us("pause").spec
+            return self._drained_by_us("pause")
         if self.drain is Drain.ADMIN or self.settings.drain_by != "label" or self._active or self.jobs:
             return None
-        closed = self._with(
-            "active", {**self.node.spec.labels, self.settings.ready_label: "false", DRAIN_LABEL: "active"}
-        )
+        labels = {**self.node.spec.labels, self.settings.ready_label: "false", DRAIN_LABEL: "active"}
+        closed = self._with("active", labels)
         # The label keeps off only the services that ask for it. If there are others, the pause has to stay.
         still_allowed = any(each.is_replicated and allows(each.placement, closed) for each in self.services.values())
         return None if still_allowed or self._might_kill(self.daemons, closed) else closed.spec
@@ -79,18 +77,18 @@ class WorkerNode:
     def step_to_resume(self) -> SwarmNodeSpec | None:
         if self.drain is not Drain.OURS or not self.can_reopen:
             return None
-        return self._drained_by_us("pause").spec if self._active else self.in_service.spec
+        return self._drained_by_us("pause") if self._active else self.in_service.spec
 
     def step_to_admit(self) -> SwarmNodeSpec | None:
         """Pauses a node that has just joined. `step_to_resume` then adds its labels and makes it active."""
-        return self._drained_by_us("pause").spec if self.awaits_admission else None
+        return self._drained_by_us("pause") if self.awaits_admission else None
 
     def step_to_evict(self) -> SwarmNodeSpec | None:
         if self.node.spec.availability == "drain":
             return None
         if self.drain is Drain.ADMIN:
             return self._with("drain", self.node.spec.labels).spec
-        return self._drained_by_us("drain").spec
+        return self._drained_by_us("drain")
 
     @property
     def _active(self) -> bool:
@@ -100,10 +98,6 @@ class WorkerNode:
     def _ready(self) -> str | None:
         value = self.node.spec.labels.get(self.settings.ready_label)
         return value and value.lower()
-
-    @property
-    def _just_joined(self) -> bool:
-        return self._ready is None and self.node.spec.availability == self.settings.join_availability
 
     def _is_daemon(self, task: Task) -> bool:
         return task.service_id in self.services and self.services[task.service_id].is_daemon
@@ -130,8 +124,8 @@ class WorkerNode:
         service = self.services.get(task.service_id)
         return service.placement if service else task.placement
 
-    def _drained_by_us(self, availability: str) -> SwarmNode:
-        return self._with(availability, {**self.node.spec.labels, DRAIN_LABEL: availability})
+    def _drained_by_us(self, availability: str) -> SwarmNodeSpec:
+        return self._with(availability, {**self.node.spec.labels, DRAIN_LABEL: availability}).spec
 
     def _with(self, availability: str, labels: dict[str, str]) -> SwarmNode:
         spec = self.node.spec.model_copy(update={"availability": availability, "labels": labels})

@@ -1,4 +1,4 @@
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import anyio
 import pytest
@@ -46,7 +46,7 @@ class Harness:
 
     @asynccontextmanager
     async def outage(self):
-        async with Swarm(SwarmSettings(socket=self._link)) as cut_off:
+        async with aclosing(Swarm(SwarmSettings(socket=self._link))) as cut_off:
             connected, self.scheduler = self.scheduler, cut_off
             yield
             self.scheduler = connected
@@ -62,6 +62,6 @@ def shared_swarm():
 class TestSwarm(SchedulerContract):
     @pytest.fixture(params=["availability", "label"])
     async def harness(self, request, shared_swarm, tmp_path):
-        async with Swarm(SwarmSettings(socket=shared_swarm.manager.socket, drain_by=request.param)) as swarm:
+        async with aclosing(Swarm(SwarmSettings(socket=shared_swarm.manager.socket, drain_by=request.param))) as swarm:
             yield Harness(shared_swarm, swarm, tmp_path / "no-engine")
         shared_swarm.reset()

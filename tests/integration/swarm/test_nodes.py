@@ -1,6 +1,7 @@
 """What Docker really does to tasks when a node changes."""
 
 import time
+from contextlib import aclosing
 
 import pytest
 
@@ -34,7 +35,7 @@ def survives(docker, service):
 @pytest.fixture
 async def swarm(docker):
     docker.join("w1", gpus=2)
-    async with Swarm(by_label(docker)) as swarm:
+    async with aclosing(Swarm(by_label(docker))) as swarm:
         await swarm.admit(["w1"])
         yield swarm
 
@@ -87,7 +88,7 @@ async def test_an_update_that_loses_a_race_is_made_again_and_keeps_the_other_cha
     async def after_a_rival(node, spec):
         if rivals:
             docker.docker("node", "update", rivals.pop(), "w1")
-        await update(node, spec)
+        return await update(node, spec)
 
     monkeypatch.setattr(swarm._engine, "update", after_a_rival)
     await swarm.drain(["w1"])
@@ -102,7 +103,7 @@ async def test_a_task_that_lands_just_before_the_pause_is_not_killed(docker, swa
         if late:
             docker.create(late.pop(), READY)
             docker.await_states("app", "running")
-        await update(node, spec)
+        return await update(node, spec)
 
     monkeypatch.setattr(swarm._engine, "update", after_a_task)
     await swarm.drain(["w1"])
@@ -113,7 +114,7 @@ async def test_a_task_that_lands_just_before_the_pause_is_not_killed(docker, swa
 async def test_a_worker_that_joins_drained_gets_its_labels_and_then_tasks(docker):
     docker.join("w1", availability="drain")
     docker.create("app", READY, "--constraint=node.labels.disk == SSD")
-    async with Swarm(by_label(docker, join_availability="drain", node_labels={"disk": "ssd"})) as swarm:
+    async with aclosing(Swarm(by_label(docker, join_availability="drain", node_labels={"disk": "ssd"}))) as swarm:
         (node,) = (await swarm.observe()).nodes
         assert (node.admitted, node.drain) == (False, None)
         await swarm.admit(["w1"])
@@ -141,7 +142,7 @@ async def test_a_manager_is_never_touched(docker, swarm):
 
 
 async def test_the_socket_of_a_worker_is_refused_with_the_remedy(docker, swarm):
-    async with Swarm(SwarmSettings(socket=docker.workers["w1"].socket)) as on_a_worker:
+    async with aclosing(Swarm(SwarmSettings(socket=docker.workers["w1"].socket))) as on_a_worker:
         with pytest.raises(Misconfigured, match="not a swarm manager"):
             await on_a_worker.observe()
 

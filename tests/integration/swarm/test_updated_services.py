@@ -3,6 +3,8 @@
 Each test also makes by hand the update that we hold back, to show what Docker does then.
 """
 
+from contextlib import aclosing
+
 import pytest
 
 from adapters.swarm.scheduler import Swarm
@@ -16,7 +18,7 @@ READY = f"node.labels.{LABEL}==true"
 @pytest.fixture
 async def swarm(docker):
     docker.join("w1")
-    async with Swarm(SwarmSettings(socket=docker.manager.socket, drain_by="label")) as swarm:
+    async with aclosing(Swarm(SwarmSettings(socket=docker.manager.socket, drain_by="label"))) as swarm:
         await swarm.admit(["w1"])
         yield swarm
 

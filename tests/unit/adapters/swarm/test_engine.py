@@ -3,7 +3,7 @@
 import asyncio
 import json
 import tempfile
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -36,7 +36,7 @@ async def swarm_that_answers(version="1.52", timeout=30, **replies):
 
     with tempfile.TemporaryDirectory() as folder:
         settings = SwarmSettings(socket=Path(folder, "sock"), request_timeout=timeout)
-        async with await asyncio.start_unix_server(serve, settings.socket), Swarm(settings) as swarm:
+        async with await asyncio.start_unix_server(serve, settings.socket), aclosing(Swarm(settings)) as swarm:
             yield swarm
 
 
