@@ -43,12 +43,9 @@ def _churn(settings: DqSettings) -> Finding:
     churn = settings.folder / "dq-churn"
     if churn.is_file() and b"fleetkeeper" in churn.read_bytes():
         return Finding("dq_churn", Grade.OK, "dq-churn calls fleetkeeper.")
-    return Finding(
-        "dq_churn",
-        Grade.FAILED,
-        f"{churn} does not call fleetkeeper. dq's own would start jobs on hosts that are about to be deleted.",
-        "Replace it with a script that runs `fleetkeeper dispatch --config FILE`.",
-    )
+    detail = f"{churn} does not call fleetkeeper. dq's own would start jobs on hosts that are about to be deleted."
+    remedy = "Replace it with a script that runs `fleetkeeper dispatch --config FILE`."
+    return Finding("dq_churn", Grade.FAILED, detail, remedy)
 
 
 def _hosts(view: ClusterView) -> Finding:
@@ -56,12 +53,9 @@ def _hosts(view: ClusterView) -> Finding:
     if not silent:
         gpus = counted(sum(node.size.gpus for node in view.nodes), "GPU")
         return Finding("dq_hosts", Grade.OK, f"The probe finds {gpus} on {counted(len(view.nodes), 'host')}.")
-    return Finding(
-        "dq_hosts",
-        Grade.FAILED if len(silent) == len(view.nodes) else Grade.WARNING,
-        f"The probe fails on {counted(len(silent), 'host')}: {', '.join(silent[:_MAX_NAMED])}.",
-        "Check that ssh logs in without a prompt, and that nvidia-smi and scheduler.probe_command work there.",
-    )
+    detail = f"The probe fails on {counted(len(silent), 'host')}: {', '.join(silent[:_MAX_NAMED])}."
+    remedy = "Check that ssh logs in without a prompt, and that nvidia-smi and scheduler.probe_command work there."
+    return Finding("dq_hosts", Grade.FAILED if len(silent) == len(view.nodes) else Grade.WARNING, detail, remedy)
 
 
 def _jobs(view: ClusterView) -> Finding:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from adapters.dq.folder import DqJob, Folder, on_storage
-from adapters.dq.hosts import Hosts, LoginFailed, Probe, ProbeFailure
+from adapters.dq.hosts import Hosts, LoginFailed, Probe
 from adapters.dq.settings import DqSettings
 from adapters.dq.state import DispatchState, PendingStart
 from adapters.dq.view import Occupancy, open_hosts
@@ -43,7 +43,7 @@ class DispatchPass:
     _refused_logins: set[tuple[str, str]] = field(default_factory=set)
     """The owner and host of each login that was refused."""
 
-    async def run(self, *, skip: Collection[str] = ()) -> None:
+    async def run(self, *, skip: Collection[str]) -> None:
         queued = await on_storage(self.folder.queued)
         self.unfit = {job.id: job.fault for job in queued if job.fault}
         self.skipped = [job.id for job in queued if job.id in skip]
@@ -103,5 +103,5 @@ class DispatchPass:
         self.started.append((job.id, host))
         return True
 
-    async def _occupancy(self, probes: Mapping[str, Probe | ProbeFailure]) -> Occupancy:
+    async def _occupancy(self, probes: Mapping[str, Probe]) -> Occupancy:
         return await on_storage(lambda: Occupancy.read(self.folder, probes, time.time()))

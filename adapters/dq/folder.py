@@ -97,11 +97,12 @@ class Folder:
         return _ids(self.queue)
 
     def queued(self) -> list[DqJob]:
-        return list(self._read_jobs("queue", self._read_queued))
+        return [self._read_queued(*link) for link in _links(self.queue)]
 
     def active(self) -> list[DqJob]:
         """Returns the jobs in `active/`, which dq creates only when it starts its first job."""
-        return list(self._read_jobs("active", self._read_active)) if (self._jobs / "active").exists() else []
+        active = self._jobs / "active"
+        return [self._read_active(*link) for link in _links(active)] if active.exists() else []
 
     def finished(self, since: float) -> list[FinishedJob]:
         found = []
@@ -130,14 +131,6 @@ class Folder:
         (self._jobs / "complete").mkdir(exist_ok=True)
         with suppress(FileNotFoundError):
             (self._jobs / "active" / job).rename(self._jobs / "complete" / job)
-
-    def _read_jobs(self, state: str, read: Callable[[str, float], DqJob]) -> Iterator[DqJob]:
-        for job in _ids(self._jobs / state):
-            try:
-                linked_at = (self._jobs / state / job).lstat().st_ctime
-            except FileNotFoundError:
-                continue
-            yield read(job, linked_at)
 
     def _read_queued(self, job: str, linked_at: float) -> DqJob:
         name, submitted_at = self._submission(job, linked_at)
@@ -175,6 +168,13 @@ def _owner(job: str) -> str:
 def _ids(folder: Path) -> list[str]:
     names = (path.name for path in folder.iterdir() if _ID.fullmatch(path.name) and path.name.isprintable())
     return sorted(names, key=lambda name: (int(name.partition("-")[0]), name))
+
+
+def _links(folder: Path) -> Iterator[tuple[str, float]]:
+    """Yields each job in `queue/` or `active/`, with the time at which it got there."""
+    for job in _ids(folder):
+        with suppress(FileNotFoundError):
+            yield job, (folder / job).lstat().st_ctime
 
 
 def _open_lock(path: Path) -> BinaryIO:

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from adapters._shared.process import Completed, run
 from adapters.dq.folder import DqJob, Folder, on_storage
 from adapters.dq.settings import DqSettings
 from controller.model.errors import OutcomeUnknown, PortError, Unavailable
-from controller.model.resources import Resources
+from controller.model.resources import NOTHING, Resources
 
 _SSH_FAILED = 255
 _LOGGED_IN = "fleetkeeper-logged-in"
@@ -22,18 +22,16 @@ _PROBES_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Probe:
-    size: Resources
-    free: frozenset[int]
+    """What a host reported of itself. A probe that failed has only its `error`: no size, and no free GPU."""
+
+    size: Resources = NOTHING
+    free: frozenset[int] = frozenset()
     """The indexes of the GPUs that nothing uses."""
-
-
-@dataclass(frozen=True)
-class ProbeFailure:
-    reason: str
+    error: str = ""
 
 
 class LoginFailed(Unavailable):
-    pass
+    """ssh could not log in, so nothing ran on the host."""
 
 
 class Hosts:
@@ -43,9 +41,9 @@ class Hosts:
         self._folder = Folder(settings)
         self._keys = keys
 
-    async def probe(self, hosts: Collection[str], *, unpinned: Collection[str] = ()) -> dict[str, Probe | ProbeFailure]:
+    async def probe(self, hosts: Collection[str], *, unpinned: Collection[str] = ()) -> dict[str, Probe]:
         """Probes hosts in parallel. The `unpinned` have no known key yet, so they get no credential and no job."""
-        answers: dict[str, Probe | ProbeFailure] = {}
+        answers: dict[str, Probe] = {}
         limit = anyio.Semaphore(_PROBES_AT_ONCE)
 
         async def ask(host: str) -> None:
@@ -58,7 +56,7 @@ class Hosts:
                 probes.start_soon(ask, host)
         return answers
 
-    async def learn_key(self, host: str) -> Probe | ProbeFailure:
+    async def learn_key(self, host: str) -> Probe:
         await self.forget_key(host)
         await on_storage(lambda: self._keys.mkdir(parents=True, exist_ok=True))
         return await self._probe(host, _host_key_options(self._keys / host, "accept-new"))
@@ -88,23 +86,21 @@ class Hosts:
         if done.status:
             raise Unavailable(f"Cannot end the job {job.id} on {job.host}: {_error_line(done)}")
 
-    async def _probe(self, host: str, options: Sequence[str]) -> Probe | ProbeFailure:
+    async def _probe(self, host: str, options: list[str]) -> Probe:
         free = self._settings.probe_command or [str(self._settings.folder / "scripts/gpu-free-list")]
         script = f"grep -E '^(processor|MemTotal)' /proc/cpuinfo /proc/meminfo && nvidia-smi -L && {shlex.join(free)}"
         login = ["-l", self._settings.probe_user] if self._settings.probe_user else []
         try:
             done = await self._ssh(host, [*options, *login], script)
         except PortError as error:
-            return ProbeFailure(error.detail)
-        return ProbeFailure(_error_line(done)) if done.status else parse_probe(done.stdout.decode(errors="replace"))
+            return Probe(error=error.detail)
+        return Probe(error=_error_line(done)) if done.status else parse_probe(done.stdout.decode(errors="replace"))
 
     async def _as_owner(self, job: DqJob, host: str, script: str) -> Completed:
         ticket = {"KRB5CCNAME": f"FILE:{self._folder.job_folder(job.id) / 'ticket.krb5'}"}
         return await self._ssh(host, [*self._pinned_key_options(host), "-l", job.owner], script, os.environ | ticket)
 
-    async def _ssh(
-        self, host: str, options: Sequence[str], script: str, env: dict[str, str] | None = None
-    ) -> Completed:
+    async def _ssh(self, host: str, options: list[str], script: str, env: dict[str, str] | None = None) -> Completed:
         config = ["-F", str(self._settings.ssh_config)] if self._settings.ssh_config else []
         # The connection times out first, which tells a host that is down from a start that may have happened.
         connect = f"-oConnectTimeout={max(1, int(self._settings.ssh_timeout / 2))}"
@@ -116,11 +112,11 @@ class Hosts:
         return _host_key_options(key, "yes") if os.access(key, os.R_OK) else []
 
 
-def parse_probe(output: str) -> Probe | ProbeFailure:
+def parse_probe(output: str) -> Probe:
     gpus = {int(index) for index in re.findall(r"^GPU ([0-9]{1,4}):", output, re.MULTILINE)}
     free = {int(index) for index in re.findall(r"^GPU-([0-9]{1,4})\s*$", output, re.MULTILINE)}
     if not gpus:
-        return ProbeFailure("nvidia-smi lists no GPU.")
+        return Probe(error="nvidia-smi lists no GPU.")
     memory = re.search(r"MemTotal:\s*([0-9]{1,15}) kB", output)
     size = Resources(output.count("cpuinfo:processor"), int(memory[1]) >> 10 if memory else 0, len(gpus))
     return Probe(size, frozenset(free & gpus))

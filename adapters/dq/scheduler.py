@@ -10,7 +10,7 @@ import anyio
 
 from adapters.dq.dispatcher import RETRY_AFTER, DispatchPass
 from adapters.dq.folder import Folder, on_storage
-from adapters.dq.hosts import Hosts, ProbeFailure
+from adapters.dq.hosts import Hosts
 from adapters.dq.settings import DqSettings
 from adapters.dq.state import DispatchState
 from adapters.dq.view import QUEUE, Occupancy, view_of
@@ -62,7 +62,7 @@ class Dq:
     async def admit(self, nodes: Collection[str]) -> None:
         known = (await on_storage(lambda: DispatchState.load(self._folder.queue))).admitted
         for host in self._settings.added_hosts:
-            if host in nodes and host not in known and not isinstance(await self._hosts.learn_key(host), ProbeFailure):
+            if host in nodes and host not in known and not (await self._hosts.learn_key(host)).error:
                 async with self._changing_state() as state:
                     state.admitted.add(host)
 
@@ -89,16 +89,13 @@ class Dq:
     async def evict(self, jobs: Collection[Job]) -> None:
         """Kills the jobs, which their hosts then move to `complete/`. If a host does not answer, we move its jobs."""
         job_ids = {job.id for job in jobs}
-        running = [
-            job
-            for job in await on_storage(self._folder.active)
-            if job.id in job_ids and job.host in self._settings.all_hosts and not job.finished
-        ]
+        active = [job for job in await on_storage(self._folder.active) if job.id in job_ids]
+        running = [job for job in active if job.host in self._settings.all_hosts and not job.finished]
         probes = await self._hosts.probe({job.host for job in running})
         errors = []
         for job in running:
             try:
-                if isinstance(probes[job.host], ProbeFailure):
+                if probes[job.host].error:
                     await on_storage(partial(self._folder.complete, job.id))
                 else:
                     await self._hosts.kill(job)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from adapters.dq.folder import ONE_GPU, DqJob, Folder
-from adapters.dq.hosts import Probe, ProbeFailure
+from adapters.dq.hosts import Probe
 from adapters.dq.settings import DqSettings
 from adapters.dq.state import DispatchState
 from controller.model.cluster import ClusterView, Drain, Hold, Job, Node, NodeState, Queue
@@ -30,10 +30,10 @@ class Occupancy:
     queued: list[str]
     running: list[DqJob]
     """The jobs that run or are being started."""
-    probes: Mapping[str, Probe | ProbeFailure]
+    probes: Mapping[str, Probe]
 
     @classmethod
-    def read(cls, folder: Folder, probes: Mapping[str, Probe | ProbeFailure], now: float) -> "Occupancy":
+    def read(cls, folder: Folder, probes: Mapping[str, Probe], now: float) -> "Occupancy":
         """Reads `queue/` before `active/`, so that without the lock a job may be seen twice, but is never missed."""
         state = DispatchState.load(folder.queue)
         queued = folder.queued_ids()
@@ -50,8 +50,7 @@ class Occupancy:
             """Whether a job in `active/` is over. After a host's crash, its link stays until someone runs `dq-jobs`."""
             if job.finished or now - job.state_since < START_GRACE:
                 return job.finished
-            probe = probes.get(job.host)
-            unseen = not job.host or (isinstance(probe, Probe) and job.gpu in probe.free)
+            unseen = not job.host or job.gpu in probes.get(job.host, Probe()).free
             return unseen and not folder.is_alive(job.id)
 
         running = [job for job in active.values() if not has_ended(job)]
@@ -62,9 +61,8 @@ class Occupancy:
         return [job for job in self.running if job.host in (host, "")]
 
     def free_gpus(self, host: str) -> list[int]:
-        probe = self.probes.get(host)
         taken = {job.gpu for job in self.jobs_on(host)}
-        return sorted(probe.free - taken) if isinstance(probe, Probe) and None not in taken else []
+        return [] if None in taken else sorted(self.probes.get(host, Probe()).free - taken)
 
 
 def open_hosts(settings: DqSettings, state: DispatchState) -> set[str]:
@@ -79,31 +77,26 @@ def view_of(occupancy: Occupancy, queued: list[DqJob], errors: Mapping[str, str]
     nodes = tuple(
         _node(occupancy, host, admitted=host in members)
         for host in reversed(settings.all_hosts)
-        if host in members or host in in_use or isinstance(occupancy.probes[host], Probe)
+        if host in members or host in in_use or not occupancy.probes[host].error
     )
     names = frozenset(node.name for node in nodes)
     next_host = next((host for host in settings.added_hosts if host not in members), None)
 
     def waiting(job: DqJob) -> Job:
-        needs = Needs(
-            ONE_GPU,
-            constraint=() if next_host in job.allowed else (Features(none_of=NEW_HOST),),
-            excluded_nodes=names.difference(job.allowed),
-        )
+        constraint = () if next_host in job.allowed else (Features(none_of=NEW_HOST),)
+        needs = Needs(ONE_GPU, constraint=constraint, excluded_nodes=names.difference(job.allowed))
         fault = job.fault or errors.get(job.id, "")
         hold = Hold.BLOCKED if fault else Hold.QUEUE_CLOSED if occupancy.state.closed else None
         return _job(job, needs)._replace(hold=hold, note=fault)
 
+    def running(job: DqJob) -> Job:
+        return _job(job, Needs(ONE_GPU))._replace(nodes=(job.host,), started_at=job.state_since)
+
     still_queued = set(occupancy.queued)
+    jobs = [waiting(job) for job in queued if job.id in still_queued]
+    jobs += [running(job) for job in occupancy.running if job.host in names]
     return ClusterView(
-        jobs=(
-            *(waiting(job) for job in queued if job.id in still_queued),
-            *(
-                _job(job, Needs(ONE_GPU))._replace(nodes=(job.host,), started_at=job.state_since)
-                for job in occupancy.running
-                if job.host in names
-            ),
-        ),
+        jobs=tuple(jobs),
         nodes=nodes,
         queues=(Queue(QUEUE, open=not occupancy.state.closed),),
         counts_scratch=False,
@@ -117,10 +110,8 @@ def _job(job: DqJob, needs: Needs) -> Job:
 
 def _node(occupancy: Occupancy, host: str, *, admitted: bool) -> Node:
     probe = occupancy.probes[host]
+    used = Resources(gpus=probe.size.gpus - len(occupancy.free_gpus(host)))
     drain = Drain.OURS if host in occupancy.state.drained else None
-    node = Node(host, Resources(), busy=bool(occupancy.jobs_on(host)), drain=drain, admitted=admitted)
-    if isinstance(probe, ProbeFailure):
-        # The host may be running work from outside dq, so its idle time must not count.
-        return replace(node, state=NodeState.UNRESPONSIVE, note=probe.reason, reserved=True)
-    used = probe.size.gpus - len(occupancy.free_gpus(host))
-    return replace(node, size=probe.size, used=Resources(gpus=used), busy=node.busy or used > 0)
+    node = Node(host, probe.size, used, busy=bool(used.gpus or occupancy.jobs_on(host)), drain=drain, admitted=admitted)
+    # A silent host may be running work from outside dq, so its idle time must not count.
+    return replace(node, state=NodeState.UNRESPONSIVE, note=probe.error, reserved=True) if probe.error else node

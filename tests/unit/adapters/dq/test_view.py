@@ -4,7 +4,7 @@ import time
 import pytest
 
 from adapters.dq.folder import Folder
-from adapters.dq.hosts import Probe, ProbeFailure, parse_probe
+from adapters.dq.hosts import Probe, parse_probe
 from adapters.dq.settings import DqSettings
 from adapters.dq.state import DispatchState, PendingStart
 from adapters.dq.view import START_GRACE, Occupancy, view_of
@@ -14,7 +14,7 @@ from controller.planning.scale_up.fit import suits
 from controller.state.offerings import NodeSpec
 
 FREE = Probe(Resources(8, 1024, 2), frozenset({0, 1}))
-SILENT = ProbeFailure("No route to host.")
+SILENT = Probe(error="No route to host.")
 
 
 def look(dq, *, later=0, **probes):
@@ -103,7 +103,7 @@ def test_a_probe_is_read_past_a_login_banner():
 
 
 def test_a_probe_without_gpus_says_nothing_about_the_host():
-    assert isinstance(parse_probe("No devices were found\n"), ProbeFailure)
+    assert parse_probe("No devices were found\n") == Probe(error="nvidia-smi lists no GPU.")
 
 
 def test_a_job_in_the_closed_queue_is_no_demand(dq):
