@@ -203,8 +203,8 @@ def _likeliest_job(cells: Sequence[str], best: Alignment, layout: Layout) -> tup
         others = {value for value in values if not _yields(row | {column: value}, job)}
         if not others or not (runner_up := layout.runner_up(cells, best, column, others)):
             continue
-        either = " or ".join(sorted(value[:40] or "empty" for value in (row[column], runner_up.value)))
-        if not runner_up.as_likely:
+        either = " or ".join(sorted(value[:40] or "empty" for value in (row[column], runner_up.row[column])))
+        if runner_up.penalty > best.penalty:
             guesses.append(f"{column} can be {either}, and is read as {row[column][:40] or 'empty'}")
         elif column in LIMITS:
             guesses.append(f"{column} can be {either}, so the job has no time limit")

@@ -5,7 +5,7 @@ takes one cell, which must match its `shape`, and a text column takes one or mor
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -24,8 +24,6 @@ _EMPTY_CELL_IN_TEXT = 10**3
 
 _Choices = dict[int, tuple[int, int]]
 """Maps each cell index at which a column can end to the least penalty so far and the index at which it then starts."""
-_Table = list[_Choices]
-"""The dynamic-programming table: an entry for the row's start, then one for each column."""
 
 
 class RowMatch(NamedTuple):
@@ -49,12 +47,6 @@ class Alignment(NamedTuple):
     penalty: int = 0
     mismatch: BadColumn | None = None
     """Why no alignment fits all shapes, if none does."""
-
-
-class RunnerUp(NamedTuple):
-    value: str
-    as_likely: bool
-    """Whether the alignment with this value has no more penalty than the best one."""
 
 
 class Layout:
@@ -107,19 +99,21 @@ class Layout:
             stuck_at = (awaited[0], None)
         return RowMatch(self.width in awaited, text_column, stuck_at)
 
-    def align(self, cells: Sequence[str]) -> Alignment:
+    def align(self, cells: Sequence[str], pinned: Mapping[str, set[str]] | None = None) -> Alignment:
         """Returns the likeliest alignment, or raises `BadColumn` if there is none.
 
         An odd value in an unused column should do no harm. So with one cell for each column no shape is checked, and if
-        no alignment fits all shapes, the one with the fewest mismatches is taken.
+        no alignment fits all shapes, the one with the fewest mismatches is taken. `pinned` restricts key columns to
+        some of their `alternatives`.
         """
         if len(cells) == self.width:
             return Alignment(self._row(cells), {}, False)
         if len(cells) < self.width or self.first_text == self.width:
             raise self._fault(cells)
+        allowed = {self._key_columns[name]: values for name, values in (pinned or {}).items()}
         mismatch = None
-        if len(cells) not in (table := self._table(cells, strict=True))[-1]:
-            mismatch, table = self._fault(cells), self._table(cells, strict=False)
+        if len(cells) not in (table := self._table(cells, allowed, strict=True))[-1]:
+            mismatch, table = self._fault(cells), self._table(cells, allowed, strict=False)
             if len(cells) not in table[-1]:
                 raise mismatch
 
@@ -141,28 +135,22 @@ class Layout:
             end = start
         return Alignment(self._row(values), alternatives, quotes, table[-1][len(cells)][0], mismatch)
 
-    def runner_up(self, cells: Sequence[str], best: Alignment, name: str, values: set[str]) -> RunnerUp | None:
-        """Returns the likeliest of the other `values` for column `name`, or None if all are too unlikely to report."""
-        column = self._key_columns[name]
-        table = self._table(cells, strict=not best.mismatch, pinned=(column, values))
-        end = len(cells)
-        margin = table[-1][end][0] - best.penalty
-        for choices in reversed(table[column + 1 :]):
-            end = choices[end][1]
-        value = cells[end].strip()
+    def runner_up(self, cells: Sequence[str], best: Alignment, name: str, values: set[str]) -> Alignment | None:
+        """Returns the likeliest alignment with one of `values` in column `name`, unless too unlikely to report."""
+        other = self.align(cells, pinned={name: values})
         # An empty value must come closer: empty cells are common, so many rows could be aligned to yield one.
-        return None if margin > (_MISMATCH if value else _VALUE_IN_TEXT) // 2 else RunnerUp(value, not margin)
+        return None if other.penalty - best.penalty > (_MISMATCH if other.row[name] else _VALUE_IN_TEXT) // 2 else other
 
     def _row(self, values: Sequence[str]) -> dict[str, str]:
         return dict(zip(self.header.columns, map(str.strip, values), strict=True))
 
-    def _table(self, cells: Sequence[str], *, strict: bool, pinned: tuple[int, set[str]] | None = None) -> _Table:
-        """Finds the least penalty for each way to align the cells. `pinned` restricts one column to some values."""
-        table: _Table = [{0: (0, 0)}]
+    def _table(self, cells: Sequence[str], allowed: Mapping[int, set[str]], *, strict: bool) -> list[_Choices]:
+        """Returns the dynamic-programming table: an entry for the row's start, then one for each column."""
+        table: list[_Choices] = [{0: (0, 0)}]
         for column, kind in enumerate(self._kinds):
             before, last = table[-1], column + len(cells) - self.width
-            if pinned and column == pinned[0]:
-                before = {start: choice for start, choice in before.items() if cells[start].strip() in pinned[1]}
+            if column in allowed:
+                before = {start: choice for start, choice in before.items() if cells[start].strip() in allowed[column]}
             if not before:
                 break
             if isinstance(kind, TextColumn):
