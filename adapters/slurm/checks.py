@@ -83,12 +83,9 @@ def version(config: SlurmConfig) -> Finding:
 def client_version(config: SlurmConfig) -> Finding:
     if config.client == config.controller:
         return Finding("slurm_client_version", Grade.OK, "The client programs are of slurmctld's version.")
-    return Finding(
-        "slurm_client_version",
-        Grade.WARNING,
-        f"The client programs are {_name(config.client)}, but slurmctld is {_name(config.controller)}.",
-        f"Install those of {_name(config.controller)}. In a container, use an image that has them.",
-    )
+    detail = f"The client programs are {_name(config.client)}, but slurmctld is {_name(config.controller)}."
+    remedy = f"Install those of {_name(config.controller)}. In a container, use an image that has them."
+    return Finding("slurm_client_version", Grade.WARNING, detail, remedy)
 
 
 def power_saving(config: SlurmConfig, workers: Sequence[Node]) -> Finding:

@@ -41,10 +41,8 @@ class SlurmClient:
             yield
         if timer.cancelled_caught:
             # The programs also wait, for a minute, if slurm.conf is missing.
-            raise Unavailable(
-                f"Slurm gave no answer within {format_duration(self._settings.request_timeout)}.",
-                "Check that slurmctld runs and that slurm.conf is there.",
-            )
+            detail = f"Slurm gave no answer within {format_duration(self._settings.request_timeout)}."
+            raise Unavailable(detail, "Check that slurmctld runs and that slurm.conf is there.")
 
     async def read(self, *command: str) -> bytes:
         prefix = self._settings.command_prefix
@@ -84,9 +82,8 @@ class SlurmClient:
             return nodes.read_partitions(await self.read(*nodes.PARTITIONS_COMMAND))
 
     async def set_partition_state(self, name: str, state: str) -> None:
-        await self.change(
-            "scontrol", "update", f"PartitionName={name}", f"State={state}", unless="Invalid partition name"
-        )
+        command = ("scontrol", "update", f"PartitionName={name}", f"State={state}")
+        await self.change(*command, unless="Invalid partition name")
 
     async def require_visibility(self, config: SlurmConfig) -> None:
         """Raises `Misconfigured` if PrivateData applies to this user, who would see an empty queue and no error."""
@@ -125,10 +122,8 @@ def _failure(program: str, result: process.Completed) -> PortError:
     if re.search(r"munge|authentication", message, re.IGNORECASE):
         return Unavailable(detail, "Start munge. A container reaches it through `scheduler.command_prefix`.")
     if re.search(r"configuration (source|file)|slurm\.conf", message):
-        return Misconfigured(
-            detail,
-            "Point SLURM_CONF at slurm.conf. A container uses the head node's through `scheduler.command_prefix`.",
-        )
+        remedy = "Point SLURM_CONF at slurm.conf. A container uses the head node's through `scheduler.command_prefix`."
+        return Misconfigured(detail, remedy)
     if re.search(r"Zero Bytes were transmitted|Incompatible versions|Protocol version", message, re.IGNORECASE):
         return Unavailable(detail, "If this lasts, check that the client programs are of slurmctld's version.")
     if "Unable to contact slurm controller" in message:

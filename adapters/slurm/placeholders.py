@@ -41,9 +41,8 @@ def check_placeholders(
     else:
         detail = f"There are too few placeholders for a job of {widest_job} nodes."
     lines = _new_lines(_uncovered(featured, flavors, widest_job), features, widest_job, taken=placeholders)
-    return Finding(
-        CHECK, Grade.WARNING if usable else Grade.FAILED, detail, "\n".join(["Add to slurm.conf:", *lines, _WHERE])
-    )
+    remedy = "\n".join(["Add to slurm.conf:", *lines, _WHERE])
+    return Finding(CHECK, Grade.WARNING if usable else Grade.FAILED, detail, remedy)
 
 
 def _covers(placeholder: NodeRecord, flavor: Flavor) -> bool:
@@ -55,9 +54,7 @@ def _uncovered(placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor], wa
     return [flavor for flavor in flavors if sum(_covers(p, flavor) for p in placeholders) < wanted]
 
 
-def _new_lines(
-    flavors: Sequence[Flavor], features: Collection[str], nodes: int, taken: Sequence[NodeRecord]
-) -> list[str]:
+def _new_lines(flavors: list[Flavor], features: Collection[str], nodes: int, taken: Sequence[NodeRecord]) -> list[str]:
     """Returns slurm.conf lines for new placeholders: one for each GPU type, as large as the largest of its flavors."""
     sizes: dict[str, Resources] = {}
     for flavor in flavors:

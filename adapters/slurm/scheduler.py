@@ -31,6 +31,8 @@ _PING_TIME = 8
 # Slurm would read any other name as a list of nodes, or as all nodes.
 _ONE_NODE = re.compile(r"(?!all$)\w[\w.-]*", re.ASCII | re.IGNORECASE)
 _NODE_STAYS = "Invalid node name|nodes are busy"
+# Slurm refuses a new node if the name is still there, or if the cluster has no room for dynamic nodes.
+_NOT_CREATED = "rror creating"
 # From this release on, slurmctld always survives the deletion of a node that backfill has planned a job for.
 _CAN_DELETE_PLANNED = (23, 11)
 _BACKFILL_RUNS = b"in the middle of backfilling"
@@ -220,7 +222,4 @@ class Slurm:
     async def _create_future_node(self, name: str, former: NodeRecord | None) -> None:
         # A worker that registers under the name inherits this size, so use the former node's real one.
         size = [f"CPUs={former.size.cpus:.0f}", f"RealMemory={former.size.mem_mib}"] if former else []
-        # Slurm refuses if the name is still there, or if the cluster has no room for dynamic nodes.
-        await self._client.change(
-            "scontrol", "create", f"NodeName={name}", *size, "State=FUTURE", unless="rror creating"
-        )
+        await self._client.change("scontrol", "create", f"NodeName={name}", *size, "State=FUTURE", unless=_NOT_CREATED)
