@@ -13,8 +13,10 @@ _REASONS = {
     Hold.DEPENDENCY: r"Dependency",
     Hold.DEFERRED: r"BeginTime",
     Hold.THROTTLED: r"JobArrayTaskLimit",
-    Hold.BLOCKED: r"QOS|Assoc|Account|Max|Invalid(Account|QOS)|Licenses|Reservation|PartitionTimeLimit|BurstBuffer"
-    r"|DeadLine|FedJobLock|.*permitted.to.use",
+    Hold.BLOCKED: (
+        r"QOS|Assoc|Account|Max|Invalid(Account|QOS)|Licenses|Reservation|PartitionTimeLimit|BurstBuffer"
+        r"|DeadLine|FedJobLock|.*permitted.to.use"
+    ),
 }
 _TASKS = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 _FREE = re.compile(r"^LicenseName=(\S+) .*\bFree=([0-9]{1,10})\b", re.MULTILINE)

@@ -12,7 +12,7 @@ from adapters.slurm.holds import array_tasks, hold_for, licensed_jobs
 from adapters.slurm.hostlist import expand
 from adapters.slurm.needs import JobDetails, JobRequest
 from adapters.slurm.table import FormatColumns, Separators, rows
-from adapters.slurm.values import NOTHING, count, parsed, time_limit
+from adapters.slurm.values import NOTHING, count, require_match, time_limit
 from controller.model.cluster import Hold, Job
 from controller.model.resources import Needs
 
@@ -50,7 +50,7 @@ def exclusions(output: bytes) -> dict[str, str]:
 
 def _split_id(shown: str) -> tuple[str, str]:
     """Splits `12_[3-9]`, the pending rest of an array, into a stable id and its tasks. Other ids have no tasks."""
-    array, tasks = parsed(_ID, shown, "a job's id").groups()
+    array, tasks = require_match(_ID, shown, "a job's id").groups()
     return (array, tasks) if tasks else (shown, "")
 
 

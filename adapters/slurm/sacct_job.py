@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from adapters.slurm import hostlist
-from adapters.slurm.values import NOTHING, Tres, ceil_div, count, mib, parsed, span, time_limit, totals
+from adapters.slurm.values import NOTHING, Tres, ceil_div, count, mib, require_match, span, time_limit, totals
 from controller.model.cluster import FinishedJob
 from controller.model.resources import Resources
 from controller.model.units import HOUR
@@ -53,7 +53,7 @@ def is_step(row: SacctRow) -> bool:
 
 def finished_job(row: SacctRow) -> FinishedJob | None:
     """Returns the row's job, or None for a step or a job that has not run and ended. Raises `BadColumn` if unusable."""
-    job_id = _required(row, IDS, lambda text: parsed(JOB_ID, text, "a job's id")[0])
+    job_id = _required(row, IDS, lambda text: require_match(JOB_ID, text, "a job's id")[0])
     if is_step(row) or _state(row) in _NOT_ENDED or not (run := _run_period(row)) or _never_ran(row, run[1] - run[0]):
         return None
     started, ended = run

@@ -17,7 +17,7 @@ _GPU = re.compile(r"(?:gres[:/])?gpu(?::(?![0-9]+[KMG]?$)([^:=]*))?(?::no_consum
 _REMARK = re.compile(r"\([^()]*\)")
 
 
-def parsed(pattern: re.Pattern[str], text: str, what: str) -> re.Match[str]:
+def require_match(pattern: re.Pattern[str], text: str, what: str) -> re.Match[str]:
     """Matches the whole text, or raises a `ValueError` that says `what` it should have been."""
     if not (found := pattern.fullmatch(text)):
         raise ValueError(f"{text[:40]!r} is not {what}")
@@ -35,13 +35,13 @@ def count(text: str) -> int:
 def mib(text: str) -> int:
     if text in NOTHING:
         return 0
-    number, unit = parsed(_SIZE, text, "a size").groups()
+    number, unit = require_match(_SIZE, text, "a size").groups()
     return ceil(float(number) * _MIB[unit])
 
 
 def span(text: str) -> int:
     """Returns the seconds in a duration such as `5:00`, `1:30:00` or `12-01:30:00`."""
-    days, hours, minutes, seconds = map(int, parsed(_SPAN, text, "a length of time").groups("0"))
+    days, hours, minutes, seconds = map(int, require_match(_SPAN, text, "a length of time").groups("0"))
     return days * DAY + hours * HOUR + minutes * MINUTE + seconds
 
 
