@@ -21,9 +21,8 @@ class Api:
         try:
             import boto3
         except ImportError:
-            raise Misconfigured(
-                "provider.kind is ec2, but boto3 is not installed.", "Run: pip install 'fleetkeeper[ec2]'"
-            ) from None
+            remedy = "Run: pip install 'fleetkeeper[ec2]'"
+            raise Misconfigured("provider.kind is ec2, but boto3 is not installed.", remedy) from None
         self._new_session = boto3.Session
         self._settings = settings
         self._client: Any = None
@@ -101,16 +100,11 @@ class Api:
     def _connect(self) -> Any:
         from botocore.config import Config
 
-        settings = self._settings
-        return self._new_session(profile_name=settings.profile, region_name=settings.region).client(
-            "ec2",
-            endpoint_url=str(settings.endpoint_url) if settings.endpoint_url else None,
-            config=Config(
-                retries={"total_max_attempts": 1},
-                connect_timeout=settings.request_timeout / 2,
-                read_timeout=settings.request_timeout,
-            ),
-        )
+        settings, timeout = self._settings, self._settings.request_timeout
+        session = self._new_session(profile_name=settings.profile, region_name=settings.region)
+        config = Config(retries={"total_max_attempts": 1}, connect_timeout=timeout / 2, read_timeout=timeout)
+        endpoint = str(settings.endpoint_url) if settings.endpoint_url else None
+        return session.client("ec2", endpoint_url=endpoint, config=config)
 
 
 def batches(items: Sequence[str], size: int) -> Iterator[list[str]]:

@@ -1,6 +1,6 @@
 """`doctor`'s checks of EC2, which make only reads and dry runs."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def _failed(name: str, error: PortError) -> Finding:
 
 
 async def _instance_types(settings: Ec2Settings, api: Api) -> str:
-    flavors = await read_flavors(api, settings.instance_types)
+    flavors = await read_flavors(api, settings)
     return "; ".join(f"{flavor.name} has {flavor.size}" for flavor in flavors) + "."
 
 
@@ -55,10 +55,8 @@ async def _subnets(settings: Ec2Settings, api: Api) -> str:
         return "Instances go to the launch template's subnet, with no other to fall back on."
     subnets = await api.read("DescribeSubnets", "Subnets", SubnetIds=list(settings.subnets))
     if len(networks := sorted({subnet["VpcId"] for subnet in subnets})) > 1:
-        raise Misconfigured(
-            f"The subnets are in different networks: {', '.join(networks)}.",
-            "Keep those in the network of the template's security groups.",
-        )
+        remedy = "Keep those in the network of the template's security groups."
+        raise Misconfigured(f"The subnets are in different networks: {', '.join(networks)}.", remedy)
     zones = {subnet["AvailabilityZone"] for subnet in subnets}
     return f"{counted(len(subnets), 'subnet')} in {counted(len(zones), 'zone')}."
 
@@ -74,29 +72,23 @@ async def _template(settings: Ec2Settings, api: Api, *, by_playbook: bool) -> st
     return f"Version {found[0]['VersionNumber']} of {settings.launch_template} suits these settings."
 
 
-def _flaws(settings: Ec2Settings, data: Payload, *, by_playbook: bool) -> list[tuple[str, str]]:
+def _flaws(settings: Ec2Settings, data: Payload, *, by_playbook: bool) -> Iterator[tuple[str, str]]:
+    """Yield each way in which the launch template does not suit the settings, with its remedy."""
+    if not data.get("ImageId"):
+        yield "names no image", "Add one."
+    if data.get("DisableApiTermination"):
+        yield "protects instances from termination", "Turn that off."
+    if data.get("InstanceMarketOptions"):
+        yield "asks for a market", "Remove that, and set provider.market."
+    if data.get("NetworkInterfaces") and settings.subnets:
+        yield "has network interfaces, with which EC2 refuses a subnet", "Remove them, or provider.subnets."
     reads_its_role = settings.warm_pool.size and settings.warm_pool.stop_after is None
-    possible = [
-        (not data.get("ImageId"), "names no image", "Add one."),
-        (data.get("DisableApiTermination"), "protects instances from termination", "Turn that off."),
-        (data.get("InstanceMarketOptions"), "asks for a market", "Remove that, and set provider.market."),
-        (
-            data.get("NetworkInterfaces") and settings.subnets,
-            "has network interfaces, with which EC2 refuses a subnet",
-            "Remove them, or provider.subnets.",
-        ),
-        (
-            reads_its_role and data.get("MetadataOptions", {}).get("InstanceMetadataTags") != "enabled",
-            "hides its tags from the instance, so a warm one cannot tell that it has to power off",
-            "Allow tags in its metadata options.",
-        ),
-        (
-            settings.warm_pool.stop_after is not None and not by_playbook,
-            "has to join workers by itself, so a warm one may have a job when it is stopped",
-            "Remove warm_pool.stop_after, and have the user data power off.",
-        ),
-    ]
-    return [(flaw, remedy) for present, flaw, remedy in possible if present]
+    if reads_its_role and data.get("MetadataOptions", {}).get("InstanceMetadataTags") != "enabled":
+        flaw = "hides its tags from the instance, so a warm one cannot tell that it has to power off"
+        yield flaw, "Allow tags in its metadata options."
+    if settings.warm_pool.stop_after is not None and not by_playbook:
+        flaw = "has to join workers by itself, so a warm one may have a job when it is stopped"
+        yield flaw, "Remove warm_pool.stop_after, and have the user data power off."
 
 
 async def _launch(settings: Ec2Settings, api: Api) -> str:

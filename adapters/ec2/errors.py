@@ -20,11 +20,6 @@ _CAPACITY = {
     "UnfulfillableCapacity",
     "Unsupported",
 }
-_QUOTA = {"InstanceLimitExceeded", "MaxSpotInstanceCountExceeded", "VcpuLimitExceeded", "VolumeLimitExceeded"}
-_THROTTLED = {"RequestLimitExceeded", "RequestResourceCountExceeded", "Throttling", "ThrottlingException"}
-_CREDENTIALS = {"AuthFailure", "ExpiredToken", "InvalidClientTokenId", "RequestExpired", "SignatureDoesNotMatch"}
-_TOKEN_CONFLICT = {"IdempotentInstanceTerminated", "IdempotentParameterMismatch"}
-_BAD_INSTANCE = {"IncorrectInstanceState", "InvalidInstanceID.NotFound", "OperationNotPermitted"}
 
 
 class OverQuota(NoCapacity):
@@ -47,24 +42,21 @@ def translate_error(action: str, response: Mapping[str, Any], on_no_answer: type
     # The text after this heading is a kilobyte that only STS can decode.
     message = (error.get("Message") or "").partition("Encoded authorization failure message")[0]
     detail = f"EC2 refused {action} with {code[:80]}: {' '.join(message.split())[:400].rstrip('.')}."
-    return _by_code(code, action, detail) or (
-        on_no_answer(detail) if status >= 500 else Misconfigured(detail, "Run `fleetkeeper doctor`.")
-    )
-
-
-def _by_code(code: str, action: str, detail: str) -> PortError | None:
-    if code in _CAPACITY:
-        return NoCapacity(detail, "More subnets or instance types make this rarer.")
-    if code in _QUOTA:
-        return OverQuota(detail, "Ask for more in Service Quotas, or lower the limits.", retry_after=10 * MINUTE)
-    if code in _THROTTLED:
-        return Unavailable(detail, "If it lasts, raise provider.poll_interval.")
-    if code in _CREDENTIALS:
-        return LockedOut(detail, f"{CREDENTIALS_REMEDY} Check the clock too.")
-    if code in _TOKEN_CONFLICT:
-        return OutcomeUnknown(detail)
-    if code in _BAD_INSTANCE:
-        return BadInstance(detail)
-    if code == "UnauthorizedOperation":
-        return Misconfigured(detail, f"Allow ec2:{action} as docs/ec2.md shows.")
-    return DryRunSucceeded(detail) if code == "DryRunOperation" else None
+    match code:
+        case _ if code in _CAPACITY:
+            return NoCapacity(detail, "More subnets or instance types make this rarer.")
+        case "InstanceLimitExceeded" | "MaxSpotInstanceCountExceeded" | "VcpuLimitExceeded" | "VolumeLimitExceeded":
+            return OverQuota(detail, "Ask for more in Service Quotas, or lower the limits.", retry_after=10 * MINUTE)
+        case "RequestLimitExceeded" | "RequestResourceCountExceeded" | "Throttling" | "ThrottlingException":
+            return Unavailable(detail, "If it lasts, raise provider.poll_interval.")
+        case "AuthFailure" | "ExpiredToken" | "InvalidClientTokenId" | "RequestExpired" | "SignatureDoesNotMatch":
+            return LockedOut(detail, f"{CREDENTIALS_REMEDY} Check the clock too.")
+        case "IdempotentInstanceTerminated" | "IdempotentParameterMismatch":
+            return OutcomeUnknown(detail)
+        case "IncorrectInstanceState" | "InvalidInstanceID.NotFound" | "OperationNotPermitted":
+            return BadInstance(detail)
+        case "UnauthorizedOperation":
+            return Misconfigured(detail, f"Allow ec2:{action} as docs/ec2.md shows.")
+        case "DryRunOperation":
+            return DryRunSucceeded(detail)
+    return on_no_answer(detail) if status >= 500 else Misconfigured(detail, "Run `fleetkeeper doctor`.")

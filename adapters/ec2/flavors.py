@@ -1,8 +1,7 @@
 """Instance types as flavors: their sizes come from EC2, their prices from the settings."""
 
-from collections.abc import Mapping
-
 from adapters.ec2.api import Api, Payload, batches
+from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import Flavor, Market
 from controller.model.errors import Unavailable
 from controller.model.resources import Resources
@@ -12,7 +11,9 @@ _USABLE_MEMORY = 0.92
 """The share of RAM that the hypervisor and kernel leave. The controller learns the true size from the first node."""
 
 
-async def read_flavors(api: Api, prices: Mapping[str, float], market: Market = Market.ON_DEMAND) -> tuple[Flavor, ...]:
+async def read_flavors(api: Api, settings: Ec2Settings) -> tuple[Flavor, ...]:
+    prices = settings.instance_types
+    market = Market.ON_DEMAND if settings.market == "on_demand" else Market.SPOT
     described: list[Payload] = []
     for names in batches(list(prices), _BATCH):
         described += await api.read("DescribeInstanceTypes", "InstanceTypes", InstanceTypes=names)

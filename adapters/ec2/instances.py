@@ -71,15 +71,11 @@ class Instance(BaseModel):
     ipv4: _SafeText = Field("", validation_alias="PrivateIpAddress")
     ipv6: _SafeText = Field("", validation_alias="Ipv6Address")
     dns_name: _SafeText = Field("", validation_alias="PrivateDnsName")
-    tags: Mapping[str, str]
-
-    @property
-    def role(self) -> str:
-        return self.tags.get(Tag.ROLE, Role.WORKER)
-
-    @property
-    def subnet(self) -> str:
-        return self.tags.get(Tag.SUBNET, "")
+    role: str = Field(Role.WORKER, validation_alias=AliasPath("tags", Tag.ROLE))
+    subnet: str = Field("", validation_alias=AliasPath("tags", Tag.SUBNET))
+    launch_token: str | None = Field(None, validation_alias=AliasPath("tags", Tag.LAUNCH))
+    started: str = Field("", validation_alias=AliasPath("tags", Tag.STARTED))
+    node_name: str = Field("", validation_alias=AliasPath("tags", Tag.NODE))
 
     @property
     def ended(self) -> bool:
@@ -94,7 +90,7 @@ class Instance(BaseModel):
     def aliases(self) -> tuple[str, ...]:
         """The names that the instance's node may have. Empty once it has ended, since its address may be reused."""
         short_name = self.dns_name.partition(".")[0]
-        names = self.tags.get(Tag.NODE, "").strip(), short_name, self.dns_name, self.ipv4, self.ipv6
+        names = self.node_name.strip(), short_name, self.dns_name, self.ipv4, self.ipv6
         return () if self.ended else tuple(dict.fromkeys(filter(None, names)))
 
     def as_worker(self, now: float) -> Worker | None:
@@ -104,8 +100,7 @@ class Instance(BaseModel):
             return None
         state = _STATES.get(self.state, WorkerState.UNKNOWN)
         # An instance from the warm pool is tagged first, and is still listed as stopped for a while after its start.
-        started = self.tags.get(Tag.STARTED, "")
-        if self.state == "stopped" and started.isdecimal() and now - LISTING_LAG < int(started):
+        if self.state == "stopped" and self.started.isdecimal() and now - LISTING_LAG < int(self.started):
             state = WorkerState.BOOTING
         return Worker(self.id, self.type, state, self.state, self.aliases)
 

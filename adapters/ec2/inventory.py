@@ -30,11 +30,8 @@ def render(
     # A record from the last run may hold an address that another instance has now. The run must skip such a host.
     holders = {address: each.id for each in listing for address in each.aliases}
     moved = {name for name, record in records.items() if holders.get(str(record.get("ansible_host")), name) != name}
-    return Inventory(
-        hosts={name: name for name in records},
-        files={FILE: _HEADER + yaml.safe_dump({"workers": {"hosts": records}})},
-        placeholders=frozenset(moved),
-    )
+    text = _HEADER + yaml.safe_dump({"workers": {"hosts": records}})
+    return Inventory({name: name for name in records}, {FILE: text}, placeholders=frozenset(moved))
 
 
 def written_records(playbook_dir: Path) -> dict[str, Record]:
@@ -44,9 +41,8 @@ def written_records(playbook_dir: Path) -> dict[str, Record]:
     except FileNotFoundError:
         return {}
     except NotADirectoryError:
-        raise Misconfigured(
-            f"{path.parent} is a file, but with EC2 it has to be a folder.", "Make it one, and move the file into it."
-        ) from None
+        remedy = "Make it one, and move the file into it."
+        raise Misconfigured(f"{path.parent} is a file, but with EC2 it has to be a folder.", remedy) from None
     except OSError as error:
         raise Misconfigured(f"Cannot read {path}: {error.strerror}.", "Mend its rights.") from None
     except (yaml.YAMLError, RecursionError, LookupError, TypeError, ValueError):

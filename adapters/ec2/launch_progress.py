@@ -14,7 +14,6 @@ from pydantic import Field, TypeAdapter, ValidationError
 from adapters._shared.files import write_atomically
 from controller.model.errors import CannotWrite
 
-FILE_NAME = "ec2-launches.json"
 _MAX_LAUNCHES = 200
 
 
@@ -46,15 +45,14 @@ _LAUNCHES = TypeAdapter(dict[str, LaunchProgress])
 
 
 class LaunchStore:
-    """The latest launches by their token, in `ec2-launches.json`, or only in memory if there is no folder."""
+    """The latest launches by their token, in `ec2-launches.json`."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._path = folder / FILE_NAME if folder else None
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "ec2-launches.json"
         self._launches: dict[str, LaunchProgress] = {}
-        if self._path:
-            # If the file is lost, a repeat starts at the first target, with the same client token as the first time.
-            with suppress(OSError, ValidationError):
-                self._launches = _LAUNCHES.validate_json(self._path.read_bytes())
+        # If the file is lost, a repeat starts at the first target, with the same client token as the first time.
+        with suppress(OSError, ValidationError):
+            self._launches = _LAUNCHES.validate_json(self._path.read_bytes())
 
     def get(self, token: str) -> LaunchProgress | None:
         return self._launches.get(token)
@@ -64,11 +62,9 @@ class LaunchStore:
 
     def save(self, token: str, launch: LaunchProgress) -> None:
         launches = dict(list({**self._launches, token: launch}.items())[-_MAX_LAUNCHES:])
-        if self._path:
-            try:
-                write_atomically(self._path, _LAUNCHES.dump_json(launches, by_alias=True).decode())
-            except OSError as error:
-                raise CannotWrite(
-                    f"Cannot write {self._path}: {error.strerror}.", "Free some space, or mend the folder's rights."
-                ) from None
+        try:
+            write_atomically(self._path, _LAUNCHES.dump_json(launches, by_alias=True).decode())
+        except OSError as error:
+            remedy = "Free some space, or mend the folder's rights."
+            raise CannotWrite(f"Cannot write {self._path}: {error.strerror}.", remedy) from None
         self._launches = launches

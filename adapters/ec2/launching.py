@@ -18,6 +18,8 @@ _AS_SPOT = {"on_demand": (False,), "spot": (True,), "spot_then_on_demand": (True
 # A template's name may begin with `lt-` too, so only the full pattern identifies an id.
 _TEMPLATE_ID = re.compile(r"lt-[0-9a-f]{17}")
 
+Clock = Callable[[], float]
+
 
 def targets_for(
     settings: Ec2Settings, instance_type: str, listing: Sequence[Instance] = ()
@@ -62,7 +64,7 @@ class Launcher:
     api: Api
     instances: Instances
     store: LaunchStore
-    clock: Callable[[], float]
+    clock: Clock
 
     async def run(self, token: str, launch: LaunchProgress) -> int:
         """Return how many instances EC2 accepted. A launch that was loaded from the store repeats its last call."""
@@ -89,11 +91,9 @@ class Launcher:
     async def _create(self, token: str, launch: LaunchProgress) -> LaunchProgress:
         target, count = launch.targets[0], min(launch.wanted - launch.accepted, _BATCH)
         call = f"{self.settings.cluster_id} {token} {target.subnet} {target.spot} {launch.accepted}"
-        reply = await self.api.change(
-            "RunInstances",
-            ClientToken=hashlib.sha256(call.encode()).hexdigest(),
-            **run_parameters(self.settings, launch.type, target, launch.role, token, count),
-        )
+        parameters = run_parameters(self.settings, launch.type, target, launch.role, token, count)
+        client_token = hashlib.sha256(call.encode()).hexdigest()
+        reply = await self.api.change("RunInstances", ClientToken=client_token, **parameters)
         if not (launched := len(reply.get("Instances", ()))):
             raise OutcomeUnknown("The reply to RunInstances names no instance.")
         launch = replace(launch, accepted=launch.accepted + launched)

@@ -1,7 +1,7 @@
 """Implements the Provider port with EC2. A worker's name is its instance id, which is never reused."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -12,10 +12,10 @@ from adapters.ec2.flavors import read_flavors
 from adapters.ec2.instances import Instance, Instances, Role, Tag
 from adapters.ec2.inventory import render
 from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
-from adapters.ec2.launching import Launcher, targets_for
+from adapters.ec2.launching import Clock, Launcher, targets_for
 from adapters.ec2.settings import Ec2Settings
 from adapters.ec2.warm_pool import Ec2WarmPool
-from controller.model.cloud import CloudView, Flavor, Inventory, Market
+from controller.model.cloud import CloudView, Flavor, Inventory
 from controller.model.errors import Misconfigured, OutcomeUnknown, PortError
 
 
@@ -23,14 +23,9 @@ class Ec2(AbstractAsyncContextManager["Ec2"]):
     repeats_launches = True
 
     def __init__(
-        self,
-        settings: Ec2Settings,
-        *,
-        playbook_dir: Path | None,
-        state_dir: Path | None = None,
-        clock: Callable[[], float] = time.time,
+        self, settings: Ec2Settings, *, playbook_dir: Path | None, state_dir: Path, clock: Clock = time.time
     ) -> None:
-        """`state_dir` stores the launches' progress, for safe repeats after a crash. Read-only callers may omit it."""
+        """`state_dir` stores the launches' progress, for safe repeats after a crash."""
         self._settings = settings
         self._playbook_dir = playbook_dir
         self._clock = clock
@@ -48,8 +43,7 @@ class Ec2(AbstractAsyncContextManager["Ec2"]):
         self._api.close()
 
     async def observe(self) -> CloudView:
-        market = Market.ON_DEMAND if self._settings.market == "on_demand" else Market.SPOT
-        self._flavors = self._flavors or await read_flavors(self._api, self._settings.instance_types, market)
+        self._flavors = self._flavors or await read_flavors(self._api, self._settings)
         self._listing = await self._instances.listing()
         # With the warm pool switched off, its remaining instances are listed as workers, and so get deleted.
         in_service = (each for each in self._listing if not (self.warm_pool and each.role == Role.WARM))

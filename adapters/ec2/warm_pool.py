@@ -6,14 +6,14 @@ surplus instance becomes a worker, which the controller drains before deleting i
 """
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import anyio
 
 from adapters.ec2.instances import LISTING_LAG, Instance, Instances, Role, Tag
 from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
-from adapters.ec2.launching import Launcher, targets_for
+from adapters.ec2.launching import Clock, Launcher, targets_for
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import WarmPoolChange, WarmPoolGoal, WorkerState
 from controller.model.errors import Misconfigured, OutcomeUnknown
@@ -25,7 +25,7 @@ class Ec2WarmPool:
     instances: Instances
     launcher: Launcher
     store: LaunchStore
-    clock: Callable[[], float]
+    clock: Clock
     lock: anyio.Lock
     """The lock that launches hold too, so that none takes an instance which is about to be terminated."""
     _refill_token: str = ""
@@ -73,7 +73,7 @@ class Ec2WarmPool:
 
     async def _refill(self, count: int, listing: Sequence[Instance]) -> int:
         _refuse_after_a_failure(listing)
-        listed = any(each.tags.get(Tag.LAUNCH) == self._refill_token for each in listing)
+        listed = any(each.launch_token == self._refill_token for each in listing)
         if not listed and self.clock() < self._refilled_at + LISTING_LAG:
             return 0
         token, instance_type = uuid.uuid4().hex, self.settings.warm_type
@@ -90,13 +90,9 @@ class Ec2WarmPool:
 def _refuse_after_a_failure(listing: Sequence[Instance]) -> None:
     """Raise if a warm instance failed, as the next would too. It stays listed about an hour, which paces retries."""
     for each in listing:
+        cause = f"The warm pool is not refilled, because {each.id}"
         if each.role == Role.OVERDUE:
-            raise Misconfigured(
-                f"The warm pool is not refilled, because {each.id} did not power off in time.",
-                f"Have the user data power off while the tag {Tag.ROLE} is {Role.WARM}, as docs/ec2.md shows.",
-            )
+            remedy = f"Have the user data power off while the tag {Tag.ROLE} is {Role.WARM}, as docs/ec2.md shows."
+            raise Misconfigured(f"{cause} did not power off in time.", remedy)
         if each.role == Role.WARM and each.ended_by_ec2 is WorkerState.FAILED:
-            raise Misconfigured(
-                f"The warm pool is not refilled, because {each.id} ended with {each.reason}.",
-                "Check the launch template's image and disks.",
-            )
+            raise Misconfigured(f"{cause} ended with {each.reason}.", "Check the launch template's image and disks.")

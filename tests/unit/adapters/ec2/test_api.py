@@ -159,6 +159,6 @@ async def test_a_fraction_of_a_gpu_counts_as_one(api, server):
         ),
     )
 
-    (flavor,) = await read_flavors(api, {"g6f.large": 0.2})
+    (flavor,) = await read_flavors(api, aws.ec2_settings(server.url, instance_types={"g6f.large": 0.2}))
 
     assert (flavor.size.gpus, flavor.gpu_type) == (1, "l4")
