@@ -13,8 +13,7 @@ import httpx
 from adapters._shared.http import http_client
 from adapters.portal.password import RESET_REMEDY, PasswordFile
 from adapters.portal.replies import MAX_DEPTH, MAX_MIB, Reply, parse_body, parse_retry_after, safe_quote
-from adapters.portal.settings import PortalSettings, cluster_id_of
-from adapters.portal.versions import ScriptVersion, autoscaling_py_version, scaling_py_version
+from adapters.portal.settings import PortalSettings, ScriptVersion, cluster_id_of
 from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import format_duration
 
@@ -27,19 +26,16 @@ def _ssl_context() -> ssl.SSLContext:
     try:
         return httpx.create_ssl_context()
     except OSError as error:
-        raise Misconfigured(
-            f"Cannot load the trusted certificates: {error.strerror}.", "Mend or unset SSL_CERT_FILE."
-        ) from None
+        detail = f"Cannot load the trusted certificates: {error.strerror}."
+        raise Misconfigured(detail, "Mend or unset SSL_CERT_FILE.") from None
 
 
 class PortalClient:
     def __init__(self, settings: PortalSettings) -> None:
         cluster_id = settings.cluster_id or cluster_id_of(socket.gethostname())
         if not cluster_id:
-            raise Misconfigured(
-                f"The host name {socket.gethostname()} is not of the form bibigrid-master-<id>.",
-                "Set provider.cluster_id.",
-            )
+            detail = f"The host name {socket.gethostname()} is not of the form bibigrid-master-<id>."
+            raise Misconfigured(detail, "Set provider.cluster_id.")
         self._settings = settings
         self._password = PasswordFile(settings.password_file, lock_timeout=settings.scaling_timeout)
         self._maybe_replaced = ""
@@ -57,11 +53,11 @@ class PortalClient:
         await self._http.aclose()
 
     async def read(self, route: str) -> Any:
-        return await self._read(route, {}, autoscaling_py_version(self._settings))
+        return await self._read(route, {}, self._settings.autoscaling_py)
 
     async def read_as_scaling_py(self) -> Any:
         """Read the listing with its inventory, as de.NBI's manual `scaling.py` does. The call changes nothing."""
-        version = scaling_py_version(self._settings)
+        version = self._settings.scaling_py
         fields = {"scaling": "scaling_up", "scaling_type": "manualscaling", "version": version.number}
         return await self._read(LISTING, fields, version)
 
@@ -108,7 +104,7 @@ class PortalClient:
         if reply.refuses_password(self._settings.generation):
             raise self._locked_out(reply.sent_password)
         if not reply.ok:
-            raise reply.failure(autoscaling_py_version(self._settings), scaling=True)
+            raise reply.failure(self._settings.autoscaling_py, scaling=True)
         if not reply.text("password").strip():
             raise OutcomeUnknown("The portal answered a scaling call without a new password.")
 

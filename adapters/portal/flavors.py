@@ -43,6 +43,16 @@ class _UsableFlavor(BaseModel):
     available_count: int | None = None
     real_available_count_openstack: int | None = None
 
+    def as_flavor(self, generation: int) -> Flavor:
+        flavor = self.flavor
+        ram_mib = flavor.ram or int(flavor.ram_gib * GIB)
+        scratch_mib = flavor.ephemeral_disk * MIB_PER_SCRATCH_GB
+        size = Resources(flavor.vcpus, usable_mib(ram_mib, generation), flavor.gpu, scratch_mib)
+        counts = [count for count in (self.available_count, self.real_available_count_openstack) if count is not None]
+        available = max(0, min(counts)) if counts else None
+        high_memory = str(flavor.kind).lower() == "hmf"
+        return Flavor(flavor.name, size, ram_mib, flavor.price, available, high_memory)
+
 
 _USABLE_FLAVORS = TypeAdapter(list[OnErrorOmit[_UsableFlavor]])
 
@@ -51,23 +61,8 @@ def parse_flavors(content: Any, generation: int) -> list[Flavor]:
     """Parse the reply. A malformed flavor is skipped, so that the others can still be launched."""
     with suppress(Invalid):
         if (offers := _USABLE_FLAVORS.validate_python(content)) or not content:
-            return [_flavor(offer, generation) for offer in offers]
+            return [offer.as_flavor(generation) for offer in offers]
     raise Unavailable("The portal's usable_flavors is not a list of flavors.")
-
-
-def _flavor(offer: _UsableFlavor, generation: int) -> Flavor:
-    flavor = offer.flavor
-    ram_mib = flavor.ram or int(flavor.ram_gib * GIB)
-    counts = [count for count in (offer.available_count, offer.real_available_count_openstack) if count is not None]
-    scratch_mib = flavor.ephemeral_disk * MIB_PER_SCRATCH_GB
-    return Flavor(
-        name=flavor.name,
-        size=Resources(flavor.vcpus, usable_mib(ram_mib, generation), flavor.gpu, scratch_mib),
-        ram_mib=ram_mib,
-        price=flavor.price,
-        available=max(0, min(counts)) if counts else None,
-        high_memory=str(flavor.kind).lower() == "hmf",
-    )
 
 
 def usable_mib(ram_mib: int, generation: int) -> int:

@@ -20,10 +20,7 @@ Record = Mapping[str, Any]
 
 def workers(listing: PortalListing) -> list[Worker]:
     ready = {record["hostname"] for record in _ready(listing)}
-    return [
-        entry.worker(has_record=entry.name in ready, address=ip_address(entry.record.get("ip")))
-        for entry in listing.entries
-    ]
+    return [entry.worker(ready, entry.record.get("ip")) for entry in listing.entries]
 
 
 def render(
@@ -96,10 +93,8 @@ def _ansible_hosts(playbook: PlaybookFolder, addresses: Iterable[str]) -> str:
     """Return the INI inventory with the hosts of `[workers]` replaced. Comments and other sections are kept."""
     text = playbook.text(INVENTORY) or ""
     if not re.search(r"^\s*\[", text, re.MULTILINE):
-        raise Misconfigured(
-            f"{playbook.folder / INVENTORY} is missing, or is not the INI inventory of a 1.x cluster.",
-            "Check configurator.playbook_dir and provider.version.",
-        )
+        detail = f"{playbook.folder / INVENTORY} is missing, or is not the INI inventory of a 1.x cluster."
+        raise Misconfigured(detail, "Check configurator.playbook_dir and provider.version.")
     lines: list[str] = []
     section, header = "", None
     for line in text.splitlines():

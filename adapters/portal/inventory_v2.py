@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from adapters.portal.listing import PLACEHOLDERS, PortalListing, ip_address, is_safe_name, mapping
+from adapters.portal.listing import PLACEHOLDERS, PortalListing, is_safe_name, mapping
 from adapters.portal.playbook import INVENTORY, PlaybookFolder, assign, dump
 from controller.model.cloud import Inventory, Worker, WorkerState
 from controller.model.errors import Unavailable
@@ -29,10 +29,7 @@ def has_inventory(content: Mapping[str, Any]) -> bool:
 def workers(listing: PortalListing) -> list[Worker]:
     ready = _ready(listing) if has_inventory(listing.content) else {entry.name for entry in listing.active}
     addresses = mapping(mapping(listing.content.get("host_entries")).get("host_entries"))
-    return [
-        entry.worker(has_record=entry.name in ready, address=ip_address(addresses.get(entry.name)))
-        for entry in listing.entries
-    ]
+    return [entry.worker(ready, addresses.get(entry.name)) for entry in listing.entries]
 
 
 def render(listing: PortalListing, wanted: Collection[str], playbook: PlaybookFolder) -> Inventory:

@@ -1,14 +1,13 @@
 """Parses the workers in the portal's `scale-data` reply."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from typing import Any
 
 from adapters.portal.settings import PortalSettings
-from adapters.portal.versions import autoscaling_py_version
 from controller.model.cloud import Worker, WorkerState
 from controller.model.errors import Unavailable
 
@@ -39,9 +38,10 @@ class ListedWorker:
         word = re.sub("[ -]", "_", self.status.strip().lower())
         return WorkerState.FAILED if "failed" in word else _STATES.get(word, WorkerState.UNKNOWN)
 
-    def worker(self, *, has_record: bool, address: str | None) -> Worker:
-        """Convert to a `Worker`. An active one counts as booting until the portal has an inventory record for it."""
-        state = WorkerState.BOOTING if self.state is WorkerState.ACTIVE and not has_record else self.state
+    def worker(self, ready: Collection[str], ip: object) -> Worker:
+        """Convert to a `Worker`. An active one counts as booting until it is among those `ready` for the playbook."""
+        state = WorkerState.BOOTING if self.state is WorkerState.ACTIVE and self.name not in ready else self.state
+        address = ip_address(ip)
         return Worker(self.name, self.flavor, state, self.status, (address,) if address else ())
 
 
@@ -61,7 +61,7 @@ def parse_listing(content: Any, settings: PortalSettings) -> PortalListing:
     content = mapping(content)
     version = content.get("VERSION" if old else "AUTOSCALING_VERSION")
     if version not in (None, settings.version):
-        raise autoscaling_py_version(settings).refused(str(version))
+        raise settings.autoscaling_py.refused(str(version))
     records = content.get("active_worker" if old else "workers")
     if not isinstance(records, list):
         raise Unavailable("The portal's scale-data has no list of workers.")

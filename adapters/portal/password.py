@@ -123,7 +123,5 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CannotWrite(
-            f"Cannot save a password in {path}: {error.strerror}.",
-            "Make its folder writable, with free space. In a container, mount the folder and not the file.",
-        ) from None
+        remedy = "Make its folder writable, with free space. In a container, mount the folder and not the file."
+        raise CannotWrite(f"Cannot save a password in {path}: {error.strerror}.", remedy) from None

@@ -13,7 +13,6 @@ from adapters.portal.flavors import parse_flavors
 from adapters.portal.listing import PortalListing, mapping, parse_listing
 from adapters.portal.playbook import PlaybookFolder, scheduler_config
 from adapters.portal.settings import PortalSettings
-from adapters.portal.versions import scaling_py_version
 from controller.model.cloud import CloudView, Flavor, Inventory, Quota
 from controller.model.errors import Misconfigured, PortError, VersionRefused
 from controller.model.problems import Problem
@@ -50,9 +49,8 @@ class Portal(AbstractAsyncContextManager["Portal"]):
         generation = inventory_v1 if self._settings.generation == 1 else inventory_v2
         workers = sorted(generation.workers(listing), key=lambda worker: worker.name)
         flavors = sorted(self._flavors.values(), key=lambda flavor: flavor.name)
-        return CloudView(
-            tuple(workers), tuple(flavors), self._revision, self._inventory_problem, Quota.implied_by(flavors)
-        )
+        quota = Quota.implied_by(flavors)
+        return CloudView(tuple(workers), tuple(flavors), self._revision, self._inventory_problem, quota)
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
         await self._client.scale(SCALE_UP, {"worker_flavor_name": flavor, "upscale_count": count})
@@ -65,8 +63,7 @@ class Portal(AbstractAsyncContextManager["Portal"]):
             await self._client.scale(SCALE_DOWN, {"worker_hostnames": names})
 
     async def inventory(self, workers: Collection[str]) -> Inventory:
-        listing = await self._with_inventory(self._listing or await self._refresh())
-        return self._render(listing, workers)
+        return self._render(await self._with_inventory(self._listing or await self._refresh()), workers)
 
     async def groups_on_demand(self) -> list[str]:
         return inventory_v2.groups_on_demand(await self._with_inventory(self._listing or await self._refresh()))
@@ -83,7 +80,7 @@ class Portal(AbstractAsyncContextManager["Portal"]):
     async def _with_inventory(self, listing: PortalListing) -> PortalListing:
         if not self._playbook or self._settings.generation == 1 or inventory_v2.has_inventory(listing.content):
             return listing
-        content, version = mapping(await self._client.read_as_scaling_py()), scaling_py_version(self._settings)
+        content, version = mapping(await self._client.read_as_scaling_py()), self._settings.scaling_py
         if not inventory_v2.has_inventory(content) and content.get("VERSION") not in (None, version.number):
             raise version.refused(str(content["VERSION"]))
         return replace(listing, content={**listing.content, **{key: content.get(key) for key in _INVENTORY_KEYS}})

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from adapters.portal.versions import ScriptVersion
+from adapters.portal.settings import ScriptVersion
 from controller.model.errors import Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import HOUR
 

@@ -2,11 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, HttpUrl, TypeAdapter, ValidationError
 
 from adapters._shared.paths import SettingsPath
+from controller.model.errors import VersionRefused
 from controller.model.section import Section
 from controller.model.units import MINUTE, Interval
 
@@ -36,6 +37,25 @@ def _version(text: str) -> str:
     if not (text.isascii() and all(part.isdigit() for part in text.split(".")) and "." in text):
         raise ValueError("write a version as numbers with dots, such as 2.3.0")
     return text
+
+
+class ScriptVersion(NamedTuple):
+    """The version of a script of de.NBI's that our requests imitate. The portal accepts only the current one."""
+
+    script: str
+    number: str
+    key: str
+    """The setting under `provider` that holds the number."""
+
+    def refused(self, wanted: str) -> VersionRefused:
+        """Return the error for a refusal. `wanted` comes from the portal, so it is quoted only if it is a version."""
+        if not re.fullmatch(r"[0-9.]{1,20}", wanted):
+            wanted = f"the version of de.NBI's current {self.script}"
+        setting = f"provider.{self.key} (FLEETKEEPER_PROVIDER__{self.key.upper()})"
+        return VersionRefused(
+            f"The portal refuses version {self.number} of {self.script}.",
+            f"Check that its protocol is unchanged, then set {setting} to {wanted}.",
+        )
 
 
 class PortalSettings(Section):
@@ -72,3 +92,11 @@ class PortalSettings(Section):
     @property
     def generation(self) -> Literal[1, 2]:
         return 1 if self.version.startswith("1.") else 2
+
+    @property
+    def autoscaling_py(self) -> ScriptVersion:
+        return ScriptVersion("autoscaling.py", self.version, "version")
+
+    @property
+    def scaling_py(self) -> ScriptVersion:
+        return ScriptVersion("scaling.py", self.scaling_py_version, "scaling_py_version")
