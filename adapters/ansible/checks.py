@@ -28,7 +28,7 @@ async def diagnose(settings: AnsibleSettings, *, placeholders: Collection[str] =
     try:
         playbook = invocation.playbook(settings)
         check = "ansible_executable"
-        node = await find_control_node(settings)
+        node = await find_control_node(settings.model_copy(update={"timeout": _DEADLINE}))
         where = "on the head node, over SSH." if node.is_remote else f"here. {node.why_local}".strip()
         findings.append(Finding(check, Grade.OK, f"The playbook is run by {node.executable} {where}"))
         findings.append(_folder(settings.playbook_dir))
@@ -48,7 +48,7 @@ def _folder(folder: Path) -> Finding:
 
 
 async def _syntax(node: ControlNode, playbook: Path) -> Finding:
-    done = await invocation.check_syntax(node, playbook, seconds=_DEADLINE)
+    done = await invocation.check_syntax(node, playbook)
     if done.status == 0:
         return Finding("ansible_playbook", Grade.OK, f"{playbook} has sound syntax, and its modules are installed.")
     detail = f"Ansible refuses {playbook}: {last_error(done)}"
@@ -65,7 +65,7 @@ async def _hosts(node: ControlNode, playbook: Path | None, placeholders: frozens
     if not path.exists():
         detail = f"There is no {path} yet, so SSH was not tried."
         return [Finding("ansible_inventory", Grade.WARNING, detail, "Create it, with the head node in it.")]
-    done = await invocation.list_inventory(node, seconds=_DEADLINE)
+    done = await invocation.list_inventory(node)
     if done.status != 0:
         detail = f"Ansible cannot read {path}: {last_error(done)}"
         return [Finding("ansible_inventory", Grade.FAILED, detail, "Mend it.")]
@@ -79,12 +79,9 @@ async def _hosts(node: ControlNode, playbook: Path | None, placeholders: frozens
 
 def _head_node(local: list[str]) -> Finding:
     if local and any(marker.exists() for marker in CONTAINER_MARKERS):
-        return Finding(
-            "ansible_head_node",
-            Grade.WARNING,
-            f"The inventory connects to {local[0]} locally, so the playbook would configure this container.",
-            "Unless the container is the head node, set configurator.head_address to where SSH reaches that.",
-        )
+        detail = f"The inventory connects to {local[0]} locally, so the playbook would configure this container."
+        remedy = "Unless the container is the head node, set configurator.head_address to where SSH reaches that."
+        return Finding("ansible_head_node", Grade.WARNING, detail, remedy)
     return Finding("ansible_head_node", Grade.OK, "No play for the head node ends up in a container.")
 
 
@@ -100,9 +97,7 @@ async def _local_tasks(
     """Check that sudo works where Ansible runs, if the playbook has a task with `become` for localhost."""
     check, plays = "ansible_local_tasks", [{"import_playbook": str(playbook)}]
     without_tasks = "--check", "--skip-tags=all,always"
-    done = await invocation.run_plays(
-        node, plays, *without_tasks, placeholders=placeholders, seconds=_DEADLINE, callback="local_tasks"
-    )
+    done = await invocation.run_plays(node, plays, *without_tasks, placeholders=placeholders, callback="local_tasks")
     if not done.events:
         if done.status == 0:
             return Finding(check, Grade.OK, "No task of the playbook needs sudo on localhost.")
@@ -122,6 +117,6 @@ async def _local_tasks(
 async def _try_connection(node: ControlNode, placeholders: frozenset[str], **keywords: object) -> str:
     """Run a play that only connects, and return its error or "". `--check` keeps a controller from waiting for it."""
     play = {"gather_facts": False, "tasks": [{"name": "Connect", "raw": "true", "check_mode": False}], **keywords}
-    done = await invocation.run_plays(node, [play], "--check", placeholders=placeholders, seconds=_DEADLINE)
+    done = await invocation.run_plays(node, [play], "--check", placeholders=placeholders)
     error = summarize_run(done, Inventory({}), _DEADLINE).error
     return "" if error == NO_HOSTS else error

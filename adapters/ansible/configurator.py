@@ -24,9 +24,7 @@ class Ansible:
             node = await find_control_node(settings)
             await self._wait_for_other_runs(node)
             write_files(settings.playbook_dir, inventory.files)
-            done = await invocation.run_plays(
-                node, plays, placeholders=inventory.placeholders, seconds=settings.timeout
-            )
+            done = await invocation.run_plays(node, plays, placeholders=inventory.placeholders)
         run = summarize_run(done, inventory, settings.timeout)
         # A playbook that should run on the head node fails elsewhere with errors that do not mention this.
         return PlaybookRun(run.failures, f"{run.error} {node.why_local}".strip()) if run.error else run

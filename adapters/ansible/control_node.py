@@ -45,6 +45,7 @@ class AnsibleResult(NamedTuple):
 @dataclass(frozen=True)
 class ControlNode:
     settings: AnsibleSettings
+    """The settings, whose `timeout` is the deadline for every run and every wait."""
     executable: Path
     is_remote: bool = False
     why_local: str = ""
@@ -55,27 +56,22 @@ class ControlNode:
         return Path("/tmp" if self.is_remote else tempfile.gettempdir(), f"fleetkeeper-{secrets.token_hex(6)}")
 
     async def run(
-        self,
-        command: Sequence[str],
-        *,
-        scratch: Path,
-        files: Mapping[str, str],
-        seconds: float,
-        keep_stdout: bool = False,
+        self, command: Sequence[str], *, scratch: Path, files: Mapping[str, str], keep_stdout: bool = False
     ) -> AnsibleResult:
         """Run an Ansible program in the playbook's folder, where Ansible looks for its configuration."""
         arguments = {"command": command, "env": self._environment(scratch), "scratch": str(scratch), "files": files}
-        reply = await self._call_supervisor("run", seconds, keep_stdout=keep_stdout, **arguments)
+        reply = await self._call_supervisor("run", keep_stdout=keep_stdout, **arguments)
         # The last piece is dropped, because a killed run may have written half a line.
         events = [json.loads(line) for line in reply["events"].split("\n")[:-1]]
         return AnsibleResult(reply["status"], reply["stdout"], reply["stderr"], events)
 
     async def wait_for_other_runs(self, our_playbook: str) -> tuple[int | None, bool]:
         """Wait for other runs of the playbook. Return the pid of someone else's run, if any, and whether it ended."""
-        reply = await self._call_supervisor("wait_for_other_runs", self.settings.timeout, our_playbook=our_playbook)
+        reply = await self._call_supervisor("wait_for_other_runs", our_playbook=our_playbook)
         return reply["other"], reply["ended"]
 
-    async def _call_supervisor(self, operation: str, seconds: float, **arguments: object) -> Any:
+    async def _call_supervisor(self, operation: str, **arguments: object) -> Any:
+        seconds = self.settings.timeout
         request = {"operation": operation, "folder": str(self.settings.playbook_dir), "seconds": seconds, **arguments}
         python = [ON_HEAD, "python3"] if self.is_remote else [sys.executable]
         done = await process.run(

@@ -18,9 +18,8 @@ def write_files(folder: Path, files: Mapping[str, str | None]) -> None:
         try:
             _write(folder / name, text)
         except OSError as error:
-            raise CannotWrite(
-                f"Cannot write {folder / name}: {error.strerror}.", "Make its folder writable, with free space."
-            ) from None
+            remedy = "Make its folder writable, with free space."
+            raise CannotWrite(f"Cannot write {folder / name}: {error.strerror}.", remedy) from None
 
 
 def _write(path: Path, text: str | None) -> None:

@@ -22,19 +22,12 @@ def playbook(settings: AnsibleSettings) -> Path:
     for name in names:
         if os.access(settings.playbook_dir / name, os.R_OK):
             return settings.playbook_dir / name
-    raise Misconfigured(
-        f"There is no readable {' or '.join(names)} in {settings.playbook_dir}.",
-        "Check configurator.playbook_dir and configurator.playbook.",
-    )
+    detail = f"There is no readable {' or '.join(names)} in {settings.playbook_dir}."
+    raise Misconfigured(detail, "Check configurator.playbook_dir and configurator.playbook.")
 
 
 async def run_plays(
-    node: ControlNode,
-    plays: Sequence[Play],
-    *options: str,
-    placeholders: Collection[str],
-    seconds: float,
-    callback: str = "events",
+    node: ControlNode, plays: Sequence[Play], *options: str, placeholders: Collection[str], callback: str = "events"
 ) -> AnsibleResult:
     scratch = node.new_scratch()
     sources, files = _inventories(node, scratch)
@@ -46,19 +39,19 @@ async def run_plays(
     command = [str(node.executable), *options, *sources, "--forks", str(forks)]
     if placeholders:
         command += ["--limit", ",".join(["all", "localhost", *(f"!{host}" for host in sorted(placeholders))])]
-    return await node.run([*command, str(scratch / OUR_PLAYBOOK)], scratch=scratch, files=files, seconds=seconds)
+    return await node.run([*command, str(scratch / OUR_PLAYBOOK)], scratch=scratch, files=files)
 
 
-async def check_syntax(node: ControlNode, path: Path, *, seconds: float) -> AnsibleResult:
+async def check_syntax(node: ControlNode, path: Path) -> AnsibleResult:
     command = [str(node.executable), "--syntax-check", "--inventory", "localhost,", str(path)]
-    return await node.run(command, scratch=node.new_scratch(), files={}, seconds=seconds)
+    return await node.run(command, scratch=node.new_scratch(), files={})
 
 
-async def list_inventory(node: ControlNode, *, seconds: float) -> AnsibleResult:
+async def list_inventory(node: ControlNode) -> AnsibleResult:
     scratch = node.new_scratch()
     sources, files = _inventories(node, scratch)
     command = [str(node.executable.with_name("ansible-inventory")), "--list", *sources]
-    return await node.run(command, scratch=scratch, files=files, seconds=seconds, keep_stdout=True)
+    return await node.run(command, scratch=scratch, files=files, keep_stdout=True)
 
 
 def _inventories(node: ControlNode, scratch: Path) -> tuple[list[str], dict[str, str]]:
