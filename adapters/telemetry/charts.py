@@ -63,23 +63,19 @@ class Charts:
         self._step = (summary.totals.end - summary.totals.start) / _STEPS
         self._runs = _downsampled(summary.timeline.samples, self._step)
         loads = [sample.load for run in self._runs for sample in run]
-        self._panels = {
-            title: used
-            for title, layers in _panels(summary).items()
-            if (used := [layer for layer in layers if any(layer.height(load) > 0 for load in loads)])
-            or title in ("Workers", "Queue (jobs)")
-        }
+        self._panels: dict[str, list[_Layer]] = {}
+        for title, layers in _panels(summary).items():
+            used = [layer for layer in layers if any(layer.height(load) > 0 for load in loads)]
+            if used or title in ("Workers", "Queue (jobs)"):
+                self._panels[title] = used
         self.height = (len(self._panels) + 1) * (_PANEL + _GAP) + _AXIS
 
     def draw(self, figure: Figure, *, top: float) -> None:
         """Draw the panels, beginning `top` inches below the figure's upper edge."""
         tall = figure.get_figheight()
-        rows = [
-            figure.add_axes(
-                (LEFT / WIDTH, 1 - (top + n * (_PANEL + _GAP)) / tall, 1 - (LEFT + RIGHT) / WIDTH, _PANEL / tall)
-            )
-            for n in range(1, len(self._panels) + 2)
-        ]
+        left, width = LEFT / WIDTH, 1 - (LEFT + RIGHT) / WIDTH
+        bottoms = [1 - (top + row * (_PANEL + _GAP)) / tall for row in range(1, len(self._panels) + 2)]
+        rows = [figure.add_axes((left, bottom, width, _PANEL / tall)) for bottom in bottoms]
         for axes, (title, layers) in zip(rows, self._panels.items(), strict=False):
             axes.set_title(title)
             self._stack(axes, layers)
@@ -94,12 +90,9 @@ class Charts:
             points += [(at, sample.load) for sample in run for at in (sample.start, sample.end)]
             points.append((run[-1].end, None))
         if layers:
-            areas = axes.stackplot(
-                [_day_number(at) for at, _ in points],
-                [[max(0, layer.height(load)) if load else math.nan for _, load in points] for layer in layers],
-                colors=[layer.color for layer in layers],
-                linewidth=0,
-            )
+            days = [_day_number(at) for at, _ in points]
+            heights = [[max(0, layer.height(load)) if load else math.nan for _, load in points] for layer in layers]
+            areas = axes.stackplot(days, heights, colors=[layer.color for layer in layers], linewidth=0)
             names = [layer.name for layer in layers]
             axes.legend(areas, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(layers))
         axes.set_ylim(0, None if layers else 1)

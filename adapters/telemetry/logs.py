@@ -16,9 +16,8 @@ import structlog
 from structlog.processors import JSONRenderer, format_exc_info
 
 from adapters._shared.text import printable, timestamp
-from adapters.telemetry.lines import append_line
+from adapters.telemetry.lines import WriteErrors, append_line
 from adapters.telemetry.settings import LogSettings
-from adapters.telemetry.write_errors import WriteErrors
 from controller.model.events import Event
 
 LOG_FILE = Path("logs/fleetkeeper.jsonl")

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from adapters.telemetry.lines import append_line
+from adapters.telemetry.lines import WriteErrors, append_line
 from adapters.telemetry.timeline import Sample, Timeline
-from adapters.telemetry.write_errors import WriteErrors
 from controller.model.errors import Misconfigured
 from controller.model.units import DAY
 from controller.ports import Log
@@ -59,9 +58,8 @@ def read_timeline(
             for sample in _samples_in(path)
         ]
     except OSError as error:
-        raise Misconfigured(
-            f"Cannot read {error.filename}: {error.strerror}.", "Run this as the controller's user."
-        ) from None
+        remedy = "Run this as the controller's user."
+        raise Misconfigured(f"Cannot read {error.filename}: {error.strerror}.", remedy) from None
     return Timeline(title, sorted(samples, key=lambda sample: sample.start), currency).between(since, until)
 
 

@@ -60,21 +60,20 @@ class Summary:
     @property
     def headlines(self) -> list[Headline]:
         totals, waits = self.totals, self.totals.waits
+        has_prices = totals.cost or not totals.worker_hours
+        spent = (amount(totals.cost), self.timeline.currency) if has_prices else ("n/a", "no prices are known")
+        launches = f"{totals.launched:,} launched, {totals.failed:,} failed"
+        median, p95 = ("n/a", "no waits are known"), ("n/a", "")
+        if waits:
+            median = format_duration(waits.median), f"of {waits.jobs:,} jobs started"
+            p95 = format_duration(waits.p95), f"the longest {format_duration(waits.longest)}"
         return [
-            Headline("Spent", amount(totals.cost), self.timeline.currency)
-            if totals.cost or not totals.worker_hours
-            else Headline("Spent", "n/a", "no prices are known"),
-            Headline(
-                "Worker-hours", amount(totals.worker_hours), f"{totals.launched:,} launched, {totals.failed:,} failed"
-            ),
+            Headline("Spent", *spent),
+            Headline("Worker-hours", amount(totals.worker_hours), launches),
             Headline("Idle", _percent(totals.idle_share), "of the worker-hours"),
             Headline("CPUs allocated", _percent(totals.cpu_share), "on joined workers"),
-            Headline("Median wait", format_duration(waits.median), f"of {waits.jobs:,} jobs started")
-            if waits
-            else Headline("Median wait", "n/a", "no waits are known"),
-            Headline("95% waited up to", format_duration(waits.p95), f"the longest {format_duration(waits.longest)}")
-            if waits
-            else Headline("95% waited up to", "n/a", ""),
+            Headline("Median wait", *median),
+            Headline("95% waited up to", *p95),
         ]
 
     def flavors(self, most: int) -> list[ReportRow]:

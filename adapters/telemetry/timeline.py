@@ -4,9 +4,10 @@
 are stored as they are, and `Usage` is an array. A field that is renamed must keep its key as an alias.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -88,12 +89,9 @@ class Timeline:
 
     def between(self, since: float | None, until: float | None) -> "Timeline":
         """Keep only the samples that began in this period, so that adjacent reports count each sample once."""
-        inside = [
-            sample
-            for sample in self.samples
-            if (since is None or sample.start >= since) and (until is None or sample.start < until)
-        ]
-        return Timeline(self.title, inside, self.currency)
+        first = -math.inf if since is None else since
+        last = math.inf if until is None else until
+        return replace(self, samples=[sample for sample in self.samples if first <= sample.start < last])
 
 
 _AMOUNTS = [each.name for each in fields(Load) if each.type is float]

@@ -1,5 +1,6 @@
 """The totals of a timeline. The field names of these classes are the keys of `report --json`."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
@@ -49,9 +50,8 @@ class ReportTotals:
 def totals_of(timeline: Timeline) -> ReportTotals:
     hours = sum(sample.seconds for sample in timeline.samples) / HOUR
     if not hours:
-        raise Misconfigured(
-            "There are no samples for this time.", "Choose another time, or let the controller run for a minute."
-        )
+        remedy = "Choose another time, or let the controller run for a minute."
+        raise Misconfigured("There are no samples for this time.", remedy)
     whole = merged(timeline.samples)
     load = whole.load
     return ReportTotals(
@@ -73,11 +73,8 @@ def totals_of(timeline: Timeline) -> ReportTotals:
 def _waits(counts: Mapping[int, int]) -> Waits:
     seconds = sorted(counts)
     so_far = list(accumulate(counts[wait] for wait in seconds))
-
-    def quantile(share: float) -> int:
-        return next(wait for wait, jobs in zip(seconds, so_far, strict=True) if jobs >= share * so_far[-1])
-
-    return Waits(so_far[-1], quantile(0.5), quantile(0.95), seconds[-1])
+    median, p95 = (seconds[bisect_left(so_far, share * so_far[-1])] for share in (0.5, 0.95))
+    return Waits(so_far[-1], median, p95, seconds[-1])
 
 
 def _subtotals(usages: Mapping[str, Usage], hours: float) -> tuple[Subtotal, ...]:

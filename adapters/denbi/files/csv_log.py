@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from adapters.denbi.files.csv_rows import CsvRow, RowKind, row_of
-from adapters.telemetry.lines import append_line
-from adapters.telemetry.write_errors import WriteErrors
+from adapters.telemetry.lines import WriteErrors, append_line
 from controller.model.actions import Configure, Delete, Launch
 from controller.model.cloud import WorkerState
 from controller.model.events import Event
