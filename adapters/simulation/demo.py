@@ -19,17 +19,13 @@ def _flavor(name: str, cpus: int, gib: int, price: float, *, gpus: int = 0, high
     return Flavor(name, Resources(cpus, (gib - 1) * GIB, gpus), gib * GIB, price, high_memory=high_memory)
 
 
-SITE = Site(
-    (
-        _flavor("small", 4, 16, 4),
-        _flavor("large", 16, 64, 15),
-        _flavor("highmem", 16, 256, 36, high_memory=True),
-        _flavor("gpu", 8, 32, 45, gpus=1),
-    ),
-    quota_cpus=128,
-    boot_s=60,
-    playbook_s=40,
+_FLAVORS = (
+    _flavor("small", 4, 16, 4),
+    _flavor("large", 16, 64, 15),
+    _flavor("highmem", 16, 256, 36, high_memory=True),
+    _flavor("gpu", 8, 32, 45, gpus=1),
 )
+SITE = Site(_FLAVORS, quota_cpus=128, boot_s=60, playbook_s=40)
 RULES = Rules(policy_in_mode({"mode": "balanced"}))
 
 

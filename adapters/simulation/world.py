@@ -51,6 +51,7 @@ class SimJob:
     ended_at: int | None = None
     nodes: list[SimNode] = field(default_factory=list)
     runs: int = 0
+    predecessors_left: int = 0
 
 
 class World:
@@ -72,7 +73,6 @@ class World:
         self._scheduled: list[tuple[int, Step, int, Callable[[], None]]] = []
         self._order = count()
         self._successors: dict[str, list[SimJob]] = defaultdict(list)
-        self._predecessors_left: dict[SimJob, int] = {}
         self.submit(jobs)
 
     def at(self, second: int, action: Callable[[], None], step: Step = Step.OTHER) -> None:
@@ -93,13 +93,12 @@ class World:
 
     def submit(self, specs: Iterable[WorkloadJob]) -> None:
         for spec in specs:
-            job = self.jobs[spec.id] = SimJob(spec)
+            predecessors = set(spec.after)
+            job = self.jobs[spec.id] = SimJob(spec, predecessors_left=len(predecessors))
             self.unfinished += 1
-            if spec.after:
-                self._predecessors_left[job] = len(set(spec.after))
-            for predecessor in set(spec.after):
+            for predecessor in predecessors:
                 self._successors[predecessor].append(job)
-            if not spec.after:
+            if not predecessors:
                 self._appear_at(job, spec.submit_s)
 
     def schedule(self) -> None:
@@ -184,8 +183,8 @@ class World:
         job.ended_at = self.now
         self.unfinished -= 1
         for successor in self._successors.pop(job.spec.id, ()):
-            self._predecessors_left[successor] -= 1
-            if not self._predecessors_left[successor]:
+            successor.predecessors_left -= 1
+            if not successor.predecessors_left:
                 self._appear_at(successor, max(successor.spec.submit_s, self.now + successor.spec.lag_s))
 
 

@@ -44,14 +44,10 @@ class _Entry(Section):
 
     @property
     def flavor(self) -> Flavor:
-        return Flavor(
-            self.name,
-            Resources(self.cpus, self.mem_mib, self.gpus, self.tmp_mib),
-            ram_mib=round(self.ram_gib * GIB) if self.ram_gib else self.mem_mib,
-            price=self.credits_per_hour,
-            available=self.max_count,
-            high_memory=self.kind == "highmem",
-        )
+        size = Resources(self.cpus, self.mem_mib, self.gpus, self.tmp_mib)
+        ram_mib = round(self.ram_gib * GIB) if self.ram_gib else self.mem_mib
+        high_memory = self.kind == "highmem"
+        return Flavor(self.name, size, ram_mib, self.credits_per_hour, self.max_count, high_memory)
 
 
 class _File(Section):
@@ -98,8 +94,7 @@ def site_of(cloud: CloudView) -> Site:
     def with_no_workers(flavor: Flavor) -> Flavor:
         if flavor.available is None:
             return flavor
-        scarce = flavor.high_memory or flavor.size.gpus
-        freed = present[flavor.name] if scarce else int(taken // flavor.size.cpus)
+        freed = present[flavor.name] if flavor.special else int(taken // flavor.size.cpus)
         return replace(flavor, available=flavor.available + freed)
 
     # All flavors draw on one quota, which is at least what any one of them could still take.

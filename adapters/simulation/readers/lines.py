@@ -1,13 +1,16 @@
 """Validation that all workload formats share. Every error names its line."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 from adapters.simulation.workload import WorkloadJob
 from controller.model.errors import Misconfigured
 from controller.model.units import DAY
+
+_Row = TypeVar("_Row")
+_Parsed = TypeVar("_Parsed")
 
 _YEAR = 366 * DAY
 _LONGEST_ID = 64
@@ -41,23 +44,25 @@ def job_id(text: str) -> str:
     return str(int(number[1])) if number else text
 
 
-@contextmanager
-def on_line(source: str, line: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise _error(source, line, str(error)) from None
+def parse_rows(rows: Iterable[tuple[int, _Row]], parse: Callable[[_Row], _Parsed], source: str) -> dict[int, _Parsed]:
+    """Parse each numbered row, and return the results by line. A `ValueError` becomes an error that names the line."""
+    parsed = {}
+    for line, row in rows:
+        try:
+            parsed[line] = parse(row)
+        except ValueError as error:
+            raise _error(source, line, str(error)) from None
+    return parsed
 
 
-def validated_jobs(numbered: Iterable[tuple[int, WorkloadJob]], source: str) -> list[WorkloadJob]:
+def validated_jobs(by_line: Mapping[int, WorkloadJob], source: str) -> list[WorkloadJob]:
     """Return the jobs, after checking that ids are unique and that dependencies exist and form no cycle."""
-    jobs: list[WorkloadJob] = []
+    jobs = list(by_line.values())
     lines: dict[str, int] = {}
-    for line, job in numbered:
+    for line, job in by_line.items():
         if job.id in lines:
             raise _error(source, line, f"the id {job.id} is also in line {lines[job.id]}")
         lines[job.id] = line
-        jobs.append(job)
     for job in jobs:
         if unknown := next((other for other in job.after if other not in lines), None):
             raise _error(source, lines[job.id], f"job {job.id} comes after {unknown}, but no job has that id")

@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from adapters.simulation.readers.lines import on_line, validated_jobs, within_range
+from adapters.simulation.readers.lines import parse_rows, validated_jobs, within_range
 from adapters.simulation.workload import WorkloadJob
 from controller.model.resources import Resources
 
@@ -49,21 +48,13 @@ def is_swf(text: str) -> bool:
 
 def parse_swf(text: str, source: str) -> list[WorkloadJob]:
     """Return the jobs that ran. SWF has no node counts, so each job is on one node."""
-    records = []
-    for line, fields in _lines(text):
-        with on_line(source, line):
-            if (record := _record(fields)).status not in _PART_OF_A_JOB:
-                records.append((line, record))
+    parsed = parse_rows(_lines(text), _record, source)
+    records = {line: record for line, record in parsed.items() if record.status not in _PART_OF_A_JOB}
+    ran = {line: record for line, record in records.items() if record.ran}
+    left_out = {record.job for record in records.values() if not record.ran}
     # Some logs count from 1970.
-    start = min((record.submitted for _, record in records if record.ran), default=0)
-    left_out = {record.job for _, record in records if not record.ran}
-    jobs = []
-    for line, record in records:
-        if record.ran:
-            with on_line(source, line):
-                job = _job(record, start)
-            jobs.append((line, replace(job, after=()) if record.preceding_job in left_out else job))
-    return validated_jobs(jobs, source)
+    start = min((record.submitted for record in ran.values()), default=0)
+    return validated_jobs(parse_rows(ran.items(), lambda record: _job(record, start, left_out), source), source)
 
 
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -86,9 +77,10 @@ def _record(fields: list[str]) -> _Record:
     return record
 
 
-def _job(record: _Record, start: float) -> WorkloadJob:
+def _job(record: _Record, start: float, left_out: Collection[float]) -> WorkloadJob:
     cpus = within_range("cpus", math.ceil(record.cpus_asked if record.cpus_asked > 0 else record.cpus))
     kib_per_cpu = record.kib_asked_per_cpu if record.kib_asked_per_cpu > 0 else max(0, record.kib_used_per_cpu)
+    depends = record.preceding_job > 0 and record.preceding_job not in left_out
     return WorkloadJob(
         id=f"{record.job:.0f}",
         name=f"program-{_in_letters(int(record.program))}" if record.program >= 0 else "",
@@ -96,7 +88,7 @@ def _job(record: _Record, start: float) -> WorkloadJob:
         runtime_s=within_range("runtime_s", max(1, round(record.runtime))),
         size=Resources(cpus, within_range("mem_mib", math.ceil(cpus * kib_per_cpu / 1024))),
         time_limit_s=max(0, round(record.time_asked)),
-        after=(f"{record.preceding_job:.0f}",) if record.preceding_job > 0 else (),
+        after=(f"{record.preceding_job:.0f}",) if depends else (),
         lag_s=within_range("lag_s", max(0, round(record.think_time))),
         user=f"user {record.user:.0f}" if record.user >= 0 else "",
     )

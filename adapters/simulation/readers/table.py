@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from adapters.simulation.readers.lines import RANGES, job_id, on_line, validated_jobs, within_range
+from adapters.simulation.readers.lines import RANGES, job_id, parse_rows, validated_jobs, within_range
 from adapters.simulation.workload import WorkloadJob
 from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
@@ -36,10 +36,7 @@ def parse_table(text: str, source: str) -> list[WorkloadJob]:
     if not (header := _header(text)):
         raise Misconfigured(f"{source} has no header.", f"Begin it with the line {','.join(REQUIRED)}.")
     _check_columns(header, source)
-    jobs = []
-    for line, cells in _rows(text, header, source):
-        with on_line(source, line):
-            jobs.append((line, _job(_by_column(cells, header.columns))))
+    jobs = parse_rows(_rows(text, header, source), lambda cells: _job(_by_column(cells, header.columns)), source)
     return validated_jobs(jobs, source)
 
 
