@@ -1,5 +1,6 @@
-"""Reading small files whole, and replacing them atomically."""
+"""Reading small files whole, replacing them atomically, and locking them."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -75,3 +76,12 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Take the file's lock if it is free. The kernel releases it when its holder dies."""
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -12,7 +12,5 @@ def http_client(**options: Any) -> httpx.AsyncClient:
         return httpx.AsyncClient(**options)
     except (httpx.InvalidURL, ImportError, ValueError):
         # The original error is dropped, because it may quote a proxy's password.
-        raise Misconfigured(
-            "The proxy variables cannot be used.",
-            "Check ALL_PROXY, HTTPS_PROXY and NO_PROXY: SOCKS proxies and IPv6 ranges are not supported.",
-        ) from None
+        remedy = "Check ALL_PROXY, HTTPS_PROXY and NO_PROXY: SOCKS proxies and IPv6 ranges are not supported."
+        raise Misconfigured("The proxy variables cannot be used.", remedy) from None

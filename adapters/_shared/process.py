@@ -38,12 +38,8 @@ async def run(
     `STOP_SECONDS` to exit. Unlike a signal, input also reaches a program at the far end of SSH.
     """
     try:
-        process = await anyio.open_process(
-            command,
-            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            env=env,
-            start_new_session=True,
-        )
+        source = subprocess.DEVNULL if stdin is None else subprocess.PIPE
+        process = await anyio.open_process(command, stdin=source, env=env, start_new_session=True)
     except (FileNotFoundError, PermissionError) as error:
         raise Misconfigured(f"Cannot run {command[0]}: {error.strerror}.", "Install it, or mend PATH.") from None
     except OSError as error:

@@ -40,7 +40,5 @@ def find_settings() -> Path:
     for name in (MIGRATED_FILE, CONFIG_FILE):
         if os.path.lexists(folder / name):
             return folder / name
-    raise UsageError(
-        f"There is no {folder / CONFIG_FILE}, and none is downloaded.",
-        "Name a file with FLEETKEEPER_CONFIG, or write one with `fleetkeeper init`.",
-    )
+    remedy = "Name a file with FLEETKEEPER_CONFIG, or write one with `fleetkeeper init`."
+    raise UsageError(f"There is no {folder / CONFIG_FILE}, and none is downloaded.", remedy)

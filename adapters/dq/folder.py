@@ -13,7 +13,7 @@ from typing import BinaryIO, TypeVar
 
 import anyio
 
-from adapters._shared.locks import try_lock
+from adapters._shared.files import try_lock
 from adapters.dq.settings import LOGIN, DqSettings
 from controller.model.cluster import FinishedJob
 from controller.model.errors import Misconfigured, Unavailable
@@ -60,10 +60,8 @@ async def on_storage(work: Callable[[], T]) -> T:
     except TimeoutError:
         raise Unavailable(f"dq's folder gave no answer within {STORAGE_DEADLINE}s.") from None
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
-        raise Misconfigured(
-            f"Cannot use {error.filename}: {error.strerror}.",
-            "Check scheduler.folder, that it is mounted, and that this user is in dq's group.",
-        ) from None
+        remedy = "Check scheduler.folder, that it is mounted, and that this user is in dq's group."
+        raise Misconfigured(f"Cannot use {error.filename}: {error.strerror}.", remedy) from None
     except OSError as error:
         raise Unavailable(f"Cannot use dq's folder: {error.strerror}.") from None
 

@@ -74,11 +74,8 @@ def open_hosts(settings: DqSettings, state: DispatchState) -> set[str]:
 def view_of(occupancy: Occupancy, queued: list[DqJob], errors: Mapping[str, str], settings: DqSettings) -> ClusterView:
     members = {*settings.fixed_hosts, *occupancy.state.admitted}
     in_use = {job.host for job in occupancy.running}
-    nodes = tuple(
-        _node(occupancy, host, admitted=host in members)
-        for host in reversed(settings.all_hosts)
-        if host in members or host in in_use or not occupancy.probes[host].error
-    )
+    shown = (h for h in reversed(settings.all_hosts) if h in members or h in in_use or not occupancy.probes[h].error)
+    nodes = tuple(_node(occupancy, host, admitted=host in members) for host in shown)
     names = frozenset(node.name for node in nodes)
     next_host = next((host for host in settings.added_hosts if host not in members), None)
 
@@ -95,13 +92,8 @@ def view_of(occupancy: Occupancy, queued: list[DqJob], errors: Mapping[str, str]
     still_queued = set(occupancy.queued)
     jobs = [waiting(job) for job in queued if job.id in still_queued]
     jobs += [running(job) for job in occupancy.running if job.host in names]
-    return ClusterView(
-        jobs=tuple(jobs),
-        nodes=nodes,
-        queues=(Queue(QUEUE, open=not occupancy.state.closed),),
-        counts_scratch=False,
-        new_node_features=NEW_HOST,
-    )
+    queues = (Queue(QUEUE, open=not occupancy.state.closed),)
+    return ClusterView(tuple(jobs), nodes, queues, counts_scratch=False, new_node_features=NEW_HOST)
 
 
 def _job(job: DqJob, needs: Needs) -> Job:

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import anyio
 
-from adapters._shared.files import read_text, replacement
-from adapters._shared.locks import try_lock
+from adapters._shared.files import read_text, replacement, try_lock
 from controller.model.errors import CannotWrite, Misconfigured, Unavailable
 
 MAX_KIB = 64

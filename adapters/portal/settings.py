@@ -52,10 +52,8 @@ class ScriptVersion(NamedTuple):
         if not re.fullmatch(r"[0-9.]{1,20}", wanted):
             wanted = f"the version of de.NBI's current {self.script}"
         setting = f"provider.{self.key} (FLEETKEEPER_PROVIDER__{self.key.upper()})"
-        return VersionRefused(
-            f"The portal refuses version {self.number} of {self.script}.",
-            f"Check that its protocol is unchanged, then set {setting} to {wanted}.",
-        )
+        remedy = f"Check that its protocol is unchanged, then set {setting} to {wanted}."
+        return VersionRefused(f"The portal refuses version {self.number} of {self.script}.", remedy)
 
 
 class PortalSettings(Section):

@@ -41,9 +41,8 @@ def read_workload(path: Path) -> Workload:
     if not workload.jobs and workload.skipped:
         raise UsageError(f"{path} has no job to replay. {_first_skipped(workload)}", REMEDY)
     if not workload.jobs:
-        raise UsageError(
-            f"{path} has no job to replay.", "Of a log, only jobs that ran and ended count, not steps like 7.0."
-        )
+        remedy = "Of a log, only jobs that ran and ended count, not steps like 7.0."
+        raise UsageError(f"{path} has no job to replay.", remedy)
     return workload
 
 
@@ -55,10 +54,8 @@ def read_flavors(path: Path) -> Site:
 def fetch_workload(config: Path | None, seconds: float) -> Workload:
     finished = anyio.run(read_finished_jobs, load_settings(config), seconds)
     if not finished:
-        raise Failure(
-            f"The scheduler knows of no job that ended in the last {format_duration(seconds)}.",
-            "Go further back. `fleetkeeper doctor` tells whether the cluster has accounting.",
-        )
+        remedy = "Go further back. `fleetkeeper doctor` tells whether the cluster has accounting."
+        raise Failure(f"The scheduler knows of no job that ended in the last {format_duration(seconds)}.", remedy)
     if not (workload := workload_of(finished)).jobs:
         raise Failure(f"The cluster's accounting has no job to replay. {_first_skipped(workload)}", "Go further back.")
     return workload
@@ -109,9 +106,8 @@ def _workload_text(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MAX_WORKLOAD_MIB * 2**20 + 1)
     if len(text) > MAX_WORKLOAD_MIB * 2**20:
-        raise Misconfigured(
-            f"{path} is larger than {MAX_WORKLOAD_MIB} MiB.", "Give sacct -X, fewer columns or a shorter time."
-        )
+        remedy = "Give sacct -X, fewer columns or a shorter time."
+        raise Misconfigured(f"{path} is larger than {MAX_WORKLOAD_MIB} MiB.", remedy)
     return text
 
 

@@ -34,7 +34,5 @@ def require_prices(policy: Policy, flavors: Sequence[Flavor]) -> None:
     limits = cost_limits(policy)
     unpriced = [offering.name for offering in allowed_offerings(flavors, policy) if offering.price is None]
     if limits and unpriced:
-        raise UsageError(
-            f"{limits[0]} limits the cost, but there are no prices for {some_of(unpriced)}.",
-            "Give each a `price` under policy.flavors, deny it, or limit policy.max_workers instead.",
-        )
+        remedy = "Give each a `price` under policy.flavors, deny it, or limit policy.max_workers instead."
+        raise UsageError(f"{limits[0]} limits the cost, but there are no prices for {some_of(unpriced)}.", remedy)

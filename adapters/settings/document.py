@@ -43,10 +43,8 @@ def read_document(path: Path) -> Document:
         with as_usage_error():
             text = read_text(path, max_kib=MAX_KIB)
     except OSError as error:
-        raise UsageError(
-            f"Cannot read the settings file {path}: {error.strerror}.",
-            "Name it with --config or FLEETKEEPER_CONFIG, or write one with `fleetkeeper init`.",
-        ) from None
+        remedy = "Name it with --config or FLEETKEEPER_CONFIG, or write one with `fleetkeeper init`."
+        raise UsageError(f"Cannot read the settings file {path}: {error.strerror}.", remedy) from None
     reader = _Reader(path)
     values = reader.read(text)
     if not isinstance(values, dict | None):
@@ -90,9 +88,8 @@ class _Reader:
                 "Use plain spaces, never tabs or no-break spaces, and put quotes around text that has one of : # * [ {",
             ) from None
         except (yaml.YAMLError, ValueError, OverflowError):
-            raise UsageError(
-                f"{self._source} has a character that YAML forbids.", "Save it as plain UTF-8 text."
-            ) from None
+            remedy = "Save it as plain UTF-8 text."
+            raise UsageError(f"{self._source} has a character that YAML forbids.", remedy) from None
         return self._value(root, ()) if root else None
 
     def _refuse_deep_nesting(self, text: str) -> None:

@@ -41,10 +41,8 @@ def usage_error(errors: Sequence[ErrorDetails], document: Document) -> UsageErro
     if error["type"] == "union_tag_invalid":
         key = (*key, "kind")
     if error["type"] == "missing" and document.path is None:
-        return UsageError(
-            f"There is no settings file, and {dotted(key)} is required.",
-            "Name one with --config or FLEETKEEPER_CONFIG, or write one with `fleetkeeper init`.",
-        )
+        remedy = "Name one with --config or FLEETKEEPER_CONFIG, or write one with `fleetkeeper init`."
+        return UsageError(f"There is no settings file, and {dotted(key)} is required.", remedy)
     cause, remedy = _cause_and_remedy(error, key)
     others = f" ({len(errors) - 1} more to mend after this.)" if len(errors) > 1 else ""
     return InvalidSetting(dotted(key), f"{_place(key, document)}: {dotted(key)} {cause}.", remedy + others)

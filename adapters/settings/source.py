@@ -27,6 +27,5 @@ def state_dir_in(document: Document) -> Path:
     try:
         return document.folder / Path(given).expanduser()
     except (TypeError, RuntimeError):
-        raise UsageError(
-            f"{document.path}: state_dir is not a path.", f"Write one such as {DEFAULT_STATE_DIR}."
-        ) from None
+        remedy = f"Write one such as {DEFAULT_STATE_DIR}."
+        raise UsageError(f"{document.path}: state_dir is not a path.", remedy) from None

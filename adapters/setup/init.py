@@ -90,10 +90,8 @@ def _fill_in(answers: dict[str, Any], questions: Iterable[Question]) -> set[str]
             missing.append(question)
     if missing:
         asked = " ".join(f"{question.key}: {question.prompt}." for question in missing)
-        raise UsageError(
-            f"There is no terminal to ask on for what could not be found. {asked}",
-            f"Give each as in --set {missing[0].key}=VALUE, or as {variable_of(missing[0].key)}.",
-        )
+        remedy = f"Give each as in --set {missing[0].key}=VALUE, or as {variable_of(missing[0].key)}."
+        raise UsageError(f"There is no terminal to ask on for what could not be found. {asked}", remedy)
     return typed
 
 

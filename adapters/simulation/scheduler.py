@@ -19,11 +19,9 @@ class SimScheduler:
         world.catch_up()
         if self._version != world.version:
             self._version = world.version
-            self._view = ClusterView(
-                tuple(self._job(job) for job in (*world.running.values(), *world.waiting)),
-                tuple(self._node(name, node) for name, node in world.nodes.items()),
-                (Queue(QUEUE, world.queue_open),),
-            )
+            jobs = tuple(self._job(job) for job in (*world.running.values(), *world.waiting))
+            nodes = tuple(self._node(name, node) for name, node in world.nodes.items())
+            self._view = ClusterView(jobs, nodes, (Queue(QUEUE, world.queue_open),))
         return self._view
 
     def _job(self, job: SimJob) -> Job:

@@ -96,10 +96,9 @@ class SlurmClient:
             level = await self.read("sacctmgr", "-n", "-P", "show", "user", user, "format=AdminLevel")
             if level.startswith((b"Operator", b"Admin")):
                 return
-        raise Misconfigured(
-            f"Slurm's PrivateData hides {' and '.join(sorted(config.hidden_data))} from the user {user}.",
-            f"Run fleetkeeper as root or SlurmUser, or run `sacctmgr modify user {user} set AdminLevel=Admin`.",
-        )
+        detail = f"Slurm's PrivateData hides {' and '.join(sorted(config.hidden_data))} from the user {user}."
+        remedy = f"Run fleetkeeper as root or SlurmUser, or run `sacctmgr modify user {user} set AdminLevel=Admin`."
+        raise Misconfigured(detail, remedy)
 
     async def _run(self, command: Sequence[str]) -> process.Completed:
         env = {name: value for name, value in os.environ.items() if not name.startswith(_USER_VARIABLES)}

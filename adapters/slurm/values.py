@@ -91,12 +91,8 @@ def totals(text: str) -> Tres:
     given = dict(item.partition("=")[::2] for item in text.split(","))
     # Typed GPUs are listed once by type, and once more under the plain name if that is tracked too.
     typed = sum(count(amount) for name, amount in given.items() if name.startswith("gres/gpu:"))
-    return Tres(
-        count(given.get("cpu", "")),
-        mib(given.get("mem", "")),
-        count(given.get("node", "")),
-        count(given.get("gres/gpu", "")) or typed,
-    )
+    gpus = count(given.get("gres/gpu", "")) or typed
+    return Tres(count(given.get("cpu", "")), mib(given.get("mem", "")), count(given.get("node", "")), gpus)
 
 
 def ceil_div(total: int, among: int) -> int:

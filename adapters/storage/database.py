@@ -75,10 +75,8 @@ class Database:
 
     def _refuse_newer(self, connection: sqlite3.Connection) -> None:
         if (version := format_of(connection)) > FORMAT:
-            raise Misconfigured(
-                f"{self.path} is from a newer release (format {version}; this one reads {FORMAT}).",
-                "Install that release again, or move the file away to start without it.",
-            )
+            detail = f"{self.path} is from a newer release (format {version}; this one reads {FORMAT})."
+            raise Misconfigured(detail, "Install that release again, or move the file away to start without it.")
 
     def _cannot_read(self, cause: object) -> Unavailable:
         return Unavailable(f"Cannot read {self.path}: {cause}.", "Run this as the controller's user.")

@@ -12,9 +12,8 @@ PRIVATE, PUBLIC = 0o660, 0o644
 
 
 def cannot_write(path: Path, cause: str | None) -> CannotWrite:
-    return CannotWrite(
-        f"Cannot write {path}: {cause}.", "Check the free space, and that this user may write to the state folder."
-    )
+    remedy = "Check the free space, and that this user may write to the state folder."
+    return CannotWrite(f"Cannot write {path}: {cause}.", remedy)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from controller.model.problems import Problem, Trouble
 
 HEARTBEAT_FILE = "heartbeat.json"
 SILENT_AFTER = 60
+_PROBLEM_KEYS = "trouble", "subject", "detail", "remedy"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +23,7 @@ class StoredHeartbeat:
         return abs(now - self.at) <= SILENT_AFTER
 
     def encode(self) -> bytes:
-        problems = [
-            {"trouble": p.trouble, "subject": p.subject, "detail": p.detail, "remedy": p.remedy} for p in self.problems
-        ]
+        problems = [{key: getattr(problem, key) for key in _PROBLEM_KEYS} for problem in self.problems]
         reads = {"cluster_read_at": self.cluster_read_at, "cloud_read_at": self.cloud_read_at}
         return json.dumps({"at": self.at, **reads, "problems": problems}).encode()
 

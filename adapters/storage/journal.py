@@ -42,10 +42,8 @@ class RequestStore:
             (waiting,) = connection.execute("SELECT count(*) FROM requests WHERE answer IS NULL").fetchone()
             if waiting >= MAX_OPEN_REQUESTS:
                 raise Unavailable(f"{waiting} requests have no answer yet.", "See `fleetkeeper status`.")
-            connection.execute(
-                "INSERT OR IGNORE INTO requests (id, request) VALUES (?, ?)",
-                (request.id, json.dumps(REQUEST.dump(request))),
-            )
+            row = request.id, json.dumps(REQUEST.dump(request))
+            connection.execute("INSERT OR IGNORE INTO requests (id, request) VALUES (?, ?)", row)
 
     def unanswered(self) -> list[Request]:
         return self._select(REQUEST, "SELECT request FROM requests WHERE answer IS NULL ORDER BY number")
@@ -65,10 +63,8 @@ class RequestStore:
                 " (SELECT number FROM requests WHERE answer IS NOT NULL ORDER BY number DESC LIMIT -1 OFFSET ?)",
                 (KEPT_ANSWERS - 1,),
             )
-            connection.execute(
-                "UPDATE requests SET answer = ? WHERE id = ? AND answer IS NULL",
-                (json.dumps(ANSWER.dump(answer)), answer.request),
-            )
+            row = json.dumps(ANSWER.dump(answer)), answer.request
+            connection.execute("UPDATE requests SET answer = ? WHERE id = ? AND answer IS NULL", row)
 
     def _select(self, codec: Codec[T], query: str, *parameters: str) -> list[T]:
         if not self._database.exists():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from adapters._shared.locks import try_lock
+from adapters._shared.files import try_lock
 from adapters.storage.folder import PRIVATE, create_folder, open_or_create, writing
 from controller.model.errors import Unavailable
 

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from adapters._shared.files import read_text, sync
-from adapters._shared.locks import try_lock
+from adapters._shared.files import read_text, sync, try_lock
 from adapters._shared.text import timestamp
 from adapters.storage.folder import PRIVATE, PUBLIC, cannot_write, draft_of, open_or_create, writing
 from controller.model.errors import Misconfigured

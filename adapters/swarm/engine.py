@@ -83,10 +83,9 @@ class Engine:
                 f"Docker gave no answer within {format_duration(self._settings.request_timeout)}."
             ) from None
         except httpx.HTTPError as error:
-            raise Unavailable(
-                f"Cannot talk to Docker at {self._socket}: {str(error) or type(error).__name__}.",
-                "Check that it runs, that scheduler.socket is right, and that this user may open the socket.",
-            ) from None
+            detail = f"Cannot talk to Docker at {self._socket}: {str(error) or type(error).__name__}."
+            remedy = "Check that it runs, that scheduler.socket is right, and that this user may open the socket."
+            raise Unavailable(detail, remedy) from None
         version = {"Api-Version": reply.headers.get("Api-Version", "")}
         return httpx.Response(reply.status_code, headers=version, content=bytes(content))
 

@@ -39,12 +39,8 @@ class SwarmSnapshot:
             for worker in workers
             for task in worker.jobs
         ]
-        return ClusterView(
-            jobs=(*waiting, *running),
-            nodes=tuple(map(self._node, self.workers_by_name.values())),
-            counts_scratch=False,
-            new_node_features=new_node_features(self._settings),
-        )
+        nodes, features = tuple(map(self._node, self.workers_by_name.values())), new_node_features(self._settings)
+        return ClusterView((*waiting, *running), nodes, counts_scratch=False, new_node_features=features)
 
     def _job(self, task: Task) -> Job:
         service = self.services.get(task.service_id)

@@ -109,10 +109,8 @@ class WorkerNode:
         jobs.
         """
         counted = [task.reservations for task in self.tasks if task.wanted]
-        overbooked = (
-            sum(each.nano_cpus for each in counted) > updated.resources.nano_cpus
-            or sum(each.memory_bytes for each in counted) > updated.resources.memory_bytes
-        )
+        cpus, memory = sum(each.nano_cpus for each in counted), sum(each.memory_bytes for each in counted)
+        overbooked = cpus > updated.resources.nano_cpus or memory > updated.resources.memory_bytes
         return any(
             overbooked or task.reservations.kinds or not allows(self._enforced_placement(task), updated)
             for task in tasks

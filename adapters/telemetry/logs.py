@@ -48,9 +48,8 @@ class StructuredLog:
         self._stream = stream
         self._shown = _LEVELS[_LEVELS.index(settings.level) :]
         self._as_text = settings.format == "text" or (settings.format == "auto" and stream.isatty())
-        self._console = structlog.dev.ConsoleRenderer(
-            colors=stream.isatty() and not os.environ.get("NO_COLOR"), sort_keys=False, pad_event_to=22
-        )
+        colors = stream.isatty() and not os.environ.get("NO_COLOR")
+        self._console = structlog.dev.ConsoleRenderer(colors=colors, sort_keys=False, pad_event_to=22)
         self._file = file
         self._rotate_at = (settings.keep_mib << 20) // 2
         self._write_errors = WriteErrors("logs", self)

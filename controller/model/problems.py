@@ -18,10 +18,7 @@ class Trouble(Documented):
     STOP_WAITING = "stop_waiting", "A stop waits for running jobs."
     STOP_STUCK = "stop_stuck", "A stop may never end by itself."
     PLAYBOOK_FAILING = "playbook_failing", "The last playbook run failed as a whole."
-    MANY_BROKEN = (
-        "many_broken",
-        "So many workers look broken that the view is suspect; they go one at a time.",
-    )
+    MANY_BROKEN = ("many_broken", "So many workers look broken that the view is suspect; they go one at a time.")
     IDLE_COST = "idle_cost", "A worker that we may not or cannot remove costs money and runs nothing."
     DUPLICATE_WORKER = "duplicate_worker", "The cloud lists one name more than once."
 

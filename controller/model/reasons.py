@@ -16,10 +16,7 @@ class JobReason(Documented):
     THROTTLED = "throttled", "Its array runs as many tasks as it may."
     QUEUE_CLOSED = "queue_closed", "Its partition is closed."
     BLOCKED = "blocked", "It waits for a licence, a reservation or an accounting limit."
-    NOT_STARTING = (
-        "not_starting",
-        "It did not start on an idle worker that fits it, so it buys none for a while.",
-    )
+    NOT_STARTING = ("not_starting", "It did not start on an idle worker that fits it, so it buys none for a while.")
     NAMED_NODE = "named_node", "It asks for particular nodes, which no new worker can replace."
     NODES_BUSY = "nodes_busy", "It fits a node that is busy, and no allowed flavor."
     TOO_LARGE = "too_large", "No flavor is large enough."

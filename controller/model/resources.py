@@ -16,12 +16,8 @@ class Resources(NamedTuple):
     """Scratch disk is checked against the machine, but jobs do not use it up."""
 
     def holds(self, other: "Resources") -> bool:
-        return (
-            other.cpus <= self.cpus
-            and other.mem_mib <= self.mem_mib
-            and other.gpus <= self.gpus
-            and other.tmp_mib <= self.tmp_mib
-        )
+        fits = other.cpus <= self.cpus and other.mem_mib <= self.mem_mib and other.gpus <= self.gpus
+        return fits and other.tmp_mib <= self.tmp_mib
 
     def plus(self, other: "Resources", times: int = 1) -> "Resources":
         return Resources(

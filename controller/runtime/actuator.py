@@ -96,9 +96,8 @@ class Actuator:
     async def _attempt(self, action: Action) -> Result:
         began = anyio.current_time()
         try:
-            outcome = await (
-                self._call_pool(action) if isinstance(action, PoolAction) else self._call_scheduler(action)
-            )
+            call = self._call_pool(action) if isinstance(action, PoolAction) else self._call_scheduler(action)
+            outcome = await call
         except Exception as raised:
             error = as_port_error(raised, str(action.lane), self._ports)
             return Result(

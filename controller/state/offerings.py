@@ -79,9 +79,7 @@ def list_offerings(state: State, cluster: ClusterView, policy: Policy) -> dict[O
 
 def weights(state: State, policy: Policy) -> dict[OfferingId, float]:
     """Returns the offerings' prices. If an allowed one has no price, all are ranked by their size instead."""
-    flavors = {
-        OfferingId(name, each.name): each for name, pool in state.pools.items() for each in pool.flavors.values()
-    }
+    flavors = {OfferingId(name, f.name): f for name, pool in state.pools.items() for f in pool.flavors.values()}
     prices = {id: _price(flavor.name, flavor.price, policy) for id, flavor in flavors.items()}
     priced = all(price or not _is_allowed(flavors[id], policy) for id, price in prices.items())
     return {id: (priced and price) or _size_rank(flavors[id]) for id, price in prices.items()}

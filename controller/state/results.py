@@ -22,7 +22,7 @@ from controller.model.units import DAY, MINUTE
 from controller.state.backoff import back_off_flavor, count_boot_failure, delay, retry_key, without
 from controller.state.health import with_fault
 from controller.state.lifecycle import LEAVING, Trigger, advance
-from controller.state.records import Backoff, State
+from controller.state.records import Backoff, RequestProgress, State
 from controller.state.timers import Timer, Timestamp
 from controller.state.worker_record import WorkerRecord
 
@@ -81,9 +81,8 @@ def _nodes_forgotten(state: State, action: ForgetNodes, now: Timestamp) -> State
     kept = {name: until for name, until in state.kept_names.items() if name not in action.nodes}
     if action.keep_names:
         kept |= {name: state.kept_names.get(name, now + DAY) for name in action.nodes}
-    return replace(state, kept_names=kept).with_workers(
-        _owners(state, action.nodes), lambda record: replace(record, removal=replace(record.removal, forgotten_at=now))
-    )
+    state, owners = replace(state, kept_names=kept), _owners(state, action.nodes)
+    return state.with_workers(owners, lambda record: replace(record, removal=replace(record.removal, forgotten_at=now)))
 
 
 def _delete_ended(record: WorkerRecord, result: Result, now: float) -> WorkerRecord:
@@ -136,19 +135,16 @@ def _run_ended(state: State, action: Configure, result: Result, snapshot: Snapsh
     if on_every_worker and len(hosts) > 1:
         error = error or f"It failed on every worker, such as with {next(iter(run.failures.values()))}"
     summary = error or "; ".join(f"{name}: {failure}" for name, failure in run.failures.items())
-    requests = {
-        id: replace(progress, awaits_run=False, in_run=False, error=summary) if progress.in_run else progress
-        for id, progress in state.requests.items()
-    }
+    ended = RequestProgress(error=summary)
+    requests = {id: ended if progress.in_run else progress for id, progress in state.requests.items()}
     state = replace(state, requests=requests)
 
     if error:
         if not on_every_worker:
             # Under `any_errors_fatal` one bad worker fails every run, until it has been replaced.
             state = state.with_workers(concerned & run.failures.keys(), lambda each: _after_run(each, action, run, now))
-        problem = result.problem or Problem(
-            Trouble.PLAYBOOK_FAILING, "playbook", f"The playbook failed: {error}", "Mend that; the run is retried."
-        )
+        detail, remedy = f"The playbook failed: {error}", "Mend that; the run is retried."
+        problem = result.problem or Problem(Trouble.PLAYBOOK_FAILING, "playbook", detail, remedy)
         return _update_retries(_whole_run_failed(state, action, problem, snapshot, now), result, problem, now)
 
     pool = replace(pool, playbook=replace(pool.playbook, revision=action.revision, unfinished=False))

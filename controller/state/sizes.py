@@ -12,11 +12,8 @@ from controller.state.roster import Member
 
 def correct_old_sizes(state: State, pool_name: str, members: Sequence[Member], policy: Policy) -> State:
     pool = state.pools[pool_name]
-    corrected = {
-        flavor: replace(template, size=_true_size(flavor, pool, members, policy), excludes_reserved=True)
-        for flavor, template in pool.node_templates.items()
-        if not template.excludes_reserved
-    }
+    old = {flavor: template for flavor, template in pool.node_templates.items() if not template.excludes_reserved}
+    corrected = {f: replace(old[f], size=_true_size(f, pool, members, policy), excludes_reserved=True) for f in old}
     if not corrected:
         return state
     if any(not template.size.holds(pool.node_templates[flavor].size) for flavor, template in corrected.items()):

@@ -31,8 +31,6 @@ def shifted(value: T, kind: object, seconds: float) -> T:
 
 
 @cache
-def _contains(annotation: Any, kind: object) -> bool:
-    parts: Iterable[Any] = (
-        [field.type for field in fields(annotation)] if is_dataclass(annotation) else get_args(annotation)
-    )
-    return annotation is kind or any(_contains(part, kind) for part in parts)
+def _contains(hint: Any, kind: object) -> bool:
+    parts: Iterable[Any] = [each.type for each in fields(hint)] if is_dataclass(hint) else get_args(hint)
+    return hint is kind or any(_contains(part, kind) for part in parts)

@@ -162,10 +162,5 @@ def _learn_from_join(
 def _may_be_dropped(member: Member, spec: PoolSpec, now: float) -> bool:
     """Whether nothing is left of a gone worker in the scheduler or in the playbook's files."""
     record = member.record
-    return (
-        record.phase is Phase.GONE
-        and member.node is None
-        and not member.jobs
-        and not (record.joining.in_playbook and spec.configures)
-        and now >= record.since + GONE_IS_REMEMBERED
-    )
+    has_traces = member.node is not None or member.jobs or (record.joining.in_playbook and spec.configures)
+    return record.phase is Phase.GONE and not has_traces and now >= record.since + GONE_IS_REMEMBERED

@@ -41,9 +41,8 @@ def dispatch(as_json: Json = False, config: Config = None) -> None:
 
     settings = load_settings(config)
     if not isinstance(settings.scheduler, DqSettings):
-        raise UsageError(
-            f"{settings.scheduler.kind} starts its jobs itself.", "`dispatch` is for `scheduler.kind: dq`."
-        )
+        remedy = "`dispatch` is for `scheduler.kind: dq`."
+        raise UsageError(f"{settings.scheduler.kind} starts its jobs itself.", remedy)
     done = anyio.run(Dq(settings.scheduler, state_dir=settings.state_dir).make_pass)
     if as_json:
         show_json({"started": dict(done.started), "failed": done.failed, "unfit": done.unfit})

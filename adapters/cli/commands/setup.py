@@ -88,10 +88,8 @@ def password(
     from adapters.storage.folder import create_folder
 
     if refused:
-        raise UsageError(
-            "A password is never taken from the command line, where other users can see it.",
-            "Generate a new one, and give it at the prompt or on standard input.",
-        )
+        remedy = "Generate a new one, and give it at the prompt or on standard input."
+        raise UsageError("A password is never taken from the command line, where other users can see it.", remedy)
     settings = load_settings(config)
     if not isinstance(settings.provider, PortalSettings):
         raise UsageError(f"`provider.kind: {settings.provider.kind}` has no password.", "Only the portal has one.")

@@ -65,23 +65,16 @@ def simulate(
     all_rules = inputs.rules_in_modes(document, modes or ())
     site = inputs.read_flavors(flavors) if flavors else inputs.fetch_flavors(config)
     currency = ProviderAdapter.currency if flavors else load_settings(config).provider.currency
-    site = replace(
-        site,
-        boot_s=_whole_seconds("--boot-time", boot, site.boot_s),
-        playbook_s=_whole_seconds("--playbook-time", playbook, site.playbook_s),
-    )
+    boot_s = _whole_seconds("--boot-time", boot, site.boot_s)
+    site = replace(site, boot_s=boot_s, playbook_s=_whole_seconds("--playbook-time", playbook, site.playbook_s))
     for rules in all_rules:
         require_prices(rules.policy, site.flavors)
         if not allowed_offerings(site.flavors, rules.policy):
-            raise UsageError(
-                f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.flavors])}.",
-                "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch.",
-            )
+            detail = f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.flavors])}."
+            raise UsageError(detail, "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch.")
         if site.boot_s + site.playbook_s >= rules.policy.boot_timeout:
-            raise UsageError(
-                f"No worker would join within policy.boot_timeout, {format_duration(rules.policy.boot_timeout)}.",
-                "Raise it, or shorten --boot-time or --playbook-time.",
-            )
+            detail = f"No worker would join within policy.boot_timeout, {format_duration(rules.policy.boot_timeout)}."
+            raise UsageError(detail, "Raise it, or shorten --boot-time or --playbook-time.")
 
     given = inputs.read_workload(workload) if workload else inputs.fetch_workload(config, last or 0)
     title = workload.name if workload else f"The last {format_duration(last or 0)}"

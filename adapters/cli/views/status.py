@@ -58,10 +58,8 @@ def _cost(published: PublishedStatus) -> str:
 
 def status_view(published: PublishedStatus, controller: Cell) -> Table:
     """Build the summary table. `controller` is the text of its row about the controller."""
-    rows: list[tuple[str, Cell]] = [
-        ("Fleet", fleet_status_text(published.fleet_status, published.paused)),
-        ("Controller", controller),
-    ]
+    fleet = fleet_status_text(published.fleet_status, published.paused)
+    rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", controller)]
     if published.at:
         reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
         rows += [

@@ -136,9 +136,8 @@ def _read_keys(values: Mapping[str, Any]) -> tuple[Keys, list[Difference]]:
 def _with_preset(keys: Keys) -> Keys:
     """Apply the preset of a shipped mode that the file does not define, but keep the file's own limits."""
     shipped = PRESETS[keys.active_mode].keys
-    return keys.model_copy(
-        update={key: value for key, value in shipped.items() if not (key.startswith("limit_") and getattr(keys, key))}
-    )
+    kept = {key for key in shipped if key.startswith("limit_") and getattr(keys, key)}
+    return keys.model_copy(update={key: value for key, value in shipped.items() if key not in kept})
 
 
 def _active_mode(values: Mapping[str, Any]) -> str:

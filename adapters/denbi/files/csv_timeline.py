@@ -76,10 +76,8 @@ def _records(path: Path) -> Iterator[tuple[int, Mapping[str, str]]]:
             filled = ((number, cells) for number, cells in enumerate(rows, 1) if any(cells))
             header = [name.lower() for name in next(filled, (0, []))[1]]
             if missing := [name for name in _ParsedRow.model_fields if name not in header]:
-                raise Misconfigured(
-                    f"The first row of {path} has no column `{missing[0]}`.",
-                    "Give an autoscaling.csv in UTF-8, with its header first and commas between the columns.",
-                )
+                remedy = "Give an autoscaling.csv in UTF-8, with its header first and commas between the columns."
+                raise Misconfigured(f"The first row of {path} has no column `{missing[0]}`.", remedy)
             yield from ((number, dict(zip(header, cells, strict=False))) for number, cells in filled)
     except OSError as error:
         raise Misconfigured(f"Cannot read {path}: {error.strerror}.", "The service writes it as it runs.") from None

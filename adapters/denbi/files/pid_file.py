@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from adapters._shared.locks import try_lock
+from adapters._shared.files import try_lock
 from adapters.denbi.settings import PID_FILE, SCRIPT_FILE
 from adapters.storage.folder import PUBLIC, open_or_create, writing
 from controller.model.errors import Unavailable
@@ -47,10 +47,8 @@ def hold_pid_file(folder: Path) -> Iterator[Callable[[], None]]:
         descriptor = open_or_create(ours, os.O_RDWR, PUBLIC)
     try:
         if not try_lock(descriptor):
-            raise Unavailable(
-                f"Another fleetkeeper, with another state folder, holds {shared} (process {_number_in(ours)}).",
-                "Use its settings file, or end it first.",
-            )
+            detail = f"Another fleetkeeper, with another state folder, holds {shared} (process {_number_in(ours)})."
+            raise Unavailable(detail, "Use its settings file, or end it first.")
         with writing(ours):
             os.ftruncate(descriptor, os.write(descriptor, str(os.getpid()).encode()))
         claim()
@@ -74,15 +72,11 @@ def require_old_script_ended(folder: Path) -> None:
     # A process that is younger than the file did not write it, and has only reused the PID.
     wrote_it = started is not None and started <= written + _CLOCK_SLACK and pid != os.getpid()
     if _is_old_script(pid) or (wrote_it and not _is_ours(folder)):
-        raise OldScriptRuns(
-            f"de.NBI's {SCRIPT_FILE} is running (process {pid}, in {path}), and only one autoscaler may act.",
-            f"End it first, as with `autoscaling -stop`. {_COMPARE}",
-        )
+        detail = f"de.NBI's {SCRIPT_FILE} is running (process {pid}, in {path}), and only one autoscaler may act."
+        raise OldScriptRuns(detail, f"End it first, as with `autoscaling -stop`. {_COMPARE}")
     if not _is_ours(folder) and written > _booted_at() and _may_be_from_outside(folder, written):
-        raise OldScriptRuns(
-            f"{path} says that de.NBI's {SCRIPT_FILE} is running, and this container cannot see whether it is.",
-            f"End it on the head node, or delete the file if it has ended. {_COMPARE}",
-        )
+        detail = f"{path} says that de.NBI's {SCRIPT_FILE} is running, and this container cannot see whether it is."
+        raise OldScriptRuns(detail, f"End it on the head node, or delete the file if it has ended. {_COMPARE}")
 
 
 def end_holder(folder: Path) -> int | None:

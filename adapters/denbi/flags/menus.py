@@ -19,9 +19,8 @@ def choose(question: str, choices: Mapping[str, str]) -> list[str]:
     words = [word.strip() for word in typed.split(",") if word.strip()]
     for word in words:
         if word.lower() not in by_word:
-            raise UsageError(
-                f"{word[:60]!r} is not in the list, so nothing was changed.", "Give its number or its name."
-            )
+            remedy = "Give its number or its name."
+            raise UsageError(f"{word[:60]!r} is not in the list, so nothing was changed.", remedy)
     return list(dict.fromkeys(word if word in choices else by_word[word.lower()] for word in words))
 
 

@@ -89,7 +89,6 @@ def run_flag(words: Sequence[str]) -> None:
     try:
         inspect.signature(flag.action).bind(*arguments)
     except TypeError:
-        raise UsageError(
-            f"These are not the arguments of `{flag.usage}`.", "Give one flag, and put a name with spaces in quotes."
-        ) from None
+        remedy = "Give one flag, and put a name with spaces in quotes."
+        raise UsageError(f"These are not the arguments of `{flag.usage}`.", remedy) from None
     flag.action(*arguments)

@@ -45,11 +45,8 @@ def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
     if why := _for_all(inputs):
         waiting = [job for job in inputs.cluster.jobs if not job.nodes]
         return (_verdict(waiting, why),) if waiting else ()
-    verdicts = (
-        *_for_demand(scaling.capacity, inputs),
-        *_for_stalled([*scaling.stalled, *scaling.unstarted]),
-        *_for_held(scaling.held),
-    )
+    stalled = [*scaling.stalled, *scaling.unstarted]
+    verdicts = (*_for_demand(scaling.capacity, inputs), *_for_stalled(stalled), *_for_held(scaling.held))
     if any(verdict.reason in _CHANGE_WITH_TIME for verdict in verdicts):
         inputs.wake_at(inputs.now + LOOK_AGAIN_AFTER)
     return verdicts

@@ -2,16 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from controller.model.actions import (
-    Action,
-    AdmitNodes,
-    Configure,
-    Delete,
-    DrainNodes,
-    Evict,
-    ForgetNodes,
-    ResumeNodes,
-)
+from controller.model.actions import Action, AdmitNodes, Configure, Delete, DrainNodes, Evict, ForgetNodes, ResumeNodes
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
 from controller.model.phase import Phase
@@ -114,13 +105,8 @@ def _may_join_and_get_a_job(member: Member, decision: WorkerDecision, inputs: Pl
 
 
 def _deletes(members: list[Member], pool: str, inputs: PlanInput) -> Iterator[Delete]:
-    due = [
-        member.record
-        for member in members
-        if member.record.phase is not Phase.GONE
-        and _is_safe_to_delete(member, inputs)
-        and inputs.reached(member.record.removal.delete_again_at or 0)
-    ]
+    safe = (m.record for m in members if m.record.phase is not Phase.GONE and _is_safe_to_delete(m, inputs))
+    due = [record for record in safe if inputs.reached(record.removal.delete_again_at or 0)]
     if untried := tuple(record.name for record in due if not record.removal.delete_failures):
         yield Delete(untried, pool=pool)
     elif due:

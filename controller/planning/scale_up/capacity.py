@@ -104,9 +104,8 @@ class _Search:
         rooms = sorted(rooms, key=_turn)
         if wanted := wanted_reserve(self.inputs).spares:
             # Spares are the last that a job is planned on, or each pass would use one up and buy another.
-            empty = (
-                room for room in reversed(rooms) if not room.running and is_worth_keeping(room.offering, self.inputs)
-            )
+            idle = (room for room in reversed(rooms) if not room.running)
+            empty = (room for room in idle if is_worth_keeping(room.offering, self.inputs))
             meant = spare_offerings(self.inputs)
             spares = sorted(empty, key=lambda room: (room.offering not in meant, room.weight, -room.standing))[:wanted]
             rooms.sort(key=lambda room: room in spares)

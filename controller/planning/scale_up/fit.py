@@ -28,9 +28,8 @@ def suits(spec: NodeSpec, needs: Needs) -> bool:
         return False
     if needs.gpu_type and spec.gpu_type is not None and needs.gpu_type.lower() != spec.gpu_type.lower():
         return False
-    return not needs.constraint or any(
-        way.all_of <= spec.features and way.none_of.isdisjoint(spec.features) for way in needs.constraint
-    )
+    met = (way.all_of <= spec.features and way.none_of.isdisjoint(spec.features) for way in needs.constraint)
+    return not needs.constraint or any(met)
 
 
 def share_of(spec: NodeSpec, taken: Resources) -> float:

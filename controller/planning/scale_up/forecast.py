@@ -44,9 +44,8 @@ class Forecast:
     @cached_property
     def longest(self) -> float:
         """The longest run time among the cluster's sizes of job, learnt or running now."""
-        return max(
-            (*(times.mean for times in self._history.by_size.values()), *map(max, self._elapsed.values())), default=0
-        )
+        learnt = (times.mean for times in self._history.by_size.values())
+        return max((*learnt, *map(max, self._elapsed.values())), default=0)
 
     @cached_property
     def _batches(self) -> Counter[str]:

@@ -60,9 +60,8 @@ class Headroom:
         self._known_bounds: dict[Offering, list[tuple[int, Refusal]]] = {}
 
     def room_for(self, offering: Offering) -> int:
-        return max(
-            0, min(room for room, refusal in self._bounds(offering) if not (self._lasting_only and refusal.passing))
-        )
+        bounds = (room for room, refusal in self._bounds(offering) if not (self._lasting_only and refusal.passing))
+        return max(0, min(bounds))
 
     def refusal(self, offering: Offering, count: int = 1) -> Refusal | None:
         refusals = [refusal for room, refusal in self._bounds(offering) if room < count]
@@ -165,9 +164,8 @@ def _policy_limits(inputs: PlanInput, fleet: Counter[OfferingId]) -> Iterable[_L
         yield _Limit(most - used, _gib, _limit(f"that would exceed `policy.max_memory_gib` ({most:g})"))
     if (rate := policy.max_launches_per_minute) is not None:
         recent = (each for each in inputs.state.recent_launches if not inputs.reached(each.at + policy.launch_window))
-        refusal = Refusal(
-            JobReason.LIMIT, f"`policy.max_launches_per_minute` ({rate:g}) is used up for now", passing=True
-        )
+        detail = f"`policy.max_launches_per_minute` ({rate:g}) is used up for now"
+        refusal = Refusal(JobReason.LIMIT, detail, passing=True)
         yield _Limit(max(1, rate) - sum(each.count for each in recent), _one, refusal)
 
 

@@ -67,9 +67,8 @@ class Shopper:
 
     def _buy_for(self, head: Line, left: dict[Line, int], basket: Basket) -> bool:
         """Buys the best flavor for `head`, as often as it can be filled in the same way. False if none is allowed."""
-        trials = {
-            offering: self._trial(offering, left) for offering in self._choices(head.demand.shape, self._headroom)
-        }
+        choices = self._choices(head.demand.shape, self._headroom)
+        trials = {offering: self._trial(offering, left) for offering in choices}
         if not trials:
             return False
         offering = max(trials, key=lambda offering: self._merit(offering, *trials[offering]))

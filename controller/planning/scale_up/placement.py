@@ -210,9 +210,8 @@ def _admitted(line: Line, use: Use, at: float, *, forecast: bool, pinning: bool)
         return 0
     if needs.max_per_node is None:
         return line.left
-    sharing = room.limited.get(needs, 0) + sum(
-        n for other, n in use.taken.items() if other.demand.shape is demand.shape
-    )
+    placed = sum(n for other, n in use.taken.items() if other.demand.shape is demand.shape)
+    sharing = room.limited.get(needs, 0) + placed
     return min(line.left, needs.max_per_node - sharing)
 
 
@@ -222,6 +221,5 @@ def _pins(line: Line, use: Use, at: float, empty_at: float) -> bool:
     if not shape.offerings:
         return False
     elsewhere = max(shape.offerings[0].weight, line.left * shape.worth)
-    return (at + run_time - empty_at) * use.room.weight > PIN_TOLERANCE * elsewhere * (
-        run_time + FIRST_BOOT_GUESS + FIRST_JOIN_GUESS
-    )
+    cost_here = (at + run_time - empty_at) * use.room.weight
+    return cost_here > PIN_TOLERANCE * elsewhere * (run_time + FIRST_BOOT_GUESS + FIRST_JOIN_GUESS)

@@ -23,10 +23,8 @@ def wanted_reserve(inputs: PlanInput) -> Reserve:
         inputs.wake_at((inputs.now // MINUTE + 1) * MINUTE)
         moment = local_time(inputs.now, policy.timezone)
         if period := next((period for period in policy.schedule if period.covers(moment)), None):
-            return Reserve(
-                policy.min_workers if period.min_workers is None else period.min_workers,
-                policy.spare_workers if period.spare_workers is None else period.spare_workers,
-            )
+            minimum = policy.min_workers if period.min_workers is None else period.min_workers
+            return Reserve(minimum, policy.spare_workers if period.spare_workers is None else period.spare_workers)
     return Reserve(policy.min_workers, policy.spare_workers)
 
 

@@ -44,9 +44,7 @@ class Scaling:
 
     def needs_all_ordered(self, pool: str, flavor: str) -> bool:
         """Whether jobs are planned on each worker of the flavor that is ordered and not yet listed."""
-        ordered = (
-            room for room in self.rooms if not room.name and room.offering and room.offering.id == (pool, flavor)
-        )
+        ordered = (r for r in self.rooms if not r.name and r.offering and r.offering.id == (pool, flavor))
         return all(map(self.capacity.is_used, ordered))
 
     def _jobs_on(self, rooms: set[Room]) -> Iterator[str]:

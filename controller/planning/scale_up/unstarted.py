@@ -13,12 +13,9 @@ def unstarted_jobs(demands: list[Demand], rooms: list[Room], inputs: PlanInput) 
     if not demands:
         return []
     records = inputs.roster.records
-    idle_since = {room: records[room.name].removal.idle_since for room in rooms if room.name in records}
-    idle = [
-        room
-        for room, since in idle_since.items()
-        if room.standing is Standing.READY and since is not None and inputs.reached(since + START_TAKES)
-    ]
+    ready = (room for room in rooms if room.standing is Standing.READY and room.name in records)
+    idle_since = {room: records[room.name].removal.idle_since for room in ready}
+    idle = [room for room, since in idle_since.items() if since is not None and inputs.reached(since + START_TAKES)]
     unstarted: list[Job] = []
     for demand in demands if idle else ():
         line = Line(demand, 1)
