@@ -100,7 +100,10 @@ class WarmPool(Protocol):
 
 class Configurator(Protocol):
     async def run(self, inventory: Inventory) -> PlaybookRun:
-        """Write the files and run the playbook. If cancelled, it ends the run with all its children."""
+        """Write the files and run the playbook. If cancelled, it ends the run with all its children.
+
+        A run may remove the node of a host that its files no longer name, but must leave every other node alone.
+        """
 
 
 class FleetStatusStore(Protocol):
@@ -178,6 +181,10 @@ class Pool:
     """The interval while the fleet is steady, if it is longer than `poll_interval`."""
     max_workers: int | None = None
     max_cost_per_hour: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.configurator and not self.inventory:
+            raise ValueError(f"The pool {self.name} has a playbook, but no inventory for it.")
 
     @property
     def spec(self) -> PoolSpec:

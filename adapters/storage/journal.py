@@ -42,7 +42,7 @@ class RequestStore:
             (waiting,) = connection.execute("SELECT count(*) FROM requests WHERE answer IS NULL").fetchone()
             if waiting >= MAX_OPEN_REQUESTS:
                 raise Unavailable(f"{waiting} requests have no answer yet.", "See `fleetkeeper status`.")
-            row = request.id, json.dumps(REQUEST.dump(request))
+            row = request.id, REQUEST.to_json(request)
             connection.execute("INSERT OR IGNORE INTO requests (id, request) VALUES (?, ?)", row)
 
     def unanswered(self) -> list[Request]:
@@ -63,7 +63,7 @@ class RequestStore:
                 " (SELECT number FROM requests WHERE answer IS NOT NULL ORDER BY number DESC LIMIT -1 OFFSET ?)",
                 (KEPT_ANSWERS - 1,),
             )
-            row = json.dumps(ANSWER.dump(answer)), answer.request
+            row = ANSWER.to_json(answer), answer.request
             connection.execute("UPDATE requests SET answer = ? WHERE id = ? AND answer IS NULL", row)
 
     def _select(self, codec: Codec[T], query: str, *parameters: str) -> list[T]:

@@ -43,6 +43,10 @@ def from_format_1(old: _Json) -> _Json:
     return old | {
         "pools": {"default": pool},
         "recent_launches": [{"at": at, "count": count} for at, count in old.get("launches", ())],
+        "requests": {
+            id: progress | {"awaited_runs": ["default"] if progress["awaits_run"] else []}
+            for id, progress in old.get("requests", {}).items()
+        },
         "retries": {_RETRY_KEYS[kind]: backoff for kind, backoff in old.get("retries", {}).items()},
     }
 

@@ -17,7 +17,7 @@ class PublishedStatus:
     fleet_status: FleetStatus
     paused: bool = False
     fresh: bool = True
-    """Whether both the scheduler and the cloud could be read."""
+    """Whether the scheduler and every cloud could be read."""
     jobs: tuple[JobVerdict, ...] = ()
     nodes: tuple[NodeVerdict, ...] = ()
     problems: tuple[Problem, ...] = ()
@@ -34,7 +34,7 @@ class PublishedStatus:
             at=publication.at,
             fleet_status=plan.fleet_status,
             paused=state.paused,
-            fresh=snapshot.fresh,
+            fresh=all(map(snapshot.is_fresh, snapshot.pools)),
             jobs=plan.jobs,
             nodes=plan.nodes,
             problems=plan.problems,

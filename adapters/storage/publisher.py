@@ -49,7 +49,7 @@ class FilePublisher:
     def _write_status(self) -> tuple[Problem, ...]:
         if self._unwritten:
             try:
-                _replace(self._status_path, json.dumps(PUBLISHED_STATUS.dump(self._unwritten)).encode())
+                _replace(self._status_path, PUBLISHED_STATUS.to_json(self._unwritten).encode())
             except OSError as error:
                 return (cannot_write(self._status_path, error.strerror).problem("publisher"),)
             self._unwritten = None

@@ -20,6 +20,8 @@ from controller.state.records import State
 
 T = TypeVar("T")
 
+_BY_FIELD_NAME: dict[str, Any] = {"extra": "forbid", "by_alias": False, "by_name": True}
+
 # CPUs, memory in MiB, GPUs, and scratch disk in MiB.
 _Resources = tuple[float, int, int, int]
 
@@ -125,6 +127,7 @@ class _PoolState(TypedDict, total=False):
     pending_launches: list[_PendingLaunch]
     started_at: float
     boot_failures: list[str]
+    protected: bool
     flavor_backoff: dict[str, _Backoff]
     largest_launch: dict[str, int]
     flavors: dict[str, _Flavor]
@@ -162,7 +165,7 @@ class _Spending(TypedDict, total=False):
 
 class _RequestProgress(TypedDict, total=False):
     to_launch: int
-    awaits_run: bool
+    awaited_runs: list[str]
     in_run: bool
     error: str
 
@@ -265,8 +268,13 @@ class Codec(Generic[T]):
 
     def dump(self, value: T, only: set[str] | None = None) -> dict[str, Any]:
         plain = self._values.dump_python(value, mode="json", include=only)
-        checked = self._schema.validate_python(plain, extra="forbid", by_alias=False, by_name=True)
+        checked = self._schema.validate_python(plain, **_BY_FIELD_NAME)
         return dict(self._schema.dump_python(checked, mode="json", by_alias=True))
+
+    def to_json(self, value: T) -> str:
+        """The faster way to `dump` a value that holds no infinite number."""
+        checked = self._schema.validate_json(self._values.dump_json(value), **_BY_FIELD_NAME)
+        return self._schema.dump_json(checked, by_alias=True).decode()
 
     def load(self, stored: object) -> T:
         """Raises `ValueError` for data that does not fit the schema."""

@@ -53,7 +53,9 @@ class Snapshot:
 
     def is_fresh(self, pool: str) -> bool:
         """Whether both the scheduler and this pool's cloud are fresh. Only then may the pool's workers change."""
-        return self.cluster.fresh and self.clouds[pool].fresh
+        # After a start, every cloud gets one attempt first, or jobs would buy from whichever answers soonest.
+        all_tried = all(cloud.read_at is not None or cloud.problem for cloud in self.clouds.values())
+        return self.cluster.fresh and self.clouds[pool].fresh and all_tried
 
     @property
     def fresh(self) -> bool:
@@ -61,14 +63,14 @@ class Snapshot:
         return any(map(self.is_fresh, self.clouds))
 
     @property
-    def playbook_runs(self) -> bool:
+    def playbook_is_running(self) -> bool:
         return any(isinstance(action, Configure) for action in self.under_way)
 
     @property
     def scheduler_problem(self) -> Problem | None:
         """Why the scheduler cannot be read, unless the cause is our own playbook, which restarts it."""
         problem = self.cluster.problem
-        return None if problem and problem.trouble is Trouble.UNAVAILABLE and self.playbook_runs else problem
+        return None if problem and problem.trouble is Trouble.UNAVAILABLE and self.playbook_is_running else problem
 
     @property
     def cloud_problem(self) -> Problem | None:

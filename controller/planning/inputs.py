@@ -11,6 +11,7 @@ from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.model.units import MINUTE
 from controller.policy import FleetRules, Policy, Rules
+from controller.state.backoff import has_too_many_boot_failures
 from controller.state.offerings import Offering, list_offerings
 from controller.state.records import PoolState, State
 from controller.state.roster import Member, Roster, build_roster
@@ -64,7 +65,7 @@ class PlanInput:
         pools = {}
         for name, spec in snapshot.pools.items():
             pool, may_act = state.pools[name], snapshot.is_fresh(name) and not state.paused
-            too_many_failures = 0 < rules.fleet.protected_after <= len(pool.boot_failures)
+            too_many_failures = pool.protected or has_too_many_boot_failures(pool, rules.fleet)
             protected = too_many_failures or snapshot.fleet.status is FleetStatus.PROTECTED
             pools[name] = PoolInput(name, spec, snapshot.clouds[name], pool, may_act, protected)
         roster = build_roster(snapshot, state, rules.policy.ignore_workers)
@@ -83,9 +84,8 @@ class PlanInput:
     def pool_of(self, member: Member) -> PoolInput:
         return self.pools[member.record.pool]
 
-    def offering_named(self, flavor: str) -> Offering | None:
-        """Returns the cheapest offering of this flavor, in any pool."""
-        return next((offering for offering in self.offerings.values() if offering.name == flavor), None)
+    def offerings_named(self, flavor: str) -> list[Offering]:
+        return [offering for offering in self.offerings.values() if offering.name == flavor]
 
     @property
     def cluster(self) -> ClusterView:

@@ -110,6 +110,6 @@ def _wake_for_timers(inputs: PlanInput) -> None:
         record = member.record
         if record.phase in ARRIVING:
             inputs.wake_at(record.joining.deadline)
-        watched = member.busy or record.phase not in LEAVING
-        if watched and record.health.condition in (Condition.UNHEALTHY, Condition.LOST):
+        checked = member.busy or record.phase not in LEAVING
+        if checked and record.health.condition in (Condition.UNHEALTHY, Condition.LOST):
             inputs.wake_at(inputs.now + CONFIRM_EVERY)

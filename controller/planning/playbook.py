@@ -17,7 +17,7 @@ CLEAN_UP_AFTER = 30 * MINUTE
 
 def playbook_runs(inputs: PlanInput) -> Iterator[Configure]:
     snapshot = inputs.snapshot
-    for pool in () if inputs.state.paused or snapshot.playbook_runs else inputs.pools.values():
+    for pool in () if inputs.state.paused or snapshot.playbook_is_running else inputs.pools.values():
         if not (pool.spec.configures and pool.cloud.fresh):
             continue
         if snapshot.cluster.fresh and _is_due(pool, inputs):
@@ -27,8 +27,8 @@ def playbook_runs(inputs: PlanInput) -> Iterator[Configure]:
             yield Configure(_all_known_hosts(pool, inputs), pool.cloud.view.revision, pool=pool.name)
 
 
-def is_asked_for(inputs: PlanInput) -> bool:
-    return any(progress.awaits_run for progress in inputs.state.requests.values())
+def is_asked_for(pool: str, inputs: PlanInput) -> bool:
+    return any(pool in progress.awaited_runs for progress in inputs.state.requests.values())
 
 
 def needs_run_to_join(member: Member, inputs: PlanInput) -> bool:
@@ -39,11 +39,11 @@ def needs_run_to_join(member: Member, inputs: PlanInput) -> bool:
 def _is_due(pool: PoolInput, inputs: PlanInput) -> bool:
     playbook, members = pool.state.playbook, inputs.roster.members_of(pool.name)
     outdated = playbook.unfinished or pool.cloud.view.revision != playbook.revision or _clean_up_is_due(members, inputs)
-    return outdated or is_asked_for(inputs) or any(needs_run_to_join(member, inputs) for member in members)
+    return outdated or is_asked_for(pool.name, inputs) or any(needs_run_to_join(member, inputs) for member in members)
 
 
 def _hosts(pool: PoolInput, inputs: PlanInput) -> frozenset[str]:
-    """The hosts of a run. Leaving a node out removes it from the scheduler, jobs or not, so others' nodes stay in."""
+    """The hosts of a run. Leaving one out can remove its node, jobs or not, so nodes outside the pool stay in."""
     roster = inputs.roster
     hosts = {member.name for member in roster.members if _belongs_in_run(member, pool.name, inputs)}
     hosts |= {worker.name for worker in roster.ignored} | set(inputs.policy.ignore_workers)
@@ -54,8 +54,8 @@ def _hosts(pool: PoolInput, inputs: PlanInput) -> frozenset[str]:
 
 def _all_known_hosts(pool: PoolInput, inputs: PlanInput) -> frozenset[str]:
     """The hosts of a run without a view of the scheduler. Not knowing who is busy, we leave nobody out."""
-    present = (member for member in inputs.roster.members_of(pool.name) if member.record.phase is not Phase.GONE)
-    known = {member.name for member in present if member.record.joined or member.state is WorkerState.ACTIVE}
+    present = (member for member in inputs.roster.members if member.record.phase is not Phase.GONE)
+    known = {member.name for member in present if member.record.joined or _may_join(member, pool.name)}
     known |= {worker.name for worker in inputs.roster.ignored}
     return pool.state.playbook.hosts | known
 
@@ -67,7 +67,11 @@ def _belongs_in_run(member: Member, pool: str, inputs: PlanInput) -> bool:
     # Such a worker may be deleted in this very pass, and must not join while that is under way.
     if record.phase in LEAVING or record.health.fault or record.removal.requested:
         return False
-    return record.joined or (record.pool == pool and member.state is WorkerState.ACTIVE and not inputs.stopping)
+    return record.joined or (_may_join(member, pool) and not inputs.stopping)
+
+
+def _may_join(member: Member, pool: str) -> bool:
+    return member.record.pool == pool and member.cloud_state is WorkerState.ACTIVE
 
 
 def _clean_up_is_due(members: list[Member], inputs: PlanInput) -> bool:

@@ -54,7 +54,7 @@ def _is_settled(member: Member) -> bool:
     if member.record.phase is Phase.GONE:
         return True
     at_work = member.record.phase in (Phase.READY, Phase.DRAINING)
-    return at_work and member.state is WorkerState.ACTIVE and member.responds
+    return at_work and member.cloud_state is WorkerState.ACTIVE and member.responds
 
 
 def _lacks_reserve(scaling: Scaling, decisions: Mapping[str, WorkerDecision], reserve: Reserve) -> bool:

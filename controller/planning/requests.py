@@ -50,16 +50,18 @@ def only_requested(
             case Configure():
                 # Without a view of the scheduler, a run is planned only to bring the scheduler back.
                 joins = any(needs_run_to_join(m, inputs) for m in added if m.record.pool == action.pool)
-                return joins or is_asked_for(inputs) or not inputs.snapshot.cluster.fresh
+                return joins or is_asked_for(action.pool, inputs) or not inputs.snapshot.cluster.fresh
         return isinstance(action, SetQueues)
 
-    # One step covers many workers, and another's delete can take the turn of a named one's. So steps are chosen anew.
+    # Steps are batched, and another worker's delete could take a named one's turn, so they are chosen for these alone.
     named_decisions = {name: decision for name, decision in decisions.items() if name in named}
     return [*filter(is_kept, actions), *(worker_steps(inputs, named_decisions) if inputs.may_act else ())]
 
 
 def _launch(request: Request, headroom: Headroom, inputs: PlanInput) -> Iterator[Launch | Answer]:
-    offering = inputs.offering_named(request.flavor) or next(iter(spare_offerings(inputs)), None)
+    spares = spare_offerings(inputs)
+    choices = inputs.offerings_named(request.flavor) or (spares and inputs.offerings_named(spares[0].name))
+    offering = min(choices, key=lambda each: headroom.room_for(each) < request.count, default=None)
     if offering is None or not offering.allowed:
         yield Answer(request.id, False, f"The policy does not allow {offering.name if offering else 'any flavor'}.")
     elif inputs.stopping:
@@ -79,7 +81,7 @@ def _outcome(request: Request, progress: RequestProgress, inputs: PlanInput) -> 
         case RequestKind.UNPAUSE:
             return True, "No longer paused."
         case RequestKind.CONFIGURE:
-            return None if progress.awaits_run else (True, "The playbook ran.")
+            return None if progress.awaited_runs else (True, "The playbook ran.")
     if not all(map(snapshot.is_fresh, pools_concerned(request, inputs.state, snapshot))):
         return None
     return _outcome_of_add(request, inputs) if request.kind is RequestKind.ADD else _outcome_of_change(request, inputs)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from controller.model.problems import Problem
 from controller.model.units import MINUTE
+from controller.policy import FleetRules
 from controller.state.records import Backoff, PoolState
 from controller.state.timers import Timestamp
 
@@ -34,6 +35,10 @@ def count_boot_failure(pool: PoolState, error: str, ordered_at: float) -> PoolSt
     if ordered_at < pool.started_at:
         return pool
     return replace(pool, boot_failures=(*pool.boot_failures[-999:], error))
+
+
+def has_too_many_boot_failures(pool: PoolState, rules: FleetRules) -> bool:
+    return 0 < rules.protected_after <= len(pool.boot_failures)
 
 
 def without(values: Mapping[str, T], key: str) -> Mapping[str, T]:

@@ -42,5 +42,5 @@ def _claim_run(state: State, run: Configure, snapshot: Snapshot) -> State:
     return replace(
         state.with_workers(hosts, lambda record: replace(record, joining=replace(record.joining, in_playbook=True))),
         admin_closed_queues=state.admin_closed_queues | (closed - state.closed_queues),
-        requests={id: replace(progress, in_run=progress.awaits_run) for id, progress in state.requests.items()},
+        requests={id: replace(each, in_run=run.pool in each.awaited_runs) for id, each in state.requests.items()},
     )

@@ -16,7 +16,7 @@ from controller.state.worker_record import Condition, JoinStage, WorkerRecord
 
 CONFIRMED_AFTER = 2 * MINUTE
 # When many workers look broken at once, the view is suspect, and they fail no closer together than this.
-SLOWED_TO_ONE_IN = MINUTE
+MASS_FAILURE_INTERVAL = MINUTE
 _LOST_IN_THE_CLOUD = (None, WorkerState.FAILED, WorkerState.OFF, WorkerState.LEAVING)
 
 
@@ -32,15 +32,15 @@ def with_fault(record: WorkerRecord, fault: str, now: float) -> WorkerRecord:
 
 def check_health(pool: PoolState, members: Sequence[Member], policy: Policy, now: float) -> PoolState:
     """Updates the health in the members' records, in place, and returns their pool with new boot failures counted."""
-    watched = [member for member in members if member.record.phase not in LEAVING or member.busy]
-    for member in watched:
+    checked = [member for member in members if member.record.phase not in LEAVING or member.busy]
+    for member in checked:
         member.record = _update_condition(member, now)
     slowed = many_look_broken(members)
     last_failure: float = max((m.record.health.failed_at or 0 for m in members if m.record.joined), default=0)
 
-    for member in watched:
+    for member in checked:
         record, health = member.record, member.record.health
-        if slowed and record.joined and now < last_failure + SLOWED_TO_ONE_IN:
+        if slowed and record.joined and now < last_failure + MASS_FAILURE_INTERVAL:
             continue
         dead = health.lost_since is not None and now - health.lost_since >= CONFIRMED_AFTER
         if not health.fault and (fault := _find_fault(member, dead, policy, now)):
@@ -56,9 +56,9 @@ def check_health(pool: PoolState, members: Sequence[Member], policy: Policy, now
 
 
 def _update_condition(member: Member, now: float) -> WorkerRecord:
-    record, lost_in_the_cloud = member.record, member.state in _LOST_IN_THE_CLOUD
+    record, lost_in_the_cloud = member.record, member.cloud_state in _LOST_IN_THE_CLOUD
     # The jobs on the node of a worker that never boots are those of an earlier worker of its name.
-    never_boots = member.state is WorkerState.BOOTING and not record.joined and now >= record.joining.deadline
+    never_boots = member.cloud_state is WorkerState.BOOTING and not record.joined and now >= record.joining.deadline
     if (lost_in_the_cloud or (never_boots and member.busy)) and not member.responds:
         record = advance(record, Trigger.LOOKS_LOST, now)
     elif lost_in_the_cloud or (record.joined and not member.responds):
@@ -76,16 +76,16 @@ def _find_fault(member: Member, dead: bool, policy: Policy, now: float) -> str:
     unhealthy_for = 0 if record.health.unhealthy_since is None else now - record.health.unhealthy_since
     shown = f"shows it as {member.worker.status or member.worker.state}" if member.worker else "no longer lists it"
     admin_drained = node is not None and node.drain is Drain.ADMIN
-    in_maintenance = admin_drained and record.joined and member.state is WorkerState.OFF and not member.busy
-    if (dead and not in_maintenance) or (member.state is WorkerState.FAILED and not record.joined):
+    in_maintenance = admin_drained and record.joined and member.cloud_state is WorkerState.OFF and not member.busy
+    if (dead and not in_maintenance) or (member.cloud_state is WorkerState.FAILED and not record.joined):
         return f"The cloud {shown}."
-    if member.busy or member.state in (None, WorkerState.UNKNOWN) or admin_drained:
+    if member.busy or member.cloud_state in (None, WorkerState.UNKNOWN) or admin_drained:
         return ""
     if node and node.drain is Drain.SCHEDULER and member.responds and not record.joining.inherited_node:
         return f"The scheduler drained it: {node.note}"
     if not record.joined:
         return _find_boot_fault(record, policy, now)
-    if member.state in _LOST_IN_THE_CLOUD and unhealthy_for >= CONFIRMED_AFTER:
+    if member.cloud_state in _LOST_IN_THE_CLOUD and unhealthy_for >= CONFIRMED_AFTER:
         return f"The cloud {shown}."
     if unhealthy_for >= policy.unresponsive_timeout:
         return f"It has not responded to the scheduler for {format_duration(unhealthy_for)}."
@@ -101,7 +101,7 @@ def _find_boot_fault(record: WorkerRecord, policy: Policy, now: float) -> str:
 
 def _count_if_boot_failure(pool: PoolState, member: Member, fault: str, now: float) -> PoolState:
     record = member.record
-    if record.joined or record.adopted or member.state in (WorkerState.OFF, WorkerState.LEAVING):
+    if record.joined or record.adopted or member.cloud_state in (WorkerState.OFF, WorkerState.LEAVING):
         return pool
     pool = count_boot_failure(pool, f"{record.name}: {fault}", record.requested_at)
     return back_off_flavor(pool, record.flavor, None, now)

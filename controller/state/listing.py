@@ -1,4 +1,4 @@
-"""Records the new workers in a pool's listing, and matches them to the launches that ordered them."""
+"""Records the new workers in each fresh listing, and matches them to the launches that ordered them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,16 +22,25 @@ UNKNOWN_OUTCOME_WAIT = 2 * MINUTE
 _ALIVE = (WorkerState.BOOTING, WorkerState.ACTIVE)
 
 
-def apply_listing(state: State, pool_name: str, snapshot: Snapshot, policy: Policy, now: float) -> PoolState:
-    pool, cloud = state.pools[pool_name], snapshot.clouds[pool_name].view
-    listed = listed_workers(cloud, policy.ignore_workers)
+def apply_listings(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
+    all_listed: dict[str, Worker] = {}
+    for pool in (pool for pool, cloud in snapshot.clouds.items() if cloud.fresh):
+        # A node's name could not tell two workers of one name apart, so the name stays with the pool that had it first.
+        taken = state.workers.keys() - state.pools[pool].workers.keys()
+        listed = listed_workers(snapshot.clouds[pool].view, policy.ignore_workers)
+        listed = {name: worker for name, worker in listed.items() if name not in taken}
+        state = state.with_pool(pool, _apply_listing(state.pools[pool], pool, listed, snapshot, policy, now))
+        all_listed |= listed
+    return _hand_over_nodes(state, all_listed)
+
+
+def _apply_listing(
+    pool: PoolState, pool_name: str, listed: Mapping[str, Worker], snapshot: Snapshot, policy: Policy, now: float
+) -> PoolState:
+    cloud = snapshot.clouds[pool_name].view
     ignored = {*policy.ignore_workers, *(worker.name for worker in cloud.workers if worker.name not in listed)}
     records = {name: record for name, record in pool.workers.items() if name not in ignored}
     pending, playbook = list(pool.pending_launches), pool.playbook
-    # A node's name could not tell two workers of one name apart, so the name stays with the pool that had it first.
-    taken = state.workers.keys() - pool.workers.keys()
-    listed = {name: worker for name, worker in listed.items() if name not in taken}
-
     for name, worker in listed.items():
         earlier = records.get(name)
         if earlier and not _is_successor(worker, earlier, pending):
@@ -43,7 +52,6 @@ def apply_listing(state: State, pool_name: str, snapshot: Snapshot, policy: Poli
         if earlier:
             records[name] = _inherit_node(records[name], earlier)
             playbook = replace(playbook, hosts=playbook.hosts - {name})
-    _hand_over_nodes(records, listed)
 
     in_use = {*pool.node_templates, *(each.flavor for each in records.values()), *(each.flavor for each in pending)}
     flavors = {flavor.name: flavor for flavor in cloud.flavors}
@@ -70,8 +78,9 @@ def _inherit_node(record: WorkerRecord, earlier: WorkerRecord) -> WorkerRecord:
     return replace(record, node=earlier.node, joining=joining)
 
 
-def _hand_over_nodes(records: dict[str, WorkerRecord], listed: Mapping[str, Worker]) -> None:
-    """Passes a lost worker's node to the new worker that the cloud has given its address, and so its node's name."""
+def _hand_over_nodes(state: State, listed: Mapping[str, Worker]) -> State:
+    """Passes a lost worker's node to the new worker, in any pool, that has been given its address and so its name."""
+    records = state.workers
     for name, worker in listed.items():
         if records[name].node or not worker.aliases or worker.state not in _ALIVE:
             continue
@@ -80,6 +89,7 @@ def _hand_over_nodes(records: dict[str, WorkerRecord], listed: Mapping[str, Work
             if lost and other.node in worker.aliases:
                 records[name] = _inherit_node(records[name], other)
                 records[other.name] = replace(other, node="", health=replace(other.health, lost_a_job=False))
+    return state.with_workers(records, lambda record: records[record.name])
 
 
 def _first_record(

@@ -25,6 +25,7 @@ class PendingLaunch:
     at: Timestamp
     join_deadline: Timer
     accepted: bool = False
+    """Whether the cloud is known to have taken the order, from its reply or from a listed worker."""
     unknown_since: Timer | None = None
     """When the call ended without telling whether it took effect."""
     request: str = ""
@@ -78,6 +79,8 @@ class PoolState:
     """The time of the last `start`. A worker that was ordered before it counts as no boot failure."""
     boot_failures: tuple[str, ...] = ()
     """The errors of the latest boot failures in a row, oldest first."""
+    protected: bool = False
+    """Whether boot failures have stopped launches until the next start. For a lone pool, the fleet status says so."""
     flavor_backoff: Mapping[str, Backoff] = field(default_factory=dict)
     largest_launch: Mapping[str, int] = field(default_factory=dict)
     """The most workers to ask for at once, for each flavor of which the cloud has refused a larger launch."""
@@ -117,8 +120,10 @@ class RequestProgress:
     """How far an operator's request has come since it was taken up."""
 
     to_launch: int = 0
-    awaits_run: bool = False
+    awaited_runs: frozenset[str] = frozenset()
+    """The pools whose playbook is yet to run for the request."""
     in_run: bool = False
+    """Whether the run that is under way is one of those."""
     error: str = ""
 
 

@@ -21,19 +21,21 @@ def take_up_requests(state: State, snapshot: Snapshot, policy: Policy, now: floa
     for request in snapshot.requests:
         if request.id in state.requests:
             continue
-        clouds = [snapshot.clouds[pool] for pool in pools_concerned(request, state, snapshot)]
+        pools = pools_concerned(request, state, snapshot)
+        clouds = [snapshot.clouds[pool] for pool in pools]
         if request.kind in (RequestKind.PAUSE, RequestKind.UNPAUSE):
             state, progress = replace(state, paused=request.kind is RequestKind.PAUSE), RequestProgress()
         elif problem := snapshot.scheduler_problem or next((cloud.problem for cloud in clouds if cloud.problem), None):
             progress = RequestProgress(error=str(problem))
-        elif not snapshot.cluster.fresh or any(cloud.overdue or not cloud.fresh for cloud in clouds):
+        elif not all(map(snapshot.is_fresh, pools)) or any(cloud.overdue for cloud in clouds):
             # An answer is final, so it must not rest on an old quota or list of workers.
             continue
         elif error := _objection(request, state, snapshot):
             progress = RequestProgress(error=error)
         else:
             state = _apply_to_workers(request, state, policy, now)
-            progress = RequestProgress(request.count, awaits_run=request.kind is RequestKind.CONFIGURE)
+            runs = (pool for pool in pools if request.kind is RequestKind.CONFIGURE and snapshot.pools[pool].configures)
+            progress = RequestProgress(request.count, frozenset(runs))
         state = replace(state, requests={**state.requests, request.id: progress})
     return state
 
@@ -53,7 +55,10 @@ def pools_concerned(request: Request, state: State, snapshot: Snapshot) -> list[
     """The pools that have the request's workers or flavor. If none has, the request concerns all of them."""
     of_workers = {record.pool for record in named_workers(request, state)}
     pools = [name for name in snapshot.pools if name in of_workers or request.flavor in state.pools[name].flavors]
-    return pools or list(snapshot.pools)
+    pools = pools or list(snapshot.pools)
+    # Any one pool can serve an addition, so a stale one does not hold it up.
+    usable = [pool for pool in pools if request.kind is not RequestKind.ADD or snapshot.is_fresh(pool)]
+    return usable or pools
 
 
 def _objection(request: Request, state: State, snapshot: Snapshot) -> str:

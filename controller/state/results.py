@@ -31,7 +31,7 @@ DELETE_AGAIN_AFTER = 5 * MINUTE
 REPEAT_AFTER = 3
 # An operator who adds workers hears of a broken playbook after this many retries.
 OPERATOR_WAITS_RUNS = 2
-# Workers whose jobs have gone wait this many failed runs. With `protected_after: 0`, nothing else ends their wait.
+# After this many failed runs with no job waiting, the new workers go. With `protected_after: 0`, nothing else ends it.
 UNNEEDED_WAIT_RUNS = 10
 
 
@@ -135,9 +135,9 @@ def _run_ended(state: State, action: Configure, result: Result, snapshot: Snapsh
     if on_every_worker and len(hosts) > 1:
         error = error or f"It failed on every worker, such as with {next(iter(run.failures.values()))}"
     summary = error or "; ".join(f"{name}: {failure}" for name, failure in run.failures.items())
-    ended = RequestProgress(error=summary)
-    requests = {id: ended if progress.in_run else progress for id, progress in state.requests.items()}
-    state = replace(state, requests=requests)
+    served = {id: progress.awaited_runs - {action.pool} for id, progress in state.requests.items() if progress.in_run}
+    ended = {id: RequestProgress(awaited_runs=still_awaited, error=summary) for id, still_awaited in served.items()}
+    state = replace(state, requests={**state.requests, **ended})
 
     if error:
         if not on_every_worker:
@@ -162,7 +162,7 @@ def _whole_run_failed(state: State, action: Configure, problem: Problem, snapsho
         return state
     retry = state.retries.get(retry_key(action.kind, action.pool))
     failed_runs = retry.failures if retry else 0
-    protected = snapshot.fleet.status is FleetStatus.PROTECTED
+    protected = pool.protected or snapshot.fleet.status is FleetStatus.PROTECTED
     unneeded = failed_runs >= UNNEEDED_WAIT_RUNS and all(job.nodes or job.hold for job in snapshot.cluster.view.jobs)
     given_up = [r.name for r in waiting if protected or unneeded or (r.request and failed_runs >= OPERATOR_WAITS_RUNS)]
     if not protected:

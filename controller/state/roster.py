@@ -36,7 +36,7 @@ class Member:
         return self.record.name
 
     @property
-    def state(self) -> WorkerState | None:
+    def cloud_state(self) -> WorkerState | None:
         return self.worker.state if self.worker else None
 
     @property
@@ -50,11 +50,11 @@ class Member:
 
     @property
     def healthy(self) -> bool:
-        return self.responds and self.state in (WorkerState.ACTIVE, WorkerState.BOOTING)
+        return self.responds and self.cloud_state in (WorkerState.ACTIVE, WorkerState.BOOTING)
 
     @property
     def awaits_playbook(self) -> bool:
-        booted = self.record.phase is Phase.CONFIGURING and self.state is WorkerState.ACTIVE
+        booted = self.record.phase is Phase.CONFIGURING and self.cloud_state is WorkerState.ACTIVE
         return booted and self.record.joining.stage is JoinStage.WAITING
 
 

@@ -8,7 +8,7 @@ from typing import Any, NewType, TypeVar, cast, get_args
 T = TypeVar("T")
 
 Timer = NewType("Timer", float)
-"""The start or the deadline of a wait that counts against a worker or a job. It stands still while we do not watch."""
+"""The start or the deadline of a wait. Unwatched time shifts it later, so that the wait does not advance meanwhile."""
 Timestamp = NewType("Timestamp", float)
 """A moment by our own clock. Time runs on from it, watched or not, and it moves only when the clock is set back."""
 

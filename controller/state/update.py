@@ -9,8 +9,9 @@ from controller.model.plan import Plan
 from controller.model.snapshot import Snapshot
 from controller.model.status import START_STATUSES, STOP_STATUSES
 from controller.policy import Rules
+from controller.state.backoff import has_too_many_boot_failures
 from controller.state.history import learn_run_times
-from controller.state.listing import apply_listing
+from controller.state.listing import apply_listings
 from controller.state.records import PoolState, State
 from controller.state.requests import take_up_requests
 from controller.state.results import apply_result
@@ -32,20 +33,21 @@ def update_state(
     for result in results:
         state = apply_result(state, result, snapshot, now)
     ran_to_the_end = _not_evicted(snapshot, state)
-    for name, cloud in snapshot.clouds.items():
-        if cloud.fresh:
-            state = state.with_pool(name, apply_listing(state, name, snapshot, policy, now))
+    state = apply_listings(state, snapshot, policy, now)
     if snapshot.fresh:
         state = update_workers(state, snapshot, policy, now)
     if snapshot.cluster.fresh:
         state = update_stalls(state, snapshot, last_plan, now)
         state = _update_queues(state, snapshot, now)
     state = take_up_requests(state, snapshot, policy, now)
-    watched = {name for name in snapshot.pools if snapshot.is_fresh(name) and not state.paused}
+    for name in snapshot.pools:
+        pool = state.pools[name]
+        protected = pool.protected or (len(snapshot.pools) > 1 and has_too_many_boot_failures(pool, rules.fleet))
+        watching = snapshot.is_fresh(name) and not state.paused
+        state = state.with_pool(name, replace(pool, watching=watching, protected=protected))
     return replace(
         state,
         at=now,
-        pools={name: replace(pool, watching=name in watched) for name, pool in state.pools.items()},
         history=learn_run_times(state.history, ran_to_the_end, policy.history),
         spending=with_current_rate(state, policy),
     )
@@ -61,7 +63,7 @@ def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
     if fleet.status in START_STATUSES:
         # The operator has mended what failed, so no earlier failure holds anything back.
         pools = {
-            name: replace(pool, started_at=Timestamp(now), boot_failures=(), flavor_backoff={})
+            name: replace(pool, started_at=Timestamp(now), boot_failures=(), protected=False, flavor_backoff={})
             for name, pool in state.pools.items()
         }
         state = replace(state, pools=pools, retries={})
@@ -76,7 +78,7 @@ def _update_queues(state: State, snapshot: Snapshot, now: float) -> State:
     ours, admins = state.closed_queues & cluster.queue_names, state.admin_closed_queues & cluster.queue_names
     if state.stop_began is None and not snapshot.under_way:
         ours &= closed
-    if snapshot.playbook_runs or state.stop_began is not None or ours:
+    if snapshot.playbook_is_running or state.stop_began is not None or ours:
         admins |= closed - ours
     elif admins <= closed:
         admins = frozenset()

@@ -66,7 +66,7 @@ def _update_pool(
 
 
 def _with_leftover_node(state: State, node: str, snapshot: Snapshot, now: Timestamp) -> State:
-    """Records a gone worker for a node that only our drain ties to us, as after a lost journal, to have it removed."""
+    """Records a silent node with our drain but no worker as `GONE`, so that it is cleaned up after a lost journal."""
     name = max(snapshot.pools, key=lambda name: snapshot.pools[name].configures)
     joining = Joining(Timer(now), in_playbook=True)
     record = WorkerRecord(node, OfferingId(name, ""), Phase.GONE, now, now, joining, node=node)
@@ -77,7 +77,7 @@ def _tie_to_node(member: Member, spec: PoolSpec) -> WorkerRecord:
     record, node = member.record, member.node
     if node is not None and node.name != record.node:
         record = replace(record, node=node.name)
-    taken_over = member.state is WorkerState.ACTIVE and not spec.configures
+    taken_over = member.cloud_state is WorkerState.ACTIVE and not spec.configures
     harmless = node is None or not (member.responds or node.drain or member.busy)
     if record.joining.inherited_node and (taken_over or harmless):
         record = replace(record, joining=replace(record.joining, inherited_node=False))
@@ -91,7 +91,7 @@ def _delay_is_not_its_fault(member: Member, spec: PoolSpec, snapshot: Snapshot) 
     """Whether an arriving worker's deadline stands still: it waits for our playbook, or its state is unknown."""
     record = member.record
     unwanted = record.removal.requested or snapshot.fleet.status in STOP_STATUSES
-    unknown = record.phase in ARRIVING and member.state is WorkerState.UNKNOWN and not unwanted
+    unknown = record.phase in ARRIVING and member.cloud_state is WorkerState.UNKNOWN and not unwanted
     return unknown or (spec.configures and member.awaits_playbook)
 
 
@@ -106,7 +106,7 @@ def _advance_phase(member: Member, now: float) -> WorkerRecord:
     invalid = node is not None and node.drain is Drain.SCHEDULER and not member.busy
     if node is not None and (record.joined or (member.responds and not record.joining.inherited_node and not invalid)):
         return advance(record, Trigger.NODE_DRAINED if node.drain else Trigger.NODE_SERVING, now)
-    return advance(record, Trigger.BOOTED, now) if member.state is WorkerState.ACTIVE else record
+    return advance(record, Trigger.BOOTED, now) if member.cloud_state is WorkerState.ACTIVE else record
 
 
 def _update_idle_timer(member: Member, now: float) -> WorkerRecord:
@@ -152,7 +152,7 @@ def _learn_from_join(
         others = snapshot.cluster.view.queue_names - node.queues
         seen = NodeTemplate(node.size, node.queues, node.features, node.gpu_type, now, others, excludes_reserved=True)
         pool = replace(pool, node_templates={**pool.node_templates, flavor: seen})
-    if not (before.adopted or snapshot.fleet.status is FleetStatus.PROTECTED):
+    if not (before.adopted or pool.protected or snapshot.fleet.status is FleetStatus.PROTECTED):
         pool = replace(pool, boot_failures=())
     if flavor in pool.flavor_backoff and pool.flavor_backoff[flavor].until <= now:
         pool = replace(pool, flavor_backoff=without(pool.flavor_backoff, flavor))

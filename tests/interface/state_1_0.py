@@ -130,7 +130,9 @@ STATE = State(
     evicted={"6": AT - 800},
     queue_empty_since=AT - 3000,
     spending=Spending("2026-12-25", today=12.5, this_month=340.75, per_hour=4.5, warm_credit=0.25),
-    requests={"open": RequestProgress(to_launch=1, awaits_run=True, in_run=True, error="One was refused.")},
+    requests={
+        "open": RequestProgress(to_launch=1, awaited_runs=frozenset({"default"}), in_run=True, error="One was refused.")
+    },
     history=History({"blast": RunTimes(3, 61.5, AT - 100)}, {"4 CPUs": RunTimes(9, 300, AT - 200)}, AT - 90),
 )
 OPEN_REQUEST = Request("open", RequestKind.ADD, ("w1",), flavor="große", count=3, force=True, duration=7200)

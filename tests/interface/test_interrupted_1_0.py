@@ -94,7 +94,7 @@ class Case:
         return Ports(
             scheduler=StillScheduler(self.world),
             # There is a playbook, but no test gets as far as running it.
-            pools=[Pool(provider=StillCloud(self.world), configurator=object())],
+            pools=[Pool(provider=StillCloud(self.world), inventory=object(), configurator=object())],
             status=StatusFile(self.state),
             journal=journal,
             log=self.log,

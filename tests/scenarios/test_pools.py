@@ -10,12 +10,12 @@ from controller.model.errors import NoCapacity, Unavailable
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.requests import RequestKind
-from controller.model.status import FleetStatus
+from controller.model.status import FleetState, FleetStatus
 from controller.model.units import HOUR, MINUTE
 from controller.ports import Pool
 from tests.support.builders import SMALL
 from tests.support.embedded.fleet import Fleet
-from tests.support.embedded.world import Cloud, Defect
+from tests.support.embedded.world import Cloud, Defect, Playbook
 
 DOWN = Unavailable("The cloud is down.")
 
@@ -50,17 +50,32 @@ class PoolCloud(Cloud):
         assert all(name.startswith(self.name) for name in workers)
         await super().release(workers)
 
+    async def inventory(self, workers):
+        return await super().inventory([name for name in workers if name.startswith(self.name)])
+
+
+class PoolPlaybook(Playbook):
+    """Adds and removes the nodes of its own pool, and leaves the others alone."""
+
+    def __init__(self, world, name):
+        super().__init__(world)
+        self._name = name
+
+    def _is_managed(self, node):
+        return node.startswith(self._name)
+
 
 class TwoPools(Fleet):
     def __init__(self, *, own_limits=None, **settings):
         super().__init__(running=False, **settings)
         self.own, self.overflow = PoolCloud(self.world, "own", 1, most=2), PoolCloud(self.world, "overflow", 5)
+        self.playbooks = {name: PoolPlaybook(self.world, name) for name in ("own", "overflow")}
         self._limits = {"own": own_limits or {}, "overflow": {}}
         self.run_controller()
 
     def _pools(self):
         return [
-            Pool(name=name, provider=port, inventory=port, configurator=self.playbook, **self._limits[name])
+            Pool(name=name, provider=port, inventory=port, configurator=self.playbooks[name], **self._limits[name])
             for name, cloud in (("own", self.own), ("overflow", self.overflow))
             for port in [self.calls.through(name, cloud)]
         ]
@@ -110,16 +125,68 @@ def test_a_launch_that_hangs_in_one_pool_holds_up_none_in_the_other(fleet):
     fleet.until(lambda: job.runs, within=3 * MINUTE)
 
 
-def test_a_failed_launch_in_one_pool_starts_no_back_off_in_the_other(fleet):
-    fleet.calls.fail("own.launch", Unavailable("Slow down.", retry_after=HOUR))
-    fleet.submit()
-    fleet.until(lambda: fleet.calls["own.launch"])
+def test_a_job_goes_to_the_other_pool_while_the_launches_of_the_cheaper_one_fail(fleet):
+    fleet.calls.fail("own.launch", Unavailable("Slow down."))
 
-    fleet.submit()
-    fleet.submit()
+    fleet.run_job()
 
-    fleet.until(lambda: fleet.overflow.machines, within=MINUTE)
-    assert (Trouble.UNAVAILABLE, "own/provider") in fleet.troubles()
+    assert (fleet.workers, fleet.troubles()) == (["overflow1"], {(Trouble.UNAVAILABLE, "own/provider")})
+
+
+def test_a_job_does_not_wait_for_ever_for_a_worker_whose_pool_went_stale(fleet):
+    job = fleet.submit()
+    fleet.until(lambda: fleet.own.machines)
+    fleet.calls.fail("own", DOWN)
+
+    fleet.wait(2 * MINUTE)
+
+    assert (fleet.why(job).reason, fleet.overflow.machines) == (JobReason.WORKER_COMING, [])
+    fleet.until(lambda: job.runs, within=4 * MINUTE)
+
+
+def test_a_pool_whose_playbook_is_broken_gives_its_worker_up_and_the_job_goes_to_the_other(new_fleet):
+    fleet = new_fleet(fleet={"protected_after": 2})
+    fleet.playbooks["own"].error = "It does not parse."
+
+    fleet.run_job()
+
+    fleet.until(lambda: fleet.workers == ["overflow1"])
+
+
+def test_after_a_start_the_cheaper_pool_gets_the_job_although_the_other_answers_sooner(fleet):
+    fleet.calls.delay_replies("own.observe", 5)
+    fleet.restart_controller()
+
+    fleet.run_job()
+
+    assert fleet.workers == ["own1"]
+
+
+def test_a_run_that_must_bring_the_scheduler_back_still_names_the_workers_of_the_other_pool(fleet):
+    fleet.run_jobs(3)
+    fleet.playbooks["own"].error = "It left the scheduler down."
+    fleet.answer_to(fleet.ask(RequestKind.CONFIGURE))
+    fleet.calls.fail("scheduler", DOWN)
+
+    fleet.wait(5 * MINUTE)
+
+    assert fleet.calls["own.inventory"][-1].args == ({"own1", "own2", "overflow1"},)
+
+
+def test_a_request_for_the_playbook_is_answered_once_that_of_every_pool_has_run(fleet):
+    fleet.have(RequestKind.CONFIGURE)
+
+    assert [playbook.finished for playbook in fleet.playbooks.values()] == [1, 1]
+
+
+@pytest.mark.parametrize("own_is", ["full", "stale"])
+def test_a_worker_is_added_in_the_other_pool_if_the_cheaper_one_cannot(fleet, own_is):
+    fleet.run_jobs(2 if own_is == "full" else 1)
+    if own_is == "stale":
+        fleet.calls.fail("own", DOWN)
+        fleet.wait(15)
+
+    assert fleet.have(RequestKind.ADD, flavor="small", count=1).message == "Added overflow1."
 
 
 def test_while_one_cloud_cannot_be_read_the_other_pool_buys_and_removes(fleet):
@@ -198,6 +265,19 @@ def test_boot_failures_protect_their_own_pool_and_the_fleet_only_once_every_pool
     job = fleet.submit()
     fleet.until(lambda: fleet.status is FleetStatus.PROTECTED)
     assert fleet.why(job).reason is JobReason.PROTECTED
+
+
+def test_a_protected_pool_stays_so_when_a_late_worker_joins_and_a_start_ends_that(new_fleet):
+    fleet = new_fleet(fleet={"protected_after": 1})
+    fleet.own.next_defects.extend([Defect.ERROR, None])
+
+    fleet.run_jobs(2)
+
+    assert "own2" in fleet.world.nodes
+    assert (Trouble.PROTECTED, "own/fleet") in fleet.troubles()
+    fleet.status_file.state = FleetState(FleetStatus.START_REQUESTED)
+    fleet.wait(10)
+    assert fleet.run_job().nodes[0].machine.name == "own3"
 
 
 @pytest.mark.parametrize("limit", [{"max_workers": 1}, {"max_cost_per_hour": 1.5}], ids=str)

@@ -37,7 +37,7 @@ def find_problems(
 
 
 def _with_actions(inputs: PlanInput, wanted: Collection[str]) -> Iterator[Problem]:
-    """Yields the recent failures of actions. The scheduler's end as soon as that kind of action is no longer wanted."""
+    """Yields recent failures. That of a scheduler action is reported only while the plan still wants its kind."""
     flavor_backoffs = (each for pool in inputs.pools.values() for each in pool.state.flavor_backoff.items())
     for key, backoff in (*inputs.state.retries.items(), *flavor_backoffs):
         if not (problem := backoff.problem) or (problem.subject == Lane.SCHEDULER and key not in wanted):
@@ -60,13 +60,13 @@ def _with_launching(inputs: PlanInput) -> Iterator[Problem]:
             detail = "The budget is spent, so nothing is launched. Running jobs go on."
             yield Problem(Trouble.BUDGET_SPENT, "fleet", detail, "Raise it, or wait for the next day or month.")
     spare_flavor = inputs.policy.spare_flavor
-    if spare_flavor and inputs.offerings and not inputs.offering_named(spare_flavor):
+    if spare_flavor and inputs.offerings and not inputs.offerings_named(spare_flavor):
         detail = f"The provider does not list {spare_flavor!r}, which is `policy.spare_flavor`."
         yield Problem(Trouble.NO_CAPACITY, spare_flavor, detail, "Compare it with `fleetkeeper flavors`.")
 
 
 def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> Iterator[Problem]:
-    if many_look_broken(inputs.roster.members):
+    if any(many_look_broken(inputs.roster.members_of(pool)) for pool in inputs.pools):
         detail = "At least half of the workers look broken at once, so one is replaced a minute."
         yield Problem(Trouble.MANY_BROKEN, "fleet", detail, "Check the network, the scheduler and the cloud.")
     listed = Counter(worker.name for cloud in inputs.snapshot.clouds.values() for worker in cloud.view.workers)

@@ -115,7 +115,7 @@ def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | No
     if node and node.drain is Drain.ADMIN and (record.joined or not record.joining.inherited_node):
         detail = f"An administrator drained it ({node.note}). It stays until a stop or `fleetkeeper workers remove`."
         return _leave_alone(NodeReason.ADMIN_DRAIN, detail)
-    if member.state not in (WorkerState.ACTIVE, WorkerState.BOOTING):
+    if member.cloud_state not in (WorkerState.ACTIVE, WorkerState.BOOTING):
         shown = f"shows it as {member.worker.status or member.worker.state}" if member.worker else "does not list it"
         return _leave_alone(NodeReason.SUSPECT, f"The cloud {shown}, but it may be alive.")
     if record.phase in ARRIVING:
@@ -160,15 +160,15 @@ def _decide_idle(
     idle: list[Member], lacking: Reserve, closed: Collection[str], inputs: PlanInput
 ) -> dict[str, WorkerDecision]:
     """Keeps idle workers for the spares and the minimum, then for `idle_timeout`, then warm. The rest go."""
-    policy, decisions, alike, reserved = inputs.policy, {}, Counter[OfferingId](), 0
+    policy, decisions, alike, kept = inputs.policy, {}, Counter[OfferingId](), 0
     for member in sorted(idle, key=lambda member: _keep_first(member, inputs)):
-        since, kind = member.record.removal.idle_since or inputs.now, member.record.offering
-        alike[kind] += 1
-        warm_until = since + _warm_for(kind, alike[kind], inputs)
+        since, offering_id = member.record.removal.idle_since or inputs.now, member.record.offering
+        alike[offering_id] += 1
+        warm_until = since + _warm_for(offering_id, alike[offering_id], inputs)
         waits = Disposition.CLOSE if member.name in closed else Disposition.SERVE
-        in_reserve = reserved < max(lacking) and is_worth_keeping(inputs.offerings.get(kind), inputs)
-        reserved += in_reserve
-        if in_reserve and reserved <= lacking.spares:
+        in_reserve = kept < max(lacking) and is_worth_keeping(inputs.offerings.get(offering_id), inputs)
+        kept += in_reserve
+        if in_reserve and kept <= lacking.spares:
             disposition = Disposition.CLOSE if policy.drain_spares else Disposition.SERVE
             decision = WorkerDecision(disposition, NodeReason.SPARE, "It is kept ready as a spare.")
         elif in_reserve:
@@ -184,9 +184,9 @@ def _decide_idle(
     return decisions
 
 
-def _warm_for(kind: OfferingId, nth: int, inputs: PlanInput) -> float:
+def _warm_for(offering_id: OfferingId, nth: int, inputs: PlanInput) -> float:
     """How long the nth idle worker of an offering stays warm. Each further one is less likely to be needed again."""
-    offering = inputs.offerings.get(kind)
+    offering = inputs.offerings.get(offering_id)
     affordable = HOUR * inputs.state.spending.warm_credit / offering.weight if offering else 0
     seconds = min(inputs.policy.warm_timeout, max(affordable, WARM_AT_LEAST) if inputs.policy.warm_share else 0) / nth
     return seconds // STEP * STEP

@@ -80,7 +80,7 @@ def _would_inherit_a_drain(member: Member, inputs: PlanInput) -> bool:
     # The listing can lag, so where workers join by themselves, a node that responds may be the new one's already.
     may_have_joined = member.responds and not inputs.pool_of(member).spec.configures
     inherits_drain = member.record.joining.inherited_node and member.node is not None and member.node.drain is not None
-    return inherits_drain and member.state is WorkerState.BOOTING and not may_have_joined
+    return inherits_drain and member.cloud_state is WorkerState.BOOTING and not may_have_joined
 
 
 def _names_to_free(inputs: PlanInput) -> Iterator[str]:

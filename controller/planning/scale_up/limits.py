@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from controller.model.actions import Launch
 from controller.model.cloud import Quota
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId, PoolSpec
@@ -14,6 +15,7 @@ from controller.model.reasons import JobReason
 from controller.model.units import GIB, format_duration
 from controller.planning.inputs import PlanInput, PoolInput
 from controller.policy import Policy
+from controller.state.backoff import retry_key
 from controller.state.offerings import Offering, price_paid
 
 # The most workers in one plan, which bounds a pass where no limit does. The next pass launches the rest.
@@ -116,8 +118,9 @@ def budget_left(inputs: PlanInput) -> float | None:
 
 def lacks_prices(inputs: PlanInput) -> bool:
     """Whether the policy limits a cost that cannot be known."""
-    limits_cost = inputs.policy.max_cost_per_hour is not None or budget_left(inputs) is not None
-    return limits_cost and any(offering.allowed and offering.price is None for offering in inputs.offerings.values())
+    limits_all = inputs.policy.max_cost_per_hour is not None or budget_left(inputs) is not None
+    unpriced = (each for each in inputs.offerings.values() if each.allowed and each.price is None)
+    return any(limits_all or inputs.snapshot.pools[each.pool].max_cost_per_hour is not None for each in unpriced)
 
 
 def _one(_: Offering) -> float:
@@ -138,6 +141,10 @@ def _used(inputs: PlanInput, workers: Counter[OfferingId], cost: _Cost) -> float
 
 def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
     """Yields the limits of zero, each of which forbids any launch in one pool or in all."""
+    # While one pool's launches back off, its jobs go to another. If there is none, the plan keeps wanting the launch.
+    retries = inputs.state.retries
+    failing = {name: retry for name in inputs.pools if (retry := retries.get(retry_key(Launch.kind, name)))}
+    can_buy = {name for name, pool in inputs.pools.items() if pool.may_act and not pool.protected}
     for name, pool in inputs.pools.items():
         if pool.protected:
             what = "the fleet" if inputs.protected else f"the pool {name}"
@@ -148,6 +155,9 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, detail))
         if inputs.may_act and not pool.may_act:
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, f"the cloud of the pool {name} cannot be read"))
+        if (retry := failing.get(name)) and can_buy - failing.keys() and not inputs.reached(retry.until):
+            detail = f"the last launch in the pool {name} failed"
+            yield _Limit(0, _only_in(name), Refusal(JobReason.FLAVOR_RESTING, detail, passing=True))
     if lacks_prices(inputs):
         yield _Limit(0, _one, _limit("a limit on cost is set and prices are missing. Set them under `policy.flavors`"))
     if budget_left(inputs) == 0:

@@ -16,7 +16,7 @@ from controller.planning.scale_up.demand import Demand, Shape
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.packing import Shopper
 from controller.planning.scale_up.placement import Line, Placement
-from controller.planning.scale_up.supply import Room, Standing, may_change
+from controller.planning.scale_up.supply import Room, Standing
 from controller.state.offerings import Offering
 
 
@@ -61,7 +61,7 @@ def _on_the_emptied_fleet(demand: Demand, rooms: Sequence[Room]) -> tuple[list[S
 
 def _may_go(room: Room, demand: Demand, capacity: Capacity, inputs: PlanInput) -> bool:
     record = inputs.roster.records.get(room.name)
-    if record is None or room.standing >= Standing.COMING or not may_change(room, inputs):
+    if record is None or room.standing >= Standing.COMING or not inputs.pools[record.pool].may_act:
         return False
     if not inputs.reached(record.removal.keep_until or 0):
         return False

@@ -14,7 +14,7 @@ from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import find_clearing
 from controller.planning.scale_up.placement import Seat
 from controller.planning.scale_up.reserve import Reserve
-from controller.planning.scale_up.supply import Room, Standing, may_change, offerings_of, present_rooms
+from controller.planning.scale_up.supply import Room, is_dependable, offerings_of, present_rooms
 from controller.planning.scale_up.top_up import top_up
 from controller.planning.scale_up.unstarted import unstarted_jobs
 
@@ -60,8 +60,7 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     rooms = present_rooms(inputs, shapes, forecast)
     if inputs.stopping or not inputs.may_act:
         return Scaling(rooms)
-    # A stale pool's nodes go on taking jobs, but its drained ones cannot be resumed.
-    rooms = [room for room in rooms if room.standing is not Standing.DRAINED or may_change(room, inputs)]
+    rooms = [room for room in rooms if is_dependable(room, inputs)]
 
     free, held, stalled = waiting_jobs(inputs)
     demands = gather(free, shapes, forecast, inputs)

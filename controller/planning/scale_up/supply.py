@@ -65,9 +65,15 @@ def planned_room(offering: Offering, inputs: PlanInput) -> Room:
     return Room("", Standing.PLANNED, offering.spec, offering.spec.size, ready_at, offering)
 
 
-def may_change(room: Room, inputs: PlanInput) -> bool:
-    """Whether the room's worker may be resumed or removed, which a stale pool's may not."""
-    return room.offering is None or inputs.pools[room.offering.pool].may_act
+def is_dependable(room: Room, inputs: PlanInput) -> bool:
+    """Whether jobs can count on the room even if its pool is stale. Its ready nodes go on taking jobs.
+
+    Its drained nodes cannot be resumed, and its new workers are waited for only as long as a worker usually takes.
+    """
+    pool = inputs.pools[room.offering.pool] if room.offering else None
+    if pool is None or pool.may_act or room.standing is Standing.READY:
+        return True
+    return room.standing is Standing.COMING and not inputs.reached((pool.cloud.read_at or 0) + pool.lead_time)
 
 
 def offerings_of(rooms: Iterable[Room]) -> Counter[Offering]:
@@ -82,14 +88,16 @@ def _is_supply(member: Member, inputs: PlanInput) -> bool:
     if record.phase in ARRIVING:
         if node is not None and node.drain is Drain.ADMIN and not record.joining.inherited_node:
             return False
-        if member.state is WorkerState.UNKNOWN:
+        if member.cloud_state is WorkerState.UNKNOWN:
             # Replacing it at once would be endless, since its replacement would be listed as unknown too.
             return not inputs.reached(record.requested_at + inputs.policy.boot_timeout)
         # A new worker can drop out of a listing, and is lost only when that is confirmed.
-        return member.state in (WorkerState.BOOTING, WorkerState.ACTIVE, None)
+        return member.cloud_state in (WorkerState.BOOTING, WorkerState.ACTIVE, None)
     # After the scheduler's restart, a node is silent until it has registered again.
-    just_silent = inputs.snapshot.playbook_runs or inputs.now < (record.health.unhealthy_since or 0) + REGISTERS_WITHIN
-    alive = member.healthy or (member.state is WorkerState.ACTIVE and just_silent)
+    just_silent = (
+        inputs.snapshot.playbook_is_running or inputs.now < (record.health.unhealthy_since or 0) + REGISTERS_WITHIN
+    )
+    alive = member.healthy or (member.cloud_state is WorkerState.ACTIVE and just_silent)
     return alive and node is not None and node.drain in (None, Drain.OURS) and not node.reserved
 
 

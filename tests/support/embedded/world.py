@@ -184,7 +184,7 @@ class Playbook:
         if self.error:
             return PlaybookRun(error=self.error)
         world.catch_up()
-        for name in world.nodes.keys() - hosts:
+        for name in filter(self._is_managed, world.nodes.keys() - hosts):
             world.note_loss(name)
             del world.nodes[name]
         machines = [machine for machine in world.machines if machine.name in hosts]
@@ -193,6 +193,9 @@ class Playbook:
         self.at_end()
         world.changed()
         return PlaybookRun(dict.fromkeys(unreachable, HostFailure("Gathering Facts", "No route to host")))
+
+    def _is_managed(self, node):
+        return True
 
     def _configure(self, machine):
         world = self._world

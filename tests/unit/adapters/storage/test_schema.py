@@ -27,7 +27,7 @@ def test_requests_and_the_published_status_keep_the_keys_of_release_1_0():
     released = json.loads((stored.FOLDER / "state" / "published.json").read_text())
     released["nodes"][0]["pool"] = ""
 
-    assert PUBLISHED_STATUS.dump(stored.PUBLISHED) == released
+    assert json.loads(PUBLISHED_STATUS.to_json(stored.PUBLISHED)) == released
     assert list(REQUEST.dump(stored.OPEN_REQUEST)) == ["id", "ask", "workers", "flavor", "count", "force", "duration"]
     assert list(ANSWER.dump(stored.ANSWER)) == ["request", "ok", "message"]
 
@@ -58,8 +58,9 @@ def test_a_field_that_is_renamed_in_python_alone_cannot_be_stored():
     class Schema(TypedDict, total=False):
         old_name: int
 
-    with pytest.raises(ValueError, match="new_name"):
-        Codec(Renamed, Schema).dump(Renamed(7))
+    for store in (Codec(Renamed, Schema).dump, Codec(Renamed, Schema).to_json):
+        with pytest.raises(ValueError, match="new_name"):
+            store(Renamed(7))
 
 
 def test_an_alias_keeps_the_key_of_a_renamed_field():
