@@ -1,1 +1,1 @@
-"""One folder for each outside thing that the controller talks to."""
+"""The adapters for all that the controller talks to, and the packages that configure and run them."""

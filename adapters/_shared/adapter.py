@@ -40,7 +40,7 @@ class Question:
 class InitContext:
     machine: LocalMachine
     answers: Mapping[str, Any]
-    """By dotted key. It grows as the questions are answered."""
+    """The answers so far, by keys such as `provider.url`."""
     denbi_config: Mapping[str, Any] | None
     """The global keys in the configuration of de.NBI's script, if this user has one."""
     denbi_password_file: Path | None
@@ -71,7 +71,7 @@ class ProviderPorts(NamedTuple):
 
 
 class Adapter(Section):
-    # Each settings class declares its own fields. Declared here for real, they would lose their order in the reference.
+    # These annotations are for mypy only: a real field here would change the order of the keys in the reference.
     if TYPE_CHECKING:
         kind: str
 
@@ -114,6 +114,7 @@ class ProviderAdapter(Adapter):
 
     currency: ClassVar[str] = "credits"
     launches_workers: ClassVar[bool] = True
+    """False where the machines are fixed, so that the scheduler's limit on workers does not apply."""
     has_inventory: ClassVar[bool] = False
     """Whether `open` gives an inventory renderer, without which no playbook can run."""
 
@@ -128,8 +129,8 @@ class ProviderAdapter(Adapter):
         return Finding("container_cluster_id", Grade.OK, "Nothing depends on the container's host name.")
 
     @property
-    def steady_poll_interval(self) -> float:
-        """Replaces `poll_interval` while nothing is under way, if it is longer."""
+    def poll_interval_when_steady(self) -> float:
+        """The seconds between reads while no work is under way. 0 means `poll_interval`."""
         return 0
 
     def cluster_name(self) -> str | None:

@@ -19,7 +19,7 @@ from controller.model.units import format_duration
 @dataclass(frozen=True)
 class StatusReading:
     published: PublishedStatus
-    """Its `at` is 0 if nothing was ever published."""
+    """The last published status, with `at` 0 if there has been none."""
     heartbeat: StoredHeartbeat | None
     now: float
 

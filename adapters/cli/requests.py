@@ -36,7 +36,7 @@ _UNFINISHED = "Ended before it was done. The next controller goes on with what i
 
 
 class Poller:
-    """Times one wait, and prints each problem that the controller reports, since that is often why the wait is long."""
+    """Polls the heartbeat during a wait, tracks its timeout, and prints new problems, which are often its cause."""
 
     def __init__(self, folder: Path, timeout: float | None) -> None:
         self.folder = folder

@@ -72,7 +72,7 @@ class DispatchPass:
                 waiting.sort(key=lambda job: job.owner in deferred)
 
     def _login_would_fail(self, job: DqJob, host: str) -> bool:
-        """Whether logins failed for both this job and its owner on this host. Each job's own ticket gets one try."""
+        """Whether logins failed for this job, which has a Kerberos ticket of its own, and for its owner here."""
         return job.id in self._refused_jobs and (job.owner, host) in self._refused_logins
 
     async def _try_start(self, job: DqJob, host: str, occupancy: Occupancy) -> bool:

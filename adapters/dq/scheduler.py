@@ -43,7 +43,7 @@ class Dq:
         self._failures |= {job: (anyio.current_time() + RETRY_AFTER, why) for job, why in done.failed.items()}
         return done.started
 
-    async def make_pass(self) -> DispatchPass:
+    async def dispatch_for_command(self) -> DispatchPass:
         """Makes the `dispatch` command's pass. A user waits for it, so it skips jobs that just failed for anyone."""
         state = await on_storage(lambda: DispatchState.load(self._folder.queue))
         recent = {job for job, at in state.last_tried_at.items() if abs(time.time() - at) < RETRY_AFTER}

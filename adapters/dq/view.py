@@ -17,7 +17,7 @@ START_GRACE = 2 * MINUTE
 QUEUE = "dq"
 
 NEW_HOST = frozenset({"a new host"})
-"""A feature that only hosts yet to be added have. A job whose range lacks the next host's number excludes it."""
+"""A made-up feature of future hosts. A job excludes it if its range of hosts omits the next new one."""
 
 # Keeps the state file below the size that `DispatchState.load` accepts.
 _MAX_TRIED_JOBS = 5000

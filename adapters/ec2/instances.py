@@ -43,7 +43,7 @@ class Tag(StrEnum):
     LAUNCH = "fleetkeeper:launch"
     STARTED = "fleetkeeper:started"
     SUBNET = "fleetkeeper:subnet"
-    """Needed because EC2 lists a terminated instance with its tags, but without its subnet."""
+    """The subnet of the launch, which EC2 omits from the listing of a terminated instance."""
     NODE = "fleetkeeper:node"
     """Set by the operator's user data to the node's name, if that is not the instance's name or address."""
 

@@ -1,7 +1,7 @@
 """The progress of each launch, saved before every call to EC2 so that the launch is safe to repeat.
 
-A client token makes only one request in one zone idempotent, and a listing may lag by minutes. So EC2 cannot tell a
-repeated launch that it had reached the second subnet, and must not try the first again.
+A client token makes only one request in one zone idempotent, and a listing may lag by minutes. A repeated launch must
+resume at the subnet that it had reached, and EC2 cannot tell us which that is.
 """
 
 from contextlib import suppress
@@ -27,7 +27,7 @@ class LaunchTarget:
 
 @dataclass(frozen=True)
 class LaunchProgress:
-    """The stored schema of a launch, with `LaunchTarget`. A field that is renamed must keep its key as an alias."""
+    """How far one launch has come. Its fields, and a target's, are stored keys: a renamed one needs an alias."""
 
     type: str
     role: str

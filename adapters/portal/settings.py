@@ -83,7 +83,7 @@ class PortalSettings(Section):
     """Lines of slurm.conf for the playbook's `vars/scheduler_config.yml`, if that has `priority_settings`."""
 
     @property
-    def steady_poll_interval(self) -> float:
+    def poll_interval_when_steady(self) -> float:
         """The poll interval while nothing is under way. Rate limits are unknown; de.NBI's script polls every minute."""
         return min(6 * self.poll_interval, MINUTE)
 

@@ -1,7 +1,6 @@
-"""The jobs, flavors and rules of a simulation, from files or from the real cluster and cloud."""
+"""The jobs and flavors of a simulation, from files or from the real cluster and cloud."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,8 @@ import anyio
 
 from adapters._shared.errors import Failure, UsageError, as_usage_error
 from adapters._shared.files import read_text
-from adapters.denbi.config.translation import defined_modes, with_active_mode
 from adapters.service.wiring import read_cloud, read_finished_jobs
-from adapters.settings.document import Document
-from adapters.settings.loading import check_settings, given_values, load_settings, overlaid
-from adapters.settings.model import MODES
-from adapters.settings.translated import translated
+from adapters.settings.loading import load_settings
 from adapters.simulation.readers.accounting import workload_of
 from adapters.simulation.readers.flavors import parse_flavors, site_of
 from adapters.simulation.readers.swf import is_swf, parse_swf
@@ -24,15 +19,12 @@ from adapters.simulation.workload import Site, SkippedRow, Workload
 from adapters.slurm.sacct_export import REMEDY, is_sacct, parse_sacct
 from controller.model.errors import Misconfigured
 from controller.model.units import format_duration
-from controller.policy import Rules
 
 MAX_WORKLOAD_MIB = 256
 MAX_FLAVORS_KIB = 1024
 
 _HEAD = 256 * 1024
 """How many characters are read to detect the format, so that a large file of another kind is refused at once."""
-_NO_ADAPTERS = {"scheduler": {}, "provider": {"kind": "none"}, "configurator": {"kind": "none"}}
-"""Replaces the sections that a simulation does not need, so that they may be missing or incomplete."""
 
 
 def read_workload(path: Path) -> Workload:
@@ -66,30 +58,6 @@ def fetch_flavors(config: Path | None) -> Site:
     if not site.flavors:
         raise UsageError("The provider lists no flavors.", "Give --flavors FILE.")
     return site
-
-
-def rules_in_modes(document: Document, typed: Sequence[str]) -> list[Rules]:
-    """Return the rules for each typed mode, or for the settings' own, with the operator's policy keys on top."""
-    modes = dict.fromkeys(mode.strip().lower() for text in typed for mode in text.split(","))
-    as_set = check_settings(document, given_values(document) | _NO_ADAPTERS).rules
-    return [_rules_in(document, mode) for mode in modes] or [as_set]
-
-
-def _rules_in(document: Document, mode: str) -> Rules:
-    """Return the rules for one mode. If de.NBI's configuration defines that mode, it is read from there."""
-    original, preset = document.original, mode
-    defined = {name.lower(): name for name in defined_modes(original.values)} if original else {}
-    if original and mode in defined:
-        # `as_root` affects only the scheduler's section, which is replaced below.
-        document = translated(replace(original, values=with_active_mode(original.values, defined[mode])), as_root=True)
-        preset = document.values["policy"]["mode"]
-    elif mode not in MODES:
-        raise UsageError(f"There is no mode {mode[:40]!r}.", f"Choose from {', '.join({**MODES, **defined})}.")
-    values = overlaid(given_values(document) | _NO_ADAPTERS, {"policy": {"mode": preset}})
-    rules = check_settings(document, values).rules
-    # The mode's name heads a column and becomes part of a file's name.
-    label = re.sub(r"[^\w-]", "_", mode)
-    return replace(rules, policy=rules.policy.model_copy(update={"mode": label}))
 
 
 @contextmanager

@@ -23,7 +23,7 @@ async def open_ports(
             **cloud._asdict(),
             configurator=settings.configurator.open(),
             poll_interval=settings.provider.poll_interval,
-            steady_poll_interval=settings.provider.steady_poll_interval,
+            steady_poll_interval=settings.provider.poll_interval_when_steady,
         )
         yield Ports(
             scheduler=cluster.scheduler,

@@ -43,7 +43,7 @@ def check_settings(document: Document, values: dict[str, Any] | None = None) -> 
 
 
 def load_state_dir(file: Path | None) -> Path:
-    """Return the state folder. Missing settings are no error, since only the service may have their variables."""
+    """Return the state folder. Missing settings are ignored, since their variables may be set only for the service."""
     document = open_settings(file)
     try:
         return _validate(document).state_dir

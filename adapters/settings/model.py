@@ -41,6 +41,11 @@ def _apply_mode(section: object) -> object:
     return policy_in_mode(section, MODES) if isinstance(section, dict) else section
 
 
+def _lacks_inventory(provider: object) -> bool:
+    adapter = ADAPTERS["provider"].get(provider["kind"]) if isinstance(provider, dict) else None
+    return not getattr(adapter, "has_inventory", True)
+
+
 class Settings(Section):
     state_dir: SettingsPath = DEFAULT_STATE_DIR
     """The folder of the status file, the journal and the logs."""
@@ -71,6 +76,7 @@ class Settings(Section):
         filled = sections | {name: value for name, value in given.items() if value is not None or name not in sections}
         for name, default in DEFAULT_KINDS.items():
             if isinstance(section := filled[name], dict):
+                default = "none" if name == "configurator" and _lacks_inventory(filled["provider"]) else default
                 filled[name] = section | {"kind": str(section.get("kind") or default).strip().lower()}
         return filled
 

@@ -29,7 +29,7 @@ class SimCloud:
             self._listed = listed
             workers = tuple(Worker(machine.name, machine.flavor.name, state, state) for machine, state in listed)
             flavors = tuple(replace(flavor, available=available) for flavor, available in self._available().items())
-            # Like the portal, whose decisions a simulation foretells, this cloud tells only what each flavor allows.
+            # Like the portal, this cloud derives its quota from each flavor's availability.
             self._view = CloudView(workers, flavors, quota=Quota.implied_by(flavors))
         return self._view
 

@@ -179,7 +179,7 @@ def _add(export: Export, found: FoundRow, layout: Layout) -> None:
             export.assumptions.append("A job with an empty ReqMem needs no memory.")
     elif not is_step(best.row):
         export.unfinished += 1
-    if best.quotes or found.quotes_rows:
+    if best.has_embedded_row or found.quotes_rows:
         guesses.append("what looks like another row is read as text")
     export.assumptions += (f"In the row at line {found.line}, {guess}." for guess in guesses)
 

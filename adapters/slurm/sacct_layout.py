@@ -42,7 +42,7 @@ class Alignment(NamedTuple):
     """Each column's value, without the spaces around it."""
     alternatives: dict[str, set[str]]
     """The other values that any alignment has for each of the `KEY_COLUMNS`."""
-    quotes: bool
+    has_embedded_row: bool
     """Whether a text column holds what looks like the cells of a row."""
     penalty: int = 0
     mismatch: BadColumn | None = None
@@ -117,13 +117,13 @@ class Layout:
             if len(cells) not in table[-1]:
                 raise mismatch
 
-        values, alternatives, quotes = [""] * self.width, {}, False
+        values, alternatives, has_embedded_row = [""] * self.width, {}, False
         end, possible_ends = len(cells), {len(cells)}
         for column in reversed(range(self.width)):
             start = table[column + 1][end][1]
             values[column] = self.header.delimiter.join(cells[start:end])
             if isinstance(self._kinds[column], TextColumn):
-                quotes |= end - start > 1 and any(map(TYPED_VALUE.search, cells[start:end]))
+                has_embedded_row |= end - start > 1 and any(map(TYPED_VALUE.search, cells[start:end]))
                 latest = max(possible_ends)
                 possible_ends = {cell for cell in table[column] if cell < latest}
             else:
@@ -133,7 +133,7 @@ class Layout:
                 if others and self._key_columns.get(name) == column:
                     alternatives[name] = others
             end = start
-        return Alignment(self._row(values), alternatives, quotes, table[-1][len(cells)][0], mismatch)
+        return Alignment(self._row(values), alternatives, has_embedded_row, table[-1][len(cells)][0], mismatch)
 
     def runner_up(self, cells: Sequence[str], best: Alignment, name: str, values: set[str]) -> Alignment | None:
         """Returns the likeliest alignment with one of `values` in column `name`, unless too unlikely to report."""

@@ -91,7 +91,7 @@ class RowFinder:
             followed.append((index, alone))
             begun = {match.text_column: at for at, match in followed if match.text_column is not None}
             if (start := max((at for at, match in followed if match.complete), default=None)) is not None:
-                quotes = self._layout.align(self._cells(range(start, index + 1))).quotes
+                quotes = self._layout.align(self._cells(range(start, index + 1))).has_embedded_row
                 begun = {column: at for column, at in begun.items() if quotes and at > start}
                 if not self._are_two_rows(self._line(start), cells, quotes=quotes):
                     yield range(start, index + 1)
@@ -103,7 +103,7 @@ class RowFinder:
         return quotes and (max(len(first), len(last)) >= self._layout.width or self._layout.has_id(last))
 
     def _end_of_quote(self, first: int, stops: Mapping[int, int]) -> int | None:
-        """Returns the stop of the row that begins in line `first`, if it quotes other rows, and masks those.
+        """If the row at line `first` has other rows inside its text, masks them and returns the line after it.
 
         `stops` maps the first line of each run that fills all columns to the line after its last.
         """
@@ -125,7 +125,7 @@ class RowFinder:
                 break
             filled, column, _ = self._layout.follow(self._layout.cells("\n".join(lines)), column)
             if filled and quotes:
-                if self._layout.align(self._layout.cells("\n".join(masked))).quotes:
+                if self._layout.align(self._layout.cells("\n".join(masked))).has_embedded_row:
                     break
                 self._lines[first:stop] = masked
                 return stop
@@ -184,7 +184,7 @@ class RowFinder:
         in_doubt = any(grown.row[name] and any(others) for name, others in grown.alternatives.items())
         if in_doubt and self._layout.is_plain(self._cells(row)):
             return False
-        return not grown.quotes or all(self._is_text(index) for index in lines if index not in row)
+        return not grown.has_embedded_row or all(self._is_text(index) for index in lines if index not in row)
 
     def _damaged(self, start: int, stop: int) -> list[range]:
         """Groups lines into damaged rows, so that each counts once. A line of another format counts by itself."""

@@ -130,7 +130,7 @@ class Slurm:
         await self._update(dead, "State=DOWN", f"Reason={OUR_REASON}")
 
     async def _take_over_drains(self, nodes: Collection[str]) -> None:
-        """Makes others' drains ours on nodes that stay listed, or the next worker of that name would inherit them."""
+        """Puts our reason on others' drains of nodes that stay, so that the next worker of that name can serve."""
         staying = [node for node in await self._workers(nodes) if not (node.removable or node.busy)]
         drained_by_others = [node for node in staying if node.drain not in (None, Drain.OURS)]
         await self._update(drained_by_others, "State=DRAIN", f"Reason={OUR_REASON}")

@@ -21,3 +21,9 @@ def test_no_two_public_classes_of_the_source_have_one_name():
     classes = Counter(name for file in files for name in re.findall(r"(?m)^class ([A-Z]\w*)", file.read_text()))
     # Ansible demands this name of every callback plugin.
     assert {name for name, count in classes.items() if count > 1} == {"CallbackModule"}
+
+
+def test_every_source_folder_is_a_package_so_that_the_import_rules_see_it():
+    root = Path(__file__).parents[2]
+    folders = {file.parent for top in ("controller", "adapters") for file in (root / top).rglob("*.py")}
+    assert [folder for folder in folders if not (folder / "__init__.py").exists()] == []

@@ -43,7 +43,7 @@ def dispatch(as_json: Json = False, config: Config = None) -> None:
     if not isinstance(settings.scheduler, DqSettings):
         remedy = "`dispatch` is for `scheduler.kind: dq`."
         raise UsageError(f"{settings.scheduler.kind} starts its jobs itself.", remedy)
-    done = anyio.run(Dq(settings.scheduler, state_dir=settings.state_dir).make_pass)
+    done = anyio.run(Dq(settings.scheduler, state_dir=settings.state_dir).dispatch_for_command)
     if as_json:
         show_json({"started": dict(done.started), "failed": done.failed, "unfit": done.unfit})
     else:

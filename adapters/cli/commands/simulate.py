@@ -50,6 +50,7 @@ def simulate(
     from adapters._shared.adapter import ProviderAdapter
     from adapters.cli.views.comparison import comparison_json, comparison_view
     from adapters.replay import inputs
+    from adapters.replay.modes import rules_in_modes
     from adapters.replay.runs import replay_run
     from adapters.service.prices import allowed_offerings, require_prices
     from adapters.settings.loading import load_settings
@@ -62,7 +63,7 @@ def simulate(
     if not (flavors or document.path):
         raise UsageError("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
     _check_outputs([events, report], inputs=[workload, flavors, document.path])
-    all_rules = inputs.rules_in_modes(document, modes or ())
+    all_rules = rules_in_modes(document, modes or ())
     site = inputs.read_flavors(flavors) if flavors else inputs.fetch_flavors(config)
     currency = ProviderAdapter.currency if flavors else load_settings(config).provider.currency
     boot_s = _whole_seconds("--boot-time", boot, site.boot_s)

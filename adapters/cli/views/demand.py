@@ -61,7 +61,7 @@ def chosen_columns(typed: str | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class WorkerTable:
-    """A table of workers. Unless columns are `chosen`, a narrow terminal gets flavors as headings, then short names."""
+    """A table of workers. In a narrow terminal without `chosen` columns, it groups by flavor and shortens names."""
 
     rows: Sequence[NodeVerdict]
     now: float

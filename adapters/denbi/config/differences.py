@@ -106,7 +106,7 @@ _CONDITIONS: Mapping[str, Callable[[Keys], object]] = {
     "forecast_occupied_worker": lambda keys: keys.forecasts or keys.forecast_occupied_worker,
     "job_name_remove_pattern": lambda keys: keys.job_name_remove_pattern.pattern and keys.job_name_remove_numbers,
 }
-"""When a key of `_DETAILS` makes a difference. One that is not listed here does unless it is off, zero or empty."""
+"""When each key of `_DETAILS` is reported. A key not listed here is reported unless it is off, zero or empty."""
 
 
 def differences(keys: Keys) -> Iterator[Difference]:

@@ -10,7 +10,7 @@ from controller.policy import HistoryRules
 
 MIB_PER_TB = 1_000_000
 USUAL_BOOT = 200
-"""Seconds taken off the script's threshold, which is a job's whole wait: `patience` is only the part beyond a boot."""
+"""The assumed boot time in seconds. The script's threshold includes it, and `patience` does not."""
 MIN_SHARE = 0.0001
 LARGE_FLAVORS, ONE_LARGE_FLAVOR = 0.5, 2
 """Values of `fewer_workers`."""

@@ -61,7 +61,7 @@ def policy_for(keys: Keys) -> dict[str, Any]:
     name = keys.active_mode if keys.active_mode in PRESETS else "basic"
     wanted = _settings(keys)
     if None in _changes(wanted, MODES[name].settings).values():
-        # A null leaves the choice to the mode, so it cannot lift a preset's limit.
+        # A null leaves the choice to the mode, so it cannot lift a preset's limit. `basic` has none to lift.
         name = "basic"
     preset: Mapping[str, Any] = MODES[name].settings
     changes = _changes(wanted, preset)
@@ -72,7 +72,7 @@ def policy_for(keys: Keys) -> dict[str, Any]:
 
 
 def deletes_at_once(keys: Keys) -> bool:
-    """Whether the mode is `min` with its shipped delays. To be no dearer than before, it has no idle timeout."""
+    """Whether the mode is `min` with its shipped delays. Its `idle_timeout` is 0, or it would cost more."""
     return keys.active_mode == "min" and keys.worker_cool_down == 0 and keys.scale_delay == _shipped("min").scale_delay
 
 

@@ -27,7 +27,7 @@ def append_rows(path: Path, rows: Sequence[CsvRow]) -> None:
 
 
 class CsvLog:
-    """A `Log` and a `Publisher`. It holds a pass's events until the pass publishes the cluster that their rows need."""
+    """A `Log` and a `Publisher` that buffers events, and writes their rows once the pass has published its views."""
 
     def __init__(self, path: Path, log: Log) -> None:
         self._path, self._write_errors = path, WriteErrors("csv", log)

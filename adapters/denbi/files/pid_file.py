@@ -1,4 +1,4 @@
-"""Two autoscalers would take the portal's password from each other, so only the holder of `autoscaling.pid` acts.
+"""Holds `autoscaling.pid`, because two autoscalers would take the portal's password from each other.
 
 The old script does not start while that file exists. fleetkeeper makes it a hard link to a file that it keeps locked.
 The link tells it from the old script's PID file, and the lock tells a live one from a leftover, whatever its PID.

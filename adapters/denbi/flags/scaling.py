@@ -99,6 +99,7 @@ def remove_broken() -> None:
 
 
 def check_workers() -> None:
+    """Wait for the booting workers, then remove those that have not booted and those that are broken."""
     deadline = time.monotonic() + load_settings(find_settings()).policy.boot_timeout
     if awaited := _booting():
         say(f"Waiting for {', '.join(sorted(awaited))} to boot.")

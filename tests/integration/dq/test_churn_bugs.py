@@ -60,7 +60,7 @@ async def test_5_only_the_two_variables_themselves_count_and_their_quotes_do_not
 async def test_6_a_bad_range_is_named_and_a_host_above_24_is_used(cluster, dq):
     cluster.boot("deep25")
     bad, nowhere, high = (cluster.submit(DQ_RANGE=numbers) for numbers in ("1..4", "99", "25"))
-    done = await dq(hosts="25").make_pass()
+    done = await dq(hosts="25").dispatch_for_command()
     assert done.started == [(high, "deep25")]
     assert "'1..4' is not a host number" in done.unfit[bad]
     assert "none of the cluster's hosts" in done.unfit[nowhere]
@@ -71,7 +71,7 @@ async def test_7_a_failed_start_is_not_announced_and_the_job_keeps_its_turn(clus
     cluster.boot("deep2")
     cluster.fault("deep2", "backend-fails")
     first, second = cluster.submit(), cluster.submit()
-    done = await dq(hosts="1-2").make_pass()
+    done = await dq(hosts="1-2").dispatch_for_command()
     assert done.started == [(first, "deep1")]
     assert done.failed == {second: "It did not start on deep2: The disk is full."}
 
@@ -98,6 +98,6 @@ async def test_9_what_a_user_writes_in_user_txt_is_no_part_of_a_command(cluster,
     cluster.boot("deep1")
     edited, behind = cluster.submit(), cluster.submit()
     (cluster.of(edited) / "user.txt").write_text(f"ana; touch {cluster.root}/ran\n")
-    done = await dq(hosts="1").make_pass()
+    done = await dq(hosts="1").dispatch_for_command()
     assert (done.started, list(done.unfit)) == ([(behind, "deep1")], [edited])
     assert not (cluster.root / "ran").exists()

@@ -37,7 +37,7 @@ async def test_a_job_whose_folder_is_somebody_elses_is_not_started(cluster, dq):
     cluster.boot("deep1")
     job = cluster.submit("ben-o")
     cluster.hand_over(job, "ana")
-    assert "does not belong to ben-o" in (await dq(hosts="1").make_pass()).failed[job]
+    assert "does not belong to ben-o" in (await dq(hosts="1").dispatch_for_command()).failed[job]
     assert cluster.place_of(job) is None
 
 
@@ -46,7 +46,7 @@ async def test_a_start_that_hangs_keeps_its_gpu_and_is_not_repeated_elsewhere(cl
     cluster.boot("deep2")
     cluster.fault("deep2", "backend-hangs")
     late, behind = cluster.submit(), cluster.submit(DQ_RANGE="2")
-    assert list((await dq(hosts="1-2", ssh_timeout=3).make_pass()).failed) == [late]
+    assert list((await dq(hosts="1-2", ssh_timeout=3).dispatch_for_command()).failed) == [late]
     assert await dq(hosts="1-2").dispatch() == []
     assert [node.busy for node in (await dq(hosts="1-2").observe()).nodes] == [False, True]
     cluster.fault("deep2", "backend-hangs", on=False)

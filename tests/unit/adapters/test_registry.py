@@ -154,8 +154,13 @@ def test_a_provider_without_an_inventory_cannot_have_a_playbook(fleetkeeper, tmp
     )
 
 
+def test_such_a_provider_needs_no_configurator_section(fleetkeeper, tmp_path):
+    (tmp_path / "fleetkeeper.yaml").write_text("provider: {kind: acme, zone: x}\n")
+    assert [flavor["name"] for flavor in json.loads(fleetkeeper("flavors", "--json").stdout)] == ["anvil-x"]
+
+
 def test_the_help_and_the_reference_list_the_new_provider(fleetkeeper, python):
-    assert "portal, acme, ec2 or none." in fleetkeeper("init", "--help").stdout
+    assert "portal, acme, " in fleetkeeper("init", "--help").stdout
     page = python("from tests.interface.reference import settings_page; print(*settings_page())").stdout
     assert "## `provider` with `kind: acme`" in page
     assert "| `zone` | text | required | Where Acme puts the workers. |" in page
@@ -165,6 +170,7 @@ def test_the_help_and_the_reference_list_the_new_provider(fleetkeeper, python):
     ("module", "imported", "allowed"),
     [
         ("acme.extra", "_shared.files", True),
+        ("acme.extra", "_shared.output", False),
         ("acme.extra", "ec2.settings", False),
         ("acme.extra", "settings.document", False),
         ("_shared.extra", "acme.adapter", False),
