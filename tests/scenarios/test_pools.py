@@ -162,13 +162,18 @@ def test_after_a_start_the_cheaper_pool_gets_the_job_although_the_other_answers_
     assert fleet.workers == ["own1"]
 
 
-def test_a_run_that_must_bring_the_scheduler_back_still_names_the_workers_of_the_other_pool(fleet):
-    fleet.run_jobs(3)
-    fleet.playbooks["own"].error = "It left the scheduler down."
-    fleet.answer_to(fleet.ask(RequestKind.CONFIGURE))
-    fleet.calls.fail("scheduler", DOWN)
+def test_a_run_without_a_view_of_the_scheduler_names_a_worker_that_the_other_pool_has_just_got(fleet):
+    fleet.run_jobs(2)
+    playbook = fleet.playbooks["own"]
+    playbook.error = "It may have left the scheduler down."
+    fleet.ask(RequestKind.CONFIGURE)
+    # By the eighth failure, the next run is minutes away.
+    fleet.until(lambda: playbook.finished > 8, within=HOUR)
+    fleet.run_job()
+    assert "overflow1" not in fleet.calls["own.inventory"][-1].args[0]
 
-    fleet.wait(5 * MINUTE)
+    fleet.calls.fail("scheduler", DOWN)
+    fleet.wait(10 * MINUTE)
 
     assert fleet.calls["own.inventory"][-1].args == ({"own1", "own2", "overflow1"},)
 
