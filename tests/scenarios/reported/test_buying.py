@@ -90,7 +90,7 @@ def test_a_refused_flavor_delays_neither_another_launch_nor_a_removal(new_fleet)
     assert [machine.flavor.name for machine in fleet.world.machines] == ["medium"]
 
 
-def test_a_refused_flavor_rests_and_the_next_best_runs_the_job(new_fleet):
+def test_a_refused_flavor_backs_off_and_the_next_best_runs_the_job(new_fleet):
     fleet = new_fleet(MEDIUM, LARGE)
     fleet.cloud.refused.add("medium")
 
