@@ -11,4 +11,4 @@ def test_the_node_of_an_earlier_worker_is_not_admitted_for_one_that_has_yet_to_j
 
     plan = plan_for(snapshot(nodes=[node("w1")], workers=[worker("w1")]), state=state)
 
-    assert [str(action) for action in plan.actions] == ["drain w1"]
+    assert [str(action) for action in plan.actions] == ["run the playbook", "drain w1"]
