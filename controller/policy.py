@@ -146,6 +146,8 @@ class FleetRules(Section):
     """`down` lets submissions queue; `inactive` refuses them, which ends running workflows."""
     protected_after: NonNegativeInt = 10
     """Boot failures in a row after which nothing more is launched. 0: never."""
+    alert_after: Interval = 10 * MINUTE
+    """How long a problem may last before it needs a person."""
 
 
 @dataclass(frozen=True)

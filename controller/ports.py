@@ -13,6 +13,7 @@ from controller.model.cluster import ClusterView, FinishedJob, Job
 from controller.model.events import Event
 from controller.model.plan import Plan
 from controller.model.pools import DEFAULT_POOL, PoolSpec
+from controller.model.problems import Problem
 from controller.model.requests import Answer, Request
 from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import FleetState
@@ -27,6 +28,9 @@ class Scheduler(Protocol):
 
     async def history(self, since: float) -> Sequence[FinishedJob]:
         """Return the jobs that ran and ended after `since`, or none where there is no accounting."""
+
+    async def completed(self, jobs: Collection[str]) -> Collection[str]:
+        """Return those of the jobs, which have just left the view, that are known to have run to a successful end."""
 
     async def drain(self, nodes: Collection[str]) -> None:
         """Keep new jobs off the nodes, as `Drain.OURS`. It ends no job, and leaves another's drain as it is."""
@@ -51,7 +55,10 @@ class Scheduler(Protocol):
     async def open_queues(self, queues: Collection[str]) -> None: ...
 
     async def evict(self, jobs: Collection[Job]) -> None:
-        """Requeue the running jobs that are `requeueable`, and cancel the others."""
+        """Requeue the running jobs that are `requeueable`, and cancel the others.
+
+        Only the run that began at `started_at` is ended. A job that has started again since is left alone.
+        """
 
 
 class Dispatcher(Protocol):
@@ -204,3 +211,5 @@ class Ports:
     random: Callable[[], float]
     dispatcher: Dispatcher | None = None
     publishers: Sequence[Publisher] = ()
+    output_problems: Callable[[], Iterable[Problem]] = tuple
+    """Returns what is wrong with the log, the samples or the notifications. It is polled, and must not block."""

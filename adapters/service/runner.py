@@ -36,15 +36,15 @@ async def run_service(settings: Settings, differences: Differences) -> None:
             take_over(settings.denbi_folder, own) as sinks,
         ):
             with _journal(settings, sinks.log) as journal, closing(FilePublisher(folder)) as publisher:
-                publishers = [publisher, *sinks.publishers]
-                async with open_ports(settings, journal=journal, log=sinks.log, publishers=publishers) as ports:
+                sinks.publishers.insert(0, publisher)
+                async with open_ports(settings, journal, sinks) as ports:
                     await _run(settings, ports, dry_run=False)
 
 
 async def run_dry(settings: Settings, differences: Differences) -> None:
     with open_log(settings.logs) as log:
         _log_differences(differences, log)
-        async with open_ports(settings, journal=ReadOnlyJournal(settings.state_dir), log=log) as ports:
+        async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
             await _run(settings, ports, dry_run=True)
 
 
@@ -54,7 +54,7 @@ async def serve(settings: Settings, request: Request, seconds: float | None) -> 
     with open_log(_quiet(settings), state_dir=folder) as log, _journal(settings, log) as journal:
         async with (
             take_over(settings.denbi_folder, Sinks([log], [FilePublisher(folder, beats=False)])) as sinks,
-            open_ports(settings, journal=journal, log=sinks.log, publishers=sinks.publishers) as ports,
+            open_ports(settings, journal, sinks) as ports,
         ):
             controller = Controller(ports, settings.rules, only_request=request.id)
             async with _until_signalled(controller.shut_down, seconds):
@@ -65,7 +65,7 @@ async def serve(settings: Settings, request: Request, seconds: float | None) -> 
 async def read_once(settings: Settings, differences: Differences = ()) -> Publication:
     with open_log(_quiet(settings)) as log:
         _log_differences(differences, log)
-        async with open_ports(settings, journal=ReadOnlyJournal(settings.state_dir), log=log) as ports:
+        async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
             publication = await plan_once(ports, settings.rules)
     for cloud in publication.snapshot.clouds.values():
         require_prices(settings.policy, cloud.view.flavors)

@@ -9,15 +9,14 @@ from adapters._shared.adapter import ProviderPorts
 from adapters._shared.errors import as_usage_error
 from adapters.settings.model import Settings
 from adapters.storage.status_file import StatusFile
+from adapters.telemetry.sinks import Sinks
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, FinishedJob
-from controller.ports import Journal, Log, Pool, Ports, Publisher
+from controller.ports import Journal, Pool, Ports
 
 
 @asynccontextmanager
-async def open_ports(
-    settings: Settings, *, journal: Journal, log: Log, publishers: Sequence[Publisher] = ()
-) -> AsyncIterator[Ports]:
+async def open_ports(settings: Settings, journal: Journal, sinks: Sinks) -> AsyncIterator[Ports]:
     async with settings.scheduler.open(settings.state_dir, settings.fleet) as cluster, _open_cloud(settings) as cloud:
         pool = Pool(
             **cloud._asdict(),
@@ -31,8 +30,9 @@ async def open_ports(
             pools=[pool],
             status=StatusFile(settings.state_dir),
             journal=journal,
-            log=log,
-            publishers=publishers,
+            log=sinks.log,
+            publishers=sinks.publishers,
+            output_problems=sinks.problems,
             clock=time.time,
             random=random.random,
         )

@@ -48,6 +48,9 @@ class SimScheduler:
     async def history(self, since: float) -> Sequence[FinishedJob]:
         return ()
 
+    async def completed(self, jobs: Collection[str]) -> Collection[str]:
+        return [id for id in jobs if id in self._world.jobs and self._world.jobs[id].completed]
+
     async def drain(self, nodes: Collection[str]) -> None:
         for name, node in self._existing(nodes):
             if node.drain is None:
@@ -80,8 +83,8 @@ class SimScheduler:
         world = self._world
         world.catch_up()
         for job in jobs:
-            if job.id in world.running:
-                world.evict(world.running[job.id])
+            if (running := world.running.get(job.id)) and self._job(running).started_at == job.started_at:
+                world.evict(running)
         world.schedule()
 
     def _existing(self, names: Collection[str]) -> Iterator[tuple[str, SimNode]]:

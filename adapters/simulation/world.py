@@ -51,6 +51,7 @@ class SimJob:
     ended_at: int | None = None
     nodes: list[SimNode] = field(default_factory=list)
     runs: int = 0
+    completed: bool = False
     predecessors_left: int = 0
 
 
@@ -156,6 +157,7 @@ class World:
         def finish() -> None:
             if job.runs == run and job.nodes and self.may_finish(job):
                 self.record("job_finished", job=_event_id(job.spec.id), worker=nodes[0].machine.name)
+                job.completed = True
                 self._vacate(job)
                 self._end(job)
 

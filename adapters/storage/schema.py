@@ -31,6 +31,8 @@ class _Problem(TypedDict, total=False):
     subject: str
     detail: str
     remedy: str
+    lasting: bool
+    blocks_jobs: bool
 
 
 class _Backoff(TypedDict, total=False):

@@ -11,6 +11,7 @@ from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles
 from adapters.telemetry.settings import MetricsSettings, NotificationSettings
 from controller.model.events import Event
+from controller.model.problems import Problem
 from controller.ports import Log, Publisher
 
 
@@ -24,6 +25,9 @@ class Sinks:
     def log(self, event: Event, /, **fields: object) -> None:
         for listener in self.listeners:
             listener(event, **fields)
+
+    def problems(self) -> list[Problem]:
+        return []
 
 
 @asynccontextmanager

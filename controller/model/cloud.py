@@ -60,7 +60,7 @@ class WorkerState(StrEnum):
     ACTIVE = auto()
     FAILED = auto()
     OFF = auto()
-    """Powered off or taken back by the cloud. That is no boot failure."""
+    """Powered off, or taken back by the cloud."""
     LEAVING = auto()
     UNKNOWN = auto()
     """The cloud cannot tell, or uses a word that we do not know. The machine may be fine."""
@@ -78,6 +78,8 @@ class Worker:
     """Other names and addresses under which the worker's node may appear."""
     price: float | None = None
     """What an hour of this worker costs, if that is not its flavor's price."""
+    reclaimed: bool = False
+    """Whether the cloud has ended the worker for want of capacity, as with spot. That is no boot failure."""
 
 
 @dataclass(frozen=True, slots=True)

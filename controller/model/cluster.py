@@ -54,6 +54,8 @@ class FinishedJob(NamedTuple):
     comment: str = ""
     nodes: int = 1
     time_limit: float | None = None
+    completed: bool = True
+    """Whether the job ran to a successful end. Only such a run tells how long the work takes."""
 
 
 class NodeState(StrEnum):

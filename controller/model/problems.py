@@ -21,6 +21,8 @@ class Trouble(Documented):
     MANY_BROKEN = ("many_broken", "So many workers look broken that the view is suspect; they go one at a time.")
     IDLE_COST = "idle_cost", "A worker that we may not or cannot remove costs money and runs nothing."
     DUPLICATE_WORKER = "duplicate_worker", "The cloud lists one name more than once."
+    QUEUES_CLOSED = "queues_closed", "Every partition is closed, and not by us, so no job can start."
+    BUG = "bug", "A stage of the pass crashes. The other stages go on."
 
 
 _NEEDS_A_PERSON = {
@@ -31,6 +33,7 @@ _NEEDS_A_PERSON = {
     Trouble.PROTECTED,
     Trouble.BUDGET_SPENT,
     Trouble.STOP_STUCK,
+    Trouble.BUG,
 }
 
 
@@ -41,10 +44,18 @@ class Problem:
     """What has the problem: `scheduler`, `provider`, a worker, a flavor. With `trouble`, it identifies the problem."""
     detail: str
     remedy: str = ""
+    lasting: bool = False
+    """Whether the problem has lasted for `fleet.alert_after`, and so is no longer expected to pass by itself."""
+    blocks_jobs: bool = False
+    """Whether a job that is submitted now may get no worker, or not start, because of the problem."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.trouble}/{self.subject}"
 
     @property
     def needs_a_person(self) -> bool:
-        return self.trouble in _NEEDS_A_PERSON
+        return self.lasting or self.trouble in _NEEDS_A_PERSON
 
     def __str__(self) -> str:
         return f"{self.detail} {self.remedy}".strip()

@@ -211,7 +211,7 @@ class OperatorObserver:
     def poll(self) -> bool:
         """Reads both, and returns whether anything has changed."""
         before = self.state, self.requests, self.problems
-        self.state, self.problems = None, ()
+        self.state, self.problems = None, tuple(self._ports.output_problems())
         try:
             self.state = self._ports.status.read()
         except Exception as error:
