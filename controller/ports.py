@@ -208,6 +208,8 @@ class Ports:
     log: Log
     clock: Callable[[], float]
     """Returns the seconds since the epoch, which may jump."""
+    uptime: Callable[[], tuple[str, float]]
+    """Returns an id of this boot of the machine, and the seconds since, which never jump and include a suspension."""
     random: Callable[[], float]
     dispatcher: Dispatcher | None = None
     publishers: Sequence[Publisher] = ()

@@ -2,8 +2,9 @@
 
 import random
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from adapters._shared.adapter import ProviderPorts
 from adapters._shared.errors import as_usage_error
@@ -34,8 +35,14 @@ async def open_ports(settings: Settings, journal: Journal, sinks: Sinks) -> Asyn
             publishers=sinks.publishers,
             output_problems=sinks.problems,
             clock=time.time,
+            uptime=_uptime_clock(),
             random=random.random,
         )
+
+
+def _uptime_clock() -> Callable[[], tuple[str, float]]:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return lambda: (boot, time.clock_gettime(time.CLOCK_BOOTTIME))
 
 
 async def read_cluster(settings: Settings) -> ClusterView:

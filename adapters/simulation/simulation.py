@@ -34,6 +34,7 @@ class Simulation:
             journal=SimJournal(),
             log=log,
             clock=lambda: site.epoch + elapsed(),
+            uptime=lambda: ("simulation", elapsed()),
             random=random.Random(0).random,
             publishers=publishers,
         )

@@ -48,6 +48,8 @@ class _Joining(TypedDict, total=False):
     in_playbook: bool
     playbook_failures: int
     playbook_error: str
+    probation_ends: float | None
+    judged: bool
 
 
 class _Health(TypedDict, total=False):
@@ -129,6 +131,7 @@ class _PoolState(TypedDict, total=False):
     pending_launches: list[_PendingLaunch]
     started_at: float
     boot_failures: list[str]
+    early_failures: list[str]
     protected: bool
     flavor_backoff: dict[str, _Backoff]
     largest_launch: dict[str, int]
@@ -163,6 +166,8 @@ class _Spending(TypedDict, total=False):
     this_month: float
     per_hour: float
     warm_credit: float
+    jumped_by: float
+    jumped_at: float | None
 
 
 class _RequestProgress(TypedDict, total=False):
@@ -182,12 +187,18 @@ class _History(TypedDict, total=False):
     by_name: dict[str, _RunTimes]
     by_size: dict[str, _RunTimes]
     accounted_until: float | None
+    by_kind: dict[str, _RunTimes]
+    """By the user, the size and the name, each on a line of its own. In the next two, one of these lines is empty."""
+    by_users_name: dict[str, _RunTimes]
+    by_users_size: dict[str, _RunTimes]
 
 
 class _State(TypedDict, total=False):
     """Each key is one row of the table `state`."""
 
     at: float | None
+    boot: tuple[str, float] | None
+    """The id and the time of the machine's boot."""
     fleet: _FleetState
     stop_began: float | None
     paused: bool
@@ -198,14 +209,19 @@ class _State(TypedDict, total=False):
     recent_launches: list[_RecentLaunch]
     kept_names: dict[str, float]
     retries: dict[str, _Backoff]
-    """By an action's `kind`, such as `drain`, or by its pool and kind, such as `default/launch`."""
+    """By an action's `kind`, such as `drain`, or by its pool and kind, such as `default/launch`. A colon and
+    a subject may follow, as in `default/delete:w1`."""
     just_done: dict[str, float]
     stalls: dict[str, _Stall]
     has_room_since: dict[str, float]
+    overlooked_since: float | None
     evicted: dict[str, float]
     spending: _Spending
     requests: dict[str, _RequestProgress]
     history: _History
+    problem_seconds: dict[str, float]
+    """By a problem's trouble and subject, such as `unavailable/scheduler`."""
+    alerts: list[str]
 
 
 class _Request(TypedDict, total=False):

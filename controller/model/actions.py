@@ -1,8 +1,9 @@
 """What a plan can ask the actuator to do, and how that ended. An action's `kind` is its code in log and journal."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from controller.model.cloud import PlaybookRun, WarmPoolGoal
 from controller.model.cluster import Job
@@ -33,8 +34,25 @@ class _OnPool:
 
 
 @dataclass(frozen=True, slots=True)
-class _OnNodes(_OnScheduler):
+class Batch:
+    """An action on several subjects, of which it can as well be made on only some."""
+
+    _holds_subjects: ClassVar[str]
+
+    @property
+    def subjects(self) -> list[str]:
+        return [each.id if isinstance(each, Job) else each for each in getattr(self, self._holds_subjects)]
+
+    def only(self, subjects: Collection[str]) -> Self:
+        pairs = zip(self.subjects, getattr(self, self._holds_subjects), strict=True)
+        change: dict[str, Any] = {self._holds_subjects: tuple(each for name, each in pairs if name in subjects)}
+        return replace(self, **change)
+
+
+@dataclass(frozen=True, slots=True)
+class _OnNodes(_OnScheduler, Batch):
     kind: ClassVar[str]
+    _holds_subjects: ClassVar = "nodes"
     nodes: tuple[str, ...]
 
     def __str__(self) -> str:
@@ -60,8 +78,9 @@ class ForgetNodes(_OnNodes):
 
 
 @dataclass(frozen=True, slots=True)
-class SetQueues(_OnScheduler):
+class SetQueues(_OnScheduler, Batch):
     kind: ClassVar = "set_queues"
+    _holds_subjects: ClassVar = "queues"
     queues: tuple[str, ...]
     open: bool
 
@@ -70,8 +89,9 @@ class SetQueues(_OnScheduler):
 
 
 @dataclass(frozen=True, slots=True)
-class Evict(_OnScheduler):
+class Evict(_OnScheduler, Batch):
     kind: ClassVar = "evict"
+    _holds_subjects: ClassVar = "jobs"
     jobs: tuple[Job, ...]
 
     def __str__(self) -> str:
@@ -102,8 +122,9 @@ class Launch(_OnPool):
 
 
 @dataclass(frozen=True, slots=True)
-class Delete(_OnPool):
+class Delete(_OnPool, Batch):
     kind: ClassVar = "delete"
+    _holds_subjects: ClassVar = "workers"
     workers: tuple[str, ...]
 
     def __str__(self) -> str:

@@ -61,7 +61,13 @@ class Plan:
     nodes: tuple[NodeVerdict, ...] = ()
     unstarted: tuple[str, ...] = ()
     """Waiting jobs that have just failed to start on an idle node."""
+    overlooked: bool = False
+    """Whether jobs wait beside nodes that fit them and have been idle for a while."""
     problems: tuple[Problem, ...] = ()
+    timed_problems: frozenset[str] = frozenset()
+    """The keys of the problems that will need a person if they last. Some are not among `problems` until then."""
+    alerts: frozenset[str] = frozenset()
+    """The keys of the problems that have come to need a person, and are not known to have ended."""
     answers: tuple[Answer, ...] = ()
     cost_per_hour: float | None = None
     """The cost of the workers that are present or ordered. None if one's price is unknown."""

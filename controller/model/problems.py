@@ -12,7 +12,7 @@ class Trouble(Documented):
     VERSION_REFUSED = "version_refused", "The cloud refuses our protocol version."
     MISCONFIGURED = "misconfigured", "A setting, a file or a right is wrong or missing."
     CANNOT_WRITE = "cannot_write", "The state folder cannot be written, so nothing is launched or deleted."
-    NOT_RECORDED = "not_recorded", "The log's copy, the samples or de.NBI's CSV cannot be written. Scaling goes on."
+    NOT_RECORDED = "not_recorded", "A log, the samples, de.NBI's CSV or a notification is held up. Scaling goes on."
     PROTECTED = "protected", "Launches are off after too many boot failures."
     BUDGET_SPENT = "budget_spent", "The budget for the day or the month is spent."
     STOP_WAITING = "stop_waiting", "A stop waits for running jobs."
@@ -21,6 +21,7 @@ class Trouble(Documented):
     MANY_BROKEN = ("many_broken", "So many workers look broken that the view is suspect; they go one at a time.")
     IDLE_COST = "idle_cost", "A worker that we may not or cannot remove costs money and runs nothing."
     DUPLICATE_WORKER = "duplicate_worker", "The cloud lists one name more than once."
+    BOOTS_FAILING = "boots_failing", "New workers have been failing for a while, though too few to stop launches."
     QUEUES_CLOSED = "queues_closed", "Every partition is closed, and not by us, so no job can start."
     BUG = "bug", "A stage of the pass crashes. The other stages go on."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from controller.model.actions import Action, Configure
 from controller.model.cloud import CloudView
@@ -34,6 +34,14 @@ class Reading(Generic[V]):
         return self.good_since is not None
 
 
+class Boot(NamedTuple):
+    """The start of the machine that the controller runs on."""
+
+    id: str
+    at: float
+    """The wall clock less the machine's uptime. It changes only when the clock is set."""
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     cluster: Reading[ClusterView]
@@ -50,6 +58,7 @@ class Snapshot:
     """The jobs that have ended since the last pass, or that the accounting has just reported."""
     problems: tuple[Problem, ...] = ()
     """The controller's own problems, such as a journal that cannot be written."""
+    boot: Boot | None = None
 
     def is_fresh(self, pool: str) -> bool:
         """Whether both the scheduler and this pool's cloud are fresh. Only then may the pool's workers change."""

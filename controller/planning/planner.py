@@ -1,15 +1,19 @@
 """Makes the plan, stage by stage. It never awaits or reads a clock, and the modes only set its policy."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 
 from controller.model.actions import Action, Dispatch, Lane, Launch
+from controller.model.guard import UNGUARDED, Guard
 from controller.model.plan import JobVerdict, Plan
 from controller.model.reasons import JobReason
 from controller.model.requests import Answer
 from controller.model.snapshot import Snapshot
+from controller.planning.explain.alerts import Concern, escalate
 from controller.planning.explain.jobs import job_verdicts
 from controller.planning.explain.nodes import node_verdicts
-from controller.planning.explain.problems import find_problems
+from controller.planning.explain.problems import find_concerns
 from controller.planning.fleet_status import following_status, queue_steps, warm_pool_steps
 from controller.planning.inputs import PlanInput
 from controller.planning.playbook import playbook_runs
@@ -21,28 +25,32 @@ from controller.planning.scale_up.limits import Headroom, budget_left
 from controller.planning.scale_up.reserve import wanted_reserve
 from controller.planning.scale_up.scaling import Scaling, scale_up
 from controller.policy import Rules
-from controller.state.backoff import retry_key
 from controller.state.lifecycle import ARRIVING, LEAVING
 from controller.state.records import State
-from controller.state.results import REPEAT_AFTER
+from controller.state.retries import REPEAT_AFTER, due_part
 from controller.state.worker_record import Condition
 
 # How often to make a pass while a broken worker, or a launch of unknown outcome, is yet to be confirmed as lost.
 CONFIRM_EVERY = 10
 
 
-def plan(snapshot: Snapshot, state: State, rules: Rules, now: float, *, requests_only: bool = False) -> Plan:
+def plan(
+    snapshot: Snapshot, state: State, rules: Rules, now: float, guard: Guard = UNGUARDED, *, requests_only: bool = False
+) -> Plan:
     """With `requests_only`, the plan serves the operators' requests and leaves the rest of the fleet as it is."""
     inputs = PlanInput.of(snapshot, state, rules, now)
     headroom, reserve = Headroom(inputs), wanted_reserve(inputs)
 
-    requested = list(launches_and_answers(inputs, headroom))
-    scaling = scale_up(inputs, headroom, reserve)
-    decisions = decide_workers(inputs, scaling, reserve)
-    jobs, rows = job_verdicts(inputs, scaling), node_verdicts(inputs, scaling, decisions)
+    requested = guard.run("requests", lambda: list(launches_and_answers(inputs, headroom)), [])
+    scaling = guard.run("scale-up", lambda: scale_up(inputs, headroom, reserve), Scaling((), crashed=True))
+    decisions = guard.run("scale-down", lambda: decide_workers(inputs, scaling, reserve), {})
+    jobs = guard.run("explaining jobs", lambda: job_verdicts(inputs, scaling), ())
+    rows = guard.run("explaining nodes", lambda: node_verdicts(inputs, scaling, decisions), ())
 
     deadline_without_actions = inputs.next_deadline
-    actions = [*(step for step in requested if isinstance(step, Launch)), *_actions(inputs, scaling, decisions, jobs)]
+    actions: list[Action] = [step for step in requested if isinstance(step, Launch)]
+    for stage, steps in _steps(inputs, scaling, decisions, jobs):
+        actions += guard.run(stage, partial(list, steps), [])
     next_status = following_status(inputs)
     if requests_only:
         # What is filtered out needs no wake-up either.
@@ -50,56 +58,61 @@ def plan(snapshot: Snapshot, state: State, rules: Rules, now: float, *, requests
         actions, next_status = only_requested(inputs, actions, decisions), None
 
     prices = [row.price for row in rows if row.phase]
-    cost_per_hour = None if None in prices else sum(filter(None, prices))
+    cost_per_hour = None if None in prices or guard.crashes else sum(filter(None, prices))
+    concerns = guard.run("problems", lambda: list(find_concerns(inputs, actions, jobs, decisions, cost_per_hour)), [])
+    escalation = escalate([*concerns, *map(Concern, guard.problems)], inputs)
     _wake_for_timers(inputs)
     return Plan(
         snapshot.fleet.status,
-        actions=tuple(action for action in actions if _is_due(action, inputs)),
+        actions=tuple(filter(None, (_due_part(action, inputs) for action in actions))),
         jobs=jobs,
         nodes=rows,
         unstarted=tuple(job.id for job in scaling.unstarted),
-        problems=tuple(find_problems(inputs, actions, decisions, cost_per_hour)),
+        overlooked=scaling.overlooked,
+        problems=escalation.problems,
+        timed_problems=escalation.timed,
+        # A command that serves its own request notifies nobody, so it neither opens nor ends an alert.
+        alerts=state.alerts if requests_only else escalation.alerts,
         answers=tuple(step for step in requested if isinstance(step, Answer)),
         cost_per_hour=cost_per_hour,
         budget_left=budget_left(inputs),
         next_status=next_status,
         next_deadline=inputs.next_deadline,
-        steady=not actions and is_steady(inputs, jobs, scaling, decisions, reserve),
+        steady=not (actions or guard.crashes) and is_steady(inputs, jobs, scaling, decisions, reserve),
     )
 
 
-def _actions(
+def _steps(
     inputs: PlanInput, scaling: Scaling, decisions: Mapping[str, WorkerDecision], jobs: Sequence[JobVerdict]
-) -> Iterator[Action]:
-    yield from queue_steps(inputs)
-    yield from playbook_runs(inputs)
+) -> Iterator[tuple[str, Iterable[Action]]]:
+    """Yields each stage's name with its actions, which are worked out only when they are iterated over."""
+    yield "queues", queue_steps(inputs)
+    yield "playbook", playbook_runs(inputs)
     if inputs.may_act:
-        yield from _repeated_launches(inputs, scaling)
-        yield from scaling.launches(inputs)
-        yield from worker_steps(inputs, decisions)
+        yield "scale-up", chain(_repeated_launches(inputs, scaling), scaling.launches(inputs))
+        yield "scale-down", worker_steps(inputs, decisions)
         if inputs.snapshot.dispatches and any(verdict.reason is JobReason.HAS_ROOM for verdict in jobs):
-            yield Dispatch()
-    yield from warm_pool_steps(inputs)
+            yield "dispatch", [Dispatch()]
+    yield "warm pool", warm_pool_steps(inputs)
 
 
 def _repeated_launches(inputs: PlanInput, scaling: Scaling) -> Iterator[Launch]:
     """Repeats each launch of unknown outcome with its token, where that is safe and its workers are still wanted."""
     for name, pool in inputs.pools.items():
-        may_repeat = pool.spec.repeats_launches and pool.may_act and not (inputs.stopping or pool.protected)
+        is_barred = inputs.stopping or pool.protected or scaling.crashed or budget_left(inputs) == 0
+        may_repeat = pool.spec.repeats_launches and pool.may_act and not is_barred
         for launch in pool.state.pending_launches if may_repeat else ():
             if launch.unknown_since is not None and (launch.request or scaling.needs_all_ordered(name, launch.flavor)):
                 yield Launch(launch.flavor, launch.ordered, launch.token, launch.request, pool=name)
 
 
-def _is_due(action: Action, inputs: PlanInput) -> bool:
+def _due_part(action: Action, inputs: PlanInput) -> Action | None:
     if action.lane is Lane.PROVIDER and inputs.pools[action.pool].cloud.overdue:
         # The quota or the fleet may have changed since the last read. A plan that is not steady brings on the next.
-        return False
-    done_at = inputs.state.just_done.get(str(action))
-    if done_at is not None and done_at <= inputs.now and not inputs.reached(done_at + REPEAT_AFTER):
-        return False
-    backoff = inputs.state.retries.get(retry_key(action.kind, action.pool))
-    return backoff is None or inputs.reached(backoff.until)
+        return None
+    part = due_part(action, inputs.state.retries, inputs.reached)
+    done_at = inputs.state.just_done.get(str(part))
+    return part if done_at is None or inputs.reached(done_at + REPEAT_AFTER) else None
 
 
 def _wake_for_timers(inputs: PlanInput) -> None:
@@ -110,6 +123,7 @@ def _wake_for_timers(inputs: PlanInput) -> None:
         record = member.record
         if record.phase in ARRIVING:
             inputs.wake_at(record.joining.deadline)
+        inputs.wake_at(record.joining.probation_ends or 0)
         checked = member.busy or record.phase not in LEAVING
         if checked and record.health.condition in (Condition.UNHEALTHY, Condition.LOST):
             inputs.wake_at(inputs.now + CONFIRM_EVERY)

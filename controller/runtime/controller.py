@@ -46,6 +46,7 @@ class Controller:
                 tasks.start_soon(cloud.run)
             tasks.start_soon(reconciler.operator.run)
             tasks.start_soon(reconciler.reader.recall_until_done, reconciler.changed)
+            tasks.start_soon(reconciler.reader.confirm_ended, reconciler.changed)
             while True:
                 next_pass = self._pass(tasks)
                 if self._closing and not reconciler.actuator.under_way:
@@ -59,7 +60,7 @@ class Controller:
         try:
             publication, actions = reconciler.reconcile(may_start=not self._closing)
         except Exception as error:
-            self._ports.log(Event.TASK_CRASHED, task="reconciler", exc_info=error)
+            reconciler.pass_crashed(error)
             return None
         for action in actions:
             reconciler.actuator.start(action, tasks)

@@ -1,7 +1,7 @@
 """Logs what changed from one pass to the next, so that a steady cluster logs only its summary."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from controller.model.actions import (
@@ -17,9 +17,10 @@ from controller.model.actions import (
     TendWarmPool,
 )
 from controller.model.events import Event
+from controller.model.guard import bug_in
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
-from controller.model.problems import Problem, Trouble
+from controller.model.problems import Problem
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import HOUR, MINUTE
 from controller.ports import Log, Publication
@@ -36,7 +37,10 @@ class EventLog:
         self._log, self._state, self._dry_run, self._summaries = log, state, dry_run, summaries
         self._rows: Mapping[str, NodeVerdict] = {}
         self._job_reasons: Mapping[str, JobReason] = {}
-        self._problems: Mapping[tuple[Trouble, str], Problem] = {}
+        self._problems: dict[str, bool] = dict.fromkeys(state.alerts, False)
+        """The key of each problem that has not been cleared, with whether this process has called a person for it."""
+        self._alerts = state.alerts
+        self._crashed: Collection[str] = ()
         self._rows_when_asked: dict[str, NodeVerdict] = {}
         self._planned: list[str] = []
         self._summary_at: float | None = None
@@ -63,6 +67,20 @@ class EventLog:
         self._log_plan_and_summary(current)
         self._state, self._rows = claimed, rows
 
+    def log_crashes(self, crashes: Mapping[str, Exception]) -> None:
+        """Logs the bug of each stage that worked in the pass before."""
+        for stage, error in crashes.items():
+            if stage not in self._crashed:
+                self._log(Event.TASK_CRASHED, task=stage, exc_info=error)
+        self._crashed = set(crashes)
+
+    def log_crashed_pass(self, error: Exception) -> None:
+        """Calls a person at once, since no plan can. The next pass that works gives the all-clear."""
+        self._log(Event.TASK_CRASHED, task="reconciler", exc_info=error)
+        problem = bug_in("reconciler", error)
+        self._log_problem(problem)
+        self._alerts |= {problem.key}
+
     def _log_result(self, result: Result) -> None:
         action, seconds = result.action, round(result.seconds, 3)
         workers = action.workers if isinstance(action, Delete) else self._owners(getattr(action, "nodes", ()))
@@ -87,15 +105,22 @@ class EventLog:
         return [owners.get(node, node) for node in nodes]
 
     def _log_problems(self, current: Publication) -> None:
-        problems = {(problem.trouble, problem.subject): problem for problem in current.plan.problems}
-        for trouble, subject in self._problems:
-            if (trouble, subject) not in problems:
-                self._log(Event.PROBLEM_CLEARED, trouble=trouble, subject=subject)
-        for (trouble, subject), problem in problems.items():
-            if (trouble, subject) not in self._problems:
-                event = Event.PERSON_NEEDED if problem.needs_a_person else Event.PROBLEM_FOUND
-                self._log(event, trouble=trouble, subject=subject, detail=problem.detail, remedy=problem.remedy)
-        self._problems = problems
+        plan = current.plan
+        for key in sorted(self._problems.keys() - {problem.key for problem in plan.problems} - plan.alerts):
+            trouble, _, subject = key.partition("/")
+            self._log(Event.PROBLEM_CLEARED, trouble=trouble, subject=subject, needed_a_person=key in self._alerts)
+            del self._problems[key]
+        for problem in plan.problems:
+            self._log_problem(problem)
+        self._alerts = plan.alerts
+
+    def _log_problem(self, problem: Problem) -> None:
+        if problem.key not in self._problems or (problem.needs_a_person and not self._problems[problem.key]):
+            event = Event.PERSON_NEEDED if problem.needs_a_person else Event.PROBLEM_FOUND
+            self._log(
+                event, trouble=problem.trouble, subject=problem.subject, detail=problem.detail, remedy=problem.remedy
+            )
+            self._problems[problem.key] = problem.needs_a_person
 
     def _log_jobs(self, current: Publication) -> None:
         if not current.snapshot.fresh:
@@ -153,7 +178,7 @@ class EventLog:
     def _log_start(self, action: Action, current: Publication) -> None:
         if isinstance(action, Launch):
             alike = (row for row in current.plan.nodes if (row.pool, row.flavor) == (action.pool, action.flavor))
-            price = next((row.price for row in alike if row.price), None)
+            price = next((row.price for row in alike if row.price is not None), None)
             cost, jobs = price and round(price * action.count, 4), list(action.jobs)
             self._log(Event.LAUNCH_REQUESTED, flavor=action.flavor, count=action.count, jobs=jobs, cost_per_hour=cost)
         elif isinstance(action, DrainNodes | ResumeNodes):

@@ -6,14 +6,12 @@ from typing import Generic, TypeVar
 import anyio
 
 from controller.model.cloud import CloudView
-from controller.model.cluster import ClusterView, FinishedJob
 from controller.model.errors import PortError, Unavailable
 from controller.model.events import Event
 from controller.model.problems import Problem
 from controller.model.requests import Request
 from controller.model.snapshot import Reading
 from controller.model.status import FleetState
-from controller.model.units import DAY, MINUTE
 from controller.ports import Pool, Ports
 from controller.runtime.wakeup import Wakeup
 from controller.state.backoff import delay
@@ -126,70 +124,6 @@ class Observer(Generic[V]):
 def cloud_observer(pool: Pool, ports: Ports, changed: Wakeup) -> Observer[CloudView]:
     read, steady = pool.provider.observe, pool.steady_poll_interval
     return Observer("provider", read, CloudView(), pool.poll_interval, ports, changed, steady_interval=steady)
-
-
-class ClusterReader:
-    """Reads the scheduler, refuses a view that contradicts itself, and collects the jobs that finish."""
-
-    def __init__(self, ports: Ports, history_since: float) -> None:
-        self._ports, self._history_since = ports, history_since
-        self._began = ports.clock()
-        self._last = ClusterView()
-        self._last_at = 0.0
-        self.finished: list[FinishedJob] = []
-
-    async def read(self) -> ClusterView:
-        view = await self._ports.scheduler.observe()
-        if _contradicts_itself(view):
-            # The last job may have ended between the read of the nodes and that of the jobs.
-            view = await self._ports.scheduler.observe()
-        if _contradicts_itself(view):
-            raise Unavailable("The scheduler shows busy nodes but no jobs.", "Check that we may see all users' jobs.")
-        now = self._ports.clock()
-        if view is not self._last:
-            self._note_finished(view, now)
-        self._last, self._last_at = view, now
-        return view
-
-    async def recall(self) -> Problem | None:
-        """Fetches from the accounting the jobs that ended before we began to watch."""
-        try:
-            jobs = await self._ports.scheduler.history(self._history_since)
-        except Exception as error:
-            return as_port_error(error, "history", self._ports).problem("history")
-        self.finished += [job for job in jobs if self._history_since < job.ended_at <= self._began]
-        return None
-
-    async def recall_until_done(self, changed: Wakeup) -> None:
-        """Retries `recall` until it succeeds: after a boot, the accounting may come up later than we do."""
-        if problem := await self.recall():
-            fields = {"trouble": problem.trouble, "detail": problem.detail, "remedy": problem.remedy}
-            self._ports.log(Event.PROBLEM_FOUND, subject="history", **fields)
-        failures = 0
-        while problem:
-            failures += 1
-            await anyio.sleep(delay(failures, MINUTE, DAY))
-            problem = await self.recall()
-        if self.finished:
-            changed.set()
-
-    def _note_finished(self, view: ClusterView, now: float) -> None:
-        if not 0 <= now - self._last_at <= LONGEST_BACKOFF:
-            return
-        # A job that is requeued stays in the view, and so teaches nothing.
-        remaining = {job.id for job in view.jobs}
-        ended_at = (self._last_at + now) / 2
-        self.finished += [
-            FinishedJob(
-                job.id, job.name, job.needs[0].size, job.submitted_at, job.started_at, ended_at, job.user, job.comment
-            )
-            for job in self._last.jobs
-            if job.nodes and job.started_at and job.id not in remaining
-        ]
-
-
-def _contradicts_itself(view: ClusterView) -> bool:
-    return not view.jobs and any(node.busy and node.used.cpus for node in view.nodes)
 
 
 class OperatorObserver:

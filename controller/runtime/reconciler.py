@@ -9,16 +9,18 @@ import anyio
 from controller.model.actions import Action, Lane
 from controller.model.cluster import ClusterView
 from controller.model.events import Event
+from controller.model.guard import UNGUARDED, Guard
 from controller.model.plan import Plan
-from controller.model.problems import Problem
-from controller.model.snapshot import Snapshot
+from controller.model.problems import Problem, Trouble
+from controller.model.snapshot import Boot, Snapshot
 from controller.model.status import FleetState, FleetStatus
 from controller.planning.planner import plan
 from controller.policy import Rules
 from controller.ports import Heartbeat, Ports, Publication, Publisher
 from controller.runtime.actuator import Actuator
+from controller.runtime.cluster_reader import ClusterReader
 from controller.runtime.event_log import EventLog
-from controller.runtime.observers import ClusterReader, Observer, OperatorObserver, as_port_error, cloud_observer
+from controller.runtime.observers import Observer, OperatorObserver, as_port_error, cloud_observer
 from controller.runtime.wakeup import Wakeup
 from controller.state.claims import claim
 from controller.state.requests import drop_answered
@@ -46,21 +48,23 @@ class Reconciler:
     async def _read_after(self, action: Action) -> None:
         await (self.clouds[action.pool] if action.lane is Lane.PROVIDER else self.cluster).read_again()
 
-    def decide(self) -> Publication:
+    def decide(self, guard: Guard = UNGUARDED) -> Publication:
         """Updates the state and makes the plan, without any effect outside."""
         began, now = anyio.current_time(), self._ports.clock()
         snapshot, requests_only = self._snapshot(now), self._only_request is not None
         # A snapshot that shows one request alone must not wipe the progress of the others.
         state = self._state if requests_only else drop_answered(self._state, snapshot)
-        state = update_state(state, snapshot, self._plan, self.actuator.results, self._rules, now)
-        self._plan = plan(snapshot, state, self._rules, now, requests_only=requests_only)
-        self._state = state
+        state = update_state(state, snapshot, self._plan, self.actuator.results, self._rules, now, guard)
+        self._plan = plan(snapshot, state, self._rules, now, guard, requests_only=requests_only)
+        self._state = state = replace(state, alerts=state.alerts | self._plan.alerts)
         self.reader.finished.clear()
         return Publication(now, snapshot, state, self._plan, anyio.current_time() - began)
 
     def reconcile(self, *, may_start: bool) -> tuple[Publication, Sequence[Action]]:
         """Makes a whole pass. The actions that it returns are in the journal, and the caller must start them."""
-        decided = self.decide()
+        guard = Guard(catches=True)
+        decided = self.decide(guard)
+        self._event_log.log_crashes(guard.crashes)
         for cloud in self.clouds.values():
             cloud.set_steady(decided.plan.steady)
         results, self.actuator.results = self.actuator.results, []
@@ -73,6 +77,9 @@ class Reconciler:
         self._event_log.log_pass(decided, results, actions, self._state)
         self._to_publishers(lambda publisher: publisher.publish(publication))
         return publication, actions
+
+    def pass_crashed(self, error: Exception) -> None:
+        self._event_log.log_crashed_pass(error)
 
     def beat(self) -> None:
         now = self._ports.clock()
@@ -87,6 +94,7 @@ class Reconciler:
                 self._ports.log(Event.TASK_CRASHED, task="publisher", exc_info=error)
 
     def _snapshot(self, now: float) -> Snapshot:
+        boot, uptime = self._ports.uptime()
         self.operator.poll()
         requests = self.operator.requests
         return Snapshot(
@@ -99,6 +107,7 @@ class Reconciler:
             requests=() if self._dry_run else tuple(r for r in requests if self._only_request in (None, r.id)),
             finished=tuple(self.reader.finished),
             problems=(*self.operator.problems, *self._write_problems.values()),
+            boot=Boot(boot, now - uptime),
         )
 
     def _claim(self, actions: list[Action], decided: Publication) -> list[Action]:
@@ -126,7 +135,8 @@ class Reconciler:
     def restore_status(self) -> None:
         """Writes a missing status file again. Only at the start: later, an empty file may be an `echo` under way."""
         self.operator.poll()
-        if not (self._dry_run or self.operator.state or self.operator.problems):
+        is_unreadable = any(problem.trouble is not Trouble.NOT_RECORDED for problem in self.operator.problems)
+        if not (self._dry_run or self.operator.state or is_unreadable):
             self._write_status(self._state.fleet)
 
     def _write_status(self, state: FleetState) -> None:

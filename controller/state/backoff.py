@@ -38,7 +38,7 @@ def count_boot_failure(pool: PoolState, error: str, ordered_at: float) -> PoolSt
 
 
 def has_too_many_boot_failures(pool: PoolState, rules: FleetRules) -> bool:
-    return 0 < rules.protected_after <= len(pool.boot_failures)
+    return 0 < rules.protected_after <= len(pool.failures_in_a_row)
 
 
 def without(values: Mapping[str, T], key: str) -> Mapping[str, T]:

@@ -7,9 +7,7 @@ from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
 from controller.model.units import MINUTE, format_duration
 from controller.policy import Policy
-from controller.state.backoff import back_off_flavor, count_boot_failure
 from controller.state.lifecycle import LEAVING, Trigger, advance
-from controller.state.records import PoolState
 from controller.state.roster import Member
 from controller.state.timers import Timestamp
 from controller.state.worker_record import Condition, JoinStage, WorkerRecord
@@ -30,8 +28,8 @@ def with_fault(record: WorkerRecord, fault: str, now: float) -> WorkerRecord:
     return replace(record, health=replace(record.health, fault=fault, failed_at=Timestamp(now)))
 
 
-def check_health(pool: PoolState, members: Sequence[Member], policy: Policy, now: float) -> PoolState:
-    """Updates the health in the members' records, in place, and returns their pool with new boot failures counted."""
+def check_health(members: Sequence[Member], policy: Policy, now: float) -> None:
+    """Updates the health in the records of one pool's members, in place."""
     checked = [member for member in members if member.record.phase not in LEAVING or member.busy]
     for member in checked:
         member.record = _update_condition(member, now)
@@ -46,13 +44,11 @@ def check_health(pool: PoolState, members: Sequence[Member], policy: Policy, now
         if not health.fault and (fault := _find_fault(member, dead, policy, now)):
             last_failure = now if record.joined else last_failure
             record = with_fault(record, fault, now)
-            pool = _count_if_boot_failure(pool, member, fault, now)
         if dead and health.condition is Condition.LOST and member.busy:
             record = replace(record, health=replace(record.health, lost_a_job=True))
         if dead:
             record = advance(record, Trigger.LOSS_CONFIRMED, now)
         member.record = advance(record, Trigger.VANISHED, now) if dead and member.worker is None else record
-    return pool
 
 
 def _update_condition(member: Member, now: float) -> WorkerRecord:
@@ -97,11 +93,3 @@ def _find_boot_fault(record: WorkerRecord, policy: Policy, now: float) -> str:
     if joining.playbook_failures >= policy.playbook_attempts and joining.stage is JoinStage.WAITING:
         return f"The playbook failed on it {joining.playbook_failures} times, last at {joining.playbook_error}"
     return f"It did not join within {format_duration(policy.boot_timeout)}." if now >= joining.deadline else ""
-
-
-def _count_if_boot_failure(pool: PoolState, member: Member, fault: str, now: float) -> PoolState:
-    record = member.record
-    if record.joined or record.adopted or member.cloud_state in (WorkerState.OFF, WorkerState.LEAVING):
-        return pool
-    pool = count_boot_failure(pool, f"{record.name}: {fault}", record.requested_at)
-    return back_off_flavor(pool, record.flavor, None, now)

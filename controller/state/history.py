@@ -1,11 +1,11 @@
 """The run times that have been learnt from finished jobs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from controller.model.cluster import FinishedJob
 from controller.policy import HistoryRules
-from controller.state.job_kinds import name_key, size_key
+from controller.state.job_kinds import Kind, name_key, size_key
 
 MAX_KINDS = 2000
 
@@ -21,22 +21,34 @@ class RunTimes:
 @dataclass(frozen=True, slots=True)
 class History:
     by_name: Mapping[str, RunTimes] = field(default_factory=dict)
-    """The run times by `job_kinds.name_key`, as those in `by_size` are by `size_key`."""
+    """What release 1.0 or de.NBI's script learnt for all users together, as is `by_size`. It is only a fallback."""
     by_size: Mapping[str, RunTimes] = field(default_factory=dict)
     accounted_until: float | None = None
     """The end of the last job that was learnt. None before the first."""
+    by_kind: Mapping[str, RunTimes] = field(default_factory=dict)
+    """The run times of each user's jobs of one name and size, by `Kind.key`, as are the next two."""
+    by_users_name: Mapping[str, RunTimes] = field(default_factory=dict)
+    by_users_size: Mapping[str, RunTimes] = field(default_factory=dict)
 
 
 def learn_run_times(history: History, finished: Sequence[FinishedJob], rules: HistoryRules) -> History:
-    if not finished:
+    """Learns from the jobs that completed. One that failed or was cancelled may have ended at any point of its work."""
+    completed = sorted((job for job in finished if job.completed), key=lambda job: job.ended_at)
+    if not completed:
         return history
-    by_name, by_size = dict(history.by_name), dict(history.by_size)
-    for job in sorted(finished, key=lambda job: job.ended_at):
-        for kinds, key in ((by_name, name_key(job.name, job.comment, rules)), (by_size, size_key(job.size))):
-            if key:
-                kinds[key] = _with_run(kinds.get(key), job, rules.smoothing)
-    accounted_until = max(history.accounted_until or 0, *(job.ended_at for job in finished))
-    return History(_newest(by_name), _newest(by_size), accounted_until)
+    by_kind, by_name, by_size = dict(history.by_kind), dict(history.by_users_name), dict(history.by_users_size)
+    for job in completed:
+        kind = Kind(job.user, size_key(job.size), name_key(job.name, job.comment, rules))
+        named = [(by_kind, kind.key), (by_name, kind.of_any_size.key)] if kind.name else []
+        for learnt, key in (*named, (by_size, kind.of_any_name.key)):
+            learnt[key] = _with_run(learnt.get(key), job, rules.smoothing)
+    return replace(
+        history,
+        accounted_until=max(history.accounted_until or 0, completed[-1].ended_at),
+        by_kind=_newest(by_kind),
+        by_users_name=_newest(by_name),
+        by_users_size=_newest(by_size),
+    )
 
 
 def _with_run(known: RunTimes | None, job: FinishedJob, smoothing: float) -> RunTimes:

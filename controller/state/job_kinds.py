@@ -1,6 +1,8 @@
 """Which jobs are alike, so that one's run time says something about another's."""
 
 import re
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 from controller.model.resources import Resources
 from controller.policy import HistoryRules
@@ -9,6 +11,30 @@ _LONGEST = 200
 _GENERATED_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # Snakemake puts a rule's wildcards in the comment, and Nextflow a task's tag in brackets.
 _VARYING = re.compile(r"_wildcards_.*|\(.*\)|\[.*\]|[0-9]+", re.DOTALL)
+
+
+class Kind(NamedTuple):
+    """One user's jobs of one size and name. An empty size or name stands for any."""
+
+    user: str
+    size: str
+    name: str
+
+    @classmethod
+    def from_key(cls, key: str) -> Self:
+        return cls(*key.split("\n", 2))
+
+    @property
+    def key(self) -> str:
+        return "\n".join(self)
+
+    @property
+    def of_any_size(self) -> Self:
+        return self._replace(size="")
+
+    @property
+    def of_any_name(self) -> Self:
+        return self._replace(name="")
 
 
 def name_key(name: str, comment: str, rules: HistoryRules) -> str:
@@ -22,5 +48,6 @@ def name_key(name: str, comment: str, rules: HistoryRules) -> str:
     return (_VARYING.sub("", text) if rules.clean_names else text).strip("_-. ")
 
 
+@lru_cache(maxsize=4096)
 def size_key(size: Resources) -> str:
     return str(size._replace(tmp_mib=0))

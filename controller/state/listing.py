@@ -10,8 +10,9 @@ from controller.model.pools import OfferingId
 from controller.model.snapshot import Snapshot
 from controller.model.units import MINUTE
 from controller.policy import Policy
-from controller.state.backoff import count_boot_failure
+from controller.state.backoff import count_boot_failure, retry_key
 from controller.state.lifecycle import Trigger, advance
+from controller.state.probation import as_judged
 from controller.state.records import PendingLaunch, PoolState, State
 from controller.state.roster import listed_workers
 from controller.state.timers import Timer, Timestamp
@@ -29,15 +30,15 @@ def apply_listings(state: State, snapshot: Snapshot, policy: Policy, now: float)
         taken = state.workers.keys() - state.pools[pool].workers.keys()
         listed = listed_workers(snapshot.clouds[pool].view, policy.ignore_workers)
         listed = {name: worker for name, worker in listed.items() if name not in taken}
-        state = state.with_pool(pool, _apply_listing(state.pools[pool], pool, listed, snapshot, policy, now))
+        state = state.with_pool(pool, _apply_listing(state, pool, listed, snapshot, policy, now))
         all_listed |= listed
     return _hand_over_nodes(state, all_listed)
 
 
 def _apply_listing(
-    pool: PoolState, pool_name: str, listed: Mapping[str, Worker], snapshot: Snapshot, policy: Policy, now: float
+    state: State, pool_name: str, listed: Mapping[str, Worker], snapshot: Snapshot, policy: Policy, now: float
 ) -> PoolState:
-    cloud = snapshot.clouds[pool_name].view
+    pool, cloud = state.pools[pool_name], snapshot.clouds[pool_name].view
     ignored = {*policy.ignore_workers, *(worker.name for worker in cloud.workers if worker.name not in listed)}
     records = {name: record for name, record in pool.workers.items() if name not in ignored}
     pending, playbook = list(pool.pending_launches), pool.playbook
@@ -49,6 +50,9 @@ def _apply_listing(
             continue
         records.pop(name, None)
         records[name] = _first_record(worker, pool_name, pending, policy, Timestamp(now))
+        if records[name].adopted and retry_key(Launch.kind, pool_name) not in state.retries:
+            # A stranger's failure is no boot failure. But after a failed launch, the worker may be a late one of ours.
+            records[name] = as_judged(records[name])
         if earlier:
             records[name] = _inherit_node(records[name], earlier)
             playbook = replace(playbook, hosts=playbook.hosts - {name})

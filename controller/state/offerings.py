@@ -13,6 +13,8 @@ from controller.state.records import NodeTemplate, State
 from controller.state.worker_record import WorkerRecord
 
 _NO_RULES = FlavorRules()
+# A free flavor weighs this share of the cheapest for its size, so that among free ones the smallest that fits wins.
+ALMOST_FREE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -78,11 +80,14 @@ def list_offerings(state: State, cluster: ClusterView, policy: Policy) -> dict[O
 
 
 def weights(state: State, policy: Policy) -> dict[OfferingId, float]:
-    """Returns the offerings' prices. If an allowed one has no price, all are ranked by their size instead."""
+    """Returns the offerings' prices, all above zero. One that has no price counts as dear as any for its size."""
     flavors = {OfferingId(name, f.name): f for name, pool in state.pools.items() for f in pool.flavors.values()}
     prices = {id: _price(flavor.name, flavor.price, policy) for id, flavor in flavors.items()}
-    priced = all(price or not _is_allowed(flavors[id], policy) for id, price in prices.items())
-    return {id: (priced and price) or _size_rank(flavors[id]) for id, price in prices.items()}
+    rates = [price / _size_rank(flavors[id]) for id, price in prices.items() if price]
+    rate_of = {None: max(rates, default=1), 0: min(rates, default=1) * ALMOST_FREE}
+    return {
+        id: price or rate_of[None if price is None else 0] * _size_rank(flavors[id]) for id, price in prices.items()
+    }
 
 
 def price_paid(record: WorkerRecord, state: State, policy: Policy) -> float | None:

@@ -7,6 +7,7 @@ from typing import Self
 from controller.model.cloud import Flavor
 from controller.model.problems import Problem
 from controller.model.resources import Resources
+from controller.model.snapshot import Boot
 from controller.model.status import FleetState
 from controller.state.history import History
 from controller.state.timers import Timer, Timestamp
@@ -62,7 +63,7 @@ class NodeTemplate:
     queues: frozenset[str] = frozenset()
     features: frozenset[str] = frozenset()
     gpu_type: str = ""
-    seen_at: float = 0
+    seen_at: Timestamp = Timestamp(0)  # noqa: RUF009
     other_queues: frozenset[str] = frozenset()
     """The queues that the node was not in. Of a queue that is created later, nothing is known."""
     excludes_reserved: bool = False
@@ -79,6 +80,8 @@ class PoolState:
     """The time of the last `start`. A worker that was ordered before it counts as no boot failure."""
     boot_failures: tuple[str, ...] = ()
     """The errors of the latest boot failures in a row, oldest first."""
+    early_failures: tuple[str, ...] = ()
+    """Likewise, of the workers that were able to take a job, but failed on probation."""
     protected: bool = False
     """Whether boot failures have stopped launches until the next start. For a lone pool, the fleet status says so."""
     flavor_backoff: Mapping[str, Backoff] = field(default_factory=dict)
@@ -93,6 +96,10 @@ class PoolState:
     playbook: PlaybookState = field(default_factory=PlaybookState)
     warm_pool_tended_at: Timestamp = Timestamp(0)  # noqa: RUF009
     warm_pool_emptied: bool = False
+
+    @property
+    def failures_in_a_row(self) -> tuple[str, ...]:
+        return self.early_failures + self.boot_failures
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +120,9 @@ class Spending:
     """What the workers have cost an hour since the last pass."""
     warm_credit: float = 0
     """What may still be spent on keeping idle workers warm."""
+    jumped_by: float = 0
+    """How far the clock has jumped, as long as the calendar of `day` has not followed it."""
+    jumped_at: Timestamp | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +141,7 @@ class RequestProgress:
 class State:
     at: float | None = None
     """The time of the last pass."""
+    boot: Boot | None = None
     fleet: FleetState = field(default_factory=FleetState)
     stop_began: Timer | None = None
     paused: bool = False
@@ -142,20 +153,26 @@ class State:
     queue_empty_since: Timer | None = None
     recent_launches: tuple[RecentLaunch, ...] = ()
     """The launches that count toward `max_launches_per_minute`."""
-    kept_names: Mapping[str, float] = field(default_factory=dict)
+    kept_names: Mapping[str, Timestamp] = field(default_factory=dict)
     """For each node that failed under a job, until when the scheduler keeps its name valid."""
     retries: Mapping[str, Backoff] = field(default_factory=dict)
-    """The back-off of each kind of action whose last call failed, by `backoff.retry_key`."""
-    just_done: Mapping[str, float] = field(default_factory=dict)
+    """The back-off of each action whose last call failed, by `retries.retry_keys`."""
+    just_done: Mapping[str, Timestamp] = field(default_factory=dict)
     """When each of the latest scheduler actions ended. One that changed nothing must not be repeated at once."""
     stalls: Mapping[str, Stall] = field(default_factory=dict)
     has_room_since: Mapping[str, Timer] = field(default_factory=dict)
     """For each waiting job that the plans give room on a ready node, since when they have."""
+    overlooked_since: Timer | None = None
+    """Since when every plan has found jobs `overlooked`."""
     evicted: Mapping[str, float] = field(default_factory=dict)
     """For each job that we ended and that the scheduler still shows, when that run of it had started."""
     spending: Spending = field(default_factory=Spending)
     requests: Mapping[str, RequestProgress] = field(default_factory=dict)
     history: History = field(default_factory=History)
+    problem_seconds: Mapping[str, float] = field(default_factory=dict)
+    """How long each problem has lasted, by its key."""
+    alerts: frozenset[str] = frozenset()
+    """The keys of the problems for which a person was called, and no all-clear has been given."""
 
     @property
     def workers(self) -> dict[str, WorkerRecord]:

@@ -8,7 +8,6 @@ from controller.model.actions import (
     Delete,
     Evict,
     ForgetNodes,
-    Lane,
     Launch,
     Result,
     TendWarmPool,
@@ -19,16 +18,16 @@ from controller.model.problems import Problem, Trouble
 from controller.model.snapshot import Snapshot
 from controller.model.status import FleetStatus
 from controller.model.units import DAY, MINUTE
-from controller.state.backoff import back_off_flavor, count_boot_failure, delay, retry_key, without
+from controller.state.backoff import back_off_flavor, count_boot_failure, retry_key
 from controller.state.health import with_fault
 from controller.state.lifecycle import LEAVING, Trigger, advance
-from controller.state.records import Backoff, RequestProgress, State
+from controller.state.probation import as_judged
+from controller.state.records import RequestProgress, State
+from controller.state.retries import update_retries
 from controller.state.timers import Timer, Timestamp
 from controller.state.worker_record import WorkerRecord
 
 DELETE_AGAIN_AFTER = 5 * MINUTE
-# The least time before the same scheduler action is made again, in case it changed nothing.
-REPEAT_AFTER = 3
 # An operator who adds workers hears of a broken playbook after this many retries.
 OPERATOR_WAITS_RUNS = 2
 # After this many failed runs with no job waiting, the new workers go. With `protected_after: 0`, nothing else ends it.
@@ -57,20 +56,7 @@ def apply_result(state: State, result: Result, snapshot: Snapshot, now: float) -
             pool, emptied = state.pools[action.pool], goal is WarmPoolGoal.EMPTY
             pool = replace(pool, warm_pool_tended_at=Timestamp(now), warm_pool_emptied=emptied)
             state = state.with_pool(action.pool, pool)
-    return _update_retries(state, result, result.problem, now)
-
-
-def _update_retries(state: State, result: Result, problem: Problem | None, now: float) -> State:
-    """Lengthens the back-off of this kind of action if there is a `problem`, and ends it otherwise."""
-    key = retry_key(result.action.kind, result.action.pool)
-    if problem is None:
-        just_done = {action: at for action, at in state.just_done.items() if 0 <= now - at < REPEAT_AFTER}
-        just_done |= {str(result.action): now} if result.action.lane is Lane.SCHEDULER else {}
-        return replace(state, retries=without(state.retries, key), just_done=just_done)
-    failures = state.retries[key].failures + 1 if key in state.retries else 1
-    wait = max(result.retry_after, delay(failures, 5, 5 * MINUTE) * result.jitter)
-    backoff = Backoff(failures, Timestamp(now + wait), in_pool(problem, result.action.pool))
-    return replace(state, retries={**state.retries, key: backoff})
+    return update_retries(state, result, result.problem, now)
 
 
 def _owners(state: State, nodes: tuple[str, ...]) -> list[str]:
@@ -80,7 +66,7 @@ def _owners(state: State, nodes: tuple[str, ...]) -> list[str]:
 def _nodes_forgotten(state: State, action: ForgetNodes, now: Timestamp) -> State:
     kept = {name: until for name, until in state.kept_names.items() if name not in action.nodes}
     if action.keep_names:
-        kept |= {name: state.kept_names.get(name, now + DAY) for name in action.nodes}
+        kept |= {name: state.kept_names.get(name, Timestamp(now + DAY)) for name in action.nodes}
     state, owners = replace(state, kept_names=kept), _owners(state, action.nodes)
     return state.with_workers(owners, lambda record: replace(record, removal=replace(record.removal, forgotten_at=now)))
 
@@ -122,7 +108,7 @@ def _launch_ended(state: State, launch: Launch, result: Result, now: float) -> S
         # Only this flavor backs off, so that another can be launched at once.
         refusal = in_pool(replace(problem, subject=launch.flavor), launch.pool)
         pool, problem = back_off_flavor(pool, launch.flavor, refusal, now), None
-    return _update_retries(state.with_pool(launch.pool, pool), result, problem, now)
+    return update_retries(state.with_pool(launch.pool, pool), result, problem, now)
 
 
 def _run_ended(state: State, action: Configure, result: Result, snapshot: Snapshot, now: float) -> State:
@@ -145,13 +131,13 @@ def _run_ended(state: State, action: Configure, result: Result, snapshot: Snapsh
             state = state.with_workers(concerned & run.failures.keys(), lambda each: _after_run(each, action, run, now))
         detail, remedy = f"The playbook failed: {error}", "Mend that; the run is retried."
         problem = result.problem or Problem(Trouble.PLAYBOOK_FAILING, "playbook", detail, remedy)
-        return _update_retries(_whole_run_failed(state, action, problem, snapshot, now), result, problem, now)
+        return update_retries(_whole_run_failed(state, action, problem, snapshot, now), result, problem, now)
 
     pool = replace(pool, playbook=replace(pool.playbook, revision=action.revision, unfinished=False))
     state = state.with_pool(action.pool, pool).with_workers(concerned, lambda each: _after_run(each, action, run, now))
     must_retry = any(name in pool.workers and not pool.workers[name].joined for name in run.failures)
     on_a_host = Problem(Trouble.UNAVAILABLE, "playbook", f"The playbook failed on {summary}") if must_retry else None
-    return _update_retries(state, result, on_a_host, now)
+    return update_retries(state, result, on_a_host, now)
 
 
 def _whole_run_failed(state: State, action: Configure, problem: Problem, snapshot: Snapshot, now: float) -> State:
@@ -167,7 +153,7 @@ def _whole_run_failed(state: State, action: Configure, problem: Problem, snapsho
     given_up = [r.name for r in waiting if protected or unneeded or (r.request and failed_runs >= OPERATOR_WAITS_RUNS)]
     if not protected:
         state = state.with_pool(action.pool, count_boot_failure(pool, problem.detail, now))
-    return state.with_workers(given_up, lambda record: with_fault(record, problem.detail, now))
+    return state.with_workers(given_up, lambda record: as_judged(with_fault(record, problem.detail, now)))
 
 
 def _after_run(record: WorkerRecord, action: Configure, run: PlaybookRun, now: float) -> WorkerRecord:

@@ -15,13 +15,17 @@ from controller.state.records import Spending, State
 
 # The time constant with which unused credit for warm workers fades.
 CREDIT_FADES_IN = HOUR
+# A clock that is wrong for a moment must not begin a new day or month, so the calendar follows a jump only after this.
+JUMP_IS_BELIEVED_AFTER = HOUR
 
 
 def charge_elapsed_time(state: State, last_plan: Plan | None, policy: Policy, now: float) -> State:
     """Adds the cost since the last pass, watched or not: workers also cost money while the controller is down."""
     before = state.spending
-    elapsed = 0 if state.at is None else max(0, now - state.at)
-    moment = local_time(now, policy.timezone)
+    if before.jumped_at is not None and now >= before.jumped_at + JUMP_IS_BELIEVED_AFTER:
+        before = replace(before, jumped_by=0, jumped_at=None)
+    elapsed = 0 if state.at is None else now - state.at
+    moment = local_time(now - before.jumped_by, policy.timezone)
     day = moment.date().isoformat()
 
     spent = before.per_hour * elapsed / HOUR
@@ -32,7 +36,7 @@ def charge_elapsed_time(state: State, last_plan: Plan | None, policy: Policy, no
         this_month = this_month if day[:7] == before.day[:7] else today
 
     credit = _warm_credit(state, last_plan, policy, elapsed) if policy.warm_share else 0
-    return replace(state, spending=Spending(day, today, this_month, before.per_hour, credit))
+    return replace(state, spending=replace(before, day=day, today=today, this_month=this_month, warm_credit=credit))
 
 
 def _warm_credit(state: State, last_plan: Plan | None, policy: Policy, elapsed: float) -> float:

@@ -20,6 +20,8 @@ _BOUGHT_FOR = (JobReason.HAS_ROOM, JobReason.WORKER_COMING, JobReason.RESUMING)
 
 
 def update_stalls(state: State, snapshot: Snapshot, last_plan: Plan | None, now: float) -> State:
+    overlooked_since = Timer(state.at or now) if state.overlooked_since is None else state.overlooked_since
+    state = replace(state, overlooked_since=overlooked_since if last_plan and last_plan.overlooked else None)
     verdicts = last_plan.jobs if last_plan else ()
     had_room = {job for verdict in verdicts if verdict.reason is JobReason.HAS_ROOM for job in verdict.jobs}
     bought_for = {job for verdict in verdicts if verdict.reason in _BOUGHT_FOR for job in verdict.jobs}

@@ -1,4 +1,4 @@
-"""The two types of stored moment. A field's type alone decides how `controller.state.unwatched` moves it."""
+"""The two types of stored moment. A field's type alone decides how `clock` and `unwatched` move it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -10,7 +10,7 @@ T = TypeVar("T")
 Timer = NewType("Timer", float)
 """The start or the deadline of a wait. Unwatched time shifts it later, so that the wait does not advance meanwhile."""
 Timestamp = NewType("Timestamp", float)
-"""A moment by our own clock. Time runs on from it, watched or not, and it moves only when the clock is set back."""
+"""A moment by our own clock. Time runs on from it, watched or not, and it moves only when the clock is set."""
 
 
 def shifted(value: T, kind: object, seconds: float) -> T:

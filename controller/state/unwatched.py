@@ -1,6 +1,6 @@
 """Time that we did not watch does not count against a worker or a job.
 
-That one rule covers outages, pauses, our own downtime, a suspended machine and a clock that jumps.
+That one rule covers outages, pauses, our own downtime and a suspended machine.
 """
 
 from dataclasses import replace
@@ -8,15 +8,13 @@ from typing import Any
 
 from controller.model.snapshot import Reading, Snapshot
 from controller.state.records import State
-from controller.state.timers import Timer, Timestamp, shifted
+from controller.state.timers import Timer, shifted
 
 
 def discount_unwatched_time(state: State, snapshot: Snapshot, now: float) -> State:
     """Moves each pool's timers on by the time in which that pool was not watched, and the fleet's if none was."""
     if state.at is None:
         return state
-    if now < state.at:
-        return shifted(shifted(state, Timer, now - state.at), Timestamp, now - state.at)
     unwatched = dict.fromkeys(state.pools, now - state.at)
     for name, cloud in snapshot.clouds.items():
         if state.pools[name].watching:

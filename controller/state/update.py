@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from controller.model.actions import Evict, Result
-from controller.model.cluster import FinishedJob
+from controller.model.actions import Result
+from controller.model.guard import UNGUARDED, Guard
 from controller.model.plan import Plan
 from controller.model.snapshot import Snapshot
 from controller.model.status import START_STATUSES, STOP_STATUSES
 from controller.policy import Rules
 from controller.state.backoff import has_too_many_boot_failures
+from controller.state.clock import follow_clock
 from controller.state.history import learn_run_times
+from controller.state.lasting import time_problems
 from controller.state.listing import apply_listings
 from controller.state.records import PoolState, State
 from controller.state.requests import take_up_requests
@@ -23,21 +26,28 @@ from controller.state.workers import update_workers
 
 
 def update_state(
-    state: State, snapshot: Snapshot, last_plan: Plan | None, results: Sequence[Result], rules: Rules, now: float
+    state: State,
+    snapshot: Snapshot,
+    last_plan: Plan | None,
+    results: Sequence[Result],
+    rules: Rules,
+    now: float,
+    guard: Guard = UNGUARDED,
 ) -> State:
     policy = rules.policy
     state = replace(state, pools={**dict.fromkeys(snapshot.pools, PoolState()), **state.pools})
+    state = follow_clock(state, snapshot.boot, now)
+    state = time_problems(state, last_plan, rules.fleet.alert_after, now)
     state = charge_elapsed_time(state, last_plan, policy, now)
     state = discount_unwatched_time(state, snapshot, now)
     state = _update_fleet_status(state, snapshot, now)
     for result in results:
         state = apply_result(state, result, snapshot, now)
-    ran_to_the_end = _not_evicted(snapshot, state)
     state = apply_listings(state, snapshot, policy, now)
     if snapshot.fresh:
         state = update_workers(state, snapshot, policy, now)
     if snapshot.cluster.fresh:
-        state = update_stalls(state, snapshot, last_plan, now)
+        state = guard.run("stalls", partial(update_stalls, state, snapshot, last_plan, now), state)
         state = _update_queues(state, snapshot, now)
     state = take_up_requests(state, snapshot, policy, now)
     for name in snapshot.pools:
@@ -45,30 +55,24 @@ def update_state(
         protected = pool.protected or (len(snapshot.pools) > 1 and has_too_many_boot_failures(pool, rules.fleet))
         watching = snapshot.is_fresh(name) and not state.paused
         state = state.with_pool(name, replace(pool, watching=watching, protected=protected))
-    return replace(
-        state,
-        at=now,
-        history=learn_run_times(state.history, ran_to_the_end, policy.history),
-        spending=with_current_rate(state, policy),
+    history = guard.run(
+        "history", partial(learn_run_times, state.history, snapshot.finished, policy.history), state.history
     )
-
-
-def _not_evicted(snapshot: Snapshot, state: State) -> list[FinishedJob]:
-    evicting = {job.id for action in snapshot.under_way if isinstance(action, Evict) for job in action.jobs}
-    return [job for job in snapshot.finished if job.id not in evicting and job.id not in state.evicted]
+    return replace(state, at=now, history=history, spending=with_current_rate(state, policy))
 
 
 def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
     fleet = snapshot.fleet
     if fleet.status in START_STATUSES:
         # The operator has mended what failed, so no earlier failure holds anything back.
-        pools = {
-            name: replace(pool, started_at=Timestamp(now), boot_failures=(), protected=False, flavor_backoff={})
-            for name, pool in state.pools.items()
-        }
+        pools = {name: _started_afresh(pool, Timestamp(now)) for name, pool in state.pools.items()}
         state = replace(state, pools=pools, retries={})
     stop_began = Timer(now) if state.stop_began is None else state.stop_began
     return replace(state, fleet=fleet, stop_began=stop_began if fleet.status in STOP_STATUSES else None)
+
+
+def _started_afresh(pool: PoolState, now: Timestamp) -> PoolState:
+    return replace(pool, started_at=now, boot_failures=(), early_failures=(), protected=False, flavor_backoff={})
 
 
 def _update_queues(state: State, snapshot: Snapshot, now: float) -> State:

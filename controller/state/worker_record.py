@@ -29,6 +29,9 @@ class Joining:
     """Whether the playbook's files may name the worker, so that another run must remove it once it is gone."""
     playbook_failures: int = 0
     playbook_error: str = ""
+    probation_ends: Timer | None = None
+    judged: bool = False
+    """Whether the worker can no longer count toward `PROTECTED`. See `controller.state.probation`."""
 
 
 class Condition(StrEnum):

@@ -13,6 +13,7 @@ from controller.policy import Policy
 from controller.state.backoff import without
 from controller.state.health import check_health
 from controller.state.lifecycle import ARRIVING, LEAVING, Trigger, advance
+from controller.state.probation import judge
 from controller.state.records import NodeTemplate, PoolState, State
 from controller.state.roster import Member, build_roster
 from controller.state.sizes import correct_old_sizes
@@ -42,8 +43,8 @@ def _update_pool(
 ) -> PoolState:
     pool, spec = state.pools[name], snapshot.pools[name]
     elapsed = now - state.at if pool.watching and state.at is not None else 0
-    for member in members:
-        before = member.record
+    earlier = [member.record for member in members]
+    for member, before in zip(members, earlier, strict=True):
         member.record = _tie_to_node(member, spec)
         if _delay_is_not_its_fault(member, spec, snapshot):
             deadline = Timer(min(before.joining.deadline + elapsed, now + policy.boot_timeout))
@@ -56,7 +57,10 @@ def _update_pool(
             member.record = _just_joined(member.record, policy, now)
             pool = _learn_from_join(pool, member, before, snapshot, now)
     if not state.paused:
-        pool = check_health(pool, members, policy, now)
+        check_health(members, policy, now)
+    protected = pool.protected or snapshot.fleet.status is FleetStatus.PROTECTED
+    for member, before in zip(members, earlier, strict=True):
+        pool = judge(pool, member, before, policy, now, protected=protected)
 
     records = {member.name: member.record for member in members if not _may_be_dropped(member, spec, now)}
     # A flavor that once came out too small must get another chance, in case the cluster has been put right.
@@ -68,7 +72,7 @@ def _update_pool(
 def _with_leftover_node(state: State, node: str, snapshot: Snapshot, now: Timestamp) -> State:
     """Records a silent node with our drain but no worker as `GONE`, so that it is cleaned up after a lost journal."""
     name = max(snapshot.pools, key=lambda name: snapshot.pools[name].configures)
-    joining = Joining(Timer(now), in_playbook=True)
+    joining = Joining(Timer(now), in_playbook=True, judged=True)
     record = WorkerRecord(node, OfferingId(name, ""), Phase.GONE, now, now, joining, node=node)
     return state.with_pool(name, replace(state.pools[name], workers={**state.pools[name].workers, node: record}))
 
@@ -146,14 +150,13 @@ def _learn_boot_times(
 def _learn_from_join(
     pool: PoolState, member: Member, before: WorkerRecord, snapshot: Snapshot, now: float
 ) -> PoolState:
-    """A worker that has joined shows what its flavor's nodes are like, and that launches in its pool work."""
+    """A worker that has joined shows what its flavor's nodes are like, and that the flavor can be had."""
     node, flavor = member.node, before.flavor
     if node and (not before.joining.inherited_node or before.joining.stage is JoinStage.CONFIGURED):
         others = snapshot.cluster.view.queue_names - node.queues
-        seen = NodeTemplate(node.size, node.queues, node.features, node.gpu_type, now, others, excludes_reserved=True)
+        traits = node.size, node.queues, node.features, node.gpu_type
+        seen = NodeTemplate(*traits, Timestamp(now), others, excludes_reserved=True)
         pool = replace(pool, node_templates={**pool.node_templates, flavor: seen})
-    if not (before.adopted or pool.protected or snapshot.fleet.status is FleetStatus.PROTECTED):
-        pool = replace(pool, boot_failures=())
     if flavor in pool.flavor_backoff and pool.flavor_backoff[flavor].until <= now:
         pool = replace(pool, flavor_backoff=without(pool.flavor_backoff, flavor))
     return replace(pool, largest_launch=without(pool.largest_launch, flavor))

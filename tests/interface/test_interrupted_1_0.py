@@ -99,6 +99,7 @@ class Case:
             journal=journal,
             log=self.log,
             clock=lambda: self.world["clock"],
+            uptime=lambda: ("a later boot", 0),
             random=lambda: 0.5,
         )
 

@@ -14,6 +14,7 @@ from adapters.slurm.adapter import SlurmAdapter
 from adapters.storage.journal import SqliteJournal
 from adapters.storage.lock import hold_folder
 from adapters.storage.publisher import FilePublisher, read_published_status
+from adapters.telemetry.sinks import Sinks
 from controller.model.cluster import ClusterView, Drain, Node, Queue
 from controller.model.resources import Resources
 from controller.runtime import observers
@@ -42,6 +43,9 @@ class Scheduler:
 
     async def history(self, since):
         return ()
+
+    async def completed(self, jobs):
+        return jobs
 
     async def drain(self, nodes):
         self.drained |= set(nodes)
@@ -96,7 +100,7 @@ class Site:
         async def run():
             with hold_folder(self.state, "fleetkeeper run"), closing(FilePublisher(self.state)) as publisher:
                 journal = SqliteJournal(self.state, logged)
-                async with wiring.open_ports(settings, journal=journal, log=logged, publishers=[publisher]) as ports:
+                async with wiring.open_ports(settings, journal, Sinks([logged], [publisher])) as ports:
                     started.append(Controller(ports, settings.rules))
                     await started[0].run()
 

@@ -14,6 +14,7 @@ from controller.model.cluster import Job
 from controller.model.pools import DEFAULT_POOL
 from controller.model.units import format_duration
 from controller.policy import Mode, Policy
+from controller.state.job_kinds import Kind
 from controller.state.offerings import Offering
 from controller.state.records import PoolState, State
 
@@ -99,14 +100,28 @@ def of_jobs(jobs: Sequence[Job]) -> RecordList:
 
 def of_history(state: State) -> RecordList:
     history = state.history
+    learnt = [
+        *((Kind.from_key(key), times) for key, times in history.by_kind.items()),
+        *((Kind("", "", name), times) for name, times in history.by_name.items()),
+        *((Kind.from_key(key), times) for key, times in history.by_users_size.items()),
+        *((Kind("", size, ""), times) for size, times in history.by_size.items()),
+    ]
     records = [
-        {"by": by, "key": key, "runs": times.count, "mean_seconds": times.mean, "last_seen": iso_time(times.last_seen)}
-        for by, learnt in (("name", history.by_name), ("size", history.by_size))
-        for key, times in sorted(learnt.items(), key=lambda entry: -entry[1].last_seen)
+        {
+            "by": "name" if kind.name else "size",
+            "key": kind.name or kind.size,
+            "user": kind.user or None,
+            "size": kind.size or None,
+            "runs": times.count,
+            "mean_seconds": times.mean,
+            "last_seen": iso_time(times.last_seen),
+        }
+        for kind, times in sorted(learnt, key=lambda entry: (not entry[0].name, -entry[1].last_seen))
     ]
     columns: dict[str, Callable[[Record], Cell]] = {
-        "by": lambda kind: kind["by"],
-        "kind of job": lambda kind: kind["key"],
+        "user": lambda kind: kind["user"] or "(any)",
+        "name": lambda kind: kind["key"] if kind["by"] == "name" else "(any)",
+        "size": lambda kind: kind["size"] or "(any)",
         "runs": lambda kind: f"{kind['runs']:,}",
         "mean": lambda kind: format_duration(kind["mean_seconds"]),
         "last seen": lambda kind: kind["last_seen"],

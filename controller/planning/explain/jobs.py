@@ -42,7 +42,7 @@ _WORDINGS: tuple[Callable[[float], str], ...] = (
 
 
 def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
-    if why := _for_all(inputs):
+    if why := _for_all(inputs, scaling):
         waiting = [job for job in inputs.cluster.jobs if not job.nodes]
         return (_verdict(waiting, why),) if waiting else ()
     stalled = [*scaling.stalled, *scaling.unstarted]
@@ -56,7 +56,7 @@ def _verdict(jobs: Sequence[Job], why: Why) -> JobVerdict:
     return JobVerdict(tuple(job.id for job in jobs), why[0], f"{why[1]}.", sum(job.copies for job in jobs))
 
 
-def _for_all(inputs: PlanInput) -> Why | None:
+def _for_all(inputs: PlanInput, scaling: Scaling) -> Why | None:
     """Returns the reason that no job at all gets a worker, if there is one."""
     snapshot = inputs.snapshot
     if not snapshot.fresh:
@@ -67,6 +67,8 @@ def _for_all(inputs: PlanInput) -> Why | None:
         return JobReason.FLEET_STOPPED, f"waits for `fleetkeeper start`: the fleet is {snapshot.fleet.status}"
     if inputs.state.paused:
         return JobReason.PAUSED, "gets no worker until `fleetkeeper unpause`"
+    if scaling.crashed:
+        return JobReason.NO_VIEW, "cannot be planned for: the planner has met a bug"
     return None
 
 

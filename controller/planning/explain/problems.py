@@ -1,56 +1,114 @@
 """Finds what is wrong with the fleet, for the log and for `status`."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from controller.model.actions import Action, Lane
+from controller.model.actions import Action, Configure, Lane, Launch
 from controller.model.phase import Phase
+from controller.model.plan import JobVerdict
 from controller.model.pools import in_pool
 from controller.model.problems import Problem, Trouble
-from controller.model.reasons import NodeReason
+from controller.model.reasons import JobReason, NodeReason
 from controller.model.status import FleetStatus
 from controller.model.units import MINUTE, counted
-from controller.planning.inputs import STUCK_AFTER, PlanInput
-from controller.planning.scale_down.decisions import WorkerDecision
+from controller.planning.explain.alerts import Concern, Severity
+from controller.planning.inputs import STUCK_AFTER, PlanInput, PoolInput
+from controller.planning.scale_down.decisions import Disposition, WorkerDecision
 from controller.planning.scale_up.limits import budget_left, lacks_prices
+from controller.state.backoff import retry_key
 from controller.state.health import many_look_broken
-from controller.state.lifecycle import LEAVING
+from controller.state.lifecycle import ARRIVING, LEAVING
 from controller.state.offerings import price_paid
+from controller.state.retries import retry_keys
 from controller.state.roster import Member
 
-_IDLE_AT_A_COST = (NodeReason.ADMIN_DRAIN, NodeReason.DRAINED, NodeReason.SUSPECT)
+_OUT_OF_SERVICE = (NodeReason.ADMIN_DRAIN, NodeReason.DRAINED, NodeReason.SUSPECT)
+_WAIT_FOR_A_LAUNCH = (JobReason.FLAVOR_RESTING, JobReason.QUOTA, JobReason.LAUNCHING)
+# How long after its back-off a failure is still shown, if nothing has been tried since.
+SHOWN_FOR = 5 * MINUTE
 
 
-def find_problems(
-    inputs: PlanInput, wanted: Iterable[Action], decisions: Mapping[str, WorkerDecision], cost_per_hour: float | None
-) -> Iterator[Problem]:
+def find_concerns(
+    inputs: PlanInput,
+    wanted: Iterable[Action],
+    jobs: Sequence[JobVerdict],
+    decisions: Mapping[str, WorkerDecision],
+    cost_per_hour: float | None,
+) -> Iterator[Concern]:
     snapshot = inputs.snapshot
-    yield from snapshot.problems
-    yield from filter(None, [snapshot.scheduler_problem])
-    for name, cloud in snapshot.clouds.items():
-        yield from (in_pool(problem, name) for problem in (cloud.problem, cloud.view.inventory_problem) if problem)
-    yield from _with_actions(inputs, {action.kind for action in (*wanted, *snapshot.under_way)})
-    yield from _with_launching(inputs)
+    for problem in snapshot.problems:
+        yield Concern(replace(problem, blocks_jobs=problem.trouble is Trouble.CANNOT_WRITE))
+    yield from _with_reads(inputs)
+    yield from _with_actions(inputs, {key for action in (*wanted, *snapshot.under_way) for key in retry_keys(action)})
+    yield from _with_flavors(inputs, jobs)
+    for pool in inputs.pools.values():
+        yield from _with_boots(pool, inputs)
+    yield from map(_obstacle, _with_money(inputs))
+    yield from map(_obstacle, _with_queues(inputs))
+    yield from map(Concern, _with_the_listing(inputs))
     yield from _with_workers(inputs, decisions)
     if snapshot.fleet.status is FleetStatus.STOPPING:
-        yield from _with_stopping(inputs, cost_per_hour)
+        yield from (Concern(problem, Severity.NOTE) for problem in _with_stopping(inputs, cost_per_hour))
 
 
-def _with_actions(inputs: PlanInput, wanted: Collection[str]) -> Iterator[Problem]:
-    """Yields recent failures. That of a scheduler action is reported only while the plan still wants its kind."""
-    flavor_backoffs = (each for pool in inputs.pools.values() for each in pool.state.flavor_backoff.items())
-    for key, backoff in (*inputs.state.retries.items(), *flavor_backoffs):
-        if not (problem := backoff.problem) or (problem.subject == Lane.SCHEDULER and key not in wanted):
+def _obstacle(problem: Problem, severity: Severity = Severity.PROBLEM) -> Concern:
+    return Concern(replace(problem, blocks_jobs=True), severity)
+
+
+def _with_reads(inputs: PlanInput) -> Iterator[Concern]:
+    snapshot = inputs.snapshot
+    if problem := snapshot.cluster.problem:
+        yield _obstacle(problem, Severity.PROBLEM if snapshot.scheduler_problem else Severity.SUSPICION)
+    for name, cloud in snapshot.clouds.items():
+        yield from (_obstacle(in_pool(each, name)) for each in (cloud.problem, cloud.view.inventory_problem) if each)
+
+
+def _with_actions(inputs: PlanInput, wanted: set[str]) -> Iterator[Concern]:
+    """Yields the failures of the actions that are still wanted, and recent ones of launches and playbook runs."""
+    for_new_workers = {retry_key(kind.kind, pool) for kind in (Launch, Configure) for pool in inputs.pools}
+    for key, backoff in inputs.state.retries.items():
+        if not (problem := backoff.problem):
             continue
-        if not inputs.reached(backoff.until + 5 * MINUTE):
-            yield problem
+        if key in wanted:
+            yield _obstacle(problem) if key in for_new_workers else Concern(problem)
+        elif ":" not in key and problem.subject != Lane.SCHEDULER and not inputs.reached(backoff.until + SHOWN_FOR):
+            yield Concern(problem, Severity.NOTE)
 
 
-def _with_launching(inputs: PlanInput) -> Iterator[Problem]:
-    for pool in (pool for pool in inputs.pools.values() if pool.protected):
-        errors, remedy = pool.state.boot_failures, "Mend the cause, then run `fleetkeeper start`."
-        detail = f"Nothing is launched after {counted(len(errors), 'boot failure')} in a row. {' '.join(errors[-3:])}"
-        yield in_pool(Problem(Trouble.PROTECTED, "fleet", detail.strip(), remedy), pool.name)
+def _with_flavors(inputs: PlanInput, jobs: Sequence[JobVerdict]) -> Iterator[Concern]:
+    """A refused flavor does no harm while others serve the jobs."""
+    severity = Severity.PROBLEM if any(verdict.reason in _WAIT_FOR_A_LAUNCH for verdict in jobs) else Severity.NOTE
+    for backoff in (each for pool in inputs.pools.values() for each in pool.state.flavor_backoff.values()):
+        if backoff.problem and not inputs.reached(backoff.until + SHOWN_FOR):
+            yield Concern(backoff.problem, severity)
+    spare_flavor = inputs.policy.spare_flavor
+    if spare_flavor and inputs.offerings and not inputs.offerings_named(spare_flavor):
+        detail = f"The provider does not list {spare_flavor!r}, which is `policy.spare_flavor`."
+        yield Concern(Problem(Trouble.NO_CAPACITY, spare_flavor, detail, "Compare it with `fleetkeeper flavors`."))
+
+
+def _with_boots(pool: PoolInput, inputs: PlanInput) -> Iterator[Concern]:
+    errors = pool.state.failures_in_a_row
+    in_a_row = f"{counted(len(errors), 'boot failure')} in a row. {' '.join(errors[-3:])}".strip()
+    if pool.protected:
+        remedy = "Mend the cause, then run `fleetkeeper start`."
+        problem = Problem(Trouble.PROTECTED, "fleet", f"Nothing is launched after {in_a_row}", remedy)
+        yield _obstacle(in_pool(problem, pool.name))
+    elif (pool.state.boot_failures or len(errors) > 1) and not inputs.stopping and _is_still_trying(pool, inputs):
+        remedy = "`policy.keep_failed` keeps such a worker for a look."
+        problem = Problem(Trouble.BOOTS_FAILING, "fleet", f"New workers are of no use: {in_a_row}", remedy)
+        yield _obstacle(in_pool(problem, pool.name), Severity.SUSPICION)
+
+
+def _is_still_trying(pool: PoolInput, inputs: PlanInput) -> bool:
+    records = pool.state.workers.values()
+    untried = any(record.phase in ARRIVING or record.joining.probation_ends is not None for record in records)
+    resting = any(not inputs.reached(backoff.until) for backoff in pool.state.flavor_backoff.values())
+    return untried or resting or bool(pool.state.pending_launches)
+
+
+def _with_money(inputs: PlanInput) -> Iterator[Problem]:
     if lacks_prices(inputs):
         detail = "The policy limits cost, but the provider gives no prices, so nothing is launched."
         yield Problem(Trouble.MISCONFIGURED, "prices", detail, "Set them under `policy.flavors`, or remove the limit.")
@@ -59,13 +117,20 @@ def _with_launching(inputs: PlanInput) -> Iterator[Problem]:
         if left == 0:
             detail = "The budget is spent, so nothing is launched. Running jobs go on."
             yield Problem(Trouble.BUDGET_SPENT, "fleet", detail, "Raise it, or wait for the next day or month.")
-    spare_flavor = inputs.policy.spare_flavor
-    if spare_flavor and inputs.offerings and not inputs.offerings_named(spare_flavor):
-        detail = f"The provider does not list {spare_flavor!r}, which is `policy.spare_flavor`."
-        yield Problem(Trouble.NO_CAPACITY, spare_flavor, detail, "Compare it with `fleetkeeper flavors`.")
 
 
-def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> Iterator[Problem]:
+def _with_queues(inputs: PlanInput) -> Iterator[Problem]:
+    queues = inputs.cluster.queues
+    if not inputs.snapshot.cluster.fresh or inputs.stopping or inputs.state.paused:
+        return
+    if queues and not any(queue.open or queue.name in inputs.state.closed_queues for queue in queues):
+        names = ", ".join(queue.name for queue in queues)
+        detail = f"No job can start: {names} is closed, and the journal does not say that a stop closed it."
+        remedy = "Open it in the scheduler; in Slurm, with `scontrol update PartitionName=NAME State=UP`."
+        yield Problem(Trouble.QUEUES_CLOSED, "fleet", detail, remedy)
+
+
+def _with_the_listing(inputs: PlanInput) -> Iterator[Problem]:
     if any(many_look_broken(inputs.roster.members_of(pool)) for pool in inputs.pools):
         detail = "At least half of the workers look broken at once, so one is replaced a minute."
         yield Problem(Trouble.MANY_BROKEN, "fleet", detail, "Check the network, the scheduler and the cloud.")
@@ -74,26 +139,30 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
         if times > 1:
             detail = f"The cloud lists {name} {times} times."
             yield Problem(Trouble.DUPLICATE_WORKER, name, detail, "Delete the spare machine by its id in the cloud.")
+
+
+def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> Iterator[Concern]:
+    """Yields each worker that is paid for, runs nothing, and is out of service or meant to go."""
     for member in inputs.roster.members:
-        decision = decisions[member.name]
-        if decision.reason in _IDLE_AT_A_COST and not member.busy and _will_stay_so(member, inputs):
-            price = price_paid(member.record, inputs.state, inputs.policy)
-            detail = f"{member.name} runs nothing{f' at {price:g} an hour' if price else ''}. {decision.detail}"
-            remedy = f"`fleetkeeper workers remove {member.name}` ends that."
-            yield Problem(Trouble.IDLE_COST, member.name, detail, remedy)
-        elif member.record.phase is Phase.DELETING and not inputs.stopping and _is_stuck(member, inputs):
-            detail = f"The cloud still has {member.name}, half an hour after the delete."
-            yield Problem(Trouble.IDLE_COST, member.name, detail, "Delete it there by hand.")
+        decision, phase = decisions.get(member.name), member.record.phase
+        if decision is None or phase is Phase.GONE or (member.busy and member.responds):
+            continue
+        if decision.reason in _OUT_OF_SERVICE:
+            remedy, lasts = f"`fleetkeeper workers remove {member.name}` ends that.", _will_stay_so(member, inputs)
+        elif decision.disposition in (Disposition.REMOVE, Disposition.EVICT):
+            remedy, lasts = "It should be gone by now. Delete it in the cloud by hand.", False
+        else:
+            continue
+        price = price_paid(member.record, inputs.state, inputs.policy)
+        detail = f"{member.name} runs nothing{f' at {price:g} an hour' if price else ''}. {decision.detail}"
+        problem = Problem(Trouble.IDLE_COST, member.name, detail, remedy)
+        yield Concern(problem, Severity.PROBLEM if lasts and not member.busy else Severity.SUSPICION)
 
 
 def _will_stay_so(member: Member, inputs: PlanInput) -> bool:
     """False for a worker that has only just begun to look broken, since it will soon recover or be replaced."""
     since = member.record.health.unhealthy_since
     return since is None or inputs.reached(since + inputs.policy.unresponsive_timeout)
-
-
-def _is_stuck(member: Member, inputs: PlanInput) -> bool:
-    return inputs.reached(member.record.since + STUCK_AFTER)
 
 
 def _with_stopping(inputs: PlanInput, cost_per_hour: float | None) -> Iterator[Problem]:
@@ -110,6 +179,6 @@ def _with_stopping(inputs: PlanInput, cost_per_hour: float | None) -> Iterator[P
             remedy = "If there is one, cancel it, or run `fleetkeeper start`."
             yield Problem(Trouble.STOP_STUCK, "workflow", detail, remedy)
     leaving = (m for m in members if m.record.phase in LEAVING and (m.node or m.record.phase is Phase.DELETING))
-    if stuck := [member.name for member in leaving if _is_stuck(member, inputs)]:
+    if stuck := [member.name for member in leaving if inputs.reached(member.record.since + STUCK_AFTER)]:
         detail = f"The cloud or the scheduler still has {', '.join(stuck)}, half an hour after the delete."
         yield Problem(Trouble.STOP_STUCK, "fleet", detail, "Remove them there by hand.")

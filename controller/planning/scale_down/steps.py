@@ -106,12 +106,8 @@ def _may_join_and_get_a_job(member: Member, decision: WorkerDecision, inputs: Pl
 
 def _deletes(members: list[Member], pool: str, inputs: PlanInput) -> Iterator[Delete]:
     safe = (m.record for m in members if m.record.phase is not Phase.GONE and _is_safe_to_delete(m, inputs))
-    due = [record for record in safe if inputs.reached(record.removal.delete_again_at or 0)]
-    if untried := tuple(record.name for record in due if not record.removal.delete_failures):
-        yield Delete(untried, pool=pool)
-    elif due:
-        # One worker that cannot be deleted must not keep the others alive, so each is retried alone.
-        yield Delete((min(due, key=lambda record: record.removal.delete_failures).name,), pool=pool)
+    if due := tuple(record.name for record in safe if inputs.reached(record.removal.delete_again_at or 0)):
+        yield Delete(due, pool=pool)
 
 
 def _is_safe_to_delete(member: Member, inputs: PlanInput) -> bool:

@@ -9,7 +9,8 @@ from controller.model.cluster import Job
 from controller.model.resources import Resources
 from controller.model.units import HOUR
 from controller.planning.inputs import PlanInput
-from controller.state.job_kinds import name_key, size_key
+from controller.state.history import RunTimes
+from controller.state.job_kinds import Kind, name_key, size_key
 
 # A kind of job that has never run is taken to need this long, or this share of its time limit.
 FIRST_GUESS = 300
@@ -32,63 +33,84 @@ class Forecast:
         self._now = inputs.now
         self._history = inputs.state.history
         self._rules = inputs.policy.history
-        self._keys: dict[tuple[str, str], str] = {}
-        self._expected: dict[tuple[str, Resources, float | None], float] = {}
-        self._similar: dict[str, str] = {}
-        self._elapsed: dict[str, list[float]] = defaultdict(list)
+        self._names: dict[tuple[str, str], str] = {}
+        self._kinds: dict[tuple[str, Resources, str], Kind] = {}
+        self._expected: dict[tuple[Kind, float | None], float] = {}
+        self._similar: dict[tuple[str, str], RunTimes | None] = {}
+        self._elapsed: dict[Kind, list[float]] = defaultdict(list)
         self._jobs = inputs.cluster.jobs
         for job in self._jobs:
             if job.nodes:
-                self._elapsed[self._key(job)].append(self._now - job.started_at)
+                self._elapsed[self._kind(job)].append(self._now - job.started_at)
+                self._elapsed[self._kind(job).of_any_size].append(self._now - job.started_at)
 
     @cached_property
     def longest(self) -> float:
         """The longest run time among the cluster's sizes of job, learnt or running now."""
-        learnt = (times.mean for times in self._history.by_size.values())
+        learnt = (times.mean for times in (*self._history.by_users_size.values(), *self._history.by_size.values()))
         return max((*learnt, *map(max, self._elapsed.values())), default=0)
 
     @cached_property
-    def _batches(self) -> Counter[str]:
-        tasks = Counter[str]()
+    def _batches(self) -> Counter[tuple[str, str]]:
+        tasks = Counter[tuple[str, str]]()
         for job in self._jobs:
-            tasks[self._key(job)] += job.copies
+            tasks[job.user, self._name(job)] += job.copies
         return tasks
 
     def run_time(self, job: Job) -> float:
-        kind = self._key(job), job.needs[0].size, job.time_limit
-        expected = self._expected.get(kind)
+        alike = self._kind(job), job.time_limit
+        expected = self._expected.get(alike)
         if expected is None:
-            expected = self._expected[kind] = self._expect(*kind)
+            expected = self._expected[alike] = self._expect(*alike)
         return expected
 
     def end_of(self, job: Job) -> float:
         elapsed = self._now - job.started_at
-        expected = self._learnt(self._key(job), job.needs[0].size) or _guess(job.time_limit, 1)
+        expected = self._learnt(self._kind(job)) or _guess(job.time_limit, 1)
         total = expected if elapsed < expected else OVERRUN_FACTOR * elapsed
         return max(self._now + SHORTEST, job.started_at + min(total, job.time_limit or total))
 
-    def _key(self, job: Job) -> str:
-        key = self._keys.get((job.name, job.comment))
-        if key is None:
-            key = self._keys[job.name, job.comment] = name_key(job.name, job.comment, self._rules)
-        return key
+    def _name(self, job: Job) -> str:
+        name = self._names.get((job.name, job.comment))
+        if name is None:
+            name = self._names[job.name, job.comment] = name_key(job.name, job.comment, self._rules)
+        return name
 
-    def _expect(self, key: str, size: Resources, time_limit: float | None) -> float:
-        expected = self._learnt(key, size) or _guess(time_limit, self._batches[key])
-        if running := self._elapsed.get(key):
+    def _kind(self, job: Job) -> Kind:
+        traits = job.user, job.needs[0].size, self._name(job)
+        kind = self._kinds.get(traits)
+        if kind is None:
+            kind = self._kinds[traits] = Kind(job.user, size_key(job.needs[0].size), traits[2])
+        return kind
+
+    def _expect(self, kind: Kind, time_limit: float | None) -> float:
+        expected = self._learnt(kind) or _guess(time_limit, self._batches[kind.user, kind.name])
+        if running := self._elapsed.get(kind if kind.key in self._history.by_kind else kind.of_any_size):
             expected = max(expected, RUNNING_FACTOR * fmean(running))
         return max(SHORTEST, min(expected, time_limit or expected))
 
-    def _learnt(self, key: str, size: Resources) -> float | None:
-        by_name = self._history.by_name
-        known = by_name.get(key)
-        if known is None and key:
-            if key not in self._similar and len(self._similar) < MAX_SEARCHES:
-                self._similar[key] = _most_similar(key, tuple(by_name), self._rules.similarity)
-            known = by_name.get(self._similar.get(key, ""))
+    def _learnt(self, kind: Kind) -> float | None:
+        """Returns the mean of the most alike jobs that have run. Those of other users say nothing."""
+        history = self._history
+        known = history.by_kind.get(kind.key) or history.by_users_name.get(kind.of_any_size.key)
+        known = known or history.by_name.get(kind.name) or self._with_a_similar_name(kind.user, kind.name)
         if known is None and self._rules.match_by_size:
-            known = self._history.by_size.get(size_key(size))
+            known = history.by_users_size.get(kind.of_any_name.key) or history.by_size.get(kind.size)
         return known.mean if known else None
+
+    def _with_a_similar_name(self, user: str, name: str) -> RunTimes | None:
+        if name and (user, name) not in self._similar and len(self._similar) < MAX_SEARCHES:
+            known = {**self._history.by_name, **self._users_names.get(user, {})}
+            self._similar[user, name] = known.get(_most_similar(name, tuple(known), self._rules.similarity))
+        return self._similar.get((user, name))
+
+    @cached_property
+    def _users_names(self) -> dict[str, dict[str, RunTimes]]:
+        names: dict[str, dict[str, RunTimes]] = defaultdict(dict)
+        for key, times in self._history.by_users_name.items():
+            user, _, name = Kind.from_key(key)
+            names[user][name] = times
+        return names
 
 
 def _guess(time_limit: float | None, batch: int) -> float:

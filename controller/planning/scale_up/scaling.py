@@ -16,7 +16,7 @@ from controller.planning.scale_up.placement import Seat
 from controller.planning.scale_up.reserve import Reserve
 from controller.planning.scale_up.supply import Room, is_dependable, offerings_of, present_rooms
 from controller.planning.scale_up.top_up import top_up
-from controller.planning.scale_up.unstarted import unstarted_jobs
+from controller.planning.scale_up.unstarted import is_confirmed, overlooked_jobs
 
 
 @dataclass
@@ -32,6 +32,9 @@ class Scaling:
     """The jobs that this pass finds stalled."""
     in_the_way: Mapping[str, str] = field(default_factory=dict)
     """The workers that must go to free a limit, each with the job that it makes room for."""
+    overlooked: bool = False
+    crashed: bool = False
+    """Whether a bug has ended the scale-up, so that nothing is known of the waiting jobs."""
 
     def launches(self, inputs: PlanInput) -> Iterator[Launch]:
         """Yields a launch for each offering, cheapest first: a scheduler tends to fill nodes in order of arrival."""
@@ -64,7 +67,8 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
 
     free, held, stalled = waiting_jobs(inputs)
     demands = gather(free, shapes, forecast, inputs)
-    unstarted = {job.id: job for job in unstarted_jobs(demands, rooms, inputs)}
+    overlooked = overlooked_jobs(demands, rooms, inputs)
+    unstarted = {job.id: job for job in overlooked} if overlooked and is_confirmed(inputs) else {}
     if unstarted:
         demands = gather([job for job in free if job.id not in unstarted], shapes, forecast, inputs)
 
@@ -78,4 +82,4 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
         capacity = find_capacity(demands, rooms, headroom, inputs)
     capacity = top_up(capacity, demands, rooms, headroom, reserve, inputs)
     capacity.making_room_for = clearing.demand if clearing else None
-    return Scaling(rooms, capacity, held, stalled, list(unstarted.values()), in_the_way)
+    return Scaling(rooms, capacity, held, stalled, list(unstarted.values()), in_the_way, bool(overlooked))

@@ -1,31 +1,39 @@
-"""One seeded run: a workload under faults, crashes and meddling, and then calm until all is done."""
+"""One seeded run: a workload under faults, crashes and meddling, then calm until all is done, and then a stop."""
 
-import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
-from adapters.simulation.stores import SimJournal, SimStatus
 from adapters.simulation.virtual_time import EPOCH, elapsed, run_in_virtual_time
 from adapters.simulation.workload import Site, WorkloadJob
-from adapters.simulation.world import Machine
+from adapters.storage.published_status import PublishedStatus
 from controller.model.cloud import WorkerState
-from controller.model.cluster import Drain
-from controller.model.errors import CannotWrite
-from controller.model.phase import Phase
+from controller.model.problems import Trouble
 from controller.model.resources import Resources
-from controller.model.status import STOP_STATUSES, FleetStatus, requested
+from controller.model.status import FleetStatus
 from controller.model.units import HOUR, MINUTE
 from controller.ports import Pool, Ports
 from controller.runtime.controller import Controller
-from tests.scenarios.faults.checked_world import NOT_OURS, CheckedWorld
-from tests.scenarios.faults.faulty_ports import FaultyCloud, FaultyPlaybook, FaultyScheduler
+from tests.scenarios.faults.checker.checker import Checker
+from tests.scenarios.faults.faulty_cloud import FaultyCloud
+from tests.scenarios.faults.faulty_scheduler import FaultyPlaybook, FaultyScheduler
+from tests.scenarios.faults.head_node import READ_ONLY, Clock, Connection, FaultyJournal, FaultyStatus, Life
+from tests.scenarios.faults.people import People
 from tests.scenarios.faults.weather import TRAITS, Weather
+from tests.scenarios.faults.world import NOT_OURS, Defect, StormMachine, StormWorld
 from tests.support.builders import flavor, rules
 
-FLAVORS = (flavor("plain", 4, 8), flavor("gpu", 4, 16, gpus=1))
-SIZES = (Resources(4, 1024), Resources(4, 1024), Resources(2, 1024), Resources(4, 1024, 1))
-SETTLES_WITHIN = 4 * HOUR
+SIZES = (Resources(4, 1024), Resources(4, 1024), Resources(2, 1024), Resources(1, 1024), Resources(4, 1024, 1))
+# Each seed draws one entry from each of these.
+SETTINGS = (
+    [{"mode": "speed"}, {"mode": "speed", "idle_timeout": MINUTE}, {"mode": "balanced"}, {"mode": "economy"}],
+    [{}, {}, {"min_workers": 2}, {"spare_workers": 1}, {"min_workers": 1, "spare_workers": 1, "drain_spares": True}],
+    [{}, {}, {"max_workers": 6}, {"max_cost_per_hour": 100}, {"max_launches_per_minute": 2}],
+    [{}, {}, {"budget_per_day": 40}],
+    [{"fleet": {"protected_after": 3}}, {"fleet": {}}, {"fleet": {"protected_after": 5, "alert_after": 5 * MINUTE}}],
+)
+SETTLES_WITHIN = 5 * HOUR
+TICK = 10
 
 
 @dataclass
@@ -43,89 +51,25 @@ def storm(seed, seconds, **options):
     return run_in_virtual_time(run())
 
 
-class Connection:
-    """A port as one life of the controller has it. A crash cuts it, since shielded code outlives a cancellation."""
-
-    def __init__(self, port, life):
-        self._port, self._life = port, life
-
-    def __getattr__(self, name):
-        method = getattr(self._port, name)
-        if not callable(method):
-            return method
-
-        def call(*arguments, **keywords):
-            self._life.survive(name)
-            return method(*arguments, **keywords)
-
-        async def await_call(*arguments, **keywords):
-            result = await call(*arguments, **keywords)
-            self._life.survive(name)
-            return result
-
-        setattr(self, name, await_call if inspect.iscoroutinefunction(method) else call)
-        return getattr(self, name)
-
-
-class Life:
-    def __init__(self, weather):
-        self.scope, self.ended = anyio.CancelScope(), anyio.Event()
-        self._weather = weather
-
-    def survive(self, call):
-        often = call in ("observe", "read", "open_requests", "save")
-        if call != "load" and self._weather.strikes("crash", 0.0002 if often else 0.01):
-            self.ended.set()
-            self.scope.cancel()
-        if self.ended.is_set():
-            raise CannotWrite("The controller is dead.")
-
-
-class CheckedStatus(SimStatus):
-    def __init__(self, world):
-        super().__init__()
-        self._world = world
-
-    def read(self):
-        if self.state and self.state.immediate:
-            self._world.stop_now_seen_at = elapsed()
-        return self.state
-
-    def replace(self, expected, new):
-        if new.status is FleetStatus.STOPPED:
-            self._world.check_stopped()
-        return super().replace(expected, new)
-
-
-class CheckedJournal(SimJournal):
-    def __init__(self, world):
-        super().__init__()
-        self._world = world
-
-    def save(self, state):
-        if state.fleet.status in STOP_STATUSES:
-            claimed = {name for name, record in state.workers.items() if record.phase is Phase.DELETING}
-            self._world.claimed_by_a_stop |= {machine for machine in self._world.machines if machine.name in claimed}
-        super().save(state)
-
-
 class Storm:
-    def __init__(self, seed, seconds, *, publishers=(), keeps_log=True):
+    def __init__(self, seed, seconds, *, keeps_log=True):
         self.weather = weather = Weather(seed, seconds)
         traits = list(TRAITS.values())[seed % len(TRAITS)]
-        mode = weather.choice(["speed", "balanced", "economy"])
-        self.rules = rules(mode, ignore_workers=["ignored"], max_workers=weather.choice([None, 6]))
+        settings = {key: value for choices in SETTINGS for key, value in weather.choice(choices).items()}
         self._steady_poll_interval = MINUTE * (seed // len(TRAITS) % 2)
-        site = Site(FLAVORS, quota_cpus=weather.choice([None, 60]))
-        self.world = world = CheckedWorld(site, self._workload(seconds), traits, self.rules.policy.boot_timeout)
-        self.scheduler = FaultyScheduler(world, weather)
-        self.cloud = FaultyCloud(world, weather, self.scheduler)
-        self.playbook = FaultyPlaybook(world, weather)
-        self.status, self.journal = CheckedStatus(world), CheckedJournal(world)
-        self.log, self._keeps_log, self._publishers = [], keeps_log, publishers
-        self._clock_error = 0
+        price = 0 if weather.strikes("a free flavor", 0.1) else 6
+        flavors = flavor("plain", 4, 8, price=price), flavor("gpu", 4, 16, gpus=1)
+        site = Site(flavors, quota_cpus=weather.choice([None, 60]), epoch=EPOCH + 4 * HOUR)
+        self.world = world = StormWorld(site, self._workload(seconds), traits)
+        self.checker = checker = Checker(world, weather, rules(ignore_workers=["ignored"], **settings))
+        self.scheduler, self.cloud = FaultyScheduler(world, weather, checker), FaultyCloud(world, weather, checker)
+        self.playbook = FaultyPlaybook(world, weather, checker)
+        self.status, self.journal = FaultyStatus(weather, checker), FaultyJournal(weather, checker)
+        self.people = People(world, weather, checker, self.status, self.journal)
+        self.clock = Clock(site.epoch, weather)
+        self.log, self._keeps_log, self._life, self._boots = [], keeps_log, None, 0
         for name in sorted(NOT_OURS):
-            world.machines.append(Machine(name, flavor("too small", 1, 1), 0, WorkerState.ACTIVE))
+            world.machines.append(StormMachine(name, flavor("too small", 0.5, 1), 0, WorkerState.ACTIVE))
             world.join(world.machines[-1])
 
     def _workload(self, seconds):
@@ -135,40 +79,80 @@ class Storm:
             for _ in range(weather.randint(1, 5)):
                 runtime = weather.choice([5, 60, 300, 1500])
                 at += weather.choice([0, 0, 40, 260])
-                jobs.append(WorkloadJob(str(len(jobs) + 1), f"kind-{runtime}s", at, runtime, size, nodes=nodes))
+                owner = {"user": f"user-{runtime}s", "nodes": nodes}
+                jobs.append(WorkloadJob(str(len(jobs) + 1), "wrap", at, runtime, size, **owner))
         return jobs
 
     async def run(self):
-        world = self.world
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._keep_controller_running, tasks)
+            tasks.start_soon(self._keep_checking)
             while not self.weather.calm:
                 await anyio.sleep(self.weather.uniform(1, MINUTE))
-                world.catch_up()
+                self.world.catch_up()
                 self._meddle()
-            give_up = world.now + SETTLES_WITHIN
-            while (left := self._left_over()) and world.now < give_up:
-                self._put_right()
-                await anyio.sleep(MINUTE)
-            if left:
-                world.object(f"the fleet does not settle: {left}")
+            await self._settle(self._unfinished, self._put_right)
+            self.people.set_status(start=False)
+            await self._settle(self._left_after_a_stop, self.people.remove_nodes_of_unknown_machines)
             tasks.cancel_scope.cancel()
-        return Report(world.broken_promises, self.weather.struck, world.events, self.log)
+        return Report(list(self.checker.broken_promises.values()), self.weather.struck, self.world.events, self.log)
+
+    async def _keep_checking(self):
+        while True:
+            await anyio.sleep(TICK)
+            self.world.catch_up()
+            self.checker.tick(TICK)
+
+    async def _settle(self, left_over, help_along):
+        give_up = self.world.now + SETTLES_WITHIN
+        while (left := left_over()) and self.world.now < give_up:
+            help_along()
+            await anyio.sleep(MINUTE)
+            self.world.catch_up()
+        if left:
+            self.checker.object("the fleet does not settle", left)
+
+    def _put_right(self):
+        self.people.put_right()
+        checker = self.checker
+        if (Trouble.BUDGET_SPENT, "fleet") in checker.alerts and checker.rules.policy.budget_per_day is not None:
+            raised = checker.rules.policy.model_copy(update={"budget_per_day": None})
+            checker.rules = replace(checker.rules, policy=raised)
+            self._life.end()
+
+    def _unfinished(self):
+        """What is left before the fleet is down to its reserve, with every request answered and every alert ended."""
+        world, policy = self.world, self.checker.rules.policy
+        left = [job.spec.id for job in world.jobs.values() if job.ended_at is None]
+        left += [*self.checker.asked.open.values(), *self.checker.alerts]
+        reserve = max(policy.min_workers, policy.spare_workers)
+        if len(world.ours) != reserve or not all(map(world.can_serve, world.ours)):
+            left.append(f"the workers {[machine.name for machine in world.ours]}, for a reserve of {reserve}")
+        return left + [fault for fault in (READ_ONLY, "broken playbook") if self.weather.lasts(fault)]
+
+    def _left_after_a_stop(self):
+        left = sorted(({machine.name for machine in self.world.machines} | self.world.nodes.keys()) - NOT_OURS)
+        return left if self.status.state.status is FleetStatus.STOPPED else [*left, self.status.state]
+
+    # The controller
 
     async def _keep_controller_running(self, tasks):
+        weather = self.weather
         while True:
-            life = Life(self.weather)
+            self._life = life = Life(weather, self.checker.controller_ended)
             tasks.start_soon(self._live, life)
             await life.ended.wait()
-            await anyio.sleep(self.weather.choice([1, 10, 600]))
+            error_before = self.clock.error
+            await anyio.sleep(weather.choice([1, 10, 600]))
+            self.world.catch_up()
+            if weather.strikes("reboot", 0.1):
+                self._boots += 1
+                if self.clock.error != error_before:
+                    self.checker.rebooted_with_another_clock(self.clock.error - error_before)
+            if weather.strikes("lost journal", 0.5 if self.checker.served.stopping else 0.03):
+                self.journal.lose()
 
     async def _live(self, life):
-        def log(event, /, **fields):
-            if "exc_info" in fields and not life.ended.is_set():
-                raise fields["exc_info"]
-            if self._keeps_log and not life.ended.is_set():
-                self.log.append((self.world.now, str(event), fields))
-
         traits, cloud = self.world.traits, Connection(self.cloud, life)
         pool = Pool(
             provider=cloud,
@@ -176,68 +160,76 @@ class Storm:
             configurator=Connection(self.playbook, life) if traits.configures else None,
             steady_poll_interval=self._steady_poll_interval,
         )
+        outputs = Outputs(self, life)
         ports = Ports(
             scheduler=Connection(self.scheduler, life),
             pools=[pool],
             dispatcher=Connection(self.scheduler, life) if traits.dispatches else None,
             status=Connection(self.status, life),
             journal=Connection(self.journal, life),
-            log=log,
-            clock=lambda: EPOCH + elapsed() + self._clock_error,
+            log=outputs.log,
+            publishers=[outputs],
+            clock=self.clock,
+            uptime=lambda: (f"boot {self._boots}", elapsed()),
             random=self.weather.random,
-            publishers=self._publishers,
         )
+        self.checker.served.controller_started()
         with life.scope:
-            await Controller(ports, self.rules).run()
+            await Controller(ports, self.checker.rules).run()
+
+    # The faults that no call sets off
 
     def _meddle(self):
-        world, weather, status = self.world, self.weather, self.status
-        if weather.strikes("stop", 0.008):
-            status.state = requested(status.state, start=False, immediate=weather.strikes("stop now", 0.3))
-        if weather.strikes("start", 0.1):
-            status.state = requested(status.state, start=True)
-        if weather.strikes("clock jump", 0.004):
-            self._clock_error += weather.choice([-HOUR, -100, 2 * HOUR])
-        if weather.strikes("client offline", 0.004):
-            self.cloud.offline_until = world.now + weather.choice([60, 1500])
+        world, weather = self.world, self.weather
+        self.people.meddle()
+        self.clock.meddle()
+        weather.may_begin("client offline", 0.004, 60, 1500)
+        weather.may_begin(READ_ONLY, 0.002, 60, 1500)
+        weather.may_begin("planning crashes", 0.001, 60, 1500)
+        weather.may_begin("broken playbook", 0.001 * world.traits.configures, 300, 3600)
+        weather.may_begin(weather.choice(list(Defect)), 0.002, 1200, 7200)
         if weather.strikes("scheduler restart", 0.01):
-            world.queue_open, world.version = True, world.version + 1
-        if ours := [m for m in world.machines if m.name not in NOT_OURS and m not in world.released]:
-            self._meddle_with(weather.choice(ours))
+            world.queue_open = True
+            world.changed()
+        if alive := [machine for machine in world.ours if not (machine.dead or machine.delete_accepted)]:
+            self._meddle_with(weather.choice(alive))
 
     def _meddle_with(self, machine):
-        world, weather, node = self.world, self.weather, self.world.node_of(machine)
+        world, weather = self.world, self.weather
         if weather.strikes("machine off", 0.01):
-            machine.state = WorkerState.OFF
-            world.die(machine)
+            world.die(machine, WorkerState.OFF)
+        elif weather.strikes("spot worker taken back", 0.02 * world.traits.spot):
+            machine.reclaimed = True
+            world.die(machine, WorkerState.OFF)
         elif weather.strikes("deleted by someone else", 0.01):
-            world.machines.remove(machine)
-            world.die(machine)
-        elif node and weather.strikes("machine hangs", 0.01):
-            world.die(machine)
-            world.at(world.now + 300, lambda: [world.evict(job) for job in list(node.jobs)])
-        elif node and not node.drain and weather.strikes("drained by someone else", 0.02):
-            node.drain, world.version = weather.choice([Drain.ADMIN, Drain.SCHEDULER]), world.version + 1
+            world.vanish(machine)
+        elif world.node_of(machine) and weather.strikes("machine hangs", 0.01):
+            world.hang(machine)
 
-    def _put_right(self):
-        """What an operator does once the faults have ended."""
-        self.status.state = requested(self.status.state, start=True)
-        for node in self.world.nodes.values():
-            if node.drain is Drain.ADMIN and node.machine not in self.world.released:
-                node.drain, self.world.version = None, self.world.version + 1
-        self._remove_nodes_of_machines_never_listed()
 
-    def _remove_nodes_of_machines_never_listed(self):
-        """They came and went during an outage. Nothing ties them to the controller, so it must leave them alone."""
-        world = self.world
-        for name, node in list(world.nodes.items()):
-            if node.machine not in world.machines and node.machine not in world.listed:
-                for job in list(node.jobs):
-                    world.evict(job)
-                del world.nodes[name]
-                world.version += 1
+class Outputs:
+    """The log and the publisher of one life of the controller."""
 
-    def _left_over(self):
-        world = self.world
-        jobs = [job.spec.id for job in world.jobs.values() if job.ended_at is None]
-        return [*jobs, *sorted(({machine.name for machine in world.machines} | world.nodes.keys()) - NOT_OURS)]
+    def __init__(self, storm, life):
+        self._storm, self._life = storm, life
+
+    def log(self, event, /, **fields):
+        storm = self._storm
+        if self._life.ended.is_set():
+            return
+        if "exc_info" in fields and not ("planning crashes" in storm.weather.struck and _is_for_malformed_job(fields)):
+            storm.checker.object("a task crashes", repr(fields["exc_info"]))
+        storm.checker.logged(event, fields)
+        if storm._keeps_log:
+            storm.log.append((round(elapsed()), str(event), {**fields, "exc_info": repr(fields.get("exc_info"))}))
+
+    def publish(self, publication):
+        if not self._life.ended.is_set():
+            self._storm.checker.published(PublishedStatus.of(publication))
+
+    def beat(self, heartbeat):
+        pass
+
+
+def _is_for_malformed_job(fields):
+    return isinstance(fields["exc_info"], IndexError | ValueError)

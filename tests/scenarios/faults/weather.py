@@ -13,13 +13,17 @@ class Traits:
     configures: bool = True
     dispatches: bool = False
     has_queues: bool = True
+    static_nodes: bool = False
+    """Whether nodes are in the scheduler's configuration, so that only a playbook removes them."""
+    spot: bool = False
 
 
 TRAITS = {
     "slurm and portal": Traits(),
-    "ec2": Traits(repeats_launches=True, configures=False),
+    "ec2": Traits(repeats_launches=True, configures=False, spot=True),
     "swarm": Traits(has_queues=False, configures=False),
     "dq": Traits(dispatches=True),
+    "nodes in slurm.conf": Traits(static_nodes=True),
 }
 
 
@@ -29,6 +33,7 @@ class Weather(random.Random):
         self._calm_from = calm_from
         # Some seeds are mild, so that long stretches of ordinary scaling are covered too.
         self._severity = self.choice([0.3, 1, 1, 2])
+        self._until = {}
         self.struck = set()
 
     @property
@@ -40,6 +45,14 @@ class Weather(random.Random):
         if hit:
             self.struck.add(fault)
         return hit
+
+    def may_begin(self, fault, chance, *durations):
+        """Draws whether a fault begins now, which then lasts for one of the durations."""
+        if not self.lasts(fault) and self.strikes(fault, chance):
+            self._until[fault] = elapsed() + self.choice(durations)
+
+    def lasts(self, fault):
+        return elapsed() < self._until.get(fault, 0)
 
     async def latency(self, *, chance=1):
         """Polls are most of a run's work, so only some of them take time."""

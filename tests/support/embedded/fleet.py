@@ -38,7 +38,7 @@ class Fleet:
         self.status_file, self.journal, self.calls = SimStatus(), SimJournal(), Calls()
         self.warm_pool = None
         self.steady_poll_interval = 0
-        self.clock_error = 0
+        self.clock_error = self.reboots = 0
         self.expects_crashes = False
         self.log, self.statuses = [], []
         self.plan = self.heartbeat = None
@@ -222,6 +222,7 @@ class Fleet:
             publishers=[self.calls.through("publisher", self)],
             log=self._note,
             clock=self.clock,
+            uptime=lambda: (f"boot {self.reboots}", self.now),
             random=random.Random(0).random,
         )
 

@@ -1,0 +1,185 @@
+"""Receives the controller's calls, checks what must hold at each, and hands the rest to the other modules."""
+
+from controller.model.cloud import WorkerState
+from controller.model.cluster import Drain
+from controller.model.events import Event
+from controller.model.requests import RequestKind
+from tests.scenarios.faults.checker.asked import Asked
+from tests.scenarios.faults.checker.orders import Orders
+from tests.scenarios.faults.checker.served import Served
+from tests.scenarios.faults.checker.silence import Silence
+from tests.scenarios.faults.checker.spending import Bill, Brake, UnusedTime
+from tests.scenarios.faults.head_node import READ_ONLY
+from tests.scenarios.faults.world import NOT_OURS
+
+
+class Checker:
+    def __init__(self, world, weather, rules):
+        self.world, self.weather, self.rules = world, weather, rules
+        self.served, self.asked = Served(world, weather), Asked(world, rules.policy)
+        self.broken_promises = {}
+        """The first breach of each promise."""
+        self.alerts = {}
+        """The trouble and the subject of each `person_needed` that no all-clear has followed."""
+        self.released = {}
+        """When each machine's delete was first asked for."""
+        self.responded_when_released = {}
+        self.known_dead = set()
+        self.given_up_with_the_playbook = set()
+        self.unknown_to_the_journal = set()
+        """The machines that were not listed yet when the journal was lost, until they are."""
+        self.journal_lost_at = self.time_unknown_at = float("-inf")
+        self._may_have_been_claimed = set()
+        self._released_before_the_loss = set()
+        self._orders, self._silence = Orders(self), Silence(self)
+        self._unused, self._brake, self._bill = UnusedTime(self), Brake(self), Bill(self)
+
+    def object(self, promise, detail):
+        self.broken_promises.setdefault(promise, f"{self.world.now} s: {promise}: {detail}")
+
+    def tick(self, seconds):
+        served = self.served
+        watched = seconds * (served.may_act and not self.asked.may_be_paused)
+        self.unknown_to_the_journal -= served.listings[-1].keys() if watched else set()
+        self.asked.follow_names()
+        self._unused.tick(watched) if watched else None
+        self.known_dead |= {machine for machine in self.world.ours if machine.dead and watched}
+        self._brake.tick(watched)
+        self._bill.tick(seconds, watched)
+        self._silence.tick(seconds * served.controller_runs)
+
+    # What befalls the controller
+
+    def controller_ended(self):
+        """A delete is journalled before its call, so a crash may fall between them. The delete then stands."""
+        self.served.controller_runs = False
+        nodes = {machine: self.world.node_of(machine) for machine in self.world.ours}
+        empty = (machine for machine, node in nodes.items() if node and node.drain and not node.jobs)
+        self._may_have_been_claimed |= {m for m in empty if nodes[m].drain is Drain.OURS or self.served.stopping}
+        self._may_have_been_claimed |= {m for m, node in nodes.items() if not node and self.served.stopping}
+        if self.weather.lasts(READ_ONLY):
+            self._lose_what_was_not_stored()
+
+    def journal_lost(self):
+        self._lose_what_was_not_stored()
+        self.journal_lost_at = self.time_unknown_at = self.world.now
+        self._released_before_the_loss |= {machine for machine in self.released if machine.delete_accepted}
+        self._may_have_been_claimed |= self.released.keys()
+        self.released.clear()
+        self.asked.forget_all()
+
+    def _lose_what_was_not_stored(self):
+        self.unknown_to_the_journal |= set(self.world.ours)
+        self.served.ever_listed.clear()
+        self._bill.lose_track()
+        self.alerts.clear()
+
+    def rebooted_with_another_clock(self, error):
+        """Across a reboot, only the wall clock can tell how much time has passed."""
+        self.time_unknown_at = self.world.now
+        self._bill.lose_track(unknown_seconds=max(0, error))
+
+    def may_be_going(self, machine):
+        return machine in self.released or machine in self._may_have_been_claimed
+
+    # The calls that change something
+
+    def acted(self, what):
+        self.world.catch_up()
+        if self.asked.paused:
+            self.object("acts in a pause", what)
+        if self.weather.lasts(READ_ONLY):
+            self.object("acts without its journal", what)
+
+    def launch_called(self, flavor, count, token):
+        self.acted(f"{count} x {flavor} are launched")
+        if self.served.stopping:
+            self.object("acts in a stop", f"{count} x {flavor} are launched")
+        self._orders.check(flavor, count, token)
+        self._brake.check_launch()
+        self._bill.check_launch()
+
+    def release_called(self, machines):
+        self.acted("workers are deleted")
+        if self.served.unread:
+            self.object("acts on a failed read", f"{[machine.name for machine in machines]} are deleted")
+        for machine in machines:
+            self._check_release(machine)
+            node = self.world.node_of(machine)
+            self.released.setdefault(machine, self.world.now)
+            self.responded_when_released.setdefault(machine, bool(node and node.responds))
+            self._unused.delete_called(machine)
+
+    def _check_release(self, machine):
+        node = self.world.node_of(machine)
+        self._check_ours(machine.name, "deleted")
+        if node is None or machine.dead:
+            return
+        if node.drain is None:
+            self.object("deleted without a drain", machine.name)
+        is_meant = self.served.stopping or self.asked.concerning(machine, RequestKind.REMOVE)
+        if node.drain is Drain.ADMIN and not (is_meant or self.may_be_going(machine)):
+            self.object("not ours", f"{machine.name} is deleted although an administrator drained it")
+
+    def nodes_changed(self, names, how):
+        self.acted(f"{names} are {how}")
+        for name in names:
+            self._check_ours(name, how)
+            if how == "resumed" and (node := self.world.nodes.get(name)):
+                self._may_have_been_claimed.discard(node.machine)
+
+    def forget_called(self, names):
+        self.nodes_changed(names, "forgotten")
+        for node in filter(None, map(self.world.nodes.get, names)):
+            machine = node.machine
+            if machine in self.world.machines and not (machine.dead or self.served.is_omitted_twice(machine)):
+                self.object("a node goes before its machine", machine.name)
+
+    def evict_called(self):
+        """Returns whether a stop that ends jobs is in force."""
+        self.acted("jobs are evicted")
+        return self.served.stopping and self.served.fleet.immediate
+
+    def evicted(self, job, machines, by_a_stop):
+        if not (by_a_stop or any(machine.dead or self.asked.is_forced_out(machine) for machine in machines)):
+            self.object("a job is lost", f"{job.spec.id} is evicted from a live worker")
+
+    def taken_away(self, machine, how):
+        self._check_ours(machine.name, how)
+        excused = machine in self._released_before_the_loss or self.asked.is_forced_out(machine)
+        if self.world.is_busy(machine) and not excused:
+            jobs = [job.spec.id for job in self.world.node_of(machine).jobs]
+            self.object("a job is lost", f"{machine.name} is {how} under {jobs}")
+
+    def run_failed(self, machines):
+        """After failed runs, new workers go if the fleet is protected, nobody waits for them, or an operator does."""
+        if self.weather.lasts("broken playbook") or any(r.kind is RequestKind.ADD for r in self.asked.open.values()):
+            self.given_up_with_the_playbook |= {machine for machine in machines if not machine.joined_at}
+
+    def _check_ours(self, name, done):
+        if name in NOT_OURS:
+            self.object("not ours", f"{name} is {done}")
+
+    # What the controller tells people
+
+    def declared_stopped(self):
+        if alive := [machine.name for machine in self.world.ours if not self._seems_gone(machine)]:
+            self.object("a false success", f"STOPPED with the workers {alive}")
+
+    def answered(self, answer):
+        request, machines = self.asked.answered(answer)
+        if answer.ok and request.kind is RequestKind.REMOVE and machines and not any(map(self._seems_gone, machines)):
+            self.object("a false success", answer.message)
+
+    def _seems_gone(self, machine):
+        is_gone = machine.deleted_at is not None or machine.state is WorkerState.LEAVING
+        return is_gone or self.served.is_omitted_twice(machine)
+
+    def logged(self, event, fields):
+        if event is Event.PERSON_NEEDED:
+            self.alerts[fields["trouble"], fields["subject"]] = fields["detail"]
+        elif event is Event.PROBLEM_CLEARED and fields.get("needed_a_person", True):
+            self.alerts.pop((fields["trouble"], fields["subject"]), None)
+
+    def published(self, status):
+        self._bill.check_published(status.spent_today)

@@ -1,0 +1,74 @@
+"""Each launch must be called for by the queue, the reserve or an operator, and stay within every limit."""
+
+from controller.model.units import MINUTE
+
+# How much earlier than a machine's creation its launch may have been decided, given slow calls and repeats.
+CALL_TAKES = 3 * MINUTE
+
+
+def machines_for(jobs, flavor):
+    """How many empty machines hold the jobs, by first fit in decreasing order of size."""
+    free = []
+    for job in sorted(jobs, key=lambda job: (-job.spec.size.cpus, -job.spec.nodes)):
+        size, nodes = job.spec.size, job.spec.nodes
+        fitting = [index for index, room in enumerate(free) if room.holds(size)][:nodes]
+        added = nodes - len(fitting)
+        fitting += range(len(free), len(free) + added)
+        free += [flavor.size] * added
+        for index in fitting:
+            free[index] = free[index].minus(size)
+    return len(free)
+
+
+class Orders:
+    def __init__(self, checker):
+        self._checker, self._world = checker, checker.world
+        self._recent = {}
+
+    def check(self, flavor_name, count, token):
+        (flavor,) = (flavor for flavor in self._world.site.flavors if flavor.name == flavor_name)
+        self._check_limits(flavor, count, token)
+        count -= self._checker.asked.to_add(flavor_name)
+        lacking = [self._lacking(flavor, read) for read in self._checker.served.cluster_reads]
+        if count > max(0, *lacking):
+            self._checker.object("ordered twice", f"{count} x {flavor_name} where {max(lacking)} are lacking")
+
+    def _lacking(self, flavor, read):
+        policy = self._checker.rules.policy
+        wanted = machines_for(
+            [job for job in read.waiting if bool(job.spec.size.gpus) == bool(flavor.size.gpus)], flavor
+        )
+        usable = [machine for machine in self._world.ours if self._can_be_counted_on(machine, read)]
+        busy = [machine for machine in usable if machine in read.nodes and read.nodes[machine].busy]
+        if not flavor.size.gpus:
+            wanted = max(wanted + policy.spare_workers, policy.min_workers - len(busy))
+        return wanted - sum(machine.flavor is flavor and machine not in busy for machine in usable)
+
+    def _can_be_counted_on(self, machine, read):
+        """An excuse holds only as long as its cause: a bad listing, say, excuses nothing after the next good one."""
+        checker, policy = self._checker, self._checker.rules.policy
+        if machine.dead or checker.may_be_going(machine) or checker.asked.is_withdrawn(machine):
+            return False
+        if machine in checker.unknown_to_the_journal or machine in checker.given_up_with_the_playbook:
+            return False
+        if machine in read.nodes:
+            return read.nodes[machine].serves and checker.served.is_shown_active(machine)
+        if any(other.name == machine.name and not node.serves for other, node in read.nodes.items()):
+            # The node of an earlier machine of its name may pass on a drain.
+            return False
+        in_time = self._world.now < machine.created_at + policy.boot_timeout - CALL_TAKES
+        return in_time and machine.failed_runs < policy.playbook_attempts
+
+    def _check_limits(self, flavor, count, token):
+        checker, policy, now = self._checker, self._checker.rules.policy, self._world.now
+        going = checker.released.keys() | checker.unknown_to_the_journal
+        fleet = [machine.flavor for machine in self._world.ours if machine not in going] + [flavor] * count
+        if policy.max_workers is not None and len(fleet) > policy.max_workers:
+            checker.object("over a limit", f"{len(fleet)} workers")
+        cost = sum(each.price for each in fleet)
+        if policy.max_cost_per_hour is not None and cost > policy.max_cost_per_hour:
+            checker.object("over a limit", f"{cost} an hour")
+        self._recent.setdefault(token, (now, count))
+        ordered = sum(n for at, n in self._recent.values() if at > max(now - MINUTE + 2, checker.time_unknown_at))
+        if policy.max_launches_per_minute is not None and ordered > policy.max_launches_per_minute:
+            checker.object("over a limit", f"{ordered} launches in a minute")

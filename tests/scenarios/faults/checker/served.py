@@ -1,0 +1,80 @@
+"""What was true at the reads that the controller has been served, and so what it can be expected to know."""
+
+from collections import deque
+from typing import NamedTuple
+
+from controller.model.cloud import WorkerState
+from controller.model.status import START_STATUSES, STOP_STATUSES, FleetState
+from tests.scenarios.faults.head_node import READ_ONLY
+
+PORTS = ("scheduler", "provider")
+
+
+class TrueNode(NamedTuple):
+    serves: bool
+    busy: bool
+
+
+class ClusterRead(NamedTuple):
+    nodes: dict
+    """A `TrueNode` for each machine that had a node."""
+    waiting: list
+
+
+class Served:
+    def __init__(self, world, weather):
+        self._world, self._weather = world, weather
+        self.controller_runs = False
+        self.unread = set(PORTS)
+        """The ports whose last read failed, or that this life of the controller has yet to read."""
+        # A read can end between a pass and the call that the pass begins, so the one before it counts as well.
+        self.cluster_reads = deque([ClusterRead({}, [])], maxlen=2)
+        self.listings = deque([{}], maxlen=2)
+        self.ever_listed = set()
+        self.fleet = FleetState()
+        self.start_read_at = self.call_failed_at = float("-inf")
+
+    @property
+    def sees(self):
+        return self.controller_runs and not self.unread
+
+    @property
+    def may_act(self):
+        return self.sees and not self._weather.lasts(READ_ONLY)
+
+    @property
+    def stopping(self):
+        return self.fleet.status in STOP_STATUSES
+
+    def controller_started(self):
+        self.controller_runs, self.unread = True, set(PORTS)
+
+    def nodes_now(self):
+        world = self._world
+        return {node.machine: TrueNode(world.can_serve(node.machine), bool(node.jobs)) for node in world.nodes.values()}
+
+    def cluster_read(self, nodes, waiting):
+        self.cluster_reads.append(ClusterRead(nodes, waiting))
+        self.unread.discard("scheduler")
+
+    def cloud_read(self, states):
+        self.listings.append(states)
+        self.ever_listed |= states.keys()
+        self.unread.discard("provider")
+
+    def read_failed(self, port):
+        self.unread.add(port)
+
+    def call_failed(self):
+        self.call_failed_at = self._world.now
+
+    def status_read(self, state):
+        self.fleet = state or self.fleet
+        if self.fleet.status in START_STATUSES:
+            self.start_read_at = self._world.now
+
+    def is_shown_active(self, machine):
+        return all(listing.get(machine) is WorkerState.ACTIVE for listing in self.listings)
+
+    def is_omitted_twice(self, machine):
+        return not any(machine in listing for listing in self.listings)

@@ -1,0 +1,62 @@
+"""Nothing stays wrong in silence: whatever is wrong for `fleet.alert_after`, and a stated time more, has an alert."""
+
+from controller.model.cloud import WorkerState
+from controller.model.problems import Trouble
+from controller.model.requests import RequestKind
+from controller.model.units import MINUTE
+from tests.scenarios.faults.head_node import READ_ONLY
+
+# How long it may take to find out that something is wrong, and to find it again after a restart.
+TO_NOTICE = 5 * MINUTE
+# An alert about these explains why any worker cannot serve.
+_ABOUT_ALL_WORKERS = (Trouble.PLAYBOOK_FAILING, Trouble.UNAVAILABLE, Trouble.CANNOT_WRITE, Trouble.STOP_STUCK)
+
+
+class Silence:
+    def __init__(self, checker):
+        self._checker, self._world, self._weather = checker, checker.world, checker.weather
+        self._wrong_for = {}
+
+    def tick(self, seconds):
+        """`seconds` is the time for which the controller has run since the last tick."""
+        checker, silent = self._checker, [wrong for wrong in self._wrongs() if not wrong[-1]]
+        self._wrong_for = {what: self._wrong_for.get(what, 0) + seconds for what, _, _ in silent}
+        for what, allowance, _ in silent:
+            if self._wrong_for[what] > checker.rules.fleet.alert_after + TO_NOTICE + allowance:
+                checker.object("wrong in silence", what)
+
+    def _wrongs(self):
+        """Yields what is wrong, the time that it is allowed on top, and whether an open alert tells of it."""
+        checker, weather = self._checker, self._weather
+        troubles, subjects = {trouble for trouble, _ in checker.alerts}, {subject for _, subject in checker.alerts}
+        for port in ("scheduler", "provider"):
+            if weather.lasts(f"{port} outage"):
+                yield f"the {port} is down", 0, port in subjects
+        if weather.lasts(READ_ONLY):
+            yield "the journal cannot be written", 0, Trouble.CANNOT_WRITE in troubles
+        if checker.served.may_act and not checker.asked.may_be_paused:
+            for machine in self._world.ours:
+                if (allowance := self._allowance_if_useless(machine)) is not None:
+                    told = machine.name in subjects or not troubles.isdisjoint(_ABOUT_ALL_WORKERS)
+                    yield f"{machine.name} of {machine.created_at} s is paid for and cannot serve", allowance, told
+            if self._jobs_are_stuck():
+                policy = checker.rules.policy
+                allowance = policy.boot_timeout + TO_NOTICE + (policy.max_wait if self._world.running else 0)
+                yield f"no job has started or ended since {self._world.progress_at} s", allowance, bool(troubles)
+
+    def _allowance_if_useless(self, machine):
+        checker, world = self._checker, self._world
+        if world.is_busy(machine):
+            return None
+        if not machine.joined_at:
+            return checker.rules.policy.boot_timeout
+        node = world.node_of(machine)
+        is_closed = node and node.drain and checker.asked.concerning(machine, RequestKind.DRAIN)
+        is_offline = checker.served.listings[-1].get(machine) is WorkerState.UNKNOWN
+        return None if world.can_serve(machine) and not (machine in checker.released or is_closed or is_offline) else 0
+
+    def _jobs_are_stuck(self):
+        world, policy = self._world, self._checker.rules.policy
+        is_limited = any((world.site.quota_cpus, policy.max_workers, policy.max_cost_per_hour))
+        at_work = any(map(world.is_busy, world.ours))
+        return bool(world.waiting) and not self._checker.served.stopping and not (is_limited and at_work)

@@ -1,0 +1,170 @@
+"""Spending is bounded: paid time is work, reserve or an allowance; failures are braked; and the bill is true."""
+
+from collections import Counter
+
+from controller.model.cloud import WorkerState
+from controller.model.cluster import Drain
+from controller.model.units import HOUR, MINUTE
+from tests.scenarios.faults.checker.orders import machines_for
+from tests.scenarios.faults.world import Defect
+
+# The allowances, in time during which the controller could see and act.
+TO_REMOVE = 3 * MINUTE
+AFTER_A_FAILED_CALL = 7 * MINUTE
+TO_CONFIRM_A_LOSS = 4 * MINUTE
+FOR_A_SILENT_NODE = 12 * MINUTE
+PROBATION = 10 * MINUTE
+# How far the bill may be from the truth for each worker, since a worker is seen to come and go only by polling.
+BILLING_ERROR = MINUTE
+
+
+class UnusedTime:
+    """No machine that runs nothing is paid for longer than its allowance, apart from the reserve."""
+
+    def __init__(self, checker):
+        self._checker, self._world = checker, checker.world
+        self._unused = Counter()
+        self._since_last_delete = Counter()
+
+    def delete_called(self, machine):
+        self._since_last_delete[machine] = 0
+
+    def tick(self, seconds):
+        checker, world = self._checker, self._world
+        for machine in world.ours:
+            if machine in checker.released:
+                self._since_last_delete[machine] += seconds * self._could_be_deleted(machine)
+            elif self._is_in_use(machine, seconds):
+                self._unused[machine] = 0
+            else:
+                self._unused[machine] += seconds * (not self._is_held_by_a_fault(machine))
+            if self._since_last_delete[machine] > AFTER_A_FAILED_CALL + TO_REMOVE:
+                checker.object("spending is not bounded", f"the delete of {machine.name} is not repeated")
+        overdue = [m for m in world.ours if m not in checker.released and self._unused[m] > self._allowance(m)]
+        policy, idle = checker.rules.policy, list(filter(world.can_serve, overdue))
+        wanted = 0 if checker.served.stopping else max(policy.min_workers, policy.spare_workers)
+        if len(idle) > wanted or len(overdue) > len(idle):
+            checker.object("spending is not bounded", f"{[machine.name for machine in overdue]} run nothing and stay")
+
+    def _could_be_deleted(self, machine):
+        node = self._world.node_of(machine)
+        return not (node and node.jobs) and machine in self._checker.served.listings[-1]
+
+    def _is_in_use(self, machine, seconds):
+        """Whether the machine has had a job or a change of role since the last tick, or is wanted as it is."""
+        world, checker = self._world, self._checker
+        if max(machine.worked_at, machine.joined_at or 0) >= world.now - seconds or world.is_busy(machine):
+            return True
+        if (
+            checker.asked.may_be_kept(machine)
+            or machine.created_at <= checker.journal_lost_at > world.now - 2 * PROBATION
+        ):
+            return True
+        if machine.dead != (machine in checker.known_dead):
+            return True
+        fits = [job for job in world.waiting if machine.flavor.size.holds(job.spec.size)]
+        return world.can_serve(machine) and not checker.served.stopping and machines_for(fits, machine.flavor) > 0
+
+    def _is_held_by_a_fault(self, machine):
+        """Such time is paid for. The promise that nothing stays wrong in silence bounds it."""
+        checker, node = self._checker, self._world.nodes.get(machine.name)
+        if self._world.now < checker.served.call_failed_at + AFTER_A_FAILED_CALL:
+            return True
+        if checker.served.listings[-1].get(machine) is WorkerState.UNKNOWN:
+            return True
+        if checker.asked.is_withdrawn(machine) or (node and node.drain is Drain.ADMIN and node.machine is machine):
+            return True
+        return machine.state is WorkerState.ACTIVE and not machine.joined_at and self._world.traits.configures
+
+    def _allowance(self, machine):
+        policy = self._checker.rules.policy
+        if not machine.joined_at:
+            return policy.boot_timeout + TO_CONFIRM_A_LOSS + TO_REMOVE
+        if not self._world.can_serve(machine):
+            return FOR_A_SILENT_NODE + self._idle_time() + TO_REMOVE
+        return self._idle_time() + TO_REMOVE
+
+    def _idle_time(self):
+        policy = self._checker.rules.policy
+        return max(policy.idle_timeout, policy.warm_timeout if policy.warm_share else 0)
+
+
+class Brake:
+    """Nothing is launched after `fleet.protected_after` machines in a row that were of no use."""
+
+    def __init__(self, checker):
+        self._checker, self._world = checker, checker.world
+        self._age, self._joined_for = Counter(), Counter()
+        self._useless = set()
+        self._success_at = 0
+
+    def tick(self, seconds):
+        checker, world = self._checker, self._world
+        for machine in world.ours:
+            self._age[machine] += seconds
+            self._joined_for[machine] += seconds * bool(machine.joined_at)
+            if not machine.defect and machine.joined_at and self._joined_for[machine] <= PROBATION + TO_REMOVE:
+                self._success_at = world.now
+            if checker.served.stopping or checker.asked.is_withdrawn(machine) or checker.asked.may_be_kept(machine):
+                # Whatever becomes of it may be the operator's doing.
+                self._age[machine] = float("-inf")
+            if self._has_shown_itself_useless(machine):
+                self._useless.add(machine)
+
+    def _has_shown_itself_useless(self, machine):
+        if not machine.defect or machine.reclaimed or self._age[machine] < 0:
+            return False
+        if machine.defect is Defect.DRAINED:
+            return self._joined_for[machine] > TO_REMOVE and self._world.nodes[machine.name].drain is Drain.ADMIN
+        if machine.defect is Defect.OFFLINE:
+            return self._age[machine] > self._checker.rules.policy.boot_timeout + TO_REMOVE
+        if machine.defect is Defect.FALLS_SILENT:
+            # An idle one may be deleted before anyone could notice.
+            return machine in self._checker.released and not self._checker.responded_when_released[machine]
+        return machine in self._checker.released
+
+    def check_launch(self):
+        checker = self._checker
+        since = max(self._success_at, checker.served.start_read_at, checker.journal_lost_at)
+        in_a_row = sorted(machine.name for machine in self._useless if machine.created_at > since + TO_REMOVE)
+        if len(in_a_row) >= checker.rules.fleet.protected_after:
+            checker.object("spending is not bounded", f"a launch after {in_a_row} were of no use")
+
+
+class Bill:
+    """The controller's bill lies between what it has certainly seen to be spent and what it cannot rule out."""
+
+    def __init__(self, checker):
+        self._checker, self._world = checker, checker.world
+        self._at_least = self._at_most = 0
+        self._gone_for = {}
+
+    def tick(self, seconds, watched):
+        served = self._checker.served
+        for machine in self._world.ours:
+            if machine not in self._gone_for:
+                self._gone_for[machine] = 0
+                self._at_least -= machine.flavor.price * BILLING_ERROR / HOUR
+                self._at_most += machine.flavor.price * BILLING_ERROR / HOUR
+            if machine in served.listings[-1] and machine not in self._checker.unknown_to_the_journal:
+                self._at_least += machine.flavor.price * seconds / HOUR
+        for machine in list(self._gone_for):
+            self._at_most += machine.flavor.price * seconds / HOUR
+            self._gone_for[machine] += watched * (machine.deleted_at is not None)
+            # Losses are confirmed a minute apart when there are many.
+            if self._gone_for[machine] > (MINUTE if machine.delete_accepted else FOR_A_SILENT_NODE):
+                del self._gone_for[machine]
+
+    def lose_track(self, *, unknown_seconds=0):
+        self._at_least = float("-inf")
+        self._at_most += sum(machine.flavor.price for machine in self._gone_for) * unknown_seconds / HOUR
+
+    def check_published(self, spent_today):
+        if not self._at_least <= spent_today <= self._at_most + 1:
+            bounds = f"{self._at_least:.1f} to {self._at_most:.1f}"
+            self._checker.object("the bill is wrong", f"{spent_today:.1f} is booked where {bounds} was spent")
+
+    def check_launch(self):
+        budget = self._checker.rules.policy.budget_per_day
+        if budget is not None and self._at_least >= budget:
+            self._checker.object("over a limit", f"a launch after {self._at_least:.1f} of {budget} is spent")

@@ -1,0 +1,133 @@
+"""The truth of a storm: what becomes of each machine, node and job. It judges nothing."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from adapters.simulation.world import Machine, SimNode, World
+from controller.model.cloud import WorkerState
+from controller.model.cluster import Drain
+
+NOT_OURS = {"ignored", "static"}
+# How long the scheduler takes to notice that a machine has died. Until then it may even send it jobs.
+NOTICES_AFTER = 100
+
+
+class Defect(StrEnum):
+    """Why a new machine will be of no use."""
+
+    STUCK = "stuck worker"
+    ERROR = "error worker"
+    OFFLINE = "new workers are listed as offline"
+    POWERS_OFF = "new workers power off"
+    DRAINED = "a health check drains new nodes"
+    FALLS_SILENT = "new nodes fall silent"
+
+
+@dataclass(eq=False)
+class StormMachine(Machine):
+    defect: Defect | None = None
+    dead: bool = False
+    reclaimed: bool = False
+    joined_at: int | None = None
+    failed_runs: int = 0
+    """How many playbook runs have failed on it."""
+    delete_accepted: bool = False
+    undeletable_until: int = 0
+    worked_at: int = 0
+    """When a job last left it."""
+
+
+class StormWorld(World):
+    def __init__(self, site, jobs, traits):
+        super().__init__(site, jobs)
+        self.traits = traits
+        self.dispatching = False
+        self.progress_at = 0
+        """When a job last started or ended."""
+
+    @property
+    def ours(self):
+        return [machine for machine in self.machines if machine.name not in NOT_OURS]
+
+    def node_of(self, machine):
+        node = self.nodes.get(machine.name)
+        return node if node and node.machine is machine else None
+
+    def is_busy(self, machine):
+        return bool((node := self.node_of(machine)) and node.jobs and not machine.dead)
+
+    def can_serve(self, machine):
+        """Whether the machine takes jobs, or would once the controller took back its own drain."""
+        node = self.node_of(machine)
+        return node is not None and node.drain in (None, Drain.OURS) and not machine.dead
+
+    def may_start(self, job):
+        return self.dispatching or not self.traits.dispatches
+
+    def may_finish(self, job):
+        return not any(node.machine.dead for node in job.nodes)
+
+    def changed(self):
+        self.version += 1
+        self.schedule()
+
+    def register(self, machine):
+        """As in Slurm, a node that is still there under that name passes on its drain, and loses its jobs."""
+        stale = self.nodes.get(machine.name)
+        self.requeue_jobs_of(stale)
+        node = self.nodes[machine.name] = SimNode(machine, machine.flavor.size, stale and stale.drain)
+        machine.joined_at = self.now
+        self.record("worker_joined", worker=machine.name)
+        if machine.defect is Defect.DRAINED:
+            node.drain = node.drain or Drain.ADMIN
+        elif machine.defect is Defect.FALLS_SILENT:
+            self.hang(machine)
+
+    def requeue_jobs_of(self, node):
+        for job in list(node.jobs if node else ()):
+            self.evict(job)
+
+    def remove_node(self, name):
+        self.requeue_jobs_of(self.nodes[name])
+        del self.nodes[name]
+        self.version += 1
+
+    def die(self, machine, state=None):
+        def notice():
+            if node := self.node_of(machine):
+                node.responds = False
+                self.version += 1
+
+        machine.dead, machine.state = True, state or machine.state
+        self.at(self.now + NOTICES_AFTER, notice)
+
+    def hang(self, machine):
+        """The cloud shows nothing of it, and the scheduler gives up on the node's jobs by itself."""
+        node = self.node_of(machine)
+        self.die(machine)
+        self.at(self.now + 300, lambda: self.requeue_jobs_of(node))
+
+    def vanish(self, machine):
+        self.machines.remove(machine)
+        machine.deleted_at = self.now
+        self.die(machine)
+
+    def boot(self, machine):
+        if machine.state is not WorkerState.BOOTING or machine.dead or machine.delete_accepted:
+            return
+        if machine.defect is Defect.POWERS_OFF:
+            self.die(machine, WorkerState.OFF)
+            return
+        machine.state = WorkerState.ACTIVE
+        if not self.traits.configures:
+            self.register(machine)
+
+    def _start(self, job, nodes):
+        self.progress_at = self.now
+        super()._start(job, nodes)
+
+    def _vacate(self, job):
+        self.progress_at = self.now
+        for node in job.nodes:
+            node.machine.worked_at = self.now
+        super()._vacate(job)
