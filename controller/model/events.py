@@ -56,11 +56,13 @@ class Event(StrEnum):
                      "Something is wrong that may pass by itself. It is logged once.")
     PERSON_NEEDED = ("person_needed", "error", "trouble subject detail remedy",
                      "Something is wrong that needs a person. It is logged, and notified, once.")
-    PROBLEM_CLEARED = ("problem_cleared", "info", "trouble subject", "A problem has ended.")
+    PROBLEM_CLEARED = ("problem_cleared", "info", "trouble subject needed_a_person",
+                       "A problem has ended. If it `needed_a_person`, an all-clear is notified.")
     TASK_CRASHED = ("task_crashed", "error", "task exception", "A bug in one task. The task goes on, as do the others.")
     JOURNAL_SET_ASIDE = ("journal_set_aside", "error", "path detail",
                          "A damaged journal was moved to `path`, and a new one begun.")
-    NOTIFICATION_FAILED = ("notification_failed", "warning", "detail", "The webhook or command failed.")
+    NOTIFICATION_FAILED = ("notification_failed", "warning", "detail",
+                           "The webhook or command failed. It is tried again.")
     SETTING_DIFFERS = ("setting_differs", "warning", "key detail",
                        "A key of de.NBI's configuration has no effect, or another one than it had.")
     LIBRARY_MESSAGE = ("library_message", "warning", "logger message exception", "A library logged or warned.")
