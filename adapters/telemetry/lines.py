@@ -1,16 +1,11 @@
-"""Appends lines to files in the state folder. A failure to write becomes a logged problem, so that scaling goes on."""
+"""Appends whole lines to files."""
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 
 from adapters._shared.files import give_to_owner
-from controller.model.events import Event
-from controller.model.problems import Trouble
-from controller.ports import Log
 
 
 def append_line(path: Path, line: str) -> int:
@@ -27,26 +22,3 @@ def append_line(path: Path, line: str) -> int:
             file.truncate(size)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     return size + len(data)
-
-
-class WriteErrors:
-    """Logs once when writing begins to fail, and once when it works again."""
-
-    def __init__(self, subject: str, log: Log) -> None:
-        self._about = {"trouble": Trouble.NOT_RECORDED, "subject": subject}
-        self._log = log
-        self._failing = False
-
-    @contextmanager
-    def suppressed(self, path: Path) -> Iterator[None]:
-        cause = None
-        try:
-            yield
-        except OSError as error:
-            cause = f"Cannot write {path}: {error.strerror}."
-        # Set before logging, because the log file is itself written inside this context manager.
-        failed_before, self._failing = self._failing, cause is not None
-        if cause and not failed_before:
-            self._log(Event.PROBLEM_FOUND, **self._about, detail=cause, remedy="Free some space, or mend the rights.")
-        elif failed_before and not cause:
-            self._log(Event.PROBLEM_CLEARED, **self._about)

@@ -5,10 +5,10 @@ import logging
 import os
 import sys
 import textwrap
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -16,33 +16,42 @@ import structlog
 from structlog.processors import JSONRenderer, format_exc_info
 
 from adapters._shared.text import printable, timestamp
-from adapters.telemetry.lines import WriteErrors, append_line
+from adapters.telemetry.lines import append_line
+from adapters.telemetry.outlet import Destination, Outlet, close_outlets
 from adapters.telemetry.settings import LogSettings
+from adapters.telemetry.standard_error import StrayText, write_of
 from controller.model.events import Event
 
 LOG_FILE = Path("logs/fleetkeeper.jsonl")
 
 _LEVELS = ("info", "warning", "error")
+_STANDARD_ERROR = Destination("stderr", "standard error", "event", "Mend what reads it, or send it to a file.")
 
 
 @contextmanager
 def open_log(
     settings: LogSettings, *, state_dir: Path | None = None, clock: Callable[[], float] = time.time
 ) -> Iterator["StructuredLog"]:
-    """Open the log, which also captures libraries' log records and warnings. Without `state_dir`, no file is kept."""
-    log = StructuredLog(settings, sys.stderr, state_dir / LOG_FILE if state_dir and settings.keep_mib else None, clock)
+    """Open the log, which also captures what libraries log, warn of or print. Without `state_dir`, no file is kept."""
+    stream = sys.stderr
+    log = StructuredLog(settings, stream, state_dir / LOG_FILE if state_dir and settings.keep_mib else None, clock)
     libraries = _LibraryHandler(log)
     logging.root.addHandler(libraries)
     logging.captureWarnings(True)
+    sys.stderr = StrayText(lambda line: log(Event.LIBRARY_MESSAGE, logger="stderr", message=line))
     try:
         yield log
     finally:
+        close_outlets(log.outlets, log)
         logging.captureWarnings(False)
         logging.root.removeHandler(libraries)
+        # On a full pipe, the message of the error that ends the process would keep it from ending.
+        if not log.standard_error.given_up:
+            sys.stderr = stream
 
 
 class StructuredLog:
-    """A `Log` that never raises for a full disk or a closed pipe: workers cost money whether or not we can log."""
+    """A `Log` that neither raises nor waits for a disk or a pipe: workers cost money whether or not we can log."""
 
     def __init__(self, settings: LogSettings, stream: TextIO, file: Path | None, clock: Callable[[], float]) -> None:
         self._stream = stream
@@ -52,23 +61,27 @@ class StructuredLog:
         self._console = structlog.dev.ConsoleRenderer(colors=colors, sort_keys=False, pad_event_to=22)
         self._file = file
         self._rotate_at = (settings.keep_mib << 20) // 2
-        self._write_errors = WriteErrors("logs", self)
         self._clock = clock
-        self._lock = threading.RLock()
+        self.standard_error = Outlet(_STANDARD_ERROR)
+        self._copy = Outlet(Destination("logs", str(file), "event")) if file else None
+        self.outlets = [outlet for outlet in (self.standard_error, self._copy) if outlet]
 
     def __call__(self, event: Event, /, **fields: object) -> None:
         entry = {"timestamp": timestamp(self._clock()), "level": event.level, "event": event.value, **fields}
         # Unlike structlog's richer tracebacks, this one shows no local variables, which may hold a password.
         line = str(JSONRenderer()(None, "", format_exc_info(None, "", entry)))
-        with self._lock:
-            if event.level in self._shown:
-                with suppress(OSError):
-                    self._stream.write(f"{self._as_console_text(line) if self._as_text else line}\n")
-                    self._stream.flush()
-            if self._file:
-                with self._write_errors.suppressed(self._file):
-                    if append_line(self._file, line) >= self._rotate_at:
-                        self._file.replace(self._file.with_suffix(".1.jsonl"))
+        if event.level in self._shown:
+            text = f"{self._as_console_text(line) if self._as_text else line}\n"
+            self.standard_error.put(write_of(self._stream, text), len(text))
+        if self._copy and self._file:
+            self._copy.put(partial(self._append, self._file, line), len(line))
+
+    def _append(self, file: Path, line: str) -> None:
+        # The rotation comes first: if it failed after the line was written, the repeat would double the line.
+        with suppress(FileNotFoundError):
+            if file.stat().st_size + len(line) >= self._rotate_at:
+                file.replace(file.with_suffix(".1.jsonl"))
+        append_line(file, line)
 
     def _as_console_text(self, line: str) -> str:
         entry = json.loads(line)

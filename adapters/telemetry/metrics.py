@@ -2,17 +2,18 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import Self
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, start_http_server
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from adapters._shared.text import printable
 from adapters.telemetry.load import load_in
+from adapters.telemetry.outlet import Outlet
 from adapters.telemetry.settings import host_and_port
 from controller.model.errors import Misconfigured
 from controller.model.events import Event
@@ -52,6 +53,8 @@ class Metric(StrEnum):
     PASS_TIME = ("pass_seconds", "histogram", "", "How long it took to make a plan.")
     BOOT_TIME = ("boot_seconds", "histogram", "flavor", "From the request for a worker until it took jobs.")
     EVENTS = ("events_total", "counter", "event level", "Logged events. Errors have the level `warning` or `error`.")
+    DROPPED = ("dropped_total", "counter", "output",
+               "Events, samples, rows and notifications that were dropped because their `output` did not take them.")
     # fmt: on
 
 
@@ -61,9 +64,10 @@ _Series = Mapping[tuple[str, ...], float | None]
 class Metrics(Collector):
     """A `Publisher` and `Log` that collects metrics. Gauges are computed at each scrape, on the server's thread."""
 
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, clock: Callable[[], float] = time.time, outlets: Sequence[Outlet] = ()) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._clock = clock
+        self._outlets = outlets
         self._started = clock()
         self._publication: Publication | None = None
         self._heartbeat = Heartbeat(self._started, None, None)
@@ -89,7 +93,7 @@ class Metrics(Collector):
         if event is Event.WORKER_READY and isinstance(seconds := fields["seconds"], int | float):
             self._boot_time.labels(printable(str(fields["flavor"]))).observe(seconds)
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[GaugeMetricFamily | CounterMetricFamily]:
         gauges = self._ages() | (_gauges(self._publication) if self._publication else {})
         for metric, series in gauges.items():
             family = GaugeMetricFamily(metric, metric.meaning, labels=metric.labels)
@@ -97,6 +101,10 @@ class Metrics(Collector):
                 if value is not None:
                     family.add_metric([printable(label) for label in labels], value)
             yield family
+        dropped = CounterMetricFamily(Metric.DROPPED, Metric.DROPPED.meaning, labels=Metric.DROPPED.labels)
+        for outlet in self._outlets:
+            dropped.add_metric([outlet.destination.subject], outlet.dropped)
+        yield dropped
 
     def _ages(self) -> dict[Metric, _Series]:
         now, beat = self._clock(), self._heartbeat
@@ -135,8 +143,8 @@ def _by_use(capacity: float, used: float) -> _Series:
 
 
 @contextmanager
-def serve_metrics(address: str) -> Iterator[Metrics]:
-    metrics = Metrics()
+def serve_metrics(address: str, outlets: Sequence[Outlet]) -> Iterator[Metrics]:
+    metrics = Metrics(outlets=outlets)
     host, port = host_and_port(address)
     try:
         server, _ = start_http_server(port, host, metrics.registry)

@@ -1,11 +1,10 @@
-"""Sends each `person_needed` event to a webhook or a command."""
+"""Tells a webhook or a command of each problem that needs a person, and of its end."""
 
-import asyncio
 import html
 import json
 import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 import anyio
@@ -14,53 +13,66 @@ import httpx
 from adapters._shared import process
 from adapters._shared.http import http_client
 from adapters._shared.text import timestamp
+from adapters.telemetry.outlet import Destination, Outlet
 from adapters.telemetry.settings import NotificationSettings
 from controller.model.errors import PortError, Unavailable
 from controller.model.events import Event
-from controller.model.units import format_duration
+from controller.model.problems import Trouble
+from controller.model.units import MINUTE, format_duration
 from controller.ports import Log
 
 _Channel = Callable[[bytes], Awaitable[None]]
+_LONGEST_PAUSE = 5 * MINUTE
+_START_SECONDS = 3
+"""What a delivery may take beyond its timeout, to start and to end a process."""
 
 
 class Notifier:
-    """A `Log` that sends notifications in the background. A failed delivery is logged, and not retried."""
+    """A `Log` that sends notifications, one at a time on each channel. The caller closes its `outlets`."""
 
     def __init__(self, settings: NotificationSettings, log: Log) -> None:
         self._log = log
         self._timeout = settings.timeout
-        self._channels: list[_Channel] = []
+        self._channels: dict[Outlet, _Channel] = {}
         if settings.webhook:
-            self._channels.append(partial(self._post, str(settings.webhook.get_secret_value())))
+            url = str(settings.webhook.get_secret_value())
+            self._add("webhook", "notifications.webhook", partial(self._post, url))
         if settings.command:
-            self._channels.append(partial(self._run, settings.command))
-        # Not a task group: when the controller exits, the notification that says why must not be cancelled.
-        self._pending: set[asyncio.Task[None]] = set()
+            self._add("notification command", "notifications.command", partial(self._run, settings.command))
+        self.outlets = list(self._channels)
 
     def __call__(self, event: Event, /, **fields: object) -> None:
-        if event is not Event.PERSON_NEEDED:
+        if event is Event.PROBLEM_CLEARED and fields.get("needed_a_person"):
+            trouble, subject = fields["trouble"], fields["subject"]
+            detail = f"All clear: the problem `{trouble}` of {subject} has ended."
+            fields = {"trouble": trouble, "subject": subject, "detail": detail, "remedy": ""}
+        elif event is not Event.PERSON_NEEDED:
             return
-        for channel in self._channels:
-            delivery = asyncio.create_task(self._deliver(channel, _message(fields)))
-            self._pending.add(delivery)
-            delivery.add_done_callback(self._pending.discard)
+        message = _message(event, fields)
+        for outlet, channel in self._channels.items():
+            # A channel is not told of its own failure, which it could pass on only once that has ended.
+            if (fields.get("trouble"), fields.get("subject")) != (Trouble.NOT_RECORDED, outlet.destination.subject):
+                outlet.put(partial(self._deliver, channel, message), len(message))
 
-    async def finish(self) -> None:
-        """Wait for the deliveries under way, each of which has its deadline."""
-        await asyncio.gather(*self._pending)
+    def _add(self, subject: str, setting: str, channel: _Channel) -> None:
+        remedy = f"Mend the receiver, or `{setting}`."
+        patience = self._timeout + _START_SECONDS
+        destination = Destination(subject, f"the {subject}", "notification", remedy, patience, _LONGEST_PAUSE)
+        self._channels[Outlet(destination)] = channel
 
-    async def _deliver(self, channel: _Channel, message: bytes) -> None:
+    def _deliver(self, channel: _Channel, message: bytes) -> None:
+        """Runs on the outlet's thread, with an event loop of its own."""
         try:
-            await channel(message)
+            anyio.run(channel, message)
         except PortError as error:
             self._log(Event.NOTIFICATION_FAILED, detail=str(error))
+            raise
 
     async def _post(self, url: str, message: bytes) -> None:
         """Post the message without reading the reply's body. The URL is a secret, so no error quotes it."""
         try:
             with anyio.fail_after(self._timeout):
-                # Loading the trusted certificates takes long enough to hold up a pass.
-                client = await anyio.to_thread.run_sync(partial(http_client, timeout=None))
+                client = http_client(timeout=None)
                 headers = {"Content-Type": "application/json"}
                 async with client, client.stream("POST", url, content=message, headers=headers) as reply:
                     if not reply.is_success:
@@ -78,9 +90,9 @@ class Notifier:
             raise Unavailable(f"{command[0]} ended with status {ended.status}.", ended.stderr[-500:])
 
 
-def _message(fields: dict[str, object]) -> bytes:
+def _message(event: Event, fields: Mapping[str, object]) -> bytes:
     host = socket.gethostname()
     # Chat services show `text`, and would take what stands in angle brackets for a link or a mention.
     text = html.escape(f"fleetkeeper on {host}: {fields['detail']} {fields['remedy']}".strip(), quote=False)
-    head = {"timestamp": timestamp(time.time()), "event": Event.PERSON_NEEDED, "host": host, "text": text}
-    return json.dumps(head | fields).encode()
+    head = {"timestamp": timestamp(time.time()), "event": event, "host": host, "text": text}
+    return json.dumps({**head, **fields}).encode()

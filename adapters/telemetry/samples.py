@@ -12,11 +12,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from adapters.telemetry.lines import WriteErrors, append_line
+from adapters.telemetry.lines import append_line
 from adapters.telemetry.timeline import Sample, Timeline
 from controller.model.errors import Misconfigured
 from controller.model.units import DAY
-from controller.ports import Log
 
 FOLDER = Path("samples/v1")
 
@@ -25,20 +24,18 @@ _SAMPLE = TypeAdapter(Sample)
 
 
 class SampleFiles:
-    def __init__(self, state_dir: Path, *, keep: float, log: Log) -> None:
+    def __init__(self, state_dir: Path, *, keep: float) -> None:
         self._folder = state_dir / FOLDER
         self._keep = keep
-        self._write_errors = WriteErrors("samples", log)
         self._pruned_on = ""
 
     def add(self, sample: Sample) -> None:
         day = _day(sample.start)
         line = json.dumps(_SAMPLE.dump_python(sample, exclude_defaults=True), separators=(",", ":"))
-        with self._write_errors.suppressed(self._folder):
-            if day != self._pruned_on:
-                self._prune(day)
-                self._pruned_on = day
-            append_line(self._folder / f"{day}.jsonl", line)
+        if day != self._pruned_on:
+            self._prune(day)
+            self._pruned_on = day
+        append_line(self._folder / f"{day}.jsonl", line)
 
     def _prune(self, today: str) -> None:
         # Keep a number of files, not a range of dates, so that a clock that jumps ahead does not delete them all.

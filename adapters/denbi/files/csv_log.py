@@ -5,18 +5,20 @@ import io
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from adapters.denbi.files.csv_rows import CsvRow, RowKind, row_of
-from adapters.telemetry.lines import WriteErrors, append_line
+from adapters.telemetry.lines import append_line
+from adapters.telemetry.outlet import Destination, Outlet
 from controller.model.actions import Configure, Delete, Launch
 from controller.model.cloud import WorkerState
 from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import MINUTE
-from controller.ports import Heartbeat, Log, Publication
+from controller.ports import Heartbeat, Publication
 
 
 def append_rows(path: Path, rows: Sequence[CsvRow]) -> None:
@@ -29,8 +31,9 @@ def append_rows(path: Path, rows: Sequence[CsvRow]) -> None:
 class CsvLog:
     """A `Log` and a `Publisher` that buffers events, and writes their rows once the pass has published its views."""
 
-    def __init__(self, path: Path, log: Log) -> None:
-        self._path, self._write_errors = path, WriteErrors("csv", log)
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.outlet = Outlet(Destination("csv", str(path), "row"))
         self._latest: Publication | None = None
         self._events: list[tuple[Event, Mapping[str, Any]]] = []
         self._ends_as: dict[str, RowKind] = {}
@@ -81,9 +84,8 @@ class CsvLog:
         return None
 
     def _write(self, rows: list[CsvRow]) -> None:
-        if rows:
-            with self._write_errors.suppressed(self._path):
-                append_rows(self._path, rows)
+        for row in rows:
+            self.outlet.put(partial(append_rows, self._path, [row]), len(repr(row)))
 
 
 def _of_failure(event: Event, fields: Mapping[str, Any]) -> tuple[RowKind, int | str] | None:

@@ -22,11 +22,11 @@ async def take_over(folder: Path | None, sinks: Sinks) -> AsyncIterator[Sinks]:
     if folder is None:
         yield sinks
         return
-    csv = CsvLog(folder / CSV_FILE, sinks.log)
-    with hold_pid_file(folder) as claim:
+    csv = CsvLog(folder / CSV_FILE)
+    with hold_pid_file(folder) as claim, sinks.watching(csv.outlet):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_keep_claiming, claim)
-            yield Sinks([sinks.log, csv], [*sinks.publishers, csv])
+            yield Sinks([sinks.log, csv], [*sinks.publishers, csv], sinks.outlets)
             tasks.cancel_scope.cancel()
 
 
@@ -34,7 +34,8 @@ async def _keep_claiming(claim: Callable[[], None]) -> None:
     while True:
         await anyio.sleep(CLAIM_SECONDS)
         with suppress(CannotWrite):
-            claim()
+            # The folder is the CSV's, and may be on a mount that hangs.
+            await anyio.to_thread.run_sync(claim)
 
 
 def diagnose(folder: Path | None) -> list[Finding]:

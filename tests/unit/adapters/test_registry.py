@@ -14,7 +14,7 @@ from adapters.settings.model import ADAPTERS
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles
 from tests.support.dq.folder import DqFolder
-from tests.support.publications import Logged, publication
+from tests.support.publications import publication
 
 ROOT = Path(__file__).parents[3]
 LINE = '        "acme": "adapters.acme.adapter:AcmeAdapter",\n'
@@ -133,7 +133,7 @@ def test_a_new_provider_is_detected_checked_listed_and_planned_for(initialised, 
 
 def test_a_report_is_in_the_new_providers_currency(initialised, fleetkeeper, tmp_path):
     (state := tmp_path / "state").mkdir()
-    recorder = Recorder(SampleFiles(state, keep=3600, log=Logged()).add)
+    recorder = Recorder(SampleFiles(state, keep=3600).add)
     for ago in (60, 30, 0):
         recorder.publish(publication(time.time() - ago))
     recorder.flush()

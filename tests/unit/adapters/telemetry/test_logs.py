@@ -2,15 +2,20 @@ import json
 import logging
 import os
 import pty
+import sys
 import warnings
+from contextlib import redirect_stderr
 
 import pytest
 
-from adapters.telemetry.logs import LOG_FILE, StructuredLog, open_log
+from adapters.telemetry.logs import LOG_FILE, open_log
 from adapters.telemetry.settings import LogSettings
+from adapters.telemetry.sinks import Sinks
 from controller.model.events import Event
 from controller.model.reasons import NodeReason
+from tests.support.pipes import full_pipe
 from tests.support.publications import NOON, disk_full_at
+from tests.support.rig import wait_for
 
 UNRULY = "w1\x1b[2J\r\nforged\x7f\x9b\u202e\udcff"
 
@@ -34,13 +39,12 @@ def test_a_terminal_gets_readable_text_and_the_copy_stays_json(tmp_path, monkeyp
     monkeypatch.setenv("NO_COLOR", "1")
     screen, terminal = pty.openpty()
     with os.fdopen(terminal, "w") as stream, os.fdopen(screen, "rb", buffering=0) as shown:
-        StructuredLog(LogSettings(), stream, tmp_path / "copy", lambda: NOON)(
-            Event.WORKER_READY, worker="w1", seconds=9
-        )
+        with redirect_stderr(stream), open_log(LogSettings(), state_dir=tmp_path, clock=lambda: NOON) as log:
+            log(Event.WORKER_READY, worker="w1", seconds=9)
         words = shown.read(200).decode().split()
 
     assert words == ["2026-12-25T12:00:00.000Z", "[info", "]", "worker_ready", "worker=w1", "seconds=9"]
-    assert entries((tmp_path / "copy").read_text())[0]["worker"] == "w1"
+    assert entries((tmp_path / LOG_FILE).read_text())[0]["worker"] == "w1"
 
 
 @pytest.mark.parametrize("format", ["json", "text"])
@@ -108,26 +112,72 @@ def test_no_copy_is_kept_at_a_size_of_zero(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_full_disk_is_reported_once_and_tears_no_line(capsys, tmp_path):
+def test_what_is_printed_to_standard_error_becomes_an_event_until_the_log_is_closed(capsys):
+    with open_log(LogSettings()):
+        print("Exception ignored in", "a finalizer", file=sys.stderr)
+    print('{"message": "as it was printed"}', file=sys.stderr)
+
+    stray, later = entries(capsys.readouterr().err)
+    assert (stray["event"], stray["message"]) == ("library_message", "Exception ignored in a finalizer")
+    assert later == {"message": "as it was printed"}
+
+
+def test_a_full_disk_is_a_problem_while_it_lasts_and_neither_tears_nor_loses_a_line(capsys, tmp_path):
     with open_log(LogSettings(), state_dir=tmp_path) as log:
-        log(Event.WORKER_READY, worker="w1")
-        with disk_full_at((tmp_path / LOG_FILE).stat().st_size + 10):
+        problems = Sinks([log]).problems
+        with disk_full_at(10):
+            log(Event.WORKER_READY, worker="w1")
             log(Event.WORKER_READY, worker="w2")
-            log(Event.WORKER_READY, worker="w3")
-        log(Event.WORKER_READY, worker="w4")
+            (problem,) = wait_for(problems, "the problem")
+        wait_for(lambda: not problems(), "its end")
 
-    def told(text):
-        return [each.get("worker", each["event"]) for each in entries(text)]
-
-    assert told(capsys.readouterr().err) == ["w1", "w2", "problem_found", "w3", "w4", "problem_cleared"]
-    assert told((tmp_path / LOG_FILE).read_text()) == ["w1", "w4", "problem_cleared"]
+    assert problem.key == "not_recorded/logs" and "No space left on device" in problem.detail
+    for text in capsys.readouterr().err, (tmp_path / LOG_FILE).read_text():
+        assert [each["worker"] for each in entries(text)] == ["w1", "w2"]
 
 
-def test_the_copy_goes_on_when_standard_error_cannot_be_written(tmp_path):
-    with pytest.raises(OSError), open("/dev/full", "w") as full:  # noqa: PTH123
-        StructuredLog(LogSettings(), full, tmp_path / "copy", lambda: NOON)(Event.SUMMARY)
+def test_a_rotation_that_fails_doubles_no_line(tmp_path):
+    older = (tmp_path / LOG_FILE).with_suffix(".1.jsonl")
+    older.mkdir(parents=True)
+    with open_log(LogSettings(level="error", keep_mib=1), state_dir=tmp_path) as log:
+        for count in range(2):
+            log(Event.JOBS_WAITING, count=count, detail="x" * 300_000)
+        wait_for(Sinks([log]).problems, "the problem")
+        older.rmdir()
 
-    assert entries((tmp_path / "copy").read_text())[0]["event"] == "summary"
+    assert [each["count"] for each in entries(older.read_text() + (tmp_path / LOG_FILE).read_text())] == [0, 1]
+
+
+def test_the_copy_goes_on_when_standard_error_cannot_be_written_and_has_the_count(tmp_path):
+    with open("/dev/full", "w") as full, redirect_stderr(full), open_log(LogSettings(), state_dir=tmp_path) as log:  # noqa: PTH123
+        log(Event.SUMMARY)
+
+    summary, loss = entries((tmp_path / LOG_FILE).read_text())
+    assert (summary["event"], loss["subject"]) == ("summary", "stderr")
+    assert loss["detail"] == "Cannot write to standard error: No space left on device. Dropped 1 event in all."
+
+
+def test_standard_error_goes_on_when_the_copy_hangs_and_has_the_count(capsys, tmp_path):
+    (tmp_path / LOG_FILE).parent.mkdir()
+    os.mkfifo(tmp_path / LOG_FILE)
+    with open_log(LogSettings(), state_dir=tmp_path) as log:
+        log(Event.SUMMARY)
+        log(Event.SUMMARY)
+
+    *summaries, loss = entries(capsys.readouterr().err)
+    assert (len(summaries), loss["subject"]) == (2, "logs")
+    assert loss["detail"].endswith("hangs. Dropped 2 events in all.")
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_a_reader_that_comes_back_gets_every_event_whole_and_in_order(blocking):
+    with full_pipe() as (reader, writer):
+        os.set_blocking(writer.fileno(), blocking)
+        with redirect_stderr(writer), open_log(LogSettings()) as log:
+            for count in range(50):
+                log(Event.JOBS_WAITING, count=count, detail="x" * 10_000)
+            lines = filter(str.strip, reader)
+            assert [json.loads(next(lines))["count"] for _ in range(50)] == list(range(50))
 
 
 def test_the_copy_belongs_to_the_owner_of_the_state_folder(tmp_path):

@@ -6,9 +6,12 @@ from urllib.request import urlopen
 import pytest
 from prometheus_client import generate_latest
 
+from adapters.denbi.files.takeover import take_over
+from adapters.telemetry.logs import open_log
 from adapters.telemetry.metrics import Metric, Metrics
+from adapters.telemetry.outlet import BACKLOG_BYTES
 from adapters.telemetry.samples import read_timeline
-from adapters.telemetry.settings import MetricsSettings, NotificationSettings
+from adapters.telemetry.settings import LogSettings, MetricsSettings, NotificationSettings
 from adapters.telemetry.sinks import open_sinks
 from controller.model.errors import Misconfigured
 from controller.model.events import Event
@@ -19,6 +22,7 @@ from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
 from controller.ports import Heartbeat
 from tests.support.publications import NOON, Logged, Machine, free_address, job, publication
+from tests.support.rig import wait_for
 
 BUSY_FLEET = publication(
     NOON,
@@ -126,6 +130,31 @@ async def test_the_sinks_serve_metrics_notify_and_keep_samples_until_they_are_le
     assert [sample.seconds for sample in read_timeline(tmp_path, title="").samples] == [5]
     with pytest.raises(OSError, match="refused"):
         urlopen(f"http://{address}/metrics")
+
+
+async def test_every_output_has_its_problem_and_its_count_of_drops_and_a_silent_client_holds_up_nothing(tmp_path):
+    address = free_address()
+    for blocked in "logs", "samples":
+        (tmp_path / blocked).touch()
+    (tmp_path / "autoscaling.csv").mkdir()
+    settings = {"metrics": MetricsSettings(address=address), "notifications": NotificationSettings(command=["false"])}
+    with socket.socket() as silent, open_log(LogSettings(level="error"), state_dir=tmp_path) as log:
+        async with open_sinks(log, **settings, state_dir=tmp_path) as own, take_over(tmp_path, own) as sinks:
+            silent.connect(("127.0.0.1", int(address.split(":")[1])))
+            for publisher in sinks.publishers:
+                publisher.publish(BUSY_FLEET)
+                publisher.beat(Heartbeat(NOON + 60, None, None))
+            sinks.log(Event.PERSON_NEEDED, detail="Launches are off.", remedy="")
+            wait_for(lambda: len(sinks.problems()) == 4, "the problems")
+            for _ in range(3):
+                sinks.log(Event.SUMMARY, detail="x" * (BACKLOG_BYTES // 2))
+            with urlopen(f"http://{address}/metrics") as reply:
+                dropped = dict(re.findall(r'dropped_total{output="(.*)"} (.*)', reply.read().decode()))
+            subjects = {problem.subject for problem in sinks.problems()}
+
+    assert subjects == {"logs", "samples", "csv", "notification command"}
+    assert float(dropped.pop("logs")) >= 2
+    assert dropped == dict.fromkeys(["stderr", "samples", "csv", "notification command"], "0.0")
 
 
 async def test_without_an_address_and_samples_nothing_watches(tmp_path):

@@ -1,9 +1,10 @@
+import pytest
+
 from adapters.telemetry.samples import FOLDER, SampleFiles, read_timeline
 from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, Usage
-from controller.model.events import Event
 from controller.model.units import DAY
 from tests.interface import state_1_0
-from tests.support.publications import NOON, Logged, disk_full_at
+from tests.support.publications import NOON, disk_full_at
 
 FIRST_FORMAT = (
     '{"start":1798200000.0,"end":1798200060.0,"load":{"busy_workers":1.5,"flavors":{"large":[1.5,90.0]},'
@@ -24,7 +25,7 @@ def minute(start):
 
 
 def stored(state_dir, *samples, keep=100 * DAY):
-    files = SampleFiles(state_dir, keep=keep, log=Logged())
+    files = SampleFiles(state_dir, keep=keep)
     for sample in samples:
         files.add(sample)
 
@@ -74,13 +75,10 @@ def test_neither_a_restart_nor_a_clock_far_ahead_wipes_the_days_that_are_due_to_
     assert len(starts(tmp_path)) == 4
 
 
-def test_a_full_disk_leaves_a_gap_and_is_reported_once(tmp_path):
-    logged = Logged()
-    files = SampleFiles(tmp_path, keep=DAY, log=logged)
-    with disk_full_at(10):
+def test_a_sample_that_met_a_full_disk_can_be_added_again(tmp_path):
+    files = SampleFiles(tmp_path, keep=DAY)
+    with disk_full_at(10), pytest.raises(OSError):
         files.add(minute(NOON))
-        files.add(minute(NOON + 60))
-    files.add(minute(NOON + 120))
+    files.add(minute(NOON))
 
-    assert starts(tmp_path) == [NOON + 120]
-    assert [each["event"] for each in logged] == [Event.PROBLEM_FOUND, Event.PROBLEM_CLEARED]
+    assert starts(tmp_path) == [NOON]

@@ -65,7 +65,7 @@ def test_a_modes_settings_are_spelt_as_in_a_settings_file():
 def an_hour_at_60(state, settings_file, monkeypatch):
     """From 12:00 UTC, which is 13:00 for the operator. It is now two hours later."""
     settings_file(policy={"timezone": "Europe/Berlin"})
-    recorder = Recorder(SampleFiles(state, keep=10**9, log=Logged()).add)
+    recorder = Recorder(SampleFiles(state, keep=10**9).add)
     for seconds in range(0, 3601, 10):
         recorder.publish(publication(NOON + seconds, Machine("w1", price=60)))
     recorder.flush()

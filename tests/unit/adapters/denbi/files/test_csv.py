@@ -1,11 +1,15 @@
 import ast
 import csv
+import os
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
 from adapters.denbi.files.csv_log import CsvLog
 from adapters.denbi.files.csv_timeline import read_csv
+from adapters.denbi.files.takeover import take_over
+from adapters.telemetry.sinks import Sinks
 from adapters.telemetry.totals import totals_of
 from controller.model.actions import Configure, Delete, Launch, Result
 from controller.model.cloud import CloudView, PlaybookRun, Worker, WorkerState
@@ -22,6 +26,7 @@ from controller.state.records import State
 from controller.state.worker_record import Health, Joining, JoinStage
 from tests.support.builders import with_pool
 from tests.support.publications import NOON, Logged, Machine, before_the_first_read, job, publication
+from tests.support.rig import wait_for
 
 HEADER = (
     "time,scale,worker_cnt,worker_cnt_use,worker_cnt_free,cpu_alloc,cpu_idle,mem_alloc,mem_idle,jobs_cnt_running,"
@@ -42,13 +47,20 @@ def rows_in(file):
     return list(csv.DictReader(file.read_text().splitlines()))
 
 
+@contextmanager
+def csv_log(file):
+    log = CsvLog(file)
+    with Sinks([]).watching(log.outlet):
+        yield log
+
+
 def events_of(file, *passes, results=()):
     """As the controller's own event log reports them. The results come with the last pass."""
-    log = CsvLog(file, Logged())
-    event_log = EventLog(log, State(), dry_run=False, summaries=True)
-    for each in passes:
-        event_log.log_pass(each, results if each is passes[-1] else (), (), each.state)
-        log.publish(each)
+    with csv_log(file) as log:
+        event_log = EventLog(log, State(), dry_run=False, summaries=True)
+        for each in passes:
+            event_log.log_pass(each, results if each is passes[-1] else (), (), each.state)
+            log.publish(each)
     return [(row["scale"], row["reason"], row["w_change"]) for row in rows_in(file) if row["scale"] != "C"]
 
 
@@ -67,7 +79,8 @@ def test_a_sample_sums_whole_nodes_by_their_state_and_jobs_by_their_requests(fil
     seen = publication(NOON, *map(Machine, ("full", "mixed", "idle")), Machine("new", Phase.BOOTING), jobs=jobs)
     full, mixed, idle = seen.snapshot.cluster.view.nodes
     view = replace(seen.snapshot.cluster.view, nodes=(full, replace(mixed, drain=Drain.OURS), idle))
-    CsvLog(file, Logged()).publish(replace(seen, snapshot=replace(seen.snapshot, cluster=Reading(view, NOON, NOON))))
+    with csv_log(file) as log:
+        log.publish(replace(seen, snapshot=replace(seen.snapshot, cluster=Reading(view, NOON, NOON))))
 
     header, line = file.read_text().splitlines()
     assert header == HEADER
@@ -79,11 +92,11 @@ def test_a_sample_sums_whole_nodes_by_their_state_and_jobs_by_their_requests(fil
 
 def test_their_file_goes_on_with_a_sample_each_minute_and_none_while_blind(file):
     file.write_text(f"{HEADER}\r\n")
-    log = CsvLog(file, Logged())
-    log.publish(before_the_first_read(NOON - 10))
-    log.publish(publication(NOON))
-    for seconds in range(5, 130, 5):
-        log.beat(Heartbeat(NOON + seconds, None, None))
+    with csv_log(file) as log:
+        log.publish(before_the_first_read(NOON - 10))
+        log.publish(publication(NOON))
+        for seconds in range(5, 130, 5):
+            log.beat(Heartbeat(NOON + seconds, None, None))
     assert [int(row["time"]) - NOON for row in rows_in(file)] == [0, 60, 120]
 
 
@@ -131,14 +144,25 @@ def test_a_full_quota_a_failed_boot_and_a_portal_that_is_down_are_each_written_o
     assert events_of(file, full, full, failed, down, down) == [("L", "0", ""), ("E", "12", "1"), ("E", "16", "0")]
 
 
-def test_a_file_that_cannot_be_written_is_one_warning_until_it_can(file):
+async def test_a_file_that_cannot_be_written_is_a_problem_until_it_can_and_loses_no_row(file):
     file.mkdir()
-    log = CsvLog(file, logged := Logged())
-    for minutes in (0, 1):
-        log.publish(publication(NOON + 60 * minutes))
-    file.rmdir()
-    log.publish(publication(NOON + 120))
-    assert [entry["event"] for entry in logged] == ["problem_found", "problem_cleared"]
+    async with take_over(file.parent, Sinks([logged := Logged()])) as sinks:
+        for minutes in (0, 1):
+            sinks.publishers[0].publish(publication(NOON + 60 * minutes))
+        (problem,) = wait_for(sinks.problems, "the problem")
+        file.rmdir()
+        wait_for(lambda: not sinks.problems(), "its end")
+    assert (problem.key, logged) == ("not_recorded/csv", [])
+    assert problem.detail == f"Cannot write to {file}: Is a directory. Nothing is dropped yet."
+    assert [int(row["time"]) - NOON for row in rows_in(file)] == [0, 60]
+
+
+async def test_a_file_that_hangs_holds_up_neither_a_pass_nor_the_exit(file):
+    os.mkfifo(file)
+    async with take_over(file.parent, Sinks([logged := Logged()])) as sinks:
+        for minutes in (0, 1):
+            sinks.publishers[0].publish(publication(NOON + 60 * minutes))
+    assert [entry["detail"] for entry in logged] == [f"Writing to {file} hangs. Dropped 2 rows in all."]
 
 
 @pytest.fixture
