@@ -113,14 +113,14 @@ def submit(config: Path | None, kind: RequestKind, *, timeout: float | None, wai
 
 def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answer | None:
     """Run a controller for this request and return the answer, or None if another process holds the lock."""
-    with suppress(FolderInUse), hold_folder(poller.folder, f"fleetkeeper, for one request to {request.kind}"):
+    with suppress(FolderInUse), hold_folder(poller.folder, f"fleetkeeper, for one request to {request.kind}") as lock:
         import anyio
 
         from adapters.service.runner import serve
 
         settings, requests = load_settings(config), RequestStore(poller.folder)
         note("No controller is running, so this command does the work itself.")
-        anyio.run(serve, settings, request, poller.seconds_left)
+        anyio.run(serve, settings, lock, request, poller.seconds_left)
         # An unanswered request would be carried out by whichever controller starts next, perhaps days later.
         requests.answer(Answer(request.id, False, _UNFINISHED))
         return requests.answer_to(request.id)

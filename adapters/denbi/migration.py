@@ -104,8 +104,8 @@ def _import_history(database: Path, settings: Settings, owner: os.stat_result) -
         # New files in the state folder take their owner from it.
         with _owned_by(settings.state_dir, owner):
             create_folder(settings.state_dir)
-        with hold_folder(settings.state_dir, "fleetkeeper migrate"), open_log(settings.logs) as log:
-            journal = SqliteJournal(settings.state_dir, log)
+        with hold_folder(settings.state_dir, "fleetkeeper migrate") as lock, open_log(settings.logs) as log:
+            journal = SqliteJournal(settings.state_dir, log, lock)
             state = journal.load()
             history = import_run_times(state.history, database, settings.policy.history)
             journal.save(replace(state, history=history))

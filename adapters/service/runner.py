@@ -3,6 +3,7 @@
 import signal
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import replace
 
 import anyio
 
@@ -13,8 +14,9 @@ from adapters.service.wiring import open_ports
 from adapters.settings.document import Differences
 from adapters.settings.model import Settings
 from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
-from adapters.storage.lock import hold_folder
+from adapters.storage.lock import CONFIRM_SECONDS, FolderLock, hold_folder
 from adapters.storage.publisher import FilePublisher
+from adapters.storage.status_file import StatusFile
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.sinks import Sinks, open_sinks
@@ -29,35 +31,36 @@ _PRICE_CHECK_SECONDS = 15
 
 async def run_service(settings: Settings, differences: Differences) -> None:
     folder = settings.state_dir
-    with hold_folder(folder, "fleetkeeper run"), open_log(settings.logs, state_dir=folder) as log:
+    with hold_folder(folder, "fleetkeeper run") as lock, open_log(settings.logs, state_dir=folder) as log:
         _log_differences(differences, log)
         async with (
             open_sinks(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder) as own,
             take_over(settings.denbi_folder, own) as sinks,
         ):
-            with _journal(settings, sinks.log) as journal, closing(FilePublisher(folder)) as publisher:
+            with _journal(settings, sinks.log, lock) as journal, closing(FilePublisher(folder, lock)) as publisher:
                 sinks.publishers.insert(0, publisher)
                 async with open_ports(settings, journal, sinks) as ports:
-                    await _run(settings, ports, dry_run=False)
+                    await _run(settings, replace(ports, status=StatusFile(folder, lock)), lock)
 
 
 async def run_dry(settings: Settings, differences: Differences) -> None:
     with open_log(settings.logs) as log:
         _log_differences(differences, log)
         async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
-            await _run(settings, ports, dry_run=True)
+            await _run(settings, ports, lock=None)
 
 
-async def serve(settings: Settings, request: Request, seconds: float | None) -> None:
-    """Run the controller until `request` is answered, a signal comes or `seconds` pass. The caller holds the lock."""
+async def serve(settings: Settings, lock: FolderLock, request: Request, seconds: float | None) -> None:
+    """Run the controller until `request` is answered, a signal comes or `seconds` pass."""
     folder = settings.state_dir
-    with open_log(_quiet(settings), state_dir=folder) as log, _journal(settings, log) as journal:
+    with open_log(_quiet(settings), state_dir=folder) as log, _journal(settings, log, lock) as journal:
         async with (
-            take_over(settings.denbi_folder, Sinks([log], [FilePublisher(folder, beats=False)])) as sinks,
+            take_over(settings.denbi_folder, Sinks([log], [FilePublisher(folder, lock, beats=False)])) as sinks,
             open_ports(settings, journal, sinks) as ports,
         ):
-            controller = Controller(ports, settings.rules, only_request=request.id)
-            async with _until_signalled(controller.shut_down, seconds):
+            status = StatusFile(folder, lock)
+            controller = Controller(replace(ports, status=status), settings.rules, only_request=request.id)
+            async with _until_told_to_end(controller.shut_down, lock, seconds):
                 RequestStore(folder).submit(request)
                 await controller.run()
 
@@ -74,9 +77,10 @@ async def read_once(settings: Settings, differences: Differences = ()) -> Public
     return publication
 
 
-async def _run(settings: Settings, ports: Ports, *, dry_run: bool) -> None:
-    controller = Controller(ports, settings.rules, dry_run=dry_run)
-    async with _until_signalled(controller.shut_down):
+async def _run(settings: Settings, ports: Ports, lock: FolderLock | None) -> None:
+    """Without the lock, it is a dry run."""
+    controller = Controller(ports, settings.rules, dry_run=lock is None)
+    async with _until_told_to_end(controller.shut_down, lock):
         for pool in ports.pools if cost_limits(settings.policy) else ():
             # The controller must start even while the cloud is down.
             with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
@@ -85,13 +89,15 @@ async def _run(settings: Settings, ports: Ports, *, dry_run: bool) -> None:
 
 
 @contextmanager
-def _journal(settings: Settings, log: Log) -> Iterator[SqliteJournal]:
-    journal = SqliteJournal(settings.state_dir, log)
+def _journal(settings: Settings, log: Log, lock: FolderLock) -> Iterator[SqliteJournal]:
+    journal = SqliteJournal(settings.state_dir, log, lock)
     # Loading refuses a journal from a newer release, before anything acts.
     journal.load()
     yield journal
     with suppress(CannotWrite):
         journal.flush()
+    if lock.lost:
+        raise lock.lost
 
 
 def _log_differences(differences: Differences, log: Log) -> None:
@@ -104,8 +110,21 @@ def _quiet(settings: Settings) -> LogSettings:
 
 
 @asynccontextmanager
-async def _until_signalled(shut_down: Callable[[], None], seconds: float | None = None) -> AsyncIterator[None]:
-    """Call `shut_down` on a signal or after `seconds`. Never cancel: an aborted scaling call can lose the password."""
+async def _until_told_to_end(
+    shut_down: Callable[[], None], lock: FolderLock | None, seconds: float | None = None
+) -> AsyncIterator[None]:
+    """Call `shut_down` on a signal, on the loss of the lock or after `seconds`.
+
+    Never cancel: an aborted scaling call can lose the password.
+    """
+
+    async def keep(lock: FolderLock) -> None:
+        while not lock.lost:
+            await anyio.sleep(CONFIRM_SECONDS)
+            # The journal reports a lock that cannot be taken again.
+            with suppress(CannotWrite):
+                lock.confirm()
+        shut_down()
 
     async def listen(signals: AsyncIterator[signal.Signals]) -> None:
         with anyio.move_on_after(seconds):
@@ -116,5 +135,7 @@ async def _until_signalled(shut_down: Callable[[], None], seconds: float | None 
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hang_up) as signals:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(listen, signals)
+            if lock:
+                tasks.start_soon(keep, lock)
             yield
             tasks.cancel_scope.cancel()

@@ -15,7 +15,8 @@ from adapters.denbi.files import takeover
 from adapters.service.prices import allowed_offerings, require_prices
 from adapters.service.wiring import read_cloud
 from adapters.settings.model import Settings
-from adapters.storage.database import JOURNAL_FILE, Damaged
+from adapters.storage.database import Damaged
+from adapters.storage.folder import JOURNAL_FILE
 from adapters.storage.journal import check_journal
 from adapters.storage.lock import LOCK_FILE
 from adapters.storage.status_file import STATUS_FILE, StatusFile

@@ -7,10 +7,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
 
-from adapters.storage.folder import PRIVATE, cannot_write, open_or_create, writing
+from adapters.storage.folder import JOURNAL_FILE, PRIVATE, cannot_write, open_or_create, writing
 from controller.model.errors import Misconfigured, Unavailable
 
-JOURNAL_FILE = "journal.sqlite"
 FORMAT = 2
 
 _TABLES = f"""

@@ -9,10 +9,11 @@ from adapters._shared.files import give_to_owner
 from controller.model.errors import CannotWrite
 
 PRIVATE, PUBLIC = 0o660, 0o644
+JOURNAL_FILE = "journal.sqlite"
 
 
 def cannot_write(path: Path, cause: str | None) -> CannotWrite:
-    remedy = "Check the free space, and that this user may write to the state folder."
+    remedy = "Check the free space, the mount, and that the controller's user may write to the state folder."
     return CannotWrite(f"Cannot write {path}: {cause}.", remedy)
 
 

@@ -1,15 +1,21 @@
 """The heartbeat file. `health` reads it every few seconds, so it spells out its keys and imports little."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from adapters.storage.obstacles import mount_namespace, obstacle_to_writing
 from controller.model.errors import Unavailable
 from controller.model.problems import Problem, Trouble
 
 HEARTBEAT_FILE = "heartbeat.json"
 SILENT_AFTER = 60
-_PROBLEM_KEYS = "trouble", "subject", "detail", "remedy"
+OVERDUE_AFTER = 15
+"""A controller beats every 10 seconds."""
+_PROBLEM_KEYS = "trouble", "subject", "detail", "remedy", "lasting", "blocks_jobs"
+_LATER_KEYS = "fleet_status", "paused", "user", "mount_namespace"
+"""The keys that release 1.0 does not write."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +24,11 @@ class StoredHeartbeat:
     cluster_read_at: float | None = None
     cloud_read_at: float | None = None
     problems: tuple[Problem, ...] = ()
+    fleet_status: str | None = None
+    paused: bool = False
+    user: int | None = None
+    """The controller's user id. With `mount_namespace`, it lets a reader tell whether the controller can write."""
+    mount_namespace: int | None = None
 
     def alive(self, now: float) -> bool:
         return abs(now - self.at) <= SILENT_AFTER
@@ -25,7 +36,8 @@ class StoredHeartbeat:
     def encode(self) -> bytes:
         problems = [{key: getattr(problem, key) for key in _PROBLEM_KEYS} for problem in self.problems]
         reads = {"cluster_read_at": self.cluster_read_at, "cloud_read_at": self.cloud_read_at}
-        return json.dumps({"at": self.at, **reads, "problems": problems}).encode()
+        later = {key: getattr(self, key) for key in _LATER_KEYS}
+        return json.dumps({"at": self.at, **reads, "problems": problems, **later}).encode()
 
 
 def read_published(path: Path) -> bytes | None:
@@ -41,7 +53,25 @@ def read_heartbeat(folder: Path) -> StoredHeartbeat | None:
     """Returns the heartbeat of a controller that runs or was killed, and otherwise None."""
     try:
         fields = json.loads(read_published(folder / HEARTBEAT_FILE) or b"")
-        problems = [Problem(Trouble(p["trouble"]), p["subject"], p["detail"], p["remedy"]) for p in fields["problems"]]
-        return StoredHeartbeat(float(fields["at"]), fields["cluster_read_at"], fields["cloud_read_at"], tuple(problems))
+        reads = fields["cluster_read_at"], fields["cloud_read_at"]
+        problems = tuple(map(_problem, fields["problems"]))
+        later = {key: fields[key] for key in _LATER_KEYS if key in fields}
+        return StoredHeartbeat(float(fields["at"]), *reads, problems, **later)
     except (ValueError, KeyError, TypeError):
         return None
+
+
+def _problem(fields: dict[str, Any]) -> Problem:
+    known = {key: fields[key] for key in _PROBLEM_KEYS if key in fields}
+    return Problem(Trouble(known.pop("trouble")), **known)
+
+
+def untold_problems(folder: Path, heartbeat: StoredHeartbeat | None, now: float) -> tuple[Problem, ...]:
+    """Returns what a controller cannot publish, and so a reader must find out: that the folder cannot be written."""
+    if heartbeat and now - heartbeat.at <= OVERDUE_AFTER:
+        told = any(problem.trouble is Trouble.CANNOT_WRITE for problem in heartbeat.problems)
+        # A monitor in a sandbox sees the folder read-only while the controller writes to it.
+        if told or heartbeat.mount_namespace != mount_namespace():
+            return ()
+    obstacle = obstacle_to_writing(folder, heartbeat.user if heartbeat else None)
+    return (replace(obstacle.problem("state folder"), blocks_jobs=True),) if obstacle else ()

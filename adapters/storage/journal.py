@@ -1,6 +1,8 @@
 """The journal: the controller's state, and the requests that operators leave for it."""
 
 import json
+import os
+import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -10,9 +12,11 @@ from typing import TypeVar
 
 from adapters.storage.database import FORMAT, Damaged, Database, format_of
 from adapters.storage.folder import writing
+from adapters.storage.lock import FolderLock
 from adapters.storage.migrations import from_format_1
+from adapters.storage.obstacles import obstacle_to_writing
 from adapters.storage.schema import ANSWER, REQUEST, STATE, Codec
-from controller.model.errors import Unavailable
+from controller.model.errors import CannotWrite, Unavailable
 from controller.model.events import Event
 from controller.model.requests import Answer, Request
 from controller.model.units import MINUTE
@@ -80,12 +84,16 @@ class RequestStore:
 class SqliteJournal:
     """The journal of whoever holds the state folder's lock. Each field of the state is a row, written on a change."""
 
-    def __init__(self, folder: Path, log: Log) -> None:
+    def __init__(self, folder: Path, log: Log, lock: FolderLock | None = None) -> None:
+        """With `lock`, the journal is touched only while that is confirmed."""
+        self._folder, self._lock = folder, lock
         self._database = Database(folder)
         self._requests = RequestStore(folder)
         self._log = log
         self._written: State | None = None
         self._latest: State | None = None
+        self._write_failed = False
+        self._answers: dict[str, Answer] = {}
 
     def load(self) -> State:
         def read() -> State:
@@ -97,44 +105,83 @@ class SqliteJournal:
 
     def save(self, state: State) -> None:
         self._latest = state
-        if not (self._written and _only_time_passed(self._written, state) and self._database.exists()):
+        if not self._with_recovery(lambda: self._may_lag(state)):
             self.flush()
 
     def flush(self) -> None:
         """Writes the latest state, also the time and the running totals, which `save` lets lag by up to a minute."""
-        self._with_recovery(self._write_changes)
+        self._write_failed = True
+        try:
+            self._with_recovery(self._write_changes)
+        except CannotWrite as error:
+            # SQLite's own words, such as "unable to open database file", do not name the cause.
+            raise (self._lock and self._lock.lost) or self._obstacle() or error from None
+        self._write_failed = False
 
     def open_requests(self) -> Sequence[Request]:
-        return self._with_recovery(self._requests.unanswered)
+        requests = self._with_recovery(self._requests.unanswered)
+        # A journal that is restored from a copy can bring back a request that has been carried out since.
+        for answer in [self._answers[request.id] for request in requests if request.id in self._answers]:
+            self.answer(answer)
+        return [request for request in requests if request.id not in self._answers]
 
     def answer(self, answer: Answer) -> None:
         self._with_recovery(lambda: self._requests.answer(answer))
+        self._answers[answer.request] = answer
+        if len(self._answers) > KEPT_ANSWERS:
+            del self._answers[next(iter(self._answers))]
+
+    def _may_lag(self, state: State) -> bool:
+        """Whether the write can be left out. Never while one might fail, since the caller would take it for done."""
+        if self._write_failed or not (self._written and _only_time_passed(self._written, state)) or self._obstacle():
+            return False
+        with self._database.transaction("ro") as connection:
+            return self._is_as_written(connection)
+
+    def _is_as_written(self, connection: sqlite3.Connection) -> bool:
+        """Whether the file holds the time of our last write. One that was restored from a copy holds another."""
+        if self._written is None or format_of(connection) != FORMAT:
+            return False
+        ((key, value),) = STATE.dump(self._written, only={"at"}).items()
+        stored = connection.execute("SELECT value FROM state WHERE field = ?", (key,)).fetchone()
+        return bool((stored[0] if stored else "null") == json.dumps(value))
+
+    def _obstacle(self) -> CannotWrite | None:
+        return obstacle_to_writing(self._folder, os.geteuid())
 
     def _write_changes(self) -> None:
-        old, new = self._written, self._latest
+        new = self._latest
         if new is None:
             return
         with self._database.transaction("rw") as connection:
+            old = self._written if self._is_as_written(connection) else None
             if format_of(connection) == 1:
                 # One transaction holds the whole migration, so a crash leaves either format, and never a mixture.
                 for statement in ("BEGIN IMMEDIATE", "DELETE FROM memory", "ALTER TABLE memory RENAME TO state"):
                     connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {FORMAT}")
-                old = None
             changed = {name for name in _FIELDS if old is None or getattr(old, name) != getattr(new, name)}
             rows = [(key, json.dumps(value)) for key, value in STATE.dump(new, only=changed).items()]
             connection.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", rows)
         self._written = new
 
     def _with_recovery(self, step: Callable[[], T]) -> T:
+        self._confirm_lock()
         try:
             if not self._database.exists():
                 self._begin_anew()
-            return step()
+            result = step()
         except Damaged as damage:
             self._set_aside(damage)
             self._begin_anew()
-            return step()
+            result = step()
+        # Whoever took the lock during the step may have loaded the journal before our write, and would order again.
+        self._confirm_lock()
+        return result
+
+    def _confirm_lock(self) -> None:
+        if self._lock:
+            self._lock.confirm()
 
     def _begin_anew(self) -> None:
         self._written = None

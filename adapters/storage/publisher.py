@@ -1,14 +1,19 @@
 """Files from which `status`, `why` and `health` answer, for any user and without the password."""
 
 import json
+import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from adapters.storage.folder import cannot_write, draft_of
 from adapters.storage.heartbeat import HEARTBEAT_FILE, StoredHeartbeat, read_published
+from adapters.storage.lock import FolderLock
+from adapters.storage.obstacles import mount_namespace
 from adapters.storage.published_status import PublishedStatus
 from adapters.storage.schema import PUBLISHED_STATUS
-from controller.model.problems import Problem
+from controller.model.errors import CannotWrite
+from controller.model.problems import Trouble
 from controller.ports import Heartbeat, Publication
 
 PUBLISHED_FILE = "published.json"
@@ -17,43 +22,75 @@ PUBLISHED_FILE = "published.json"
 class FilePublisher:
     """Writes the published status and the heartbeat, without syncing: after a crash, the next pass does so again."""
 
-    def __init__(self, folder: Path, *, beats: bool = True) -> None:
+    def __init__(self, folder: Path, lock: FolderLock | None = None, *, beats: bool = True) -> None:
         """`beats` is False for a command that serves its own request, which must not pass for a running controller."""
-        self._beats = beats
+        self._lock, self._beats = lock, beats
         self._status_path, self._heartbeat_path = folder / PUBLISHED_FILE, folder / HEARTBEAT_FILE
-        self._unwritten: PublishedStatus | None = None
-        self._problems: tuple[Problem, ...] = ()
+        self._status: PublishedStatus | None = None
+        self._written: tuple[int, int] | None = None
+        """The inode and time of the file that holds `_status`, which tell if it has been deleted or replaced."""
 
     def publish(self, publication: Publication) -> None:
-        self._unwritten, self._problems = PublishedStatus.of(publication), publication.plan.problems
+        self._status, self._written = PublishedStatus.of(publication), None
         self.beat(publication.heartbeat)
 
     def beat(self, heartbeat: Heartbeat) -> None:
-        problems = self._problems + self._write_status()
+        if self._is_displaced():
+            return
+        stored = self._stored(heartbeat)
+        try:
+            self._write_status()
+        except OSError as error:
+            stored = _with_failure(stored, self._status_path, error)
         if not self._beats:
             self.close()
             return
-        content = StoredHeartbeat(heartbeat.at, heartbeat.cluster_read_at, heartbeat.cloud_read_at, problems).encode()
         try:
-            _replace(self._heartbeat_path, content)
-        except OSError:
+            _replace(self._heartbeat_path, stored.encode())
+        except OSError as error:
             # A full disk has no room for a new file, but the old one keeps its block. So `health` can name the cause.
             with suppress(OSError), self._heartbeat_path.open("r+b") as file:
-                file.write(content)
+                file.write(_with_failure(stored, self._heartbeat_path, error).encode())
                 file.truncate()
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._heartbeat_path.unlink()
+        if not self._is_displaced():
+            with suppress(OSError):
+                self._heartbeat_path.unlink()
 
-    def _write_status(self) -> tuple[Problem, ...]:
-        if self._unwritten:
-            try:
-                _replace(self._status_path, PUBLISHED_STATUS.to_json(self._unwritten).encode())
-            except OSError as error:
-                return (cannot_write(self._status_path, error.strerror).problem("publisher"),)
-            self._unwritten = None
-        return ()
+    def _is_displaced(self) -> bool:
+        """Whether the files are another controller's by now."""
+        if self._lock is None:
+            return False
+        with suppress(CannotWrite):
+            self._lock.confirm()
+        return self._lock.lost is not None
+
+    def _stored(self, heartbeat: Heartbeat) -> StoredHeartbeat:
+        reads = heartbeat.cluster_read_at, heartbeat.cloud_read_at
+        stored = StoredHeartbeat(heartbeat.at, *reads, user=os.geteuid(), mount_namespace=mount_namespace())
+        if status := self._status:
+            return replace(stored, problems=status.problems, fleet_status=status.fleet_status, paused=status.paused)
+        return stored
+
+    def _write_status(self) -> None:
+        if self._status and (self._written is None or self._written != _stamp(self._status_path)):
+            _replace(self._status_path, PUBLISHED_STATUS.to_json(self._status).encode())
+            self._written = _stamp(self._status_path)
+
+
+def _with_failure(stored: StoredHeartbeat, path: Path, error: OSError) -> StoredHeartbeat:
+    if any(problem.trouble is Trouble.CANNOT_WRITE for problem in stored.problems):
+        return stored
+    problem = replace(cannot_write(path, error.strerror).problem("publisher"), blocks_jobs=True)
+    return replace(stored, problems=(*stored.problems, problem))
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        about = path.stat()
+        return about.st_ino, about.st_mtime_ns
+    return None
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from adapters._shared.files import read_text, sync, try_lock
 from adapters._shared.text import timestamp
 from adapters.storage.folder import PRIVATE, PUBLIC, cannot_write, draft_of, open_or_create, writing
+from adapters.storage.lock import FolderLock
 from controller.model.errors import Misconfigured
 from controller.model.status import FleetState, FleetStatus
 
@@ -24,7 +25,9 @@ _ECHO_SECONDS = 0.2
 
 
 class StatusFile:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, holder: FolderLock | None = None) -> None:
+        """With `holder`, `replace` writes only while that lock is confirmed."""
+        self._holder = holder
         self.path = folder / STATUS_FILE
         self._lock = folder / "fleet-status.lock"
         # Our own RUNNING or STOPPED reports an arrival, anybody else's asks for one. This copy tells them apart.
@@ -49,6 +52,8 @@ class StatusFile:
             except Misconfigured:
                 return False
 
+        if self._holder:
+            self._holder.confirm()
         with self._locked():
             return self._write_if(unchanged, new)
 

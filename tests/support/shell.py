@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from adapters.settings import source
+from adapters.storage import lock
 from tests.support.portal.cloud import Cloud
 from tests.support.portal.server import StandIn
 
@@ -21,6 +22,8 @@ def a_plain_shell(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
     monkeypatch.setattr(source, "USUAL_FILES", (Path("fleetkeeper.yaml"), tmp_path / "etc" / "fleetkeeper.yaml"))
+    # Every test begins without a lock file, and no holder will come back for it.
+    monkeypatch.setattr(lock, "RETAKE_SECONDS", 0)
     monkeypatch.chdir(tmp_path)
 
 

@@ -78,8 +78,8 @@ def clean() -> None:
     folder = _folder(settings)
     require_old_script_ended(folder)
     try:
-        with hold_folder(settings.state_dir, "autoscaling -clean"), open_log(settings.logs) as log:
-            journal = SqliteJournal(settings.state_dir, log)
+        with hold_folder(settings.state_dir, "autoscaling -clean") as lock, open_log(settings.logs) as log:
+            journal = SqliteJournal(settings.state_dir, log, lock)
             journal.save(replace(journal.load(), history=History()))
     except FolderInUse:
         raise Failure("The service is running, so nothing was deleted.", "Run `autoscaling -stop` first.") from None

@@ -127,6 +127,30 @@ def test_a_journal_that_is_lost_under_the_controller_is_written_again_in_full(jo
     assert after_a_restart(tmp_path) == BUSY_DAY
 
 
+@pytest.mark.parametrize("change", [{}, {"paused": True}], ids=["only time passes", "one field changes"])
+def test_a_journal_that_is_restored_under_the_controller_is_written_again_in_full(journal, path, tmp_path, change):
+    copy, later = path.read_bytes(), replace(seconds_later(BUSY_DAY, 1), history=History())
+    journal.save(later)
+    path.write_bytes(copy)
+    journal.save(latest := replace(seconds_later(later, 1), **change))
+    assert after_a_restart(tmp_path) == latest
+
+
+def test_a_restored_journal_does_not_reopen_a_request_that_was_carried_out(journal, path, tmp_path):
+    RequestStore(tmp_path).submit(Request("1", RequestKind.ADD, count=3))
+    copy = path.read_bytes()
+    journal.answer(Answer("1", True, "Added."))
+    path.write_bytes(copy)
+    assert (journal.open_requests(), RequestStore(tmp_path).unanswered()) == ([], [])
+
+
+def test_after_a_failed_write_no_save_passes_for_done_until_one_is(journal):
+    with disk_full_at(0):
+        for state in (replace(BUSY_DAY, paused=True), seconds_later(BUSY_DAY, 1)):
+            with pytest.raises(CannotWrite):
+                journal.save(state)
+
+
 def test_a_write_that_was_killed_halfway_is_rolled_back(journal, path, tmp_path, logged):
     killed = (
         "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA cache_size = 1');"

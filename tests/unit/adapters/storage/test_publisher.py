@@ -1,8 +1,9 @@
 import os
+from dataclasses import replace
 
 import pytest
 
-from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat
+from adapters.storage.heartbeat import read_heartbeat
 from adapters.storage.lock import hold_folder
 from adapters.storage.published_status import PublishedStatus
 from adapters.storage.publisher import FilePublisher, read_published_status
@@ -47,9 +48,18 @@ def test_every_user_can_read_it_whatever_the_umask(tmp_path):
 
 
 def test_a_heartbeat_carries_the_problems_of_the_last_pass(publisher, tmp_path):
-    publisher.publish(publication(problems=(LOCKED_OUT,)))
+    problems = LOCKED_OUT, replace(LOCKED_OUT, lasting=True), replace(LOCKED_OUT, blocks_jobs=True)
+    publisher.publish(publication(problems=problems))
     publisher.beat(Heartbeat(NOON + 5, NOON + 4, None))
-    assert read_heartbeat(tmp_path) == StoredHeartbeat(NOON + 5, NOON + 4, None, (LOCKED_OUT,))
+    heartbeat = read_heartbeat(tmp_path)
+    assert (heartbeat.at, heartbeat.cluster_read_at, heartbeat.problems) == (NOON + 5, NOON + 4, problems)
+
+
+def test_a_deleted_plan_is_published_again_with_the_next_heartbeat(publisher, tmp_path):
+    publisher.publish(publication())
+    (tmp_path / "published.json").unlink()
+    publisher.beat(Heartbeat(NOON + 5, None, None))
+    assert read_published_status(tmp_path).at == NOON
 
 
 def test_on_a_full_disk_the_heartbeat_says_so_and_the_plan_follows_once_there_is_room(publisher, tmp_path):
@@ -65,7 +75,8 @@ def test_the_heartbeat_goes_on_where_no_new_file_can_be_made(publisher, tmp_path
     publisher.publish(publication())
     (tmp_path / ".heartbeat.json.draft").mkdir()
     publisher.beat(Heartbeat(NOON + 5, None, None))
-    assert read_heartbeat(tmp_path).at == NOON + 5
+    heartbeat = read_heartbeat(tmp_path)
+    assert (heartbeat.at, [problem.blocks_jobs for problem in heartbeat.problems]) == (NOON + 5, [True])
 
 
 def test_a_vanished_folder_does_not_stop_the_controller(tmp_path):

@@ -13,6 +13,7 @@ from adapters.storage.journal import SqliteJournal
 from tests.support.dq.folder import DqFolder
 from tests.support.portal.server import Held
 from tests.support.publications import Logged
+from tests.support.state_folder import MISHAPS, lock_of_release_1_0
 from tests.support.terminal import fleetkeeper
 
 
@@ -87,3 +88,26 @@ def test_a_missing_extra_says_how_to_install_it(settings_file, monkeypatch):
     outcome = fleetkeeper("run")
     assert outcome.status == 2
     assert "ec2" in outcome.err.splitlines()[-1]
+
+
+def test_a_service_whose_lock_another_has_taken_saves_the_password_in_flight_and_ends(queue, portal, tmp_path):
+    portal.fail(held := Held(), "scale-up")
+    queue.submit()
+    with service() as process:
+        assert held.served.wait(60)
+        with lock_of_release_1_0(tmp_path / "elsewhere"):
+            (tmp_path / "elsewhere/controller.lock").replace(tmp_path / "state/controller.lock")
+            queue.submit()
+            held.release.set()
+            errors = process.communicate(timeout=60)[1]
+    assert (process.returncode, len(portal.cloud.launched)) == (1, 1)
+    assert "another controller has taken it (release 1.0)" in errors.splitlines()[-2]
+    assert json.loads((tmp_path / "cluster_pw.json").read_text())["password"] == portal.passwords[1]
+
+
+def test_after_the_folder_is_deleted_a_command_still_leaves_the_work_to_the_service(queue, tmp_path):
+    with service() as process:
+        await_event(process, "controller_started")
+        MISHAPS["folder deleted"](tmp_path / "state")
+        outcome = fleetkeeper("pause", "--timeout", "30")
+        assert (outcome.out, "does the work itself" in outcome.err, process.poll()) == ("Paused.\n", False, None)
