@@ -7,7 +7,7 @@ from pathlib import Path
 from adapters._shared.errors import Failure
 from adapters._shared.output import note
 from adapters.settings.loading import load_settings, load_state_dir
-from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat
+from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat, untold_problems
 from adapters.storage.published_status import PublishedStatus
 from adapters.storage.publisher import read_published_status
 from adapters.storage.status_file import StatusFile
@@ -22,6 +22,8 @@ class StatusReading:
     """The last published status, with `at` 0 if there has been none."""
     heartbeat: StoredHeartbeat | None
     now: float
+    planned_status: FleetStatus
+    """The fleet status as the controller last published it, which a request has not changed yet."""
 
     @property
     def running(self) -> bool:
@@ -44,9 +46,9 @@ class StatusReading:
 
 def read_status(folder: Path) -> StatusReading:
     """Read the published files. The fleet status comes from the status file, where a request shows first."""
-    heartbeat = read_heartbeat(folder)
+    heartbeat, now = read_heartbeat(folder), time.time()
     published = read_published_status(folder) or PublishedStatus(0, FleetStatus.RUNNING)
-    problems = heartbeat.problems if heartbeat else published.problems
+    problems = untold_problems(folder, heartbeat, now) + (heartbeat.problems if heartbeat else published.problems)
     try:
         state = StatusFile(folder).read()
     except PortError as error:
@@ -54,7 +56,8 @@ def read_status(folder: Path) -> StatusReading:
         if all(problem.detail != error.detail for problem in problems):
             problems += (error.problem("status file"),)
     status = state.status if state else published.fleet_status
-    return StatusReading(replace(published, fleet_status=status, problems=problems), heartbeat, time.time())
+    shown = replace(published, fleet_status=status, problems=problems)
+    return StatusReading(shown, heartbeat, now, published.fleet_status)
 
 
 def current_status(config: Path | None) -> PublishedStatus:

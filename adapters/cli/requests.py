@@ -1,6 +1,6 @@
-"""Hands an operator's request to the controller, and waits for the outcome.
+"""Hands an operator's request to the controller through the journal, and waits for the outcome.
 
-A start or a stop goes through the status file, and every other request through the journal.
+A start or a stop goes through the status file instead; see `status_requests.py`.
 """
 
 import math
@@ -12,16 +12,12 @@ from typing import Any
 
 from adapters._shared.errors import Failure
 from adapters._shared.output import note, say
-from adapters.cli.read_status import read_status
 from adapters.settings.loading import load_settings, load_state_dir
-from adapters.storage.folder import create_folder
 from adapters.storage.heartbeat import read_heartbeat
 from adapters.storage.journal import RequestStore
 from adapters.storage.lock import FolderInUse, hold_folder
 from adapters.storage.publisher import read_published_status
-from adapters.storage.status_file import StatusFile
 from controller.model.requests import Answer, Request, RequestKind
-from controller.model.status import FleetStatus, requested
 
 POLL_SECONDS = 0.2
 QUIET_SECONDS = 3
@@ -29,8 +25,6 @@ QUIET_SECONDS = 3
 RESTART_SECONDS = 30
 """How long the heartbeat may be missing, as during a restart, before a command takes the controller for gone."""
 
-_STARTING = (FleetStatus.START_REQUESTED, FleetStatus.STARTING, FleetStatus.RUNNING)
-_STOPPING = (FleetStatus.STOP_REQUESTED, FleetStatus.STOPPING, FleetStatus.STOPPED)
 _STILL_OPEN = "The controller goes on with the request; see `fleetkeeper status`."
 _UNFINISHED = "Ended before it was done. The next controller goes on with what it began; see `fleetkeeper plan`."
 
@@ -57,6 +51,11 @@ class Poller:
     def controller_is_away(self) -> bool:
         return time.monotonic() - self._controller_seen > RESTART_SECONDS
 
+    @property
+    def controller_is_gone(self) -> bool:
+        """Whether it is away, and this wait has given it the time to restart."""
+        return self.controller_is_away and self.seconds > RESTART_SECONDS
+
     def poll(self) -> None:
         time.sleep(POLL_SECONDS)
         heartbeat = read_heartbeat(self.folder)
@@ -66,38 +65,6 @@ class Poller:
                 if self.seconds > QUIET_SECONDS and (problem.trouble, problem.subject) not in self._reported:
                     self._reported.add((problem.trouble, problem.subject))
                     note(str(problem))
-
-
-def request_status(config: Path | None, *, start: bool, immediate: bool, wait: bool, timeout: float | None) -> None:
-    """Request a start or a stop of the fleet. With `wait`, print each status until the fleet is running or stopped."""
-    folder = load_state_dir(config)
-    create_folder(folder)
-    state = StatusFile(folder).request(lambda current: requested(current, start=start, immediate=immediate))
-    say(f"The fleet is {state.status}.")
-    reading = read_status(folder)
-    if state.status not in (FleetStatus.RUNNING, FleetStatus.STOPPED):
-        if not reading.running:
-            note(f"No controller is running on {folder}, so nothing happens until `fleetkeeper run`.")
-        elif reading.published.paused:
-            note("The controller is paused, so nothing happens until `fleetkeeper unpause`.")
-    if wait:
-        _wait_for_status(folder, _STARTING if start else _STOPPING, timeout)
-
-
-def _wait_for_status(folder: Path, statuses: tuple[FleetStatus, ...], timeout: float | None) -> None:
-    file, poller, goal = StatusFile(folder), Poller(folder, timeout), statuses[-1]
-    last = state.status if (state := file.read()) else statuses[0]
-    while last is not goal:
-        if last not in statuses:
-            raise Failure(f"The fleet will not be {goal}: it has become {last} meanwhile.")
-        if poller.seconds_left == 0:
-            raise Failure(f"The fleet is still {last}.", "The request stands; see `fleetkeeper status`.")
-        if poller.controller_is_away and poller.seconds > RESTART_SECONDS:
-            raise Failure("No controller has taken up the request.", "It stands until `fleetkeeper run` does.")
-        poller.poll()
-        if (state := file.read()) and state.status is not last:
-            last = state.status
-            say(f"The fleet is {last}.")
 
 
 def submit(config: Path | None, kind: RequestKind, *, timeout: float | None, wait: bool = True, **details: Any) -> None:

@@ -37,13 +37,14 @@ def status(
         while True:
             reading = read_status(folder)
             if live:
-                live.update(LiveView(reading.published, reading.now, reading.controller), refresh=True)
+                view = LiveView(reading.published, reading.now, reading.controller, running=reading.running)
+                live.update(view, refresh=True)
             elif (reading.published, reading.running) != shown:
                 shown = (reading.published, reading.running)
                 if as_json:
                     show_json(status_json(reading.published, running=reading.running))
                 else:
-                    show(status_view(reading.published, reading.controller))
+                    show(status_view(reading.published, reading.controller, running=reading.running))
             if not watch:
                 return
             time.sleep(_REFRESH_SECONDS)

@@ -9,12 +9,12 @@ from controller.model.requests import RequestKind
 
 
 def start(
-    wait: Annotated[bool, typer.Option("--wait", help="Return once the fleet is RUNNING.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Return once the fleet can run jobs.")] = False,
     timeout: Timeout = None,
     config: Config = None,
 ) -> None:
     """Let the fleet serve jobs again. It also clears PROTECTED."""
-    from adapters.cli.requests import request_status
+    from adapters.cli.status_requests import request_status
 
     request_status(config, start=True, immediate=False, wait=wait, timeout=timeout)
 
@@ -26,7 +26,7 @@ def stop(
     config: Config = None,
 ) -> None:
     """Close the queues, and delete each worker when its jobs have ended."""
-    from adapters.cli.requests import request_status
+    from adapters.cli.status_requests import request_status
 
     request_status(config, start=False, immediate=now, wait=wait, timeout=timeout)
 

@@ -1,6 +1,8 @@
 """`health`, which a container or a monitor runs every few seconds."""
 
 import time
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +11,9 @@ from adapters._shared.output import say, show_json
 from adapters.cli.options import Config, Json
 from adapters.cli.views.problems import problem_json
 from adapters.settings.source import open_settings, state_dir_in
-from adapters.storage.heartbeat import read_heartbeat
+from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat, untold_problems
+from controller.model.problems import Problem
+from controller.model.status import FleetStatus
 
 
 def health(
@@ -23,18 +27,48 @@ def health(
     """
     folder = state_dir_in(open_settings(config))
     heartbeat, now = read_heartbeat(folder), time.time()
-    alive = heartbeat is not None and heartbeat.alive(now)
-    problems = heartbeat.problems if heartbeat and alive else ()
-    healthy = alive and not (strict and any(problem.needs_a_person for problem in problems))
+    live = heartbeat if heartbeat and heartbeat.alive(now) else None
+    problems = (*untold_problems(folder, heartbeat, now), *(live.problems if live else ()))
+    needs_a_person = any(problem.needs_a_person for problem in problems)
+    healthy = live is not None and not (strict and needs_a_person)
     age = round(now - heartbeat.at, 1) if heartbeat else None
+    hindrances = _hindrances(live, problems) if live else []
     if as_json:
-        show_json({"healthy": healthy, "heartbeat_age_seconds": age, "problems": list(map(problem_json, problems))})
-    elif age is None:
-        say(f"Not healthy: no controller is running on {folder}.")
-    elif not alive:
-        say(f"Not healthy: the controller's last heartbeat was {age:.0f}s ago. Restart it.")
+        show_json(
+            {
+                "healthy": healthy,
+                "can_run_jobs": live is not None and not hindrances,
+                "needs_a_person": needs_a_person,
+                "paused": live is not None and live.paused,
+                "heartbeat_age_seconds": age,
+                "problems": list(map(problem_json, problems)),
+            }
+        )
     else:
-        say("Healthy." if healthy else "The controller runs, but needs a person.")
+        faults = [*(["needs a person"] if needs_a_person else []), *hindrances]
+        if not live:
+            say(f"Not healthy: {_silence(folder, age, unwritable=bool(problems))}")
+        else:
+            say(f"The controller runs, but {', and '.join(faults)}." if faults else "Healthy.")
         for problem in problems:
             say(f"{problem.trouble}: {problem}")
     raise typer.Exit(0 if healthy else 1)
+
+
+def _hindrances(heartbeat: StoredHeartbeat, problems: Sequence[Problem]) -> list[str]:
+    """Why a job that is submitted now may not run, as endings of "The controller runs, but"."""
+    found = ["is paused until `fleetkeeper unpause`"] if heartbeat.paused else []
+    if heartbeat.fleet_status not in (None, FleetStatus.RUNNING):
+        found.append(f"the fleet is {heartbeat.fleet_status}")
+    elif any(problem.blocks_jobs for problem in problems):
+        found.append("new jobs may not run")
+    elif heartbeat.cluster_read_at is None or heartbeat.cloud_read_at is None:
+        found.append("has yet to read the scheduler or the cloud")
+    return found
+
+
+def _silence(folder: Path, age: float | None, *, unwritable: bool) -> str:
+    if age is None:
+        return f"no controller is running on {folder}."
+    advice = "It cannot write one, and a restart would not mend that." if unwritable else "Restart it."
+    return f"the controller's last heartbeat was {age:.0f}s ago. {advice}"

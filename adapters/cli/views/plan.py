@@ -23,7 +23,7 @@ def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
     for action in actions:
         action.truncate(_MAX_ACTION_WIDTH, overflow="ellipsis")
     summary: list[tuple[Cell, Cell]] = [
-        (text("Fleet", "bold"), fleet_status_text(plan.fleet_status, publication.state.paused)),
+        (text("Fleet", "bold"), fleet_status_text(plan.fleet_status, publication.state.paused, plan.problems)),
         (text("Cost", "bold"), _cost(plan)),
         *((text("" if index else "Would do", "bold"), action) for index, action in enumerate(actions)),
         *problem_rows(plan.problems),

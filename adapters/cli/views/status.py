@@ -22,9 +22,23 @@ _COLOURS = {FleetStatus.RUNNING: "green", FleetStatus.PROTECTED: "red"}
 _MAX_PROBLEMS = 10
 
 
-def fleet_status_text(status: FleetStatus, paused: bool) -> Text:
-    word = text(status, _COLOURS.get(status, "yellow"))
-    return word + text(", paused until `fleetkeeper unpause`", "yellow") if paused else word
+def fleet_status_text(status: FleetStatus, paused: bool, problems: Sequence[Problem], *, running: bool = True) -> Text:
+    """The status, with whatever makes a bare RUNNING untrue. `running` says whether a controller is."""
+    remarks = ["paused until `fleetkeeper unpause`"] if paused else []
+    if status is FleetStatus.RUNNING:
+        if any(problem.blocks_jobs for problem in problems):
+            remarks.append("but new jobs may not run")
+        elif not running:
+            remarks.append("but no controller starts or removes workers")
+        elif any(problem.needs_a_person for problem in problems):
+            remarks.append("but it needs you")
+    colour = "yellow" if remarks and status is FleetStatus.RUNNING else _COLOURS.get(status, "yellow")
+    return text(", ".join([status, *remarks]), colour)
+
+
+def _can_run_jobs(published: PublishedStatus) -> bool:
+    blocked = published.paused or any(problem.blocks_jobs for problem in published.problems)
+    return published.fleet_status is FleetStatus.RUNNING and published.fresh and not blocked
 
 
 def problem_rows(problems: Sequence[Problem]) -> Iterator[tuple[Cell, Cell]]:
@@ -56,9 +70,9 @@ def _cost(published: PublishedStatus) -> str:
     return f"{money(published.cost_per_hour)} per hour, {spent}{left}"
 
 
-def status_view(published: PublishedStatus, controller: Cell) -> Table:
+def status_view(published: PublishedStatus, controller: Cell, *, running: bool = True) -> Table:
     """Build the summary table. `controller` is the text of its row about the controller."""
-    fleet = fleet_status_text(published.fleet_status, published.paused)
+    fleet = fleet_status_text(published.fleet_status, published.paused, published.problems, running=running)
     rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", controller)]
     if published.at:
         reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
@@ -76,6 +90,7 @@ def status_json(published: PublishedStatus, *, running: bool) -> dict[str, objec
         "fleet_status": published.fleet_status,
         "paused": published.paused,
         "controller_running": running,
+        "can_run_jobs": running and _can_run_jobs(published),
         "planned_at": iso_time(published.at or None),
         "workers": _workers_by_state(published),
         "running_jobs": published.running,
@@ -99,6 +114,7 @@ class LiveView:
     controller: Cell
     events: Sequence[Cell] = ()
     """The latest events, oldest first."""
+    running: bool = True
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         def lines(view: RenderableType) -> list[list[Segment]]:
@@ -109,7 +125,7 @@ class LiveView:
                 return part
             return part[: most - 1] + lines(text(f"and {len(part) - most + 1} more lines", "dim"))
 
-        top = lines(status_view(self.published, self.controller))
+        top = lines(status_view(self.published, self.controller, running=self.running))
         workers = lines(WorkerTable(self.published.nodes, self.now))
         jobs = lines(waiting_jobs(self.published.jobs))
         events = [line for event in self.events for line in lines(text(event))]

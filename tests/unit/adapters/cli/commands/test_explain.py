@@ -133,7 +133,8 @@ def test_why_fails_on_what_it_does_not_know(state, typed, hint):
 
 
 def test_status_before_any_run_says_how_to_begin(state):
-    assert fleetkeeper("status").words == "Fleet RUNNING Controller not running; start it with `fleetkeeper run`"
+    fleet = "Fleet RUNNING, but no controller starts or removes workers"
+    assert fleetkeeper("status").words == f"{fleet} Controller not running; start it with `fleetkeeper run`"
 
 
 def test_status_says_so_where_it_may_be_looking_at_the_wrong_folder(state):

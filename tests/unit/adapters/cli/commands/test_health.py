@@ -23,7 +23,8 @@ def test_a_controller_that_completes_its_passes_is_healthy(state):
 
 def test_no_controller_is_not_healthy(state):
     outcome = fleetkeeper("health", "--json")
-    assert (outcome.status, outcome.json) == (1, {"healthy": False, "heartbeat_age_seconds": None, "problems": []})
+    verdicts = dict.fromkeys(("healthy", "can_run_jobs", "needs_a_person", "paused"), False)
+    assert (outcome.status, outcome.json) == (1, {**verdicts, "heartbeat_age_seconds": None, "problems": []})
 
 
 def test_a_silent_controller_is_not_healthy(state):
