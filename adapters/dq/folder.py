@@ -114,6 +114,10 @@ class Folder:
                     found.append(FinishedJob(job, name, ONE_GPU, submitted_at, started_at, ended_at, _owner(job)))
         return found
 
+    def has_returned(self, job: str) -> bool:
+        """Whether the job's script has ended by itself, and was neither killed nor lost with its host."""
+        return os.path.lexists(self.job_folder(job) / "finish.txt")
+
     def is_alive(self, job: str) -> bool:
         """Whether the job's process still holds its `lock` file, as it does for as long as it lives."""
         try:
@@ -148,7 +152,7 @@ class Folder:
         started_at = linked_at
         with suppress(FileNotFoundError, PermissionError):
             started_at = (self.job_folder(job) / "start.txt").stat().st_mtime
-        finished = os.path.lexists(self.job_folder(job) / "finish.txt")
+        finished = self.has_returned(job)
         return DqJob(job, *self._submission(job, linked_at), started_at, host=host, gpu=gpu, finished=finished)
 
     def _submission(self, job: str, fallback: float) -> tuple[str, float]:

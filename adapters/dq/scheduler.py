@@ -36,6 +36,10 @@ class Dq:
     async def history(self, since: float) -> Sequence[FinishedJob]:
         return await on_storage(lambda: self._folder.finished(since))
 
+    async def completed(self, jobs: Collection[str]) -> Collection[str]:
+        """Returns the jobs whose script has returned. dq stores no exit status, so one that failed is among them."""
+        return await on_storage(lambda: [job for job in jobs if self._folder.has_returned(job)])
+
     async def dispatch(self) -> Sequence[tuple[str, str]]:
         """Makes the controller's pass. It skips only its own recent failures, since it must try a job to learn why."""
         done = DispatchPass(self._settings, self._folder, self._hosts)

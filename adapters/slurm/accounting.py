@@ -6,7 +6,10 @@ from adapters.slurm.sacct_job import BadColumn, finished_job
 from adapters.slurm.table import Separators
 from controller.model.cluster import FinishedJob
 
-COLUMNS = ("JobID", "Submit", "Eligible", "Start", "End", "TimelimitRaw", "AllocTRES", "User", "JobName", "Comment")
+COLUMNS = (
+    *("JobID", "State", "Submit", "Eligible", "Start", "End"),
+    *("TimelimitRaw", "AllocTRES", "User", "JobName", "Comment"),
+)
 
 _ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE"
 

@@ -75,6 +75,7 @@ def finished_job(row: SacctRow) -> FinishedJob | None:
         comment=row.get("Comment", ""),
         nodes=nodes,
         time_limit=_first(row, LIMITS, time_limit),
+        completed=_state(row) in ("COMPLETED", ""),
     )
 
 

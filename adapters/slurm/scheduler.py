@@ -65,6 +65,12 @@ class Slurm:
         with parsing("sacct"):
             return [job for job in accounting.read_history(output, separators) if job.ended_at >= since]
 
+    async def completed(self, jobs: Collection[str]) -> Collection[str]:
+        """Asks slurmctld, which keeps an ended job for `MinJobAge`, so that no accounting is needed."""
+        with self._client.deadline():
+            output = await self._client.read("squeue", "--all", "--noheader", "--states=COMPLETED", "--format=%i")
+        return set(output.decode(errors="replace").split()).intersection(jobs)
+
     async def drain(self, nodes: Collection[str]) -> None:
         with self._client.deadline():
             in_service = [node for node in await self._workers(nodes) if node.drain is None]

@@ -44,6 +44,9 @@ class Engine:
         services = await self._list(f"{api}/services", _SERVICES)
         return SwarmSnapshot(nodes, tasks, services, self._settings)
 
+    async def tasks(self) -> list[Task]:
+        return await self._list(f"/v{await self.api_version()}/tasks", _TASKS)
+
     async def update(self, node: SwarmNode, spec: SwarmNodeSpec) -> bool:
         """Replaces the node's spec. Returns False if the node was changed or removed after it was read."""
         path = f"/v{await self.api_version()}/nodes/{node.id}/update?version={node.version}"

@@ -30,6 +30,10 @@ class Swarm:
     async def history(self, since: float) -> Sequence[FinishedJob]:
         return ()
 
+    async def completed(self, jobs: Collection[str]) -> Collection[str]:
+        """Returns the tasks that exited with status 0. Swarm lists the last few of each replica."""
+        return {task.short_id for task in await self._engine.tasks() if task.state == "complete"}.intersection(jobs)
+
     async def drain(self, nodes: Collection[str]) -> None:
         async with self._changing:
             await self._converge(nodes, WorkerNode.step_to_drain)

@@ -43,7 +43,11 @@ class Harness(Protocol):
     async def submit(self) -> str:
         """Queue a job of one `unit` that runs until `finish`. Gives its id in views."""
 
-    async def finish(self, job: str) -> None: ...
+    async def finish(self, job: str) -> None:
+        """Let the job run to a successful end."""
+
+    async def abort(self, job: str) -> None:
+        """End the run before its work is done, as a crash or its user does."""
 
     async def tick(self) -> None:
         """Let the scheduler take a step: a short sleep, a dispatch, or a step of virtual time."""
@@ -249,9 +253,28 @@ class SchedulerContract:
             while not await recorded(since):
                 await harness.tick()
         (ended,) = await recorded(since)
-        assert (ended.name, units(harness, ended.size), ended.nodes) == (job.name, 1, 1)
+        assert (ended.name, units(harness, ended.size), ended.nodes, ended.completed) == (job.name, 1, 1, True)
         assert ended.submitted_at <= ended.started_at == job.started_at <= ended.ended_at
         assert await recorded(ended.ended_at + 1) == []
+
+    async def test_a_job_is_completed_once_it_has_run_to_its_end(self, harness):
+        await ready_node(harness)
+        job = await started(harness, await harness.submit())
+        assert not await harness.scheduler.completed([job.id])
+        await harness.finish(job.id)
+        await until(harness, lambda view: not job_in(view, job.id))
+        assert list(await harness.scheduler.completed(["gone", job.id])) == [job.id]
+        assert not await harness.scheduler.completed(["gone"])
+
+    @pytest.mark.parametrize("evicted", [False, True], ids=["aborted", "evicted"])
+    async def test_a_run_that_was_cut_short_is_not_completed(self, harness, evicted):
+        name = await ready_node(harness)
+        job = await started(harness, await harness.submit())
+        await harness.scheduler.drain([name])
+        await (harness.scheduler.evict([job]) if evicted else harness.abort(job.id))
+        await until(harness, lambda view: not node_in(view, name).busy)
+        assert not await harness.scheduler.completed([job.id])
+        assert not [ended for ended in await harness.scheduler.history(job.submitted_at - 1) if ended.completed]
 
     async def test_an_outage_is_an_error_and_never_an_empty_cluster(self, harness):
         name = await ready_node(harness)

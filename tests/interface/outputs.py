@@ -63,6 +63,9 @@ class _Showing:
     async def history(self, since):
         return ()
 
+    async def completed(self, jobs):
+        return ()
+
 
 def _lay_out(folder: Path) -> None:
     shutil.copytree(state_1_0.FOLDER, folder, dirs_exist_ok=True)

@@ -59,6 +59,9 @@ class StillScheduler:
     async def history(self, since):
         return ()
 
+    async def completed(self, jobs):
+        return ()
+
 
 class StillCloud:
     def __init__(self, world):

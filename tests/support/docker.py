@@ -151,9 +151,10 @@ class DockerSwarm:
         nodes = [n for n in self.manager.api.get("/nodes").json() if n["Description"].get("Hostname") == name]
         return max(nodes, key=lambda node: node["CreatedAt"], default={})
 
-    def create(self, service: str, *options: str, seconds: int = 3600) -> None:
+    def create(self, service: str, *options: str, seconds: int = 3600, script: str = "") -> None:
+        command = ["sh", "-c", script] if script else ["sleep", str(seconds)]
         fixed = ["--detach", "--no-resolve-image", "--stop-grace-period=1ms", f"--name={service}"]
-        self.docker("service", "create", *fixed, *options, IMAGE, "/busybox", "sleep", str(seconds))
+        self.docker("service", "create", *fixed, *options, IMAGE, "/busybox", *command)
         wait_for(lambda: set(self.states(service)) - {"new"} or "--mode=global" in options, f"a task of {service}")
 
     def tasks(self, service: str) -> list[dict]:

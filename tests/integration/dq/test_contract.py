@@ -26,6 +26,9 @@ class Harness:
     async def finish(self, job):
         self.cluster.finish(job)
 
+    async def abort(self, job):
+        (self.cluster.of(job) / "killed").touch()
+
     async def tick(self):
         await self.scheduler.dispatch()
 

@@ -368,6 +368,24 @@ async def test_a_stopped_partition_accepts_or_refuses_submissions_as_set(rig, st
     assert (await jobs_of(slurm))[job].hold is None
 
 
+async def test_only_the_jobs_tasks_and_parts_that_ended_well_are_completed_without_accounting(rig):
+    rig.add_node("w1", cpus=8)
+    rig.add_node("w2", cpus=8)
+    wait = "until [ -e go ]; do sleep 0.1; done"
+    array = rig.submit("--mem=1", "-a", "0-1", script=f"{wait}; exit $SLURM_ARRAY_TASK_ID")
+    parts = rig.submit("--mem=1", ":", "--mem=1", script=wait)
+    cancelled = start(rig, "--mem=1")
+    wait_for(lambda: list(rig.jobs().values()) == ["RUNNING"] * 5, "the jobs to start")
+    slurm = slurm_of(rig)
+    ids = list(await jobs_of(slurm))
+
+    (rig.folder / "go").touch()
+    rig.run("scancel", cancelled)
+    wait_for(lambda: not rig.jobs(), "the jobs to end")
+
+    assert set(await slurm.completed(ids)) == {f"{array}_0", f"{parts}+0", f"{parts}+1"}
+
+
 async def test_eviction_requeues_what_can_be_and_cancels_the_rest(rig):
     rig.add_node("w1", cpus=8)
     rig.add_node("w2", cpus=8)
@@ -455,8 +473,8 @@ async def test_history_and_a_saved_sacct_hold_the_same_jobs():
         job = rig.submit(*options, script="srun true; exit 1")
         wait_for(lambda: [job, "FAILED"] in rig.accounted("JobID", "State"), "the job to be accounted")
         (ended,) = await slurm_of(rig).history(time.time() - 7 * 86400)
-        columns = "JobID,JobName,User,Submit,Eligible,Start,End,Timelimit,AllocTRES,Comment"
+        columns = "JobID,State,JobName,User,Submit,Eligible,Start,End,Timelimit,AllocTRES,Comment"
         saved = rig.run("sacct", "-a", "-P", "-S", "now-1hour", "-o", columns, env={"TZ": "UTC"})
     assert (ended.id, ended.name, ended.comment, ended.time_limit) == (job, "a|b\nc", "rule_x", 300)
-    assert ended.size == Resources(2, 300, 1)
+    assert (ended.size, ended.completed) == (Resources(2, 300, 1), False)
     assert parse_sacct(saved).jobs == [ended]

@@ -39,6 +39,9 @@ class RigHarness:
             wait_for(lambda: [job, "wrap"] in self.rig.accounted("JobID", "JobName"), "the job to be accounted")
         (self.rig.folder / f"done-{job}").touch()
 
+    async def abort(self, job):
+        self.rig.run("scancel", job)
+
     async def tick(self):
         await anyio.sleep(0.1)
 

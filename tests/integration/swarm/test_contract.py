@@ -1,4 +1,5 @@
 from contextlib import aclosing, asynccontextmanager
+from itertools import count
 
 import anyio
 import pytest
@@ -8,6 +9,8 @@ from adapters.swarm.settings import SwarmSettings
 from tests.contracts.scheduler import SchedulerContract
 from tests.support.docker import DockerSwarm, require_docker
 
+_UNTIL_TOLD = "until [ -e /status ]; do /busybox sleep 0.1; done; read status </status; exit $status"
+
 
 class Harness:
     has_queues = has_history = False
@@ -16,7 +19,7 @@ class Harness:
 
     def __init__(self, docker, scheduler, link):
         self.docker, self.scheduler, self._link = docker, scheduler, link
-        self._services = {}
+        self._numbers = count()
 
     async def add_node(self):
         self.docker.join("worker")
@@ -29,17 +32,24 @@ class Harness:
         self.docker.docker("node", "update", "--availability=pause", node)
 
     async def submit(self):
-        service = f"job{len(self._services)}"
-        self.docker.create(service, "--reserve-cpu=1", "--constraint=node.labels.fleetkeeper.ready==true")
+        service = f"job{next(self._numbers)}"
+        ready = "--constraint=node.labels.fleetkeeper.ready==true"
+        self.docker.create(service, "--reserve-cpu=1", "--restart-condition=on-failure", ready, script=_UNTIL_TOLD)
         node = self.docker.node("worker").get("Spec", {})
         if node.get("Availability") == "active" and node["Labels"].get("fleetkeeper.ready") == "true":
             self.docker.await_states(service, "running")
-        job = self.docker.tasks(service)[0]["ID"][:12]
-        self._services[job] = service
-        return job
+        return self.docker.tasks(service)[0]["ID"][:12]
 
     async def finish(self, job):
-        self.docker.docker("service", "rm", self._services[job])
+        self._exit(job, 0)
+
+    async def abort(self, job):
+        self._exit(job, 1)
+
+    def _exit(self, job, status):
+        container = self.docker.docker("inspect", "--format={{.Status.ContainerStatus.ContainerID}}", job)
+        tell = f"echo {status} >/draft && /busybox mv /draft /status"
+        self.docker.workers["worker"].docker("exec", "--detach", container, "/busybox", "sh", "-c", tell)
 
     async def tick(self):
         await anyio.sleep(0.05)

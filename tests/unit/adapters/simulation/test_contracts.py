@@ -52,6 +52,9 @@ class EmbeddedCluster:
     async def finish(self, job):
         await anyio.sleep(RUNTIME)
 
+    async def abort(self, job):
+        self.world.evict(self.world.running[job])
+
     async def tick(self):
         await anyio.sleep(1)
 

@@ -19,7 +19,9 @@ JobID|JobName|User|Submit|Start|End|Timelimit|AllocTRES|State
 9_[1-5]|late|ada|2026-01-31T08:30:00|2026-01-31T08:40:00|2026-01-31T08:40:00|UNLIMITED||CANCELLED by 0
 """
 AT = 1769848200
-ALIGN = FinishedJob("7", "align", Resources(4, 2048, 1), AT, AT + 60, AT + 1800, "ada", nodes=2, time_limit=7200)
+ALIGN = FinishedJob(
+    "7", "align", Resources(4, 2048, 1), AT, AT + 60, AT + 1800, "ada", nodes=2, time_limit=7200, completed=False
+)
 
 
 def as_spreadsheet(separator, quoting=csv.QUOTE_MINIMAL):
@@ -175,8 +177,9 @@ def test_a_row_that_can_be_read_as_two_different_jobs_is_skipped():
 )
 def test_the_likeliest_reading_of_a_row_is_replayed(columns):
     limit = 3600 if "Timelimit" in columns else None
+    completed = columns.get("State", "COMPLETED") == "COMPLETED"
     texts = {"name": columns["JobName"], "user": columns.get("User", ""), "comment": columns.get("Comment", "")}
-    expected = ALIGN._replace(size=Resources(4, 0), nodes=1, time_limit=limit, **texts)
+    expected = ALIGN._replace(size=Resources(4, 0), nodes=1, time_limit=limit, completed=completed, **texts)
     assert jobs_in(one_row(**RUN, **columns)) == [expected]
 
 
