@@ -67,6 +67,7 @@ class _Removal(TypedDict, total=False):
     keep_until: float | None
     delete_failures: int
     delete_again_at: float | None
+    surely_gone: bool
     forgotten_at: float | None
 
 

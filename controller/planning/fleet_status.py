@@ -12,8 +12,6 @@ from controller.planning.inputs import PlanInput, PoolInput
 from controller.planning.scale_up.limits import budget_left
 from controller.state.backoff import retry_key
 
-SECOND_LISTING_AFTER = 5
-
 
 def queue_steps(inputs: PlanInput) -> Iterator[SetQueues]:
     """Closes the queues for a stop, and reopens ours afterwards. That needs no cloud, so it works in an outage too."""
@@ -66,7 +64,7 @@ def _nothing_is_left(inputs: PlanInput) -> bool:
         and not any(queue.open for queue in inputs.cluster.queues)
         and not any(_awaits_clean_up(pool, inputs) for pool in inputs.pools.values())
         and all(pool.state.warm_pool_emptied for pool in inputs.pools.values() if pool.spec.has_warm_pool)
-        and all(_workers_stay_unlisted(pool, inputs) for pool in inputs.pools.values())
+        and all(member.record.removal.surely_gone for member in inputs.roster.members)
     )
 
 
@@ -80,13 +78,3 @@ def _awaits_clean_up(pool: PoolInput, inputs: PlanInput) -> bool:
     nodes = [(m.node, m.record.joining.in_playbook) for m in inputs.roster.members_of(pool.name) if m.node]
     nodes += [(node, True) for node in inputs.roster.others if node.drain is Drain.OURS]
     return any(node.removable or (in_playbook and playbook_works) for node, in_playbook in nodes)
-
-
-def _workers_stay_unlisted(pool: PoolInput, inputs: PlanInput) -> bool:
-    """Whether a second listing agrees that the workers are gone. A single one can omit a worker that is not."""
-    due = max((record.since + SECOND_LISTING_AFTER for record in pool.state.workers.values()), default=0)
-    if (pool.cloud.read_at or 0) >= due:
-        return True
-    # A listing that shows no change begins no pass.
-    inputs.wake_at(max(due, inputs.now) + 1)
-    return False

@@ -6,6 +6,7 @@ from itertools import chain
 
 from controller.model.actions import Action, Dispatch, Lane, Launch
 from controller.model.guard import UNGUARDED, Guard
+from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, Plan
 from controller.model.reasons import JobReason
 from controller.model.requests import Answer
@@ -26,6 +27,7 @@ from controller.planning.scale_up.reserve import wanted_reserve
 from controller.planning.scale_up.scaling import Scaling, scale_up
 from controller.policy import Rules
 from controller.state.lifecycle import ARRIVING, LEAVING
+from controller.state.listing import SECOND_LISTING_AFTER
 from controller.state.records import State
 from controller.state.retries import REPEAT_AFTER, due_part
 from controller.state.worker_record import Condition
@@ -123,6 +125,9 @@ def _wake_for_timers(inputs: PlanInput) -> None:
         record = member.record
         if record.phase in ARRIVING:
             inputs.wake_at(record.joining.deadline)
+        if record.phase is Phase.GONE and not record.removal.surely_gone:
+            # A listing that shows no change begins no pass.
+            inputs.wake_at(inputs.now + SECOND_LISTING_AFTER + 1)
         inputs.wake_at(record.joining.probation_ends or 0)
         checked = member.busy or record.phase not in LEAVING
         if checked and record.health.condition in (Condition.UNHEALTHY, Condition.LOST):

@@ -52,7 +52,7 @@ def is_steady(
 
 def _is_settled(member: Member) -> bool:
     if member.record.phase is Phase.GONE:
-        return True
+        return member.record.removal.surely_gone
     at_work = member.record.phase in (Phase.READY, Phase.DRAINING)
     return at_work and member.cloud_state is WorkerState.ACTIVE and member.responds
 

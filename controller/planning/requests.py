@@ -128,7 +128,9 @@ def _outcome_of_change(request: Request, inputs: PlanInput) -> _Outcome:
     present = [member for member in members if member.record.phase is not Phase.GONE]
     if any(not member.record.removal.requested for member in present):
         return False, "The removal was called off."
-    if present or any(m.node and m.node.removable and m.record.removal.forgotten_at is None for m in members):
+    if not all(member.record.removal.surely_gone for member in members):
+        return None
+    if any(m.node and m.node.removable and m.record.removal.forgotten_at is None for m in members):
         return None
     return True, f"Removed {names}."
 

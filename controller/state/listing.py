@@ -20,6 +20,7 @@ from controller.state.worker_record import Condition, Joining, WorkerRecord
 
 # A launch of unknown outcome counts as failed once a listing this much later still shows none of its workers.
 UNKNOWN_OUTCOME_WAIT = 2 * MINUTE
+SECOND_LISTING_AFTER = 5
 _ALIVE = (WorkerState.BOOTING, WorkerState.ACTIVE)
 
 
@@ -42,11 +43,15 @@ def _apply_listing(
     ignored = {*policy.ignore_workers, *(worker.name for worker in cloud.workers if worker.name not in listed)}
     records = {name: record for name, record in pool.workers.items() if name not in ignored}
     pending, playbook = list(pool.pending_launches), pool.playbook
+    listed_at = snapshot.clouds[pool_name].read_at or 0
+    for name, record in records.items():
+        if record.phase is Phase.GONE and name not in listed and listed_at >= record.since + SECOND_LISTING_AFTER:
+            records[name] = _surely_gone(record, holds=True)
     for name, worker in listed.items():
         earlier = records.get(name)
         if earlier and not _is_successor(worker, earlier, pending):
             repriced = earlier if earlier.price == worker.price else replace(earlier, price=worker.price)
-            records[name] = advance(repriced, Trigger.RELISTED, now)
+            records[name] = advance(_surely_gone(repriced, holds=False), Trigger.RELISTED, now)
             continue
         records.pop(name, None)
         records[name] = _first_record(worker, pool_name, pending, policy, Timestamp(now))
@@ -62,14 +67,25 @@ def _apply_listing(
     hidden = sorted(in_use & pool.flavors.keys() - flavors.keys())
     flavors |= {name: replace(pool.flavors[name], available=0) for name in hidden}
     pool = replace(pool, workers=records, pending_launches=tuple(pending), flavors=flavors, playbook=playbook)
-    return _expire_launches(pool, snapshot, snapshot.clouds[pool_name].read_at or 0, now) if pending else pool
+    return _expire_launches(pool, snapshot, listed_at, now) if pending else pool
+
+
+def _surely_gone(record: WorkerRecord, *, holds: bool) -> WorkerRecord:
+    if record.removal.surely_gone == holds:
+        return record
+    return replace(record, removal=replace(record.removal, surely_gone=holds))
 
 
 def _is_successor(worker: Worker, earlier: WorkerRecord, pending: list[PendingLaunch]) -> bool:
     """Whether the cloud has given the earlier worker's name to a new one, rather than being slow to drop it."""
     awaited = any(launch.flavor == worker.flavor for launch in pending) and worker.state is not WorkerState.LEAVING
     if earlier.phase is Phase.GONE:
-        return awaited or not earlier.removal.delete_accepted or worker.state is WorkerState.BOOTING
+        removal, is_booting = earlier.removal, worker.state is WorkerState.BOOTING
+        was_deleted = removal.delete_accepted or removal.delete_failures > 0
+        if worker.flavor != earlier.flavor or not was_deleted or (is_booting and earlier.joined):
+            return True
+        # To take a worker that is being deleted for a new one could put a job on it.
+        return (awaited or is_booting) if removal.surely_gone else (awaited and is_booting)
     boots_again = earlier.phase is not Phase.BOOTING and worker.state is WorkerState.BOOTING
     was_being_replaced = awaited and earlier.health.condition is not Condition.HEALTHY
     if earlier.removal.delete_accepted:

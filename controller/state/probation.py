@@ -62,9 +62,11 @@ def _why_of_no_use(member: Member, policy: Policy, now: float, *, just_joined: b
         return f"Its node was drained as soon as it was there ({node.note})."
     if node and node.reserved and just_joined:
         return "Its node is set aside, as by a reservation."
-    is_overdue = not record.joined and now >= record.requested_at + policy.boot_timeout
-    if member.worker and member.worker.state is WorkerState.UNKNOWN and is_overdue:
-        return f"The cloud still shows it as {member.worker.status} after {format_duration(policy.boot_timeout)}."
+    if member.worker and member.worker.state is WorkerState.UNKNOWN:
+        if record.joined and now >= (record.removal.idle_since or now) + MINUTE:
+            return f"The cloud shows it as {member.worker.status}."
+        if not record.joined and now >= record.requested_at + policy.boot_timeout:
+            return f"The cloud still shows it as {member.worker.status} after {format_duration(policy.boot_timeout)}."
     return ""
 
 

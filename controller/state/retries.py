@@ -60,12 +60,9 @@ def due_part(action: Action, retries: Mapping[str, Backoff], reached: Callable[[
         return None
     if not isinstance(action, Batch) or retries.keys().isdisjoint(keys):
         return action
-    due = (
-        each
-        for each in zip(action.subjects, keys, strict=True)
-        if each[1] not in retries or reached(retries[each[1]].until)
-    )
-    failures = {subject: _failures(retries, key) for subject, key in due}
+    waiting = {key for key in keys if key in retries and not reached(retries[key].until)}
+    pairs = zip(action.subjects, keys, strict=True)
+    failures = {subject: _failures(retries, key) for subject, key in pairs if key not in waiting}
     fewest = min(failures.values(), default=0)
     chosen = [subject for subject, count in failures.items() if count == fewest]
     return action.only(set(chosen[: math.ceil(len(chosen) / 2)] if fewest else chosen)) if chosen else None

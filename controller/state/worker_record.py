@@ -74,6 +74,8 @@ class Removal:
     delete_failures: int = 0
     delete_again_at: Timestamp | None = None
     """When to repeat a delete that the cloud has accepted, if the worker is still listed then."""
+    surely_gone: bool = False
+    """Whether a second listing agrees that the worker is gone. A single one can omit a worker that is not."""
     forgotten_at: Timestamp | None = None
     """When the scheduler was last told to forget the worker's node."""
 

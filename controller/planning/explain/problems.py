@@ -142,7 +142,7 @@ def _with_the_listing(inputs: PlanInput) -> Iterator[Problem]:
 
 
 def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> Iterator[Concern]:
-    """Yields each worker that is paid for, runs nothing, and is out of service or meant to go."""
+    """Yields each worker that is paid for, runs nothing, and is out of service, meant to go, or long in coming."""
     for member in inputs.roster.members:
         decision, phase = decisions.get(member.name), member.record.phase
         if decision is None or phase is Phase.GONE or (member.busy and member.responds):
@@ -151,6 +151,9 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
             remedy, lasts = f"`fleetkeeper workers remove {member.name}` ends that.", _will_stay_so(member, inputs)
         elif decision.disposition in (Disposition.REMOVE, Disposition.EVICT):
             remedy, lasts = "It should be gone by now. Delete it in the cloud by hand.", False
+        elif phase in ARRIVING and inputs.reached(member.record.requested_at + inputs.policy.boot_timeout):
+            # Its deadline stands still while it waits for the playbook, or while its state is unknown.
+            remedy, lasts = f"`fleetkeeper workers remove {member.name}` ends that.", False
         else:
             continue
         price = price_paid(member.record, inputs.state, inputs.policy)

@@ -61,7 +61,8 @@ def _clean_ups(members: list[Member], inputs: PlanInput) -> Iterator[ForgetNodes
     names: dict[bool, list[str]] = {True: [], False: []}
     for member in members:
         record, node, forgotten_at = member.record, member.node, member.record.removal.forgotten_at
-        if member.busy or not (record.phase is Phase.GONE or _would_inherit_a_drain(member, inputs)):
+        is_gone = record.removal.surely_gone or (record.phase is Phase.GONE and not member.responds)
+        if member.busy or not (is_gone or _would_pass_on_a_drain(member, inputs)):
             continue
         if node is None:
             names[True] += [record.node] if record.health.lost_a_job and forgotten_at is None else []
@@ -76,11 +77,19 @@ def _clean_ups(members: list[Member], inputs: PlanInput) -> Iterator[ForgetNodes
             yield ForgetNodes(tuple(nodes), keep_names)
 
 
-def _would_inherit_a_drain(member: Member, inputs: PlanInput) -> bool:
-    # The listing can lag, so where workers join by themselves, a node that responds may be the new one's already.
-    may_have_joined = member.responds and not inputs.pool_of(member).spec.configures
-    inherits_drain = member.record.joining.inherited_node and member.node is not None and member.node.drain is not None
-    return inherits_drain and member.cloud_state is WorkerState.BOOTING and not may_have_joined
+def _would_pass_on_a_drain(member: Member, inputs: PlanInput) -> bool:
+    """Whether the node's drain is that of a deleted worker, and would keep a new one of its name from serving."""
+    record, node = member.record, member.node
+    if node is None or node.drain is None:
+        return False
+    if record.phase is Phase.DELETING:
+        # The name may be reused before any listing shows it as free. Such a node stays, and its drain becomes ours.
+        return not node.removable and node.drain is not Drain.OURS
+    # The listing can lag, so a node that responds may be the new worker's already.
+    in_a_run = any(isinstance(each, Configure) and member.name in each.hosts for each in inputs.snapshot.under_way)
+    may_have_joined = member.responds and (in_a_run or not inputs.pool_of(member).spec.configures)
+    is_alive = member.cloud_state in (WorkerState.BOOTING, WorkerState.ACTIVE)
+    return record.joining.inherited_node and is_alive and not may_have_joined
 
 
 def _names_to_free(inputs: PlanInput) -> Iterator[str]:

@@ -98,9 +98,6 @@ def _is_supply(member: Member, inputs: PlanInput) -> bool:
         inputs.snapshot.playbook_is_running or inputs.now < (record.health.unhealthy_since or 0) + REGISTERS_WITHIN
     )
     alive = member.healthy or (member.cloud_state is WorkerState.ACTIVE and just_silent)
-    if member.cloud_state is WorkerState.UNKNOWN and node is not None:
-        # It takes jobs whatever the cloud says, but we neither resume nor admit it.
-        alive = member.responds and node.admitted and not node.drain
     return alive and node is not None and node.drain in (None, Drain.OURS) and not node.reserved
 
 

@@ -27,8 +27,9 @@ class FaultyScheduler(SimScheduler):
         nodes, true_nodes = (await super().observe()).nodes, served.nodes_now()
         await weather.latency(chance=SLOW_READS)
         view, truly_waiting = await super().observe(), list(world.waiting)
+        truly_busy = {node.machine for node in world.nodes.values() if node.jobs}
         await weather.latency(chance=SLOW_READS)
-        served.cluster_read(true_nodes, truly_waiting)
+        served.cluster_read(true_nodes, truly_busy, truly_waiting)
         if world.traits.static_nodes:
             nodes = tuple(replace(node, removable=False) for node in nodes)
         jobs = () if weather.strikes("empty queue", 0.01) else view.jobs

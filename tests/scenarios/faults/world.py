@@ -33,6 +33,7 @@ class StormMachine(Machine):
     """How many playbook runs have failed on it."""
     delete_accepted: bool = False
     undeletable_until: int = 0
+    inherited_admin_drain_from: Machine | None = None
     worked_at: int = 0
     """When a job last left it."""
 
@@ -77,6 +78,7 @@ class StormWorld(World):
         self.requeue_jobs_of(stale)
         node = self.nodes[machine.name] = SimNode(machine, machine.flavor.size, stale and stale.drain)
         machine.joined_at = self.now
+        machine.inherited_admin_drain_from = stale.machine if node.drain is Drain.ADMIN else None
         self.record("worker_joined", worker=machine.name)
         if machine.defect is Defect.DRAINED:
             node.drain = node.drain or Drain.ADMIN

@@ -45,8 +45,15 @@ class Checker:
         self._unused.tick(watched) if watched else None
         self.known_dead |= {machine for machine in self.world.ours if machine.dead and watched}
         self._brake.tick(watched)
+        self._check_inherited_drains()
         self._bill.tick(seconds, watched)
         self._silence.tick(seconds * served.controller_runs)
+
+    def _check_inherited_drains(self):
+        for machine in self.world.ours:
+            earlier = machine.inherited_admin_drain_from
+            if earlier in self.released and earlier not in self._released_before_the_loss:
+                self.object("a worker leaks", f"{machine.name} has the drain of the one that was removed before it")
 
     # What befalls the controller
 
@@ -117,9 +124,12 @@ class Checker:
             return
         if node.drain is None:
             self.object("deleted without a drain", machine.name)
-        is_meant = self.served.stopping or self.asked.concerning(machine, RequestKind.REMOVE)
-        if node.drain is Drain.ADMIN and not (is_meant or self.may_be_going(machine)):
-            self.object("not ours", f"{machine.name} is deleted although an administrator drained it")
+        if node.drain is Drain.ADMIN:
+            self._check_may_override_the_administrator(machine)
+
+    def _check_may_override_the_administrator(self, machine):
+        if not (self.served.stopping or self.asked.concerning(machine, RequestKind.REMOVE) or self.may_be_going(machine)):
+            self.object("not ours", f"{machine.name} goes although an administrator drained it")
 
     def nodes_changed(self, names, how):
         self.acted(f"{names} are {how}")
@@ -132,7 +142,11 @@ class Checker:
         self.nodes_changed(names, "forgotten")
         for node in filter(None, map(self.world.nodes.get, names)):
             machine = node.machine
-            if machine in self.world.machines and not (machine.dead or self.served.is_omitted_twice(machine)):
+            is_alive = machine in self.world.machines and not (machine.dead or self.served.is_omitted_twice(machine))
+            # Forgetting a node that is in the scheduler's configuration only takes over its drain.
+            if is_alive and self.world.traits.static_nodes and node.drain is Drain.ADMIN:
+                self._check_may_override_the_administrator(machine)
+            elif is_alive and not self.world.traits.static_nodes:
                 self.object("a node goes before its machine", machine.name)
 
     def evict_called(self):

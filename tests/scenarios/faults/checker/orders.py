@@ -35,14 +35,15 @@ class Orders:
 
     def _lacking(self, flavor, read):
         policy = self._checker.rules.policy
-        wanted = machines_for(
-            [job for job in read.waiting if bool(job.spec.size.gpus) == bool(flavor.size.gpus)], flavor
-        )
         usable = [machine for machine in self._world.ours if self._can_be_counted_on(machine, read)]
-        busy = [machine for machine in usable if machine in read.nodes and read.nodes[machine].busy]
+        empty = [machine for machine in usable if machine.flavor is flavor and machine not in read.busy]
+        plain = machines_for([job for job in read.waiting if not job.spec.size.gpus], flavor)
         if not flavor.size.gpus:
-            wanted = max(wanted + policy.spare_workers, policy.min_workers - len(busy))
-        return wanted - sum(machine.flavor is flavor and machine not in busy for machine in usable)
+            at_work = len(read.busy.intersection(usable))
+            return max(plain + policy.spare_workers, policy.min_workers - at_work) - len(empty)
+        # The scheduler may give a GPU node that is there already to a job that needs no GPU.
+        taken = min(plain, sum(machine in read.nodes for machine in empty))
+        return machines_for([job for job in read.waiting if job.spec.size.gpus], flavor) + taken - len(empty)
 
     def _can_be_counted_on(self, machine, read):
         """An excuse holds only as long as its cause: a bad listing, say, excuses nothing after the next good one."""

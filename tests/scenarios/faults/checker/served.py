@@ -18,6 +18,7 @@ class TrueNode(NamedTuple):
 class ClusterRead(NamedTuple):
     nodes: dict
     """A `TrueNode` for each machine that had a node."""
+    busy: set
     waiting: list
 
 
@@ -28,7 +29,7 @@ class Served:
         self.unread = set(PORTS)
         """The ports whose last read failed, or that this life of the controller has yet to read."""
         # A read can end between a pass and the call that the pass begins, so the one before it counts as well.
-        self.cluster_reads = deque([ClusterRead({}, [])], maxlen=2)
+        self.cluster_reads = deque([ClusterRead({}, set(), [])], maxlen=2)
         self.listings = deque([{}], maxlen=2)
         self.ever_listed = set()
         self.fleet = FleetState()
@@ -53,8 +54,10 @@ class Served:
         world = self._world
         return {node.machine: TrueNode(world.can_serve(node.machine), bool(node.jobs)) for node in world.nodes.values()}
 
-    def cluster_read(self, nodes, waiting):
-        self.cluster_reads.append(ClusterRead(nodes, waiting))
+    def cluster_read(self, nodes, busy, waiting):
+        """The jobs are read a moment after the nodes, and `busy` are the machines that had one then."""
+        busy |= {machine for machine, node in nodes.items() if node.busy}
+        self.cluster_reads.append(ClusterRead(nodes, busy, waiting))
         self.unread.discard("scheduler")
 
     def cloud_read(self, states):

@@ -38,7 +38,8 @@ class Silence:
             for machine in self._world.ours:
                 if (allowance := self._allowance_if_useless(machine)) is not None:
                     told = machine.name in subjects or not troubles.isdisjoint(_ABOUT_ALL_WORKERS)
-                    yield f"{machine.name} of {machine.created_at} s is paid for and cannot serve", allowance, told
+                    which = f"{machine.name} (created at {machine.created_at} s, joined at {machine.joined_at})"
+                    yield f"{which} is paid for and cannot serve", allowance, told
             if self._jobs_are_stuck():
                 policy = checker.rules.policy
                 allowance = policy.boot_timeout + TO_NOTICE + (policy.max_wait if self._world.running else 0)
@@ -48,7 +49,7 @@ class Silence:
         checker, world = self._checker, self._world
         if world.is_busy(machine):
             return None
-        if not machine.joined_at:
+        if not machine.joined_at or (machine.dead and machine.created_at <= checker.journal_lost_at):
             return checker.rules.policy.boot_timeout
         node = world.node_of(machine)
         is_closed = node and node.drain and checker.asked.concerning(machine, RequestKind.DRAIN)

@@ -25,6 +25,7 @@ class UnusedTime:
         self._checker, self._world = checker, checker.world
         self._unused = Counter()
         self._since_last_delete = Counter()
+        self._stopping_for = 0
 
     def delete_called(self, machine):
         self._since_last_delete[machine] = 0
@@ -42,7 +43,10 @@ class UnusedTime:
                 checker.object("spending is not bounded", f"the delete of {machine.name} is not repeated")
         overdue = [m for m in world.ours if m not in checker.released and self._unused[m] > self._allowance(m)]
         policy, idle = checker.rules.policy, list(filter(world.can_serve, overdue))
-        wanted = 0 if checker.served.stopping else max(policy.min_workers, policy.spare_workers)
+        self._stopping_for = (self._stopping_for + seconds) * checker.served.stopping
+        if world.now < checker.served.call_failed_at + AFTER_A_FAILED_CALL:
+            return
+        wanted = 0 if self._stopping_for > TO_REMOVE else max(policy.min_workers, policy.spare_workers)
         if len(idle) > wanted or len(overdue) > len(idle):
             checker.object("spending is not bounded", f"{[machine.name for machine in overdue]} run nothing and stay")
 
@@ -78,7 +82,7 @@ class UnusedTime:
 
     def _allowance(self, machine):
         policy = self._checker.rules.policy
-        if not machine.joined_at:
+        if not machine.joined_at or (machine.dead and machine.created_at <= self._checker.journal_lost_at):
             return policy.boot_timeout + TO_CONFIRM_A_LOSS + TO_REMOVE
         if not self._world.can_serve(machine):
             return FOR_A_SILENT_NODE + self._idle_time() + TO_REMOVE
