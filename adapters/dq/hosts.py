@@ -15,9 +15,10 @@ from adapters.dq.settings import DqSettings
 from controller.model.errors import OutcomeUnknown, PortError, Unavailable
 from controller.model.resources import NOTHING, Resources
 
+HOSTS_AT_ONCE = 64
+
 _SSH_FAILED = 255
 _LOGGED_IN = "fleetkeeper-logged-in"
-_PROBES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Hosts:
     async def probe(self, hosts: Collection[str], *, unpinned: Collection[str] = ()) -> dict[str, Probe]:
         """Probes hosts in parallel. The `unpinned` have no known key yet, so they get no credential and no job."""
         answers: dict[str, Probe] = {}
-        limit = anyio.Semaphore(_PROBES_AT_ONCE)
+        limit = anyio.Semaphore(HOSTS_AT_ONCE)
 
         async def ask(host: str) -> None:
             options = _host_key_options(Path(os.devnull), "no") if host in unpinned else self._pinned_key_options(host)
@@ -84,7 +85,7 @@ class Hosts:
     async def kill(self, job: DqJob) -> None:
         done = await self._as_owner(job, job.host, shlex.join(["screen", "-S", f"dq-{job.id}", "-X", "quit"]))
         if done.status:
-            raise Unavailable(f"Cannot end the job {job.id} on {job.host}: {_error_line(done)}")
+            raise Unavailable(_error_line(done))
 
     async def _probe(self, host: str, options: list[str]) -> Probe:
         free = self._settings.probe_command or [str(self._settings.folder / "scripts/gpu-free-list")]

@@ -1,16 +1,17 @@
 """The Scheduler and Dispatcher ports for dq."""
 
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 
 import anyio
 
+from adapters._shared.bulk import Refused, for_each
 from adapters.dq.dispatcher import RETRY_AFTER, DispatchPass
-from adapters.dq.folder import Folder, on_storage
-from adapters.dq.hosts import Hosts
+from adapters.dq.folder import DqJob, Folder, on_storage
+from adapters.dq.hosts import HOSTS_AT_ONCE, Hosts
 from adapters.dq.settings import DqSettings
 from adapters.dq.state import DispatchState
 from adapters.dq.view import QUEUE, Occupancy, view_of
@@ -65,17 +66,23 @@ class Dq:
 
     async def admit(self, nodes: Collection[str]) -> None:
         known = (await on_storage(lambda: DispatchState.load(self._folder.queue))).admitted
-        for host in self._settings.added_hosts:
-            if host in nodes and host not in known and not (await self._hosts.learn_key(host)).error:
-                async with self._changing_state() as state:
-                    state.admitted.add(host)
+        answered: set[str] = set()
+
+        async def learn_key(host: str) -> None:
+            if not (await self._hosts.learn_key(host)).error:
+                answered.add(host)
+
+        await for_each(set(nodes).intersection(self._settings.added_hosts) - known, learn_key, at_once=HOSTS_AT_ONCE)
+        if answered:
+            async with self._changing_state() as state:
+                state.admitted |= answered
 
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         """Forgets added hosts that run no job. `keep_names` is ignored, since a job's range may name any host."""
         async with self._changing_state() as state:
             occupancy = await on_storage(lambda: Occupancy.read(self._folder, {}, time.time()))
-            for host in self._settings.added_hosts:
-                if host in nodes and not occupancy.jobs_on(host):
+            for host in set(nodes).intersection(self._settings.added_hosts):
+                if not occupancy.jobs_on(host):
                     state.admitted.discard(host)
                     state.drained.discard(host)
                     await self._hosts.forget_key(host)
@@ -91,22 +98,24 @@ class Dq:
                 state.closed = False
 
     async def evict(self, jobs: Collection[Job]) -> None:
-        """Kills the jobs, which their hosts then move to `complete/`. If a host does not answer, we move its jobs."""
-        job_ids = {job.id for job in jobs}
-        active = [job for job in await on_storage(self._folder.active) if job.id in job_ids]
-        running = [job for job in active if job.host in self._settings.all_hosts and not job.finished]
-        probes = await self._hosts.probe({job.host for job in running})
-        errors = []
-        for job in running:
-            try:
-                if probes[job.host].error:
-                    await on_storage(partial(self._folder.complete, job.id))
-                else:
-                    await self._hosts.kill(job)
-            except Unavailable as error:
-                errors.append(error)
-        if errors:
-            raise errors[0]
+        judged, hosts = {(job.id, job.started_at) for job in jobs}, set(self._settings.all_hosts)
+        by_host: dict[str, list[DqJob]] = defaultdict(list)
+        for job in await on_storage(self._folder.active):
+            if (job.id, job.state_since) in judged and job.host in hosts and not job.finished:
+                by_host[job.host].append(job)
+        await for_each(by_host.values(), lambda on_host: for_each(on_host, self._end), at_once=HOSTS_AT_ONCE)
+
+    async def _end(self, job: DqJob) -> None:
+        """Kills the job, which its host then moves to `complete/`. We move it only if it has died with its host."""
+        try:
+            await self._hosts.kill(job)
+        except Unavailable as error:
+            # A probe also fails on a host that is slow or cut off, where the job lives on and keeps its lock.
+            is_silent = (await self._hosts.probe([job.host]))[job.host].error
+            if not is_silent or await on_storage(lambda: self._folder.is_alive(job.id)):
+                remedy = "End it there. If the host is dead, move the job's link from jobs/active/ to jobs/complete/."
+                raise Refused(f"Cannot end the job {job.id} on {job.host}: {error.detail}", remedy) from None
+            await on_storage(lambda: self._folder.complete(job.id))
 
     def _recent_failures(self) -> dict[str, str]:
         self._failures = {job: each for job, each in self._failures.items() if each[0] > anyio.current_time()}

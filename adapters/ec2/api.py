@@ -1,6 +1,6 @@
 """Calls EC2 with boto3, in a thread and under a deadline. Retries are left to the controller."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -105,7 +105,3 @@ class Api:
         config = Config(retries={"total_max_attempts": 1}, connect_timeout=timeout / 2, read_timeout=timeout)
         endpoint = str(settings.endpoint_url) if settings.endpoint_url else None
         return session.client("ec2", endpoint_url=endpoint, config=config)
-
-
-def batches(items: Sequence[str], size: int) -> Iterator[list[str]]:
-    return (list(items[start : start + size]) for start in range(0, len(items), size))

@@ -1,6 +1,7 @@
 """Instance types as flavors: their sizes come from EC2, their prices from the settings."""
 
-from adapters.ec2.api import Api, Payload, batches
+from adapters._shared.bulk import batches
+from adapters.ec2.api import Api, Payload
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import Flavor, Market
 from controller.model.errors import Unavailable

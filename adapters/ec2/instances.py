@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from adapters.ec2.api import Api, Payload, batches
+from adapters._shared.bulk import batches
+from adapters.ec2.api import Api, Payload
 from adapters.ec2.errors import BadInstance
 from controller.model.cloud import Worker, WorkerState
 from controller.model.errors import OutcomeUnknown, Unavailable

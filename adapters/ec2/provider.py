@@ -63,7 +63,8 @@ class Ec2(AbstractAsyncContextManager["Ec2"]):
 
     async def release(self, workers: Collection[str]) -> None:
         # Only listed instances are touched: those carry our cluster tag, and EC2 still knows their ids.
-        ours = [each for each in await self._instances.listing() if each.id in workers]
+        names = set(workers)
+        ours = [each for each in await self._instances.listing() if each.id in names]
         try:
             await self._instances.terminate([each.id for each in ours if not each.ended])
             await self._instances.tag([each.id for each in ours if each.ended_by_ec2], {Tag.ROLE: Role.RELEASED})

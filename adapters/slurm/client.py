@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import anyio
 
 from adapters._shared import process
+from adapters._shared.bulk import Refused, batches, for_each
 from adapters.slurm import node_records, nodes
 from adapters.slurm.config import SlurmConfig
+from adapters.slurm.hostlist import expand
 from adapters.slurm.node_records import NodeRecord
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Separators
@@ -22,6 +24,9 @@ _RIGHTS_REMEDY = (
     "Run fleetkeeper as root, as SlurmUser or as a user with AdminLevel=Admin, "
     "or set scheduler.change_prefix to [sudo, -n]."
 )
+
+# Linux allows 128 KiB in one argument, SSH makes one of a whole command, and a name can have 255 characters.
+_NAMES_PER_COMMAND = 400
 
 _FORMATS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 # The user's own variables with these prefixes would filter or reshape the output.
@@ -62,6 +67,29 @@ class SlurmClient:
         if _DENIED.search(message) or (result.status and not (unless and re.search(unless, message))):
             raise _failure(command[0], result)
 
+    async def change_all(
+        self,
+        due: Callable[[], Awaitable[Collection[str]]],
+        command: Callable[[list[str]], Sequence[str]],
+        *,
+        unless: str = "",
+    ) -> None:
+        """Runs `command` on batches of the nodes or jobs that `due` reads as still needing the change.
+
+        One that has gone or changed since that read fails its batch, and can make Slurm skip the rest of it. So a
+        refusal is followed by a new read, and counts only if no fewer are due than before.
+        """
+        names = await due()
+        while names:
+            commands = map(command, batches(sorted(names), _NAMES_PER_COMMAND))
+            try:
+                return await for_each(commands, lambda words: self.change(*words, unless=unless))
+            except Refused:
+                tried, names = names, await due()
+                if len(names) >= len(tried):
+                    raise
+        return None
+
     async def config(self) -> SlurmConfig:
         client, shown = await self.read("squeue", "--version"), await self.read("scontrol", "show", "config")
         with parsing("scontrol"):
@@ -76,6 +104,12 @@ class SlurmClient:
     async def node_records(self, config: SlurmConfig) -> dict[str, NodeRecord]:
         with parsing("scontrol"):
             return node_records.read_node_records(await self.read(*node_records.COMMAND), config)
+
+    async def suspended_nodes(self) -> set[str]:
+        """Returns the nodes of suspended jobs, which Slurm reports as idle."""
+        output = await self.read("squeue", "--all", "--noheader", "--states=SUSPENDED", "--format=%N")
+        with parsing("squeue"):
+            return {name for hosts in output.decode(errors="replace").split() for name in expand(hosts)}
 
     async def partitions(self) -> dict[str, str]:
         with parsing("scontrol"):
@@ -127,4 +161,4 @@ def _failure(program: str, result: process.Completed) -> PortError:
         return Unavailable(detail, "If this lasts, check that the client programs are of slurmctld's version.")
     if "Unable to contact slurm controller" in message:
         return Unavailable(detail, "Check that slurmctld runs.")
-    return Unavailable(detail)
+    return Refused(detail)

@@ -21,8 +21,8 @@ HAS_EXCLUSIVE_COLUMN = (26, 5)
 
 _ID = re.compile(r"([0-9]+)(?:_\[(.+)\]|[_+][0-9]+)")
 _EXCLUSION = re.compile(rb"^(\S+) (\S+)$", re.MULTILINE)
-_PENDING = frozenset({"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})
-_ENDING = frozenset({"COMPLETING", "EXPEDITING", "STAGE_OUT", "REVOKED"})
+PENDING = frozenset({"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})
+ENDING = frozenset({"COMPLETING", "EXPEDITING", "STAGE_OUT", "REVOKED"})
 
 DetailsKey = tuple[str, JobRequest]
 """The key under which `JobDetails` are cached: the job's id and its request, so that a changed job is read again."""
@@ -46,6 +46,11 @@ def exclusions(output: bytes) -> dict[str, str]:
     """Returns each job's excluded nodes from `squeue -o '%i %x'`, for releases that lack the ExcNodes column."""
     found = _EXCLUSION.findall(output)
     return {job.decode(errors="replace").partition("_[")[0]: hosts.decode(errors="replace") for job, hosts in found}
+
+
+def is_requeueable(requeue: str, batch: str) -> bool:
+    """Reads the columns Requeue and BatchFlag. An interactive job shows Requeue=1 too, but has no script to rerun."""
+    return requeue == "1" and batch != "0"
 
 
 def _split_id(shown: str) -> tuple[str, str]:
@@ -106,7 +111,7 @@ class JobReader:
         state, asked, user, limit, requeueable, hold, note, licences, ambiguous_request = template
         rank, eligible_at = count(priority), count(eligible)
         nodes: tuple[str, ...] = ()
-        if state in _PENDING:
+        if state in PENDING:
             if not rank:
                 hold = Hold.HELD
             elif not (eligible_at or hold or note):
@@ -115,7 +120,7 @@ class JobReader:
             if ambiguous_request:
                 asked = self._with_details((job_id, ambiguous_request), asked)
         elif not (nodes := expand(hosts)):
-            if state in _ENDING:
+            if state in ENDING:
                 return
             raise ValueError(f"job {job_id} is {state[:40]!r} on no node")
         comment = "" if comment == "(null)" else comment
@@ -139,9 +144,8 @@ class JobReader:
         if len(parts) != len(JobRequest._fields):
             raise ValueError(f"a job's request has {len(parts)} columns")
         request = JobRequest._make(parts)
-        # An interactive job shows Requeue=1 too, but has no script to run again.
-        requeueable = requeue == "1" and batch != "0"
-        if state not in _PENDING:
+        requeueable = is_requeueable(requeue, batch)
+        if state not in PENDING:
             return _JobTemplate(state, (needs.of_running(request, self._rules),), user, time_limit(limit), requeueable)
 
         asked, ambiguous, error_note = needs.of_pending(request, self._rules, JobDetails())

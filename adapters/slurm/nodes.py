@@ -40,6 +40,11 @@ def sinfo_command(separators: Separators) -> tuple[str, ...]:
     return "sinfo", "--all", "--Node", "--noheader", "--noconvert", format_option(COLUMNS, separators)
 
 
+def node_list(nodes: Collection[str]) -> str:
+    """Returns the argument that names these nodes to scontrol."""
+    return f"NodeName={','.join(nodes)}"
+
+
 def read_nodes(output: bytes, separators: Separators, adopted_reasons: Collection[str]) -> dict[str, Node]:
     """Returns all but the FUTURE nodes, by name. sinfo prints a node once for each of its partitions."""
     nodes: dict[str, Node] = {}

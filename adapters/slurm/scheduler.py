@@ -1,22 +1,22 @@
 """The Scheduler port for Slurm. Every change reads the state first, because scontrol overwrites whatever it finds."""
 
 import heapq
-import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Literal
 
 import anyio
 
+from adapters._shared.bulk import for_each, in_turn
 from adapters.slurm import accounting, jobs, node_records
 from adapters.slurm.client import SlurmClient
 from adapters.slurm.config import SlurmConfig
-from adapters.slurm.hostlist import expand
+from adapters.slurm.eviction import Eviction
 from adapters.slurm.jobs import DetailsKey
 from adapters.slurm.needs import JobDetails
-from adapters.slurm.node_records import NodeRecord
-from adapters.slurm.nodes import OUR_REASON, PARTITIONS_COMMAND, is_removable, may_be_worker, sinfo_command
+from adapters.slurm.nodes import OUR_REASON, PARTITIONS_COMMAND, may_be_worker, node_list, sinfo_command
+from adapters.slurm.removal import Removal
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Separators, format_option
 from adapters.slurm.view import InconsistentRead, Outputs, ParsedView, parse, parsing
@@ -28,15 +28,6 @@ DETAILS_PER_READ = 32
 
 _CONFIG_LIFETIME = MINUTE
 _PING_TIME = 8
-# Slurm would read any other name as a list of nodes, or as all nodes.
-_ONE_NODE = re.compile(r"(?!all$)\w[\w.-]*", re.ASCII | re.IGNORECASE)
-_NODE_STAYS = "Invalid node name|nodes are busy"
-# Slurm refuses a new node if the name is still there, or if the cluster has no room for dynamic nodes.
-_NOT_CREATED = "rror creating"
-# From this release on, slurmctld always survives the deletion of a node that backfill has planned a job for.
-_CAN_DELETE_PLANNED = (23, 11)
-_BACKFILL_RUNS = b"in the middle of backfilling"
-_JOB_GONE = "Invalid job id|already (finished|complet)|pending execution|not running|presently disabled"
 
 
 class Slurm:
@@ -73,13 +64,12 @@ class Slurm:
 
     async def drain(self, nodes: Collection[str]) -> None:
         with self._client.deadline():
-            in_service = [node for node in await self._workers(nodes) if node.drain is None]
-            await self._update(in_service, "State=DRAIN", f"Reason={OUR_REASON}")
+            await self._update(nodes, lambda node: node.drain is None, "State=DRAIN", f"Reason={OUR_REASON}")
 
     async def resume(self, nodes: Collection[str]) -> None:
         with self._client.deadline():
             ours = [node for node in await self._workers(nodes) if node.drain is Drain.OURS]
-            await self._update(ours, "State=RESUME")
+            await self._update(nodes, lambda node: node.drain is Drain.OURS, "State=RESUME")
             await self._await_ping([node.name for node in ours if node.state is NodeState.UP])
             await self._trigger_scheduling(ours)
 
@@ -91,19 +81,11 @@ class Slurm:
         """Deletes the nodes that can go safely. With `keep_names`, a FUTURE node takes the place of each."""
         with self._client.deadline():
             config = await self._config()
-            if config.controller < _CAN_DELETE_PLANNED:
-                await self._await_end_of_backfill()
-            present, suspended = await self._client.node_records(config), await self._suspended()
-            for name in sorted(set(nodes) - suspended):
-                record = present.get(name)
-                if not _ONE_NODE.fullmatch(name) or not may_be_worker(name, self._settings, config):
-                    continue
-                is_kept_already = keep_names and record is not None and "future" in record.flags
-                if record and is_removable(record.flags) and not is_kept_already:
-                    await self._client.change("scontrol", "delete", f"NodeName={name}", unless=_NODE_STAYS)
-                if keep_names:
-                    await self._create_future_node(name, record)
-            await self._take_over_drains(set(nodes) - suspended)
+            workers = {name for name in nodes if may_be_worker(name, self._settings, config)}
+            removal = Removal(self._client, config, patience=self._settings.request_timeout / 10)
+            await in_turn(
+                lambda: removal.remove(workers, keep_names=keep_names), lambda: self._take_over_drains(workers)
+            )
 
     async def close_queues(self, queues: Collection[str]) -> None:
         with self._client.deadline():
@@ -114,32 +96,32 @@ class Slurm:
             await self._set_partitions(queues, "UP", if_in=("DOWN", "INACTIVE"))
 
     async def evict(self, jobs: Collection[Job]) -> None:
-        # The parts of a heterogeneous job can only go together.
-        requeueable = {job.id.partition("+")[0]: job.requeueable for job in jobs if job.nodes}
+        eviction = Eviction(self._client, jobs)
         with self._client.deadline():
-            for job_id in (job_id for job_id, again in requeueable.items() if again):
-                # Without `Incomplete`, a job that has just ended would run a second time.
-                await self._client.change("scontrol", "requeue", "Incomplete", job_id, unless=_JOB_GONE)
-            # Skip the nodes of a multi-node job: one of them may be only slow, and have other jobs that are to stay.
-            await self._set_down_if_dead({job.nodes[0] for job in jobs if len(job.nodes) == 1})
-            for job_id in (job_id for job_id, again in requeueable.items() if not again):
-                await self._client.change("scancel", job_id, unless=_JOB_GONE)
+            # A queue that PrivateData hides would pass for one whose jobs have ended.
+            await self._config()
+            await in_turn(eviction.requeue, lambda: self._set_down_if_dead(eviction), eviction.cancel)
 
-    async def _set_down_if_dead(self, nodes: Collection[str]) -> None:
+    async def _set_down_if_dead(self, eviction: Eviction) -> None:
         """Sets our drained, unresponsive nodes DOWN. Until then, their jobs stay COMPLETING and cannot run elsewhere.
 
         Jobs that were not requeued then end as NODE_FAIL, which workflow tools retry. Snakemake waits for ever for a
         job that someone else cancelled.
         """
-        workers = await self._workers(nodes)
-        dead = [node for node in workers if node.drain is Drain.OURS and node.state is NodeState.UNRESPONSIVE]
-        await self._update(dead, "State=DOWN", f"Reason={OUR_REASON}")
+
+        def is_dead(node: Node) -> bool:
+            return node.drain is Drain.OURS and node.state is NodeState.UNRESPONSIVE
+
+        await self._update(await eviction.nodes_to_clear(), is_dead, "State=DOWN", f"Reason={OUR_REASON}")
 
     async def _take_over_drains(self, nodes: Collection[str]) -> None:
         """Puts our reason on others' drains of nodes that stay, so that the next worker of that name can serve."""
-        staying = [node for node in await self._workers(nodes) if not (node.removable or node.busy)]
-        drained_by_others = [node for node in staying if node.drain not in (None, Drain.OURS)]
-        await self._update(drained_by_others, "State=DRAIN", f"Reason={OUR_REASON}")
+
+        def stays_drained(node: Node) -> bool:
+            return node.drain not in (None, Drain.OURS) and not (node.removable or node.busy)
+
+        idle = set(nodes) - await self._client.suspended_nodes()
+        await self._update(idle, stays_drained, "State=DRAIN", f"Reason={OUR_REASON}")
 
     async def _config(self) -> SlurmConfig:
         if not self._cached_config or self._cached_config[1] < anyio.current_time():
@@ -191,24 +173,11 @@ class Slurm:
         config, present = await self._config(), await self._client.nodes()
         return [present[name] for name in names if name in present and may_be_worker(name, self._settings, config)]
 
-    async def _suspended(self) -> set[str]:
-        """Returns the nodes of suspended jobs, which Slurm reports as idle."""
-        output = await self._client.read("squeue", "--all", "--noheader", "--states=SUSPENDED", "--format=%N")
-        with parsing("squeue"):
-            return {name for hosts in output.decode(errors="replace").split() for name in expand(hosts)}
+    async def _update(self, names: Collection[str], needs_it: Callable[[Node], bool], *changes: str) -> None:
+        async def due() -> list[str]:
+            return [node.name for node in await self._workers(names) if needs_it(node)]
 
-    async def _await_end_of_backfill(self) -> None:
-        """Waits for a backfill cycle to end. During one, no node shows the `planned` flag that forbids deleting it."""
-        with anyio.move_on_after(self._settings.request_timeout / 10):
-            while _BACKFILL_RUNS in await self._client.read("sdiag"):  # noqa: ASYNC110
-                await anyio.sleep(0.2)
-            return
-        raise Unavailable("Slurm's backfill scheduler is in a long cycle, during which no node can be deleted safely.")
-
-    async def _update(self, nodes: Sequence[Node], *changes: str) -> None:
-        if nodes:
-            names = ",".join(node.name for node in nodes)
-            await self._client.change("scontrol", "update", f"NodeName={names}", *changes)
+        await self._client.change_all(due, lambda batch: ("scontrol", "update", node_list(batch), *changes))
 
     async def _await_ping(self, names: Collection[str]) -> None:
         """Waits until Slurm has pinged resumed nodes. Until then they look unresponsive, and would be bought again."""
@@ -221,11 +190,5 @@ class Slurm:
         await self._set_partitions({queue for node in nodes for queue in node.queues}, "UP", if_in=("UP",))
 
     async def _set_partitions(self, names: Collection[str], state: str, *, if_in: Collection[str]) -> None:
-        for name, present in (await self._client.partitions()).items():
-            if name in names and present in if_in:
-                await self._client.set_partition_state(name, state)
-
-    async def _create_future_node(self, name: str, former: NodeRecord | None) -> None:
-        # A worker that registers under the name inherits this size, so use the former node's real one.
-        size = [f"CPUs={former.size.cpus:.0f}", f"RealMemory={former.size.mem_mib}"] if former else []
-        await self._client.change("scontrol", "create", f"NodeName={name}", *size, "State=FUTURE", unless=_NOT_CREATED)
+        due = [name for name, now in (await self._client.partitions()).items() if name in names and now in if_in]
+        await for_each(due, lambda name: self._client.set_partition_state(name, state))

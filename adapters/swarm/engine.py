@@ -6,6 +6,7 @@ import anyio
 import httpx
 from pydantic import TypeAdapter, ValidationError
 
+from adapters._shared.bulk import Refused
 from adapters.swarm.objects import Service, SwarmNode, SwarmNodeSpec, Task
 from adapters.swarm.settings import SwarmSettings
 from adapters.swarm.view import SwarmSnapshot
@@ -101,4 +102,4 @@ class Engine:
         detail = f"Docker answered {reply.status_code}: {' '.join(reply.text.split())[:300]}"
         if reply.status_code == httpx.codes.FORBIDDEN:
             raise Misconfigured(detail, "Allow reading nodes, tasks and services, and updating and removing nodes.")
-        raise Unavailable(detail)
+        raise Refused(detail)

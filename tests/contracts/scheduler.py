@@ -49,6 +49,9 @@ class Harness(Protocol):
     async def abort(self, job: str) -> None:
         """End the run before its work is done, as a crash or its user does."""
 
+    async def hurry(self, job: str) -> None:
+        """Lift any delay before a requeued job may start again. Only a scheduler that `requeues` needs it."""
+
     async def tick(self) -> None:
         """Let the scheduler take a step: a short sleep, a dispatch, or a step of virtual time."""
 
@@ -213,6 +216,27 @@ class SchedulerContract:
         for _ in range(2):
             await harness.scheduler.evict([job])
             await until(harness, lambda view: not node_in(view, name).busy and [j.nodes for j in view.jobs] == left)
+
+    async def test_evicting_a_run_leaves_a_later_one_of_that_job_alone(self, harness):
+        name = await ready_node(harness)
+        scheduler, judged = harness.scheduler, await started(harness, await harness.submit())
+        if judged.requeueable:
+            await scheduler.drain([name])
+            await scheduler.evict([judged])
+            (waiting,) = (await until(harness, lambda view: [job.nodes for job in view.jobs] == [()])).jobs
+            await stays_waiting(harness, waiting.id)
+            await scheduler.resume([name])
+            await harness.hurry(waiting.id)
+            rerun = await started(harness, waiting.id)
+        else:
+            rerun, judged = judged, judged._replace(started_at=judged.started_at - 60)
+
+        await scheduler.drain([name])
+        await scheduler.evict([judged])
+
+        for _ in range(10):
+            await harness.tick()
+        assert [(job.id, job.nodes) for job in (await scheduler.observe()).jobs] == [(rerun.id, (name,))]
 
     async def test_evicting_a_job_that_has_ended_does_not_run_it_again(self, harness):
         await ready_node(harness)

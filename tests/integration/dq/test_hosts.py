@@ -6,6 +6,7 @@ import pytest
 from adapters._shared.findings import Grade
 from adapters.dq.checks import diagnose
 from controller.model.cluster import Drain, NodeState
+from controller.model.errors import Unavailable
 from tests.support.machines import wait_for
 
 
@@ -136,6 +137,32 @@ async def test_the_job_of_a_dead_host_keeps_it_busy_until_it_is_evicted(cluster,
     assert (view.nodes[0].state, view.nodes[0].busy) == (NodeState.UNRESPONSIVE, True)
     await adapter.evict(view.jobs)
     assert cluster.in_state("complete") == {job}
+
+
+async def test_a_job_on_a_host_whose_probe_fails_is_killed_and_not_just_struck_off(cluster, dq):
+    cluster.boot("deep1")
+    job = cluster.submit()
+    await dq(hosts="1").dispatch()
+    adapter = dq(hosts="1", probe_command=["false"])
+
+    await adapter.evict((await adapter.observe()).jobs)
+
+    assert (cluster.of(job) / "killed").exists()
+
+
+async def test_a_job_that_lives_on_a_host_that_is_cut_off_stays_active_and_holds_up_no_other(cluster, dq):
+    cluster.boot("deep1")
+    cluster.boot("deep2")
+    cut_off, other, adapter = cluster.submit(DQ_RANGE="1"), cluster.submit(DQ_RANGE="2"), dq(hosts="1-2")
+    await adapter.dispatch()
+    jobs = (await adapter.observe()).jobs
+    cluster.cut_off("deep1")
+
+    with pytest.raises(Unavailable, match=f"Cannot end the job {cut_off} on deep1"):
+        await adapter.evict(jobs)
+
+    assert cut_off in cluster.in_state("active")
+    assert (cluster.of(other) / "killed").exists()
 
 
 async def test_doctor_warns_of_one_silent_host_and_fails_if_all_are(cluster, tmp_path):

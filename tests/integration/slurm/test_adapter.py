@@ -424,6 +424,37 @@ async def test_jobs_leave_a_dead_node_at_once_and_one_that_cannot_be_requeued_en
     assert (rig.job_state(once), node.busy, node.drain) == ("NODE_FAIL", False, Drain.OURS)
 
 
+async def test_a_job_that_has_restarted_on_another_node_is_not_evicted_again(rig):
+    rig.add_node("w1")
+    job, slurm = start(rig, "--mem=1"), slurm_of(rig)
+    (judged,) = (await slurm.observe()).jobs
+    await slurm.drain(["w1"])
+    rig.add_node("w2")
+    rig.run("scontrol", "requeue", job)
+    wait_for(lambda: rig.job_state(job) == "PENDING" and time.time() > judged.started_at + 1, "the job to wait")
+    rig.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    wait_for(lambda: rig.job_state(job) == "RUNNING", "the rerun")
+
+    await slurm.evict([judged._replace(requeueable=False)])
+    await slurm.evict([judged])
+
+    assert (rig.job_state(job), (await jobs_of(slurm))[job].nodes) == ("RUNNING", ("w2",))
+
+
+async def test_a_silent_node_is_not_set_down_under_a_run_that_was_not_judged(rig):
+    rig.add_node("w1")
+    job, slurm = start(rig, "--mem=1", "--no-requeue"), slurm_of(rig)
+    rig.pull_plug("w1")
+    rig.run("scontrol", "update", "NodeName=w1", "State=DRAIN", "Reason=test")
+    rig.run("scontrol", "update", "NodeName=w1", "State=RESUME")
+    await slurm.drain(["w1"])
+    (run,) = (await slurm.observe()).jobs
+
+    await slurm.evict([run._replace(started_at=run.started_at - 60)])
+
+    assert (rig.job_state(job), rig.nodes()["w1"] & {"down", "not_responding"}) == ("RUNNING", {"not_responding"})
+
+
 async def test_a_requeued_job_needs_what_it_asked_for_and_not_what_it_had(rig):
     rig.add_node("w1", cpus=8)
     job, slurm = start(rig, "--exclusive", "--mem=100"), slurm_of(rig)

@@ -42,6 +42,9 @@ class RigHarness:
     async def abort(self, job):
         self.rig.run("scancel", job)
 
+    async def hurry(self, job):
+        self.rig.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+
     async def tick(self):
         await anyio.sleep(0.1)
 

@@ -51,6 +51,9 @@ class Harness:
         tell = f"echo {status} >/draft && /busybox mv /draft /status"
         self.docker.workers["worker"].docker("exec", "--detach", container, "/busybox", "sh", "-c", tell)
 
+    async def hurry(self, job):
+        pass
+
     async def tick(self):
         await anyio.sleep(0.05)
 

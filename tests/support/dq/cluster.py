@@ -98,8 +98,12 @@ class DqCluster(DqFolder):
         (self.root / f"{name}.up").write_text(str(machine.pid))
         (self.root / f"{name}.up").rename(self.root / f"{name}.pid")
 
-    def power_off(self, name: str) -> None:
+    def cut_off(self, name: str) -> None:
+        """ssh no longer reaches the host, whose jobs run on."""
         (self.root / f"{name}.pid").unlink(missing_ok=True)
+
+    def power_off(self, name: str) -> None:
+        self.cut_off(name)
         self.hosts.pop(name).power_off()
 
     def fault(self, host: str, fault: str, *, on: bool = True) -> None:

@@ -55,6 +55,9 @@ class EmbeddedCluster:
     async def abort(self, job):
         self.world.evict(self.world.running[job])
 
+    async def hurry(self, job):
+        pass
+
     async def tick(self):
         await anyio.sleep(1)
 

@@ -18,12 +18,14 @@ from tests.unit.adapters.swarm.docker_json import node, task
 
 
 @asynccontextmanager
-async def swarm_that_answers(version="1.52", timeout=30, **replies):
-    """By the last word of the path, each a status with a body. None never answers."""
+async def swarm_that_answers(version="1.52", timeout=30, paths=None, **replies):
+    """By the last word of the path, each a status with a body. None never answers. `paths` collects the requests."""
     replies = {"_ping": (200, ""), "nodes": (200, []), "tasks": (200, []), "services": (200, [])} | replies
 
     async def serve(reader, writer):
         path = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode().partition("?")[0]
+        if paths is not None:
+            paths.append(path)
         reply = replies[path.rpartition("/")[2]] if path.startswith(("/_ping", f"/v{version}/")) else (400, "too old")
         if reply:
             body = reply[1] if isinstance(reply[1], str) else json.dumps(reply[1])
@@ -88,3 +90,14 @@ async def test_doctor_fails_on_a_missing_socket(tmp_path):
     (finding,) = await diagnose(SwarmSettings(socket=tmp_path / "s"))
     assert (finding.check, finding.grade) == ("swarm_manager", Grade.FAILED)
     assert "scheduler.socket" in finding.remedy
+
+
+@pytest.mark.parametrize("action", ["drain", "forget"])
+async def test_a_node_whose_change_is_refused_holds_up_no_other(action):
+    paths, refusal = [], (500, {"message": "rpc error"})
+    nodes = (200, [node("w1", state="down"), node("w2", state="down")])
+    async with swarm_that_answers(paths=paths, nodes=nodes, update=refusal, idw1=refusal, idw2=refusal) as swarm:
+        with pytest.raises(Unavailable, match="rpc error"):
+            await getattr(swarm, action)(["w1", "w2"])
+
+    assert [path.split("/")[3] for path in paths if "/nodes/" in path] == ["idw1", "idw2"]
