@@ -2,8 +2,8 @@
 
 import socket
 import ssl
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,7 @@ import anyio
 import httpx
 
 from adapters._shared.http import http_client
-from adapters.portal.password import RESET_REMEDY, PasswordFile
+from adapters.portal.password import RESET_REMEDY, PasswordFile, Passwords
 from adapters.portal.replies import MAX_DEPTH, MAX_MIB, Reply, parse_body, parse_retry_after, safe_quote
 from adapters.portal.settings import PortalSettings, ScriptVersion, cluster_id_of
 from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
@@ -62,31 +62,74 @@ class PortalClient:
         return await self._read(LISTING, fields, version)
 
     async def _read(self, route: str, fields: Mapping[str, object], version: ScriptVersion) -> Any:
-        with anyio.move_on_after(self._settings.request_timeout):
-            password = self._password.read()
-            while (reply := await self._post(route, password, fields)).refuses_password(self._settings.generation):
+        with self._read_deadline():
+            passwords = self._password.read()
+            while not (reply := await self._first_accepted(route, passwords, fields)):
                 # A scaling call, ours or another process's, may have replaced the password that we sent.
                 await self._password.wait_for_rotation()
-                if (password := self._password.read()) == reply.sent_password:
-                    raise self._locked_out(password)
-            if not reply.ok:
-                raise reply.failure(version, scaling=False)
-            if reply.content is None:
-                raise Unavailable(f"The portal's {route} is not JSON of at most {MAX_MIB} MiB and {MAX_DEPTH} levels.")
-            return reply.content
-        raise Unavailable(f"The portal gave no answer within {format_duration(self._settings.request_timeout)}.")
+                refused, passwords = passwords, self._password.read()
+                if set(passwords) <= set(refused):
+                    raise self._locked_out(refused)
+        if not reply.ok:
+            raise reply.failure(version, scaling=False, secrets=passwords)
+        if reply.content is None:
+            raise Unavailable(f"The portal's {route} is not JSON of at most {MAX_MIB} MiB and {MAX_DEPTH} levels.")
+        if reply.proves_password:
+            self._password.keep_only(reply.sent_password, among=passwords)
+        return reply.content
 
     async def scale(self, route: str, fields: Mapping[str, object]) -> None:
-        async with self._password.rotation() as (password, save_new):
-            try:
-                with anyio.CancelScope(shield=True):
-                    reply = await self._scaling_call(route, password, fields)
-                    if reply.text("password").strip() and (reply.ok or not await self._still_works(password)):
-                        save_new(reply.text("password"))
-                self._raise_unless_scaled(reply)
-            except OutcomeUnknown:
-                self._maybe_replaced = password
-                raise
+        async with self._password.rotation() as (passwords, save_new):
+            password = await self._valid_among(passwords)
+            with anyio.CancelScope(shield=True), self._noting_doubt(password):
+                reply = await self._scaling_call(route, password, fields)
+                if reply.new_password:
+                    save_new(reply.new_password, password)
+        if reply.new_password:
+            # The read proves one of the two. If it fails, a later one does.
+            with suppress(PortError):
+                await self.read(FLAVORS)
+        with self._noting_doubt(password):
+            self._raise_unless_scaled(reply)
+
+    async def _first_accepted(self, route: str, passwords: Passwords, fields: Mapping[str, object]) -> Reply | None:
+        """Return the first reply that does not refuse its password.
+
+        The newest password goes first, since an old one may still work for a while after it was replaced.
+        """
+        for password in passwords:
+            if not (reply := await self._post(route, password, fields)).refuses_password(self._settings.generation):
+                return reply
+        return None
+
+    async def _valid_among(self, passwords: Passwords) -> str:
+        """Return the password for a scaling call. None begins while it is in doubt, so doubts cannot pile up."""
+        if len(passwords) == 1:
+            return passwords[0]
+        with self._read_deadline():
+            reply = await self._first_accepted(FLAVORS, passwords, {})
+        if not reply:
+            raise self._locked_out(passwords)
+        if not reply.ok:
+            raise reply.failure(self._settings.autoscaling_py, scaling=False, secrets=passwords)
+        if not reply.proves_password:
+            raise Unavailable(f"The portal's {FLAVORS} is not a list of flavors.")
+        return reply.sent_password
+
+    @contextmanager
+    def _read_deadline(self) -> Iterator[None]:
+        with anyio.move_on_after(self._settings.request_timeout) as timer:
+            yield
+        if timer.cancelled_caught:
+            raise Unavailable(f"The portal gave no answer within {format_duration(self._settings.request_timeout)}.")
+
+    @contextmanager
+    def _noting_doubt(self, password: str) -> Iterator[None]:
+        try:
+            yield
+        except OutcomeUnknown:
+            self._maybe_replaced = password
+            raise
 
     async def _scaling_call(self, route: str, password: str, fields: Mapping[str, object]) -> Reply:
         with anyio.move_on_after(self._settings.scaling_timeout):
@@ -94,18 +137,12 @@ class PortalClient:
         waited = format_duration(self._settings.scaling_timeout)
         raise OutcomeUnknown(f"The portal did not answer a scaling call within {waited}.")
 
-    async def _still_works(self, password: str) -> bool:
-        """Whether the old password is still accepted. The one in an error reply may be new, or only a masked echo."""
-        with anyio.move_on_after(self._settings.request_timeout), suppress(PortError):
-            return not (await self._post(FLAVORS, password, {})).refuses_password(self._settings.generation)
-        return True
-
     def _raise_unless_scaled(self, reply: Reply) -> None:
         if reply.refuses_password(self._settings.generation):
-            raise self._locked_out(reply.sent_password)
+            raise self._locked_out((reply.sent_password,))
         if not reply.ok:
             raise reply.failure(self._settings.autoscaling_py, scaling=True)
-        if not reply.text("password").strip():
+        if not reply.new_password:
             raise OutcomeUnknown("The portal answered a scaling call without a new password.")
 
     async def _post(
@@ -130,9 +167,9 @@ class PortalClient:
         retry_after = parse_retry_after(response.headers.get("Retry-After", ""))
         return Reply(response.status_code, parse_body(bytes(body)), retry_after, password)
 
-    def _locked_out(self, password: str) -> LockedOut:
+    def _locked_out(self, passwords: Passwords) -> LockedOut:
         cause = "The usual cause is that someone scaled the cluster in the portal's web page, which replaces it."
-        if password == self._maybe_replaced:
+        if self._maybe_replaced in passwords:
             cause = "The reply to our last scaling call, which held the new one, never arrived."
         link = f" The page is {self._settings.web_page}" if self._settings.web_page else ""
         detail = f"The portal refuses the password in {self._settings.password_file}. {cause}"

@@ -1,5 +1,6 @@
 """Interprets the portal's replies. The HTTP status alone is ambiguous, so the body decides."""
 
+import json
 import re
 import time
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from controller.model.units import HOUR
 
 MAX_MIB = 16
 MAX_DEPTH = 32
+_MAX_PASSWORD = 4096
 _NO_CAPACITY = re.compile(r"only -?\d+ possible|quota|capacity|flavou?r", re.IGNORECASE)
 _OUTDATED = re.compile(r"wrong script version|outdated", re.IGNORECASE)
 
@@ -38,6 +40,18 @@ class Reply:
         return value if isinstance(value, str) else ""
 
     @property
+    def new_password(self) -> str:
+        """What may be the next password. One so long that the password file would become unreadable is none."""
+        password = self.text("password").strip()
+        return password if len(json.dumps(password)) <= _MAX_PASSWORD else ""
+
+    @property
+    def proves_password(self) -> bool:
+        """Whether this is a listing of flavors or workers. A proxy's page can have status 200 for any password."""
+        lists_workers = isinstance(self.content, dict) and bool(self.content.keys() & {"workers", "active_worker"})
+        return self.ok and (lists_workers or isinstance(self.content, list))
+
+    @property
     def message(self) -> str:
         return self.text("error") or self.text("message") or self.text("detail")
 
@@ -56,9 +70,9 @@ class Reply:
     def _says_wrong_password(self) -> bool:
         return "invalid password" in self.message.lower()
 
-    def failure(self, version: ScriptVersion, *, scaling: bool) -> PortError:
+    def failure(self, version: ScriptVersion, *, scaling: bool, secrets: Iterable[str] = ()) -> PortError:
         """Return the error for a reply that is neither a success nor a refused password."""
-        said = f"HTTP {self.status}" + safe_quote(self.message, [self.sent_password, self.text("password")])
+        said = f"HTTP {self.status}" + safe_quote(self.message, [self.sent_password, self.text("password"), *secrets])
         if self.refuses_version:
             return version.refused(self.text("latest_version"))
         if scaling and self.status >= HTTPStatus.INTERNAL_SERVER_ERROR:

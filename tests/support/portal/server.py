@@ -57,6 +57,20 @@ def lost_reply(call, serve):
     serve()
 
 
+def then_down(portal: "StandIn", status: int, password: str | None = None) -> Fault:
+    """Answers one scaling call with this status, and every later call with a server error, until `recover`.
+
+    The call takes effect and the reply has the new password, unless another `password` is given for it.
+    """
+
+    def fault(call, serve):
+        body = serve().body if password is None else {"password": password}
+        portal.fail(server_error)
+        return Reply(status, body)
+
+    return fault
+
+
 class Held:
     """A fault that serves the call, and keeps the reply back until `release` is set."""
 

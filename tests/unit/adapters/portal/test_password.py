@@ -3,6 +3,7 @@ import fcntl
 import json
 import os
 import shutil
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -12,7 +13,7 @@ from adapters.portal.provider import Portal
 from controller.model.errors import CannotWrite, LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
 from tests.support.portal import EXAMPLES
 from tests.support.portal.bench import bench_in
-from tests.support.portal.server import LISTING, UP, Held, Reply, answers, lost_reply
+from tests.support.portal.server import FLAVORS, LISTING, UP, Held, Reply, answers, lost_reply, then_down
 
 
 def failing(number):
@@ -20,6 +21,16 @@ def failing(number):
         raise OSError(number, os.strerror(number))
 
     return fail
+
+
+def stored(bench):
+    return json.loads(bench.settings.password_file.read_text())
+
+
+async def launch_into_an_outage(bench, status=500, password=None):
+    bench.portal.fail(then_down(bench.portal, status, password), UP)
+    with suppress(OutcomeUnknown):
+        await bench.provider.launch("small", 1, "")
 
 
 async def until(condition):
@@ -201,3 +212,119 @@ async def test_a_password_file_that_is_a_link_stays_one(v2, tmp_path):
     await v2.provider.launch("small", 1, "")
 
     assert read_password(real) == v2.portal.passwords[1]
+
+
+@pytest.mark.parametrize("status", [200, 500])
+@pytest.mark.parametrize("sent_back", [None, "********"], ids=["real", "useless"])
+async def test_both_passwords_are_kept_through_an_outage_and_a_restart_until_one_is_proven(both, status, sent_back):
+    old = both.portal.passwords[0]
+    await launch_into_an_outage(both, status, sent_back)
+    with pytest.raises(Unavailable):
+        await both.provider.observe()
+    assert stored(both) == {"password": sent_back or both.portal.passwords[1], "earlier_passwords": [old]}
+    assert both.settings.password_file.stat().st_mode & 0o777 == 0o600
+
+    both.portal.recover()
+    async with Portal(both.settings, playbook_dir=None) as restarted:
+        await restarted.observe()
+
+    assert stored(both) == {"password": both.portal.passwords[-1]}
+
+
+@pytest.mark.parametrize("page", [b"<h1>Back soon</h1>", {"status": "maintenance"}])
+async def test_a_page_with_status_200_proves_no_password(v2, page):
+    await launch_into_an_outage(v2, password="********")
+    v2.portal.fail(answers(200, page))
+
+    for call in v2.provider.observe, lambda: v2.provider.launch("small", 1, ""):
+        with pytest.raises(Unavailable):
+            await call()
+
+    assert stored(v2)["earlier_passwords"] == v2.portal.passwords
+
+
+async def test_no_scaling_call_begins_while_the_password_is_in_doubt(v2):
+    for sent_back in (None, "********", None):
+        await launch_into_an_outage(v2, password=sent_back)
+        calls = len(v2.portal.calls_to(UP))
+        with pytest.raises(Unavailable):
+            await v2.provider.launch("small", 1, "")
+        assert len(v2.portal.calls_to(UP)) == calls
+        v2.portal.recover()
+
+    assert await v2.provider.launch("small", 1, "") == 1
+    assert (len(v2.portal.cloud.workers), stored(v2)) == (3, {"password": v2.portal.passwords[-1]})
+
+
+async def test_an_old_password_that_works_for_a_while_does_not_displace_its_successor(v2):
+    await launch_into_an_outage(v2)
+    v2.serve()
+
+    await v2.provider.observe()
+
+    assert stored(v2) == {"password": v2.portal.passwords[1]}
+
+
+async def test_a_reply_whose_password_would_not_fit_the_file_leaves_ours_alone(v2):
+    await launch_into_an_outage(v2, password="x" * 100_000)
+
+    assert read_password(v2.settings.password_file) == v2.portal.passwords[0]
+
+
+@pytest.mark.parametrize("obstacle", ["another user", "read-only"])
+async def test_a_reader_that_may_not_write_the_file_finds_the_valid_password(v2, monkeypatch, obstacle):
+    await launch_into_an_outage(v2, password="********")
+    v2.portal.recover()
+    before = stored(v2)
+    if obstacle == "read-only":
+        monkeypatch.setattr(os, "replace", failing(errno.EROFS))
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+
+    assert (await v2.provider.observe()).flavors
+    assert stored(v2) == before
+
+
+async def test_an_operators_typing_errors_do_not_cost_the_valid_password(v2):
+    for attempt in range(20):
+        save_password(v2.settings.password_file, f"wrong {attempt}")
+
+    await v2.provider.observe()
+
+    assert stored(v2) == {"password": v2.portal.passwords[0]}
+
+
+@pytest.mark.parametrize("route", [UP, FLAVORS], ids=["the scaling call", "the proof"])
+@pytest.mark.parametrize("is_valid", [True, False])
+async def test_a_password_that_an_operator_stores_during_a_call_is_tried_too(v2, route, is_valid):
+    def store_meanwhile(call, serve):
+        reply = serve()
+        save_password(v2.settings.password_file, v2.portal.new_password() if is_valid else "wrong")
+        return reply
+
+    v2.portal.fail(store_meanwhile, route, times=1)
+    await v2.provider.launch("small", 1, "")
+
+    await v2.provider.observe()
+    assert stored(v2) == {"password": v2.portal.passwords[-1]}
+
+
+async def test_an_error_that_quotes_an_earlier_password_is_not_repeated(v2):
+    await launch_into_an_outage(v2)
+    v2.portal.fail(answers(500, {"error": f"Cannot replace {v2.portal.passwords[0]}"}))
+
+    with pytest.raises(Unavailable) as error:
+        await v2.provider.observe()
+    assert not v2.portal.leaks_in(str(error.value))
+
+
+async def test_a_password_file_that_is_deleted_during_the_call_is_written_anew(v2):
+    def delete_meanwhile(call, serve):
+        for file in v2.settings.password_file.parent.iterdir():
+            file.unlink()
+        return serve()
+
+    v2.portal.fail(delete_meanwhile, UP)
+    await v2.provider.launch("small", 1, "")
+
+    assert stored(v2) == {"password": v2.portal.passwords[1]}

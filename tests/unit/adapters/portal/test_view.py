@@ -53,6 +53,7 @@ def test_usable_memory_is_what_each_generations_playbook_gives(ram, old, new):
     [
         ({"credits_costs_per_hour": 2.5}, 2.5),
         ({"credits_cost_per_hour": "2.5"}, 2.5),
+        ({"credits_cost_per_hour": 0}, 0),
         ({"credits_cost_per_hour": None}, None),
         ({"credits_cost_per_hour": -1}, None),
         ({}, None),

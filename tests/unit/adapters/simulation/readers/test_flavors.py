@@ -60,3 +60,8 @@ def test_the_room_that_todays_workers_take_is_free_in_a_simulation():
 
 def test_a_provider_that_tells_no_room_sets_no_limit():
     assert site_of(CloudView((worker("w1"),), (SMALL, LARGE))) == Site([SMALL, LARGE])
+
+
+def test_a_price_of_0_is_a_price():
+    (flavor,) = parse_flavors(file_of(PLAIN | {"credits_per_hour": 0}), "f.json").flavors
+    assert flavor.price == 0
