@@ -33,6 +33,8 @@ _ENDED_BY_EC2 = {
     "Client.InvalidKMSKey.InvalidState": WorkerState.FAILED,
     "Client.VolumeLimitExceeded": WorkerState.FAILED,
 }
+# The reasons for which EC2 stops or terminates an instance when it lacks capacity.
+_RECLAIMED = {"Server.SpotInstanceShutdown", "Server.SpotInstanceTermination", "Server.InsufficientInstanceCapacity"}
 
 # Fields of this type go into the inventory, where Ansible would evaluate braces as a template.
 _SafeText = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{0,255}$")]
@@ -96,14 +98,16 @@ class Instance(BaseModel):
 
     def as_worker(self, now: float) -> Worker | None:
         if self.ended_by_ec2 and self.role != Role.RELEASED:
-            return Worker(self.id, self.type, self.ended_by_ec2, self.reason)
+            return Worker(self.id, self.type, self.ended_by_ec2, self.reason, reclaimed=self.reason in _RECLAIMED)
         if self.state == "terminated":
             return None
         state = _STATES.get(self.state, WorkerState.UNKNOWN)
         # An instance from the warm pool is tagged first, and is still listed as stopped for a while after its start.
         if self.state == "stopped" and self.started.isdecimal() and now - LISTING_LAG < int(self.started):
             state = WorkerState.BOOTING
-        return Worker(self.id, self.type, state, self.state, self.aliases)
+        # An instance that was started again may still show the reason for its last stop.
+        reclaimed = state in (WorkerState.OFF, WorkerState.LEAVING) and self.reason in _RECLAIMED
+        return Worker(self.id, self.type, state, self.state, self.aliases, reclaimed=reclaimed)
 
 
 class Instances:

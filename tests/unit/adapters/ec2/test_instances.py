@@ -55,6 +55,23 @@ def test_a_state_and_its_reason_give_the_workers_state(state, reason, expected):
     assert instance(state=state, reason=reason).as_worker(0).state is expected
 
 
+@pytest.mark.parametrize(
+    ("state", "reason", "reclaimed"),
+    [
+        ("shutting-down", "Server.SpotInstanceTermination", True),
+        ("terminated", "Server.InsufficientInstanceCapacity", True),
+        ("stopping", "Server.SpotInstanceShutdown", True),
+        ("stopped", "Server.InsufficientInstanceCapacity", True),
+        ("running", "Server.SpotInstanceShutdown", False),
+        ("stopped", "Client.InstanceInitiatedShutdown", False),
+        ("shutting-down", "Client.UserInitiatedShutdown", False),
+        ("terminated", "Server.InternalError", False),
+    ],
+)
+def test_a_worker_is_reclaimed_only_if_ec2_ended_it_for_want_of_capacity(state, reason, reclaimed):
+    assert instance(state=state, reason=reason).as_worker(0).reclaimed is reclaimed
+
+
 def test_an_instance_that_someone_terminated_is_gone():
     assert instance(state="terminated", reason="Client.UserInitiatedShutdown").as_worker(0) is None
 
