@@ -21,6 +21,7 @@ from controller.model.errors import Misconfigured
 from controller.model.units import format_duration
 
 MAX_WORKLOAD_MIB = 256
+MAX_LINE_MIB = 1
 MAX_FLAVORS_KIB = 1024
 
 _HEAD = 256 * 1024
@@ -70,13 +71,24 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _workload_text(path: Path) -> str:
+    """Reads the file, and stops as soon as it or one of its lines proves too long."""
+    longest = MAX_LINE_MIB * 2**20
+    pieces: list[str] = []
     # sacct prints a job's name in whatever bytes its user gave, and one such name must not make the file unreadable.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(MAX_WORKLOAD_MIB * 2**20 + 1)
-    if len(text) > MAX_WORKLOAD_MIB * 2**20:
-        remedy = "Give sacct -X, fewer columns or a shorter time."
-        raise Misconfigured(f"{path} is larger than {MAX_WORKLOAD_MIB} MiB.", remedy)
-    return text
+        size = 0
+        # Each piece is read to the end of a line, so only its last line can be too long.
+        while piece := file.read(longest // 2) + file.readline(longest + 1):
+            pieces.append(piece)
+            last_line = piece.removesuffix("\n").rpartition("\n")[2]
+            if len(last_line) > longest:
+                number = "".join(pieces).removesuffix("\n").count("\n") + 1
+                remedy = "Check that it is the right file, and that each job has a line of its own."
+                raise Misconfigured(f"{path}, line {number}: it is longer than {MAX_LINE_MIB} MiB.", remedy)
+            if (size := size + len(piece)) > MAX_WORKLOAD_MIB * 2**20:
+                remedy = "Give sacct -X, fewer columns or a shorter time."
+                raise Misconfigured(f"{path} is larger than {MAX_WORKLOAD_MIB} MiB.", remedy)
+    return "".join(pieces)
 
 
 def _parse_workload(text: str, source: str) -> Workload:

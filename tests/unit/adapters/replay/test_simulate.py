@@ -257,3 +257,21 @@ def test_the_examples_in_the_manual_run():
         Path(name).write_text(next(block for block in blocks if block.startswith(beginning)))
 
     assert "4 of 4 jobs replayed" in simulate().words
+
+
+@pytest.mark.parametrize(
+    ("start", "filler"),
+    [("", "x"), ("id,submit_s,runtime_s,cpus,mem_mib\n", "1,"), (SWF, "1 "), (SACCT, "7|"), (SACCT * 10_000, "|")],
+    ids=["no header", "table", "swf", "sacct", "late"],
+)
+def test_a_line_of_10_mb_is_refused_with_its_number(start, filler):
+    Path("jobs.txt").write_text(start + filler * (10**7 // len(filler)) + "\n")
+    outcome = simulate(workload="jobs.txt")
+    assert outcome.status == 2
+    assert f"line {len(start.splitlines()) + 1}: it is longer than 1 MiB" in outcome.err
+
+
+def test_a_file_of_flavors_of_10_mb_is_refused():
+    Path("flavors.json").write_text(json.dumps({"flavors": FLAVORS["flavors"] * 140_000}))
+    outcome = simulate()
+    assert (outcome.status, "flavors.json is larger than" in outcome.err) == (2, True)
