@@ -19,6 +19,8 @@ from controller.model.units import format_duration
 
 LISTING, FLAVORS, SCALE_UP, SCALE_DOWN = "scale-data", "usable_flavors", "scale-up", "scale-down/specific"
 _NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError
+# How long some of the portal's servers may still know only the old password.
+NEW_PASSWORD_LAG = 300
 
 
 @cache
@@ -40,6 +42,8 @@ class PortalClient:
         self._password = PasswordFile(settings.password_file, lock_timeout=settings.scaling_timeout)
         self._maybe_replaced = ""
         """The password sent with the last scaling call whose outcome is unknown. That call may have replaced it."""
+        self._issued, self._issued_until = "", 0.0
+        """The password from the last scaling call that succeeded, and until when a refusal of it may only be a lag."""
         self._http = http_client(
             base_url=f"{settings.url}/{cluster_id}/",
             verify=_ssl_context(),
@@ -74,7 +78,9 @@ class PortalClient:
             raise reply.failure(version, scaling=False, secrets=passwords)
         if reply.content is None:
             raise Unavailable(f"The portal's {route} is not JSON of at most {MAX_MIB} MiB and {MAX_DEPTH} levels.")
-        if reply.proves_password:
+        refused = passwords[: passwords.index(reply.sent_password)]
+        may_lag = self._issued in refused and anyio.current_time() < self._issued_until
+        if reply.proves_password and not may_lag:
             self._password.keep_only(reply.sent_password, among=passwords)
         return reply.content
 
@@ -85,6 +91,8 @@ class PortalClient:
                 reply = await self._scaling_call(route, password, fields)
                 if reply.new_password:
                     save_new(reply.new_password, password)
+                if reply.ok:
+                    self._issued, self._issued_until = reply.new_password, anyio.current_time() + NEW_PASSWORD_LAG
         if reply.new_password:
             # The read proves one of the two. If it fails, a later one does.
             with suppress(PortError):

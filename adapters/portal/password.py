@@ -1,7 +1,7 @@
 """The password file, in the format of de.NBI's `cluster_pw.json`.
 
-Every scaling call replaces the password, and the portal sends the new one only once. A new password may also be a masked
-echo or a typing error. So the file keeps the earlier ones beside it, newest first, until the portal has proven one.
+Every scaling call replaces the password, and the portal sends the new one only once. A new password may also be a
+masked echo or a typing error. So the file keeps the earlier ones beside it, newest first, until one is proven.
 """
 
 import glob

@@ -265,6 +265,23 @@ async def test_an_old_password_that_works_for_a_while_does_not_displace_its_succ
     assert stored(v2) == {"password": v2.portal.passwords[1]}
 
 
+async def test_a_new_password_that_the_portal_does_not_know_at_once_is_kept(v2):
+    def as_a_server_that_lags(call, serve):
+        known, v2.portal.passwords = v2.portal.passwords, v2.portal.passwords[:1]
+        try:
+            return serve()
+        finally:
+            v2.portal.passwords = known
+
+    v2.portal.fail(as_a_server_that_lags, FLAVORS)
+    await v2.provider.launch("small", 1, "")
+    v2.portal.recover()
+
+    await v2.provider.observe()
+
+    assert stored(v2) == {"password": v2.portal.passwords[1]}
+
+
 async def test_a_reply_whose_password_would_not_fit_the_file_leaves_ours_alone(v2):
     await launch_into_an_outage(v2, password="x" * 100_000)
 
