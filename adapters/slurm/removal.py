@@ -26,7 +26,7 @@ _BACKFILL_RUNS = b"in the middle of backfilling"
 
 
 @dataclass(frozen=True)
-class Removal:
+class NodeRemoval:
     client: SlurmClient
     config: SlurmConfig
     patience: float

@@ -16,7 +16,7 @@ from adapters.slurm.eviction import Eviction
 from adapters.slurm.jobs import DetailsKey
 from adapters.slurm.needs import JobDetails
 from adapters.slurm.nodes import OUR_REASON, PARTITIONS_COMMAND, may_be_worker, node_list, sinfo_command
-from adapters.slurm.removal import Removal
+from adapters.slurm.removal import NodeRemoval
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Separators, format_option
 from adapters.slurm.view import InconsistentRead, Outputs, ParsedView, parse, parsing
@@ -82,7 +82,7 @@ class Slurm:
         with self._client.deadline():
             config = await self._config()
             workers = {name for name in nodes if may_be_worker(name, self._settings, config)}
-            removal = Removal(self._client, config, patience=self._settings.request_timeout / 10)
+            removal = NodeRemoval(self._client, config, patience=self._settings.request_timeout / 10)
             await in_turn(
                 lambda: removal.remove(workers, keep_names=keep_names), lambda: self._take_over_drains(workers)
             )

@@ -1,5 +1,7 @@
 """Actions on thousands of nodes and jobs, against a real slurmctld. The nodes have no slurmd."""
 
+from collections import Counter
+
 import pytest
 
 from adapters.slurm.scheduler import Slurm
@@ -47,15 +49,17 @@ async def test_4000_nodes_are_drained_resumed_and_forgotten_though_one_vanishes_
     assert STEM not in rig.run("scontrol", "--future", "--oneliner", "show", "node")
 
 
-async def test_4000_jobs_are_evicted_though_one_ends_meanwhile(rig):
+async def test_4000_jobs_are_evicted_though_one_is_cancelled_meanwhile(rig):
     rig.run("scontrol", "create", f"NodeName={STEM}[1-40]", "CPUs=100", "RealMemory=100", "State=CLOUD")
     again = rig.submit("--mem=1", "--array=1-2000")
-    rig.submit("--mem=1", "--array=1-2000", "--no-requeue")
+    only_once = rig.submit("--mem=1", "--array=1-2000", "--no-requeue")
     wait_for(lambda: list(rig.jobs().values()) == ["CONFIGURING"] * 4000, "the jobs to get their nodes")
     slurm = slurm_after(rig, f"scancel {again}_1", before="requeue")
-    await slurm.drain(NAMES)
 
+    # There is no drain first, since on a node that is being powered up that alone would end the jobs.
     await slurm.evict((await slurm.observe()).jobs)
 
-    waiting = {f"{again}_{task}": "PENDING" for task in range(2, 2001)}
-    wait_for(lambda: rig.jobs() == waiting, "the jobs to leave their nodes")
+    shown = rig.run("squeue", "--noheader", "--array", "--states=all", "--Format=ArrayJobID,RestartCnt,State")
+    rows = map(str.split, shown.splitlines())
+    fates = Counter((array, restarts, state == "CANCELLED") for array, restarts, state in rows)
+    assert fates == {(again, "1", False): 1999, (again, "0", True): 1, (only_once, "0", True): 2000}

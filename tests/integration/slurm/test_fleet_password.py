@@ -21,7 +21,7 @@ def stored(fleet):
 
 
 def troubles(fleet):
-    return {problem["trouble"] for problem in fleet.events("problem_found")}
+    return {problem["trouble"] for problem in fleet.events("person_needed")}
 
 
 def test_a_password_that_comes_with_a_500_outlasts_an_outage_and_a_kill_9(fleet):
@@ -55,7 +55,7 @@ def test_while_the_password_cannot_be_written_nothing_is_ordered_and_the_cause_i
     fleet.start()
 
     fleet.wait_for(lambda: "cannot_write" in troubles(fleet), "the problem to be found")
-    fleet.wait_for(lambda: "Read-only file system" in fleet.attempt("status").stdout, "the cause in `status`")
+    fleet.wait_for(lambda: "Read-only file system" in fleet.attempt("status", "--json").stdout, "the cause in `status`")
     assert fleet.portal.calls_to(UP) == []
 
     fleet.rig.run("umount", folder)
