@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from adapters._shared.text import printable
@@ -17,11 +16,6 @@ def say(line: str) -> None:
 
 def note(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
-
-
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def show_json(value: object) -> None:

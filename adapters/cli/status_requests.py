@@ -1,6 +1,7 @@
 """Asks for a start or a stop through the status file, and waits until it is true."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 from adapters._shared.errors import Failure
@@ -23,7 +24,10 @@ def request_status(config: Path | None, *, start: bool, immediate: bool, wait: b
     folder = load_state_dir(config)
     create_folder(folder)
     asked_at = time.time()
-    status = StatusFile(folder).request(lambda current: requested(current, start=start, immediate=immediate)).status
+    # A fleet in which one flavor is protected is RUNNING, and needs a start all the same.
+    anew = start and any(each.trouble is Trouble.PROTECTED for each in read_status(folder).published.problems)
+    change = partial(requested, start=start, immediate=immediate)
+    status = StatusFile(folder).request(lambda current: change(None if anew else current)).status
     if not (wait and status is FleetStatus.RUNNING):
         say(f"The fleet is {status}.")
     reading = read_status(folder)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from adapters._shared.errors import UsageError
-from adapters._shared.output import some_of
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView
 from controller.model.pools import DEFAULT_POOL
+from controller.model.units import some_of
 from controller.policy import Policy
 from controller.state.offerings import Offering, list_offerings
 from controller.state.records import PoolState, State

@@ -126,6 +126,12 @@ class _PlaybookState(TypedDict, total=False):
     unfinished: bool
 
 
+class _FlavorFailures(TypedDict, total=False):
+    boot: int
+    early: int
+    last_error: str
+
+
 class _PoolState(TypedDict, total=False):
     watching: bool
     workers: dict[str, _WorkerRecord]
@@ -134,6 +140,7 @@ class _PoolState(TypedDict, total=False):
     boot_failures: list[str]
     early_failures: list[str]
     protected: bool
+    flavor_failures: dict[str, _FlavorFailures]
     flavor_backoff: dict[str, _Backoff]
     largest_launch: dict[str, int]
     flavors: dict[str, _Flavor]

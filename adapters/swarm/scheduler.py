@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 import anyio
 
 from adapters._shared.bulk import Refused, for_each, in_turn
-from adapters._shared.output import some_of
 from adapters.swarm.engine import Engine
 from adapters.swarm.objects import SwarmNode, SwarmNodeSpec
 from adapters.swarm.settings import SwarmSettings
 from adapters.swarm.worker_node import WorkerNode
 from controller.model.cluster import ClusterView, FinishedJob, Job
+from controller.model.units import some_of
 
 _MAX_ROUNDS = 8
 

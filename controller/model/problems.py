@@ -23,6 +23,7 @@ class Trouble(Documented):
     DUPLICATE_WORKER = "duplicate_worker", "The cloud lists one name more than once."
     BOOTS_FAILING = "boots_failing", "New workers have been failing for a while, though too few to stop launches."
     QUEUES_CLOSED = "queues_closed", "Every partition is closed, and not by us, so no job can start."
+    JOBS_NOT_STARTING = "jobs_not_starting", "Jobs do not start on idle workers that seem to fit them."
     BUG = "bug", "A stage of the pass crashes. The other stages go on."
 
 

@@ -11,7 +11,7 @@ from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.model.units import MINUTE
 from controller.policy import FleetRules, Policy, Rules
-from controller.state.backoff import has_too_many_boot_failures
+from controller.state.failures import has_too_many_boot_failures
 from controller.state.offerings import Offering, list_offerings
 from controller.state.records import PoolState, State
 from controller.state.roster import Member, Roster, build_roster

@@ -93,9 +93,16 @@ def _steps(
     if inputs.may_act:
         yield "scale-up", chain(_repeated_launches(inputs, scaling), scaling.launches(inputs))
         yield "scale-down", worker_steps(inputs, decisions)
-        if inputs.snapshot.dispatches and any(verdict.reason is JobReason.HAS_ROOM for verdict in jobs):
+        if inputs.snapshot.dispatches and _may_have_room(inputs, scaling, jobs):
             yield "dispatch", [Dispatch()]
     yield "warm pool", warm_pool_steps(inputs)
+
+
+def _may_have_room(inputs: PlanInput, scaling: Scaling, jobs: Sequence[JobVerdict]) -> bool:
+    if scaling.crashed or not jobs:
+        # Without the verdicts, only the dispatcher can tell.
+        return not all(job.nodes or job.hold for job in inputs.cluster.jobs)
+    return any(verdict.reason is JobReason.HAS_ROOM for verdict in jobs)
 
 
 def _repeated_launches(inputs: PlanInput, scaling: Scaling) -> Iterator[Launch]:

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from controller.model.problems import Problem
 from controller.model.units import MINUTE
-from controller.policy import FleetRules
 from controller.state.records import Backoff, PoolState
 from controller.state.timers import Timestamp
 
@@ -29,16 +28,6 @@ def back_off_flavor(pool: PoolState, flavor: str, problem: Problem | None, now: 
     failures = before.failures + 1 if before else 1
     backoff = Backoff(failures, Timestamp(now + delay(failures, MINUTE, 15 * MINUTE)), problem)
     return replace(pool, flavor_backoff={**pool.flavor_backoff, flavor: backoff})
-
-
-def count_boot_failure(pool: PoolState, error: str, ordered_at: float) -> PoolState:
-    if ordered_at < pool.started_at:
-        return pool
-    return replace(pool, boot_failures=(*pool.boot_failures[-999:], error))
-
-
-def has_too_many_boot_failures(pool: PoolState, rules: FleetRules) -> bool:
-    return 0 < rules.protected_after <= len(pool.failures_in_a_row)
 
 
 def without(values: Mapping[str, T], key: str) -> Mapping[str, T]:

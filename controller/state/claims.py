@@ -13,8 +13,12 @@ from controller.state.timers import Timer, Timestamp
 def claim(state: State, action: Action, snapshot: Snapshot, policy: Policy, now: float) -> State:
     """Returns the state with the action noted as begun."""
     match action:
-        case Launch() if all(pending.token != action.token for pending in state.pending_launches):
-            return _claim_launch(state, action, policy, Timestamp(now))
+        case Launch(token=token):
+            # A repeat counts toward the rate as well, since the first call may never have reached the cloud.
+            recent = (each for each in state.recent_launches if each.at > now - policy.launch_window)
+            state = replace(state, recent_launches=(*recent, RecentLaunch(Timestamp(now), action.count)))
+            is_repeat = any(pending.token == token for pending in state.pending_launches)
+            return state if is_repeat else _claim_launch(state, action, policy, Timestamp(now))
         case Delete(workers):
             return state.with_workers(workers, lambda record: advance(record, Trigger.DELETE_CLAIMED, now))
         case Configure():
@@ -27,10 +31,8 @@ def claim(state: State, action: Action, snapshot: Snapshot, policy: Policy, now:
 def _claim_launch(state: State, launch: Launch, policy: Policy, now: Timestamp) -> State:
     pool, deadline = state.pools[launch.pool], Timer(now + policy.boot_timeout)
     new = PendingLaunch(launch.token, launch.flavor, launch.count, launch.count, now, deadline, request=launch.request)
-    recent = (each for each in state.recent_launches if each.at > now - policy.launch_window)
     return replace(
         state.with_pool(launch.pool, replace(pool, pending_launches=(*pool.pending_launches, new))),
-        recent_launches=(*recent, RecentLaunch(now, launch.count)),
         requests={id: replace(p, to_launch=0) if id == launch.request else p for id, p in state.requests.items()},
     )
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from controller.model.actions import Launch
 from controller.model.cloud import Worker, WorkerState
+from controller.model.cluster import NodeState
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId
 from controller.model.snapshot import Snapshot
 from controller.model.units import MINUTE
 from controller.policy import Policy
-from controller.state.backoff import count_boot_failure, retry_key
+from controller.state.backoff import retry_key
+from controller.state.failures import count_failure
 from controller.state.lifecycle import Trigger, advance
 from controller.state.probation import as_judged
 from controller.state.records import PendingLaunch, PoolState, State
@@ -44,6 +46,7 @@ def _apply_listing(
     records = {name: record for name, record in pool.workers.items() if name not in ignored}
     pending, playbook = list(pool.pending_launches), pool.playbook
     listed_at = snapshot.clouds[pool_name].read_at or 0
+    responding = {node.name for node in snapshot.cluster.view.nodes if node.state is NodeState.UP}
     for name, record in records.items():
         if record.phase is Phase.GONE and name not in listed and listed_at >= record.since + SECOND_LISTING_AFTER:
             records[name] = _surely_gone(record, holds=True)
@@ -61,6 +64,9 @@ def _apply_listing(
         if earlier:
             records[name] = _inherit_node(records[name], earlier)
             playbook = replace(playbook, hosts=playbook.hosts - {name})
+        elif worker.state is WorkerState.BOOTING and name in responding and not records[name].adopted:
+            # The scheduler has yet to notice the loss of a worker of this name, of which we have no record.
+            records[name] = replace(records[name], joining=replace(records[name].joining, inherited_node=True))
 
     in_use = {*pool.node_templates, *(each.flavor for each in records.values()), *(each.flavor for each in pending)}
     flavors = {flavor.name: flavor for flavor in cloud.flavors}
@@ -82,15 +88,18 @@ def _is_successor(worker: Worker, earlier: WorkerRecord, pending: list[PendingLa
     if earlier.phase is Phase.GONE:
         removal, is_booting = earlier.removal, worker.state is WorkerState.BOOTING
         was_deleted = removal.delete_accepted or removal.delete_failures > 0
-        if worker.flavor != earlier.flavor or not was_deleted or (is_booting and earlier.joined):
+        may_be_new = not was_deleted and (removal.surely_gone or worker.state in _ALIVE)
+        if worker.flavor != earlier.flavor or may_be_new or (is_booting and earlier.joined):
             return True
         # To take a worker that is being deleted for a new one could put a job on it.
-        return (awaited or is_booting) if removal.surely_gone else (awaited and is_booting)
+        return (awaited or is_booting) if removal.surely_gone else (awaited and is_booting and removal.delete_accepted)
     boots_again = earlier.phase is not Phase.BOOTING and worker.state is WorkerState.BOOTING
     was_being_replaced = awaited and earlier.health.condition is not Condition.HEALTHY
     if earlier.removal.delete_accepted:
         return worker.flavor != earlier.flavor or (boots_again and (earlier.joined or was_being_replaced))
-    return was_being_replaced and (boots_again or worker.flavor != earlier.flavor)
+    # A worker that cannot be deleted may never have finished its first boot.
+    still_boots = earlier.phase is Phase.DELETING and not earlier.joined
+    return was_being_replaced and ((boots_again and not still_boots) or worker.flavor != earlier.flavor)
 
 
 def _inherit_node(record: WorkerRecord, earlier: WorkerRecord) -> WorkerRecord:
@@ -136,7 +145,7 @@ def _expire_launches(pool: PoolState, snapshot: Snapshot, listed_at: float, now:
             pending.append(launch)
         elif launch.accepted:
             error = f"The cloud accepted {launch.awaited} x {launch.flavor} and never listed them."
-            pool = count_boot_failure(pool, error, launch.at)
+            pool = count_failure(pool, launch.flavor, error, launch.at)
         elif launch.unknown_since is None:
             # The controller was killed during the call.
             pending.append(replace(launch, unknown_since=Timer(now)))

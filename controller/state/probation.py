@@ -10,7 +10,8 @@ from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
 from controller.model.units import MINUTE, format_duration
 from controller.policy import Policy
-from controller.state.backoff import back_off_flavor, count_boot_failure
+from controller.state.backoff import back_off_flavor, without
+from controller.state.failures import count_failure, end_failures
 from controller.state.lifecycle import LEAVING
 from controller.state.records import PoolState
 from controller.state.roster import Member
@@ -31,7 +32,9 @@ def judge(
     just_joined = record.joined and not before.joined
     if not just_joined and (joining.judged or (record.joined and joining.probation_ends is None)):
         return pool
-    if member.worker and member.worker.reclaimed:
+    # A fault that was there before is from a journal that lacks `judged`, and has been counted. A worker that an
+    # operator has withdrawn proves nothing either way.
+    if before.health.fault or record.removal.override or (member.worker and member.worker.reclaimed):
         member.record = as_judged(record)
     elif failure := _why_of_no_use(member, policy, now, just_joined=just_joined):
         member.record = as_judged(record)
@@ -40,12 +43,14 @@ def judge(
         # Nobody replaces a worker that a person has added, so its failure cannot repeat.
         on_probation = replace(joining, judged=False, probation_ends=Timer(now + PROBATION))
         member.record = as_judged(record) if record.request or record.adopted else replace(record, joining=on_probation)
-        return pool if protected or (record.adopted and joining.judged) else replace(pool, boot_failures=())
+        if record.flavor in pool.flavor_backoff and pool.flavor_backoff[record.flavor].until <= now:
+            pool = replace(pool, flavor_backoff=without(pool.flavor_backoff, record.flavor))
+        return pool if protected or (record.adopted and joining.judged) else end_failures(pool, record.flavor)
     elif record.phase in LEAVING:
         member.record = as_judged(record)
     elif _has_passed(member, before, now):
         member.record = as_judged(record)
-        return pool if protected else replace(pool, early_failures=())
+        return pool if protected else end_failures(pool, record.flavor, early=True)
     return pool
 
 
@@ -56,29 +61,28 @@ def as_judged(record: WorkerRecord) -> WorkerRecord:
 def _why_of_no_use(member: Member, policy: Policy, now: float, *, just_joined: bool) -> str:
     """Returns why another worker is bought in this one's place, or "" if none is."""
     record, node = member.record, member.node
-    if record.health.fault or member.busy or record.removal.override:
+    if record.health.fault or member.busy:
         return record.health.fault
     if node and node.drain is Drain.ADMIN and (record.joined or not record.joining.inherited_node):
         return f"Its node was drained as soon as it was there ({node.note})."
     if node and node.reserved and just_joined:
         return "Its node is set aside, as by a reservation."
     if member.worker and member.worker.state is WorkerState.UNKNOWN:
-        if record.joined and now >= (record.removal.idle_since or now) + MINUTE:
-            return f"The cloud shows it as {member.worker.status}."
-        if not record.joined and now >= record.requested_at + policy.boot_timeout:
-            return f"The cloud still shows it as {member.worker.status} after {format_duration(policy.boot_timeout)}."
+        # A spell in which the cloud knows nothing of any worker must pass without a verdict.
+        ends = record.joining.probation_ends
+        if now >= (record.since + policy.boot_timeout if ends is None else ends + PROBATION):
+            age = format_duration(now - record.requested_at)
+            return f"The cloud still shows it as {member.worker.status} after {age}."
     return ""
 
 
 def _has_passed(member: Member, before: WorkerRecord, now: float) -> bool:
     ends, idle_since = member.record.joining.probation_ends, member.record.removal.idle_since
     has_ended_a_job = before.removal.idle_since is None and idle_since is not None
-    return ends is not None and member.responds and (has_ended_a_job or now >= ends)
+    return ends is not None and member.responds and (has_ended_a_job or (now >= ends and member.healthy))
 
 
 def _count(pool: PoolState, record: WorkerRecord, error: str, now: float) -> PoolState:
-    if record.joining.probation_ends is None:
-        return back_off_flavor(count_boot_failure(pool, error, record.requested_at), record.flavor, None, now)
-    if record.requested_at < pool.started_at:
-        return pool
-    return replace(pool, early_failures=(*pool.early_failures[-999:], error))
+    early = record.joining.probation_ends is not None
+    pool = count_failure(pool, record.flavor, error, record.requested_at, early=early)
+    return pool if early else back_off_flavor(pool, record.flavor, None, now)

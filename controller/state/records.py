@@ -71,6 +71,19 @@ class NodeTemplate:
 
 
 @dataclass(frozen=True, slots=True)
+class FlavorFailures:
+    """One flavor's share of `PoolState.boot_failures` and `early_failures`, which only its own workers can end."""
+
+    boot: int = 0
+    early: int = 0
+    last_error: str = ""
+
+    @property
+    def in_a_row(self) -> int:
+        return self.boot + self.early
+
+
+@dataclass(frozen=True, slots=True)
 class PoolState:
     watching: bool = False
     """Whether the last pass saw both the scheduler and this pool's cloud, and was free to act."""
@@ -84,6 +97,7 @@ class PoolState:
     """Likewise, of the workers that were able to take a job, but failed on probation."""
     protected: bool = False
     """Whether boot failures have stopped launches until the next start. For a lone pool, the fleet status says so."""
+    flavor_failures: Mapping[str, FlavorFailures] = field(default_factory=dict)
     flavor_backoff: Mapping[str, Backoff] = field(default_factory=dict)
     largest_launch: Mapping[str, int] = field(default_factory=dict)
     """The most workers to ask for at once, for each flavor of which the cloud has refused a larger launch."""

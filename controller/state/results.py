@@ -18,7 +18,8 @@ from controller.model.problems import Problem, Trouble
 from controller.model.snapshot import Snapshot
 from controller.model.status import FleetStatus
 from controller.model.units import DAY, MINUTE
-from controller.state.backoff import back_off_flavor, count_boot_failure, retry_key
+from controller.state.backoff import back_off_flavor, retry_key
+from controller.state.failures import count_failure
 from controller.state.health import with_fault
 from controller.state.lifecycle import LEAVING, Trigger, advance
 from controller.state.probation import as_judged
@@ -152,7 +153,7 @@ def _whole_run_failed(state: State, action: Configure, problem: Problem, snapsho
     unneeded = failed_runs >= UNNEEDED_WAIT_RUNS and all(job.nodes or job.hold for job in snapshot.cluster.view.jobs)
     given_up = [r.name for r in waiting if protected or unneeded or (r.request and failed_runs >= OPERATOR_WAITS_RUNS)]
     if not protected:
-        state = state.with_pool(action.pool, count_boot_failure(pool, problem.detail, now))
+        state = state.with_pool(action.pool, count_failure(pool, "", problem.detail, now))
     return state.with_workers(given_up, lambda record: as_judged(with_fault(record, problem.detail, now)))
 
 

@@ -10,8 +10,8 @@ from controller.model.plan import Plan
 from controller.model.snapshot import Snapshot
 from controller.model.status import START_STATUSES, STOP_STATUSES
 from controller.policy import Rules
-from controller.state.backoff import has_too_many_boot_failures
 from controller.state.clock import follow_clock
+from controller.state.failures import has_too_many_boot_failures
 from controller.state.history import learn_run_times
 from controller.state.lasting import time_problems
 from controller.state.listing import apply_listings
@@ -72,7 +72,8 @@ def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
 
 
 def _started_afresh(pool: PoolState, now: Timestamp) -> PoolState:
-    return replace(pool, started_at=now, boot_failures=(), early_failures=(), protected=False, flavor_backoff={})
+    pool = replace(pool, boot_failures=(), early_failures=(), flavor_failures={}, flavor_backoff={})
+    return replace(pool, started_at=now, protected=False)
 
 
 def _update_queues(state: State, snapshot: Snapshot, now: float) -> State:

@@ -46,8 +46,8 @@ def _update_pool(
     earlier = [member.record for member in members]
     for member, before in zip(members, earlier, strict=True):
         member.record = _tie_to_node(member, spec)
-        if _delay_is_not_its_fault(member, spec, snapshot):
-            deadline = Timer(min(before.joining.deadline + elapsed, now + policy.boot_timeout))
+        if excused := _excused_delay(member, spec, snapshot, elapsed):
+            deadline = Timer(min(before.joining.deadline + excused, now + policy.boot_timeout))
             member.record = replace(member.record, joining=replace(member.record.joining, deadline=deadline))
         member.record = _advance_phase(member, now)
         member.record = _update_idle_timer(member, now)
@@ -91,12 +91,15 @@ def _tie_to_node(member: Member, spec: PoolSpec) -> WorkerRecord:
     return record
 
 
-def _delay_is_not_its_fault(member: Member, spec: PoolSpec, snapshot: Snapshot) -> bool:
-    """Whether an arriving worker's deadline stands still: it waits for our playbook, or its state is unknown."""
+def _excused_delay(member: Member, spec: PoolSpec, snapshot: Snapshot, elapsed: float) -> float:
+    """How long an arriving worker's deadline has stood still: it waits for our playbook, or its state is unknown."""
     record = member.record
+    if spec.configures and member.awaits_playbook:
+        return elapsed
     unwanted = record.removal.requested or snapshot.fleet.status in STOP_STATUSES
     unknown = record.phase in ARRIVING and member.cloud_state is WorkerState.UNKNOWN and not unwanted
-    return unknown or (spec.configures and member.awaits_playbook)
+    # While the state is unknown, passes are a minute apart. Before a longer gap, it was still known.
+    return min(elapsed, MINUTE + 1) if unknown else 0
 
 
 def _advance_phase(member: Member, now: float) -> WorkerRecord:
@@ -157,8 +160,6 @@ def _learn_from_join(
         traits = node.size, node.queues, node.features, node.gpu_type
         seen = NodeTemplate(*traits, Timestamp(now), others, excludes_reserved=True)
         pool = replace(pool, node_templates={**pool.node_templates, flavor: seen})
-    if flavor in pool.flavor_backoff and pool.flavor_backoff[flavor].until <= now:
-        pool = replace(pool, flavor_backoff=without(pool.flavor_backoff, flavor))
     return replace(pool, largest_launch=without(pool.largest_launch, flavor))
 
 

@@ -5,6 +5,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -108,6 +109,10 @@ class Case:
 
     def plan(self, journal):
         plan = run_in_virtual_time(plan_once(self.ports(journal), self.rules)).plan
+        if plan.timed_problems:
+            # Release 1.0 did not time its problems, and so had one reason less for an early pass.
+            assert plan.next_deadline <= self.expected["plan"]["next_deadline"]
+            plan = replace(plan, next_deadline=self.expected["plan"]["next_deadline"])
         return {
             "actions": [str(action) for action in plan.actions],
             "repeated_tokens": [launch.token for launch in plan.actions_of(Launch) if launch.token],

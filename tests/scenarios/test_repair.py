@@ -13,10 +13,10 @@ from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 from controller.model.units import DAY, HOUR, MINUTE
 from tests.support.builders import SMALL
-from tests.support.embedded.world import Defect
+from tests.support.embedded.world import REPLACED_AT_BOOT, Defect
 
 
-@pytest.mark.parametrize("defect", list(Defect))
+@pytest.mark.parametrize("defect", REPLACED_AT_BOOT)
 def test_a_worker_that_does_not_come_up_is_replaced(new_fleet, defect):
     fleet = new_fleet(boot_timeout=2 * MINUTE)
     fleet.cloud.next_defects.append(defect)
@@ -283,3 +283,15 @@ def test_a_worker_whose_deletes_the_cloud_ignores_is_reported(fleet):
     fleet.wait(2 * HOUR)
 
     assert troubles_of(fleet) == [(Trouble.IDLE_COST, "w1")]
+
+
+def test_a_moment_of_unknown_status_gives_a_stuck_worker_little_more_time(new_fleet):
+    fleet = new_fleet(boot_timeout=10 * MINUTE)
+    fleet.cloud.next_defects.append(Defect.NEVER_BOOTS)
+    fleet.submit()
+    fleet.wait(8 * MINUTE)
+
+    for fleet.world.machine("w1").state in (WorkerState.UNKNOWN, WorkerState.BOOTING):
+        fleet.wait(15)
+
+    fleet.until(lambda: fleet.world.deleted, within=3 * MINUTE)

@@ -1,9 +1,13 @@
 """A cloud gives a new worker the name of one whose node the scheduler still has."""
 
+import pytest
+
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
+from controller.model.phase import Phase
 from controller.model.requests import RequestKind
 from controller.model.units import MINUTE
+from controller.state.records import State
 from tests.support.embedded.world import Defect
 
 
@@ -88,3 +92,62 @@ def test_a_run_that_began_with_its_forerunner_does_not_count_for_a_new_worker(fl
     fleet.wait(5 * MINUTE)
 
     assert fleet.playbook.runs[runs:] == [{"w1"}]
+
+
+@pytest.mark.parametrize("static_nodes", [False, True])
+def test_a_new_worker_serves_although_an_administrator_had_drained_the_one_whose_name_it_gets(fleet, static_nodes):
+    fleet.cloud.reuses_names, fleet.scheduler.static_nodes = True, static_nodes
+    fleet.run_job(15 * MINUTE)
+    fleet.wait(12 * MINUTE)
+    fleet.world.set_node("w1", drain=Drain.ADMIN)
+    fleet.until(lambda: not fleet.world.running)
+
+    fleet.ask(RequestKind.REMOVE, "w1")
+    fleet.until(lambda: fleet.world.deleted)
+    job = fleet.submit()
+
+    fleet.until(lambda: job.runs, within=3 * MINUTE)
+    assert (fleet.workers, len(fleet.bought)) == (["w1"], 2)
+
+
+def test_a_listing_that_omits_a_worker_which_cannot_be_deleted_does_not_make_it_a_new_one(new_fleet):
+    fleet = new_fleet(boot_timeout=10 * MINUTE)
+    fleet.cloud.next_defects.append(Defect.NEVER_BOOTS)
+    fleet.cloud.locked.add("w1")
+    fleet.submit()
+    fleet.until(lambda: fleet.calls["provider.release"], within=11 * MINUTE)
+    fleet.cloud.listing_lag = 5 * MINUTE
+    fleet.until(lambda: len(fleet.workers) == 2)
+
+    fleet.cloud.omits_once.add("w1")
+    fleet.wait(MINUTE)
+
+    assert not fleet.cloud.omits_once
+    assert fleet.row("w1").phase is Phase.DELETING
+
+
+def test_a_listing_that_omits_a_dead_worker_does_not_make_it_its_own_replacement(fleet):
+    job = fleet.run_job()
+    fleet.cloud.listing_lag = MINUTE
+    fleet.wait(MINUTE)
+    fleet.world.power_off("w1")
+    fleet.calls.before_next("scheduler.drain", lambda: fleet.cloud.omits_once.add("w1"))
+    fleet.calls.delay_replies("scheduler.evict", 10)
+
+    fleet.until(lambda: job.runs == 2)
+
+    assert (fleet.workers, len(fleet.bought)) == (["w2"], 2)
+
+
+def test_a_new_worker_does_not_count_as_joined_by_a_node_that_a_lost_journal_left(fleet):
+    fleet.cloud.reuses_names = True
+    fleet.run_job()
+    fleet.kill_controller()
+    fleet.journal.state = State()
+    fleet.world.machines.clear()
+    fleet.submit()
+
+    fleet.run_controller()
+    fleet.wait(15)
+
+    assert fleet.row("w1").phase is Phase.BOOTING

@@ -6,7 +6,7 @@ from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import DAY, HOUR, MINUTE
-from tests.support.builders import SMALL
+from tests.support.builders import SMALL, flavor
 
 
 def test_an_idle_worker_goes_after_its_timeout_and_a_job_restarts_that_clock(new_fleet):
@@ -117,3 +117,63 @@ def test_a_scheduled_minimum_comes_and_goes_with_its_hours(new_fleet):
 
     (machine,) = fleet.world.deleted
     assert (machine.created_at, machine.deleted_at) == pytest.approx((3 * MINUTE, 8 * MINUTE), abs=10)
+
+
+def bill(fleet):
+    """It is brought up to date in a pass, which a new job brings on."""
+    fleet.submit(cpus=100)
+    fleet.wait(10)
+    return fleet.journal.state.spending
+
+
+@pytest.mark.parametrize("error", [3 * DAY, -DAY])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_clock_that_is_wrong_for_a_minute_leaves_the_bill_true(fleet, error, restarts):
+    fleet.run_job()
+
+    for fleet.clock_error in (error, 0):
+        if restarts:
+            fleet.restart_controller()
+        fleet.wait(MINUTE)
+    fleet.wait(28 * MINUTE)
+
+    spending, spent = bill(fleet), SMALL.price * fleet.now / HOUR
+    assert (spending.today, spending.this_month) == pytest.approx((spent, spent), abs=0.15)
+
+
+def test_a_clock_that_is_put_right_for_good_begins_the_new_day_after_an_hour(fleet):
+    fleet.run_job(3 * HOUR)
+    fleet.wait(20 * MINUTE)
+    day = fleet.journal.state.spending.day
+
+    fleet.clock_error = 2 * DAY
+    fleet.wait(HOUR + 5 * MINUTE)
+
+    spending = bill(fleet)
+    assert spending.day > day
+    assert spending.this_month == pytest.approx(SMALL.price * fleet.now / HOUR, abs=0.15)
+
+
+def test_a_free_flavor_is_the_cheapest_and_the_other_prices_still_count(new_fleet):
+    free, dear, cheap = (
+        flavor("free", 8, 16, price=0),
+        flavor("dear", 12, 24, price=9),
+        flavor("cheap", 16, 32, price=2),
+    )
+    fleet = new_fleet(SMALL, free, dear, cheap)
+
+    fleet.run_job(cpus=4)
+    fleet.run_job(cpus=12)
+
+    assert fleet.bought == ["free", "cheap"]
+
+
+def test_a_drained_spare_and_a_warm_worker_do_not_swap_roles(new_fleet):
+    fleet = new_fleet(spare_workers=1, drain_spares=True, idle_timeout=5 * MINUTE)
+    fleet.leave_idle(2)
+    drains = len(fleet.calls["scheduler.drain"])
+
+    fleet.wait(3 * MINUTE)
+
+    assert len(fleet.workers) > 1
+    assert len(fleet.calls["scheduler.drain"]) - drains <= 1

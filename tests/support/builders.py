@@ -30,6 +30,8 @@ LARGE = flavor("large", 16, 64, tmp_gib=100)
 HIGHMEM = flavor("highmem", 16, 256, high_memory=True)
 GPU = flavor("gpu", 8, 32, gpus=2)
 FLAVORS = (SMALL, LARGE, HIGHMEM, GPU)
+# No adapter gives a job without needs, so the planner is not written for one.
+MALFORMED_JOB = Job("malformed", needs=())
 
 
 def needs(cpus=1, gib=1, *, gpus=0, tmp_gib=0, **fields):

@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 from adapters._shared.errors import UsageError
-from adapters._shared.output import note, show, show_json, some_of
+from adapters._shared.output import note, show, show_json
 from adapters.cli.options import Config, Json, duration_option, file_option, report_option
 from adapters.settings.source import open_settings
+from controller.model.units import some_of
 
 _MAX_STEP_SECONDS = 3600
 

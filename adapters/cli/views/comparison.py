@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 
-from adapters._shared.output import some_of
 from adapters.cli.views.text import labelled, money, table, text
 from adapters.simulation.replay import Outcome
 from adapters.simulation.workload import SkippedRow, Workload
-from controller.model.units import format_duration
+from controller.model.units import format_duration, some_of
 
 _MAX_CAUSES = 10
 _FIGURES: Mapping[str, Callable[[Outcome], str]] = {

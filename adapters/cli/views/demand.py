@@ -11,12 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from adapters._shared.errors import UsageError
-from adapters._shared.output import some_of
 from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, table, text
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
 from controller.model.reasons import JobReason, NodeReason
-from controller.model.units import format_duration
+from controller.model.units import format_duration, some_of
 
 _GAP = 2
 _SENTENCES_PER_REASON = 3

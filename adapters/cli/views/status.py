@@ -9,7 +9,6 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from adapters._shared.output import some_of
 from adapters.cli.views.demand import WorkerTable, by_reason, waiting_jobs
 from adapters.cli.views.problems import problem_json
 from adapters.cli.views.text import Cell, iso_time, labelled, money, text
@@ -17,6 +16,7 @@ from adapters.storage.published_status import PublishedStatus
 from controller.model.phase import Phase
 from controller.model.problems import Problem
 from controller.model.status import FleetStatus
+from controller.model.units import some_of
 
 _COLOURS = {FleetStatus.RUNNING: "green", FleetStatus.PROTECTED: "red"}
 _MAX_PROBLEMS = 10

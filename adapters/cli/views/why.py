@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from adapters._shared.errors import Failure
-from adapters._shared.output import some_of
 from adapters.cli.views.demand import job_json, node_json, state_of
 from adapters.cli.views.text import money
 from adapters.storage.published_status import PublishedStatus
 from controller.model.plan import NodeVerdict
 from controller.model.reasons import JobReason
-from controller.model.units import format_duration
+from controller.model.units import format_duration, some_of
 
 _FLEET_WIDE = {JobReason.NO_VIEW, JobReason.PROTECTED, JobReason.BUDGET, JobReason.FLAVOR_RESTING}
 

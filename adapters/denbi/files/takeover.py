@@ -35,7 +35,7 @@ async def _keep_claiming(claim: Callable[[], None]) -> None:
         await anyio.sleep(CLAIM_SECONDS)
         with suppress(CannotWrite):
             # The folder is the CSV's, and may be on a mount that hangs.
-            await anyio.to_thread.run_sync(claim)
+            await anyio.to_thread.run_sync(claim, abandon_on_cancel=True)
 
 
 def diagnose(folder: Path | None) -> list[Finding]:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from controller.model.problems import Problem, Trouble
+from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput
 
 
@@ -35,6 +36,8 @@ def escalate(concerns: Iterable[Concern], inputs: PlanInput) -> Escalation:
             left = inputs.fleet_rules.alert_after - state.problem_seconds.get(problem.key, 0)
             if severity is not Severity.NOTE:
                 timed.add(problem.key)
+                # The journal learns how long the problem has lasted only in a pass, and a crash must lose little of it.
+                inputs.wake_at(inputs.now + MINUTE)
             if problem.key in state.alerts or (severity is not Severity.NOTE and inputs.reached(inputs.now + left)):
                 problem = replace(problem, lasting=True)
         if severity is not Severity.SUSPICION or problem.lasting:

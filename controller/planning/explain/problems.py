@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from controller.model.actions import Action, Configure, Lane, Launch
+from controller.model.actions import Action, Configure, Dispatch, Lane, Launch
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict
 from controller.model.pools import in_pool
@@ -17,6 +17,7 @@ from controller.planning.inputs import STUCK_AFTER, PlanInput, PoolInput
 from controller.planning.scale_down.decisions import Disposition, WorkerDecision
 from controller.planning.scale_up.limits import budget_left, lacks_prices
 from controller.state.backoff import retry_key
+from controller.state.failures import failing_flavors
 from controller.state.health import many_look_broken
 from controller.state.lifecycle import ARRIVING, LEAVING
 from controller.state.offerings import price_paid
@@ -42,6 +43,7 @@ def find_concerns(
     yield from _with_reads(inputs)
     yield from _with_actions(inputs, {key for action in (*wanted, *snapshot.under_way) for key in retry_keys(action)})
     yield from _with_flavors(inputs, jobs)
+    yield from _with_jobs(inputs, jobs)
     for pool in inputs.pools.values():
         yield from _with_boots(pool, inputs)
     yield from map(_obstacle, _with_money(inputs))
@@ -66,33 +68,49 @@ def _with_reads(inputs: PlanInput) -> Iterator[Concern]:
 
 def _with_actions(inputs: PlanInput, wanted: set[str]) -> Iterator[Concern]:
     """Yields the failures of the actions that are still wanted, and recent ones of launches and playbook runs."""
-    for_new_workers = {retry_key(kind.kind, pool) for kind in (Launch, Configure) for pool in inputs.pools}
+    for_jobs = {Dispatch.kind, *(retry_key(kind.kind, pool) for kind in (Launch, Configure) for pool in inputs.pools)}
     for key, backoff in inputs.state.retries.items():
         if not (problem := backoff.problem):
             continue
         if key in wanted:
-            yield _obstacle(problem) if key in for_new_workers else Concern(problem)
+            yield _obstacle(problem) if key in for_jobs else Concern(problem)
         elif ":" not in key and problem.subject != Lane.SCHEDULER and not inputs.reached(backoff.until + SHOWN_FOR):
             yield Concern(problem, Severity.NOTE)
 
 
 def _with_flavors(inputs: PlanInput, jobs: Sequence[JobVerdict]) -> Iterator[Concern]:
     """A refused flavor does no harm while others serve the jobs."""
-    severity = Severity.PROBLEM if any(verdict.reason in _WAIT_FOR_A_LAUNCH for verdict in jobs) else Severity.NOTE
+    holds_up_jobs = any(verdict.reason in _WAIT_FOR_A_LAUNCH for verdict in jobs)
     for backoff in (each for pool in inputs.pools.values() for each in pool.state.flavor_backoff.values()):
         if backoff.problem and not inputs.reached(backoff.until + SHOWN_FOR):
-            yield Concern(backoff.problem, severity)
+            yield _obstacle(backoff.problem) if holds_up_jobs else Concern(backoff.problem, Severity.NOTE)
     spare_flavor = inputs.policy.spare_flavor
     if spare_flavor and inputs.offerings and not inputs.offerings_named(spare_flavor):
         detail = f"The provider does not list {spare_flavor!r}, which is `policy.spare_flavor`."
         yield Concern(Problem(Trouble.NO_CAPACITY, spare_flavor, detail, "Compare it with `fleetkeeper flavors`."))
 
 
+def _with_jobs(inputs: PlanInput, jobs: Sequence[JobVerdict]) -> Iterator[Concern]:
+    """Yields the causes for which jobs get nowhere although no call fails."""
+    at_work = inputs.state.pending_launches or any(m.busy or m.record.phase in ARRIVING for m in inputs.roster.members)
+    for verdict in {verdict.reason: verdict for verdict in reversed(jobs)}.values():
+        detail = verdict.sentence(verdict.jobs[0])
+        if verdict.reason is JobReason.QUOTA and not at_work:
+            problem = Problem(Trouble.NO_CAPACITY, "quota", detail, "Raise the quota, or allow other flavors.")
+            yield _obstacle(problem, Severity.SUSPICION)
+        elif verdict.reason is JobReason.NOT_STARTING:
+            yield Concern(Problem(Trouble.JOBS_NOT_STARTING, "fleet", detail), Severity.SUSPICION)
+
+
 def _with_boots(pool: PoolInput, inputs: PlanInput) -> Iterator[Concern]:
     errors = pool.state.failures_in_a_row
     in_a_row = f"{counted(len(errors), 'boot failure')} in a row. {' '.join(errors[-3:])}".strip()
+    remedy = "Mend the cause, then run `fleetkeeper start`."
+    for flavor, failures in () if pool.protected else failing_flavors(pool.state, inputs.fleet_rules).items():
+        detail = f"No {flavor} is launched after {counted(failures.in_a_row, 'boot failure')} in a row."
+        problem = Problem(Trouble.PROTECTED, flavor, f"{detail} {failures.last_error}", remedy)
+        yield Concern(in_pool(problem, pool.name))
     if pool.protected:
-        remedy = "Mend the cause, then run `fleetkeeper start`."
         problem = Problem(Trouble.PROTECTED, "fleet", f"Nothing is launched after {in_a_row}", remedy)
         yield _obstacle(in_pool(problem, pool.name))
     elif (pool.state.boot_failures or len(errors) > 1) and not inputs.stopping and _is_still_trying(pool, inputs):
@@ -147,13 +165,15 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
         decision, phase = decisions.get(member.name), member.record.phase
         if decision is None or phase is Phase.GONE or (member.busy and member.responds):
             continue
+        # The jobs that the scheduler shows on a silent node never end, so a plain removal would wait for ever.
+        command = f"`fleetkeeper workers remove {'--force ' * member.busy}{member.name}`"
         if decision.reason in _OUT_OF_SERVICE:
-            remedy, lasts = f"`fleetkeeper workers remove {member.name}` ends that.", _will_stay_so(member, inputs)
+            remedy, lasts = f"{command} ends that.", _will_stay_so(member, inputs)
         elif decision.disposition in (Disposition.REMOVE, Disposition.EVICT):
             remedy, lasts = "It should be gone by now. Delete it in the cloud by hand.", False
         elif phase in ARRIVING and inputs.reached(member.record.requested_at + inputs.policy.boot_timeout):
             # Its deadline stands still while it waits for the playbook, or while its state is unknown.
-            remedy, lasts = f"`fleetkeeper workers remove {member.name}` ends that.", False
+            remedy, lasts = f"{command} ends that.", False
         else:
             continue
         price = price_paid(member.record, inputs.state, inputs.policy)

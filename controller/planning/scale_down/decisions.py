@@ -193,9 +193,12 @@ def _warm_for(offering_id: OfferingId, nth: int, inputs: PlanInput) -> float:
 
 
 def _keep_first(member: Member, inputs: PlanInput) -> tuple[bool, float, bool, float]:
-    """Sorts the idle workers that are best to keep first: the spare flavor, cheap, undrained, most recently used."""
+    """Sorts the idle workers that are best to keep first: the spare flavor, cheap, most recently used.
+
+    Before the last comes whether a worker is drained as a spare should be, or two would swap roles in every pass.
+    """
     record = member.record
     offering = inputs.offerings.get(record.offering)
     is_spare_flavor = record.flavor == inputs.policy.spare_flavor
-    draining = record.phase is Phase.DRAINING
-    return not is_spare_flavor, offering.weight if offering else 0, draining, -(record.removal.idle_since or 0)
+    must_change = (record.phase is Phase.DRAINING) != (inputs.policy.drain_spares and inputs.policy.spare_workers > 0)
+    return not is_spare_flavor, offering.weight if offering else 0, must_change, -(record.removal.idle_since or 0)

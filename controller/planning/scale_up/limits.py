@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from controller.model.actions import Launch
 from controller.model.cloud import Quota
-from controller.model.phase import Phase
 from controller.model.pools import OfferingId, PoolSpec
 from controller.model.reasons import JobReason
 from controller.model.units import GIB, format_duration
 from controller.planning.inputs import PlanInput, PoolInput
 from controller.policy import Policy
 from controller.state.backoff import retry_key
+from controller.state.failures import failing_flavors
 from controller.state.offerings import Offering, price_paid
 
 # The most workers in one plan, which bounds a pass where no limit does. The next pass launches the rest.
@@ -55,7 +55,7 @@ class Headroom:
             for launch in pool.state.pending_launches:
                 self._ordered[OfferingId(name, launch.flavor)] += launch.awaited
         # A worker counts while it costs money: also one that is being deleted, or whose pool is stale.
-        present = Counter(m.record.offering for m in inputs.roster.members if m.record.phase is not Phase.GONE)
+        present = Counter(m.record.offering for m in inputs.roster.members if not m.record.removal.surely_gone)
         self._fleet = present + self._ordered - (gone or Counter())
         self._spent = Counter[Offering]()
         self._lasting_only = False
@@ -197,7 +197,7 @@ def _caps(
         extra = sum(
             (price_paid(record, inputs.state, inputs.policy) or 0) - price(inputs.offerings[record.offering])
             for record in repriced
-            if record.phase is not Phase.GONE and record.offering in inputs.offerings
+            if not record.removal.surely_gone and record.offering in inputs.offerings
         )
         refusal = _limit(f"that would exceed `{section}.max_cost_per_hour` ({most:g})")
         yield _Limit(most - _used(inputs, fleet, price) - extra, price, refusal)
@@ -226,6 +226,9 @@ def _flavor_limits(inputs: PlanInput, offering: Offering, in_fleet: int, ordered
     def this_one(other: Offering) -> float:
         return other is offering
 
+    if name in failing_flavors(inputs.state.pools[offering.pool], inputs.fleet_rules):
+        detail = f"too many workers of {name} in a row were of no use. Mend the cause and run `fleetkeeper start`"
+        yield _Limit(0, this_one, Refusal(JobReason.PROTECTED, detail))
     if offering.max_workers is not None:
         refusal = _limit(f"`policy.flavors` allows no more than {offering.max_workers} of {name}")
         yield _Limit(offering.max_workers - in_fleet, this_one, refusal)

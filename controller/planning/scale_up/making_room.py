@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from controller.model.phase import Phase
 from controller.model.pools import OfferingId
 from controller.planning.inputs import STUCK_AFTER, PlanInput
 from controller.planning.scale_up.capacity import Capacity
@@ -17,6 +16,7 @@ from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.packing import Shopper
 from controller.planning.scale_up.placement import Line, Placement
 from controller.planning.scale_up.supply import Room, Standing
+from controller.state.lifecycle import LEAVING
 from controller.state.offerings import Offering
 
 
@@ -70,7 +70,9 @@ def _may_go(room: Room, demand: Demand, capacity: Capacity, inputs: PlanInput) -
 
 
 def _fewest_to_go(demand: Demand, missing: list[Shape], rooms: list[Room], inputs: PlanInput) -> Clearing | None:
-    deleting = (record for record in inputs.state.workers.values() if record.phase is Phase.DELETING)
+    deleting = (
+        record for record in inputs.state.workers.values() if record.phase in LEAVING and not record.removal.surely_gone
+    )
     going = Counter(record.offering for record in deleting if inputs.now < record.since + STUCK_AFTER)
 
     def bought_without(gone: Counter[OfferingId]) -> Counter[Offering] | None:

@@ -90,7 +90,7 @@ def _is_supply(member: Member, inputs: PlanInput) -> bool:
             return False
         if member.cloud_state is WorkerState.UNKNOWN:
             # Replacing it at once would be endless, since its replacement would be listed as unknown too.
-            return not inputs.reached(record.requested_at + inputs.policy.boot_timeout)
+            return not inputs.reached(record.since + inputs.policy.boot_timeout)
         # A new worker can drop out of a listing, and is lost only when that is confirmed.
         return member.cloud_state in (WorkerState.BOOTING, WorkerState.ACTIVE, None)
     # After the scheduler's restart, a node is silent until it has registered again.

@@ -15,7 +15,7 @@ from controller.model.status import FleetStatus
 from controller.model.units import MINUTE
 from tests.support.builders import worker
 from tests.support.embedded.fleet import BOOT
-from tests.support.embedded.world import Defect
+from tests.support.embedded.world import REPLACED_AT_BOOT, Defect
 
 
 def test_workers_in_error_are_deleted_and_launches_resume_after_a_growing_back_off(fleet):
@@ -69,7 +69,7 @@ def test_a_worker_that_never_joins_is_deleted_after_its_deadline_with_all_the_ot
     assert 5 * MINUTE <= fleet.world.deleted[-1].deleted_at < 7 * MINUTE
 
 
-@pytest.mark.parametrize("defect", list(Defect))
+@pytest.mark.parametrize("defect", REPLACED_AT_BOOT)
 def test_a_failed_boot_is_counted_however_it_shows(new_fleet, defect):
     fleet = new_fleet(boot_timeout=2 * MINUTE, fleet={"protected_after": 1})
     fleet.cloud.next_defects.append(defect)

@@ -31,9 +31,10 @@ class _Loop(VirtualLoop):
 class Fleet:
     """Every test also checks that no job is lost, no task crashes, and each event has its declared fields."""
 
-    def __init__(self, flavors=(SMALL,), *, quota_cpus=None, running=True, **settings):
+    def __init__(self, flavors=(SMALL,), *, quota_cpus=None, running=True, dispatches=False, **settings):
         self.rules = rules(**PLAIN | settings)
         self.world = FaultyWorld(Site(flavors, quota_cpus, BOOT, PLAYBOOK))
+        self.world.awaits_dispatch = dispatches
         self.scheduler, self.cloud, self.playbook = Scheduler(self.world), Cloud(self.world), Playbook(self.world)
         self.status_file, self.journal, self.calls = SimStatus(), SimJournal(), Calls()
         self.warm_pool = None
@@ -217,6 +218,7 @@ class Fleet:
         return Ports(
             scheduler=self.calls.through("scheduler", self.scheduler),
             pools=self._pools(),
+            dispatcher=self.calls.through("scheduler", self.scheduler) if self.world.awaits_dispatch else None,
             status=self.calls.through("status", self.status_file),
             journal=self.calls.through("journal", self.journal),
             publishers=[self.calls.through("publisher", self)],

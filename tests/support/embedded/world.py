@@ -12,7 +12,7 @@ from adapters.simulation.scheduler import SimScheduler
 from adapters.simulation.world import Machine, World
 from controller.model.cloud import HostFailure, PlaybookRun, Quota, WorkerState
 from controller.model.cluster import Drain
-from controller.model.errors import NoCapacity
+from controller.model.errors import NoCapacity, Unavailable
 
 
 class Defect(Enum):
@@ -23,6 +23,18 @@ class Defect(Enum):
     NEVER_REGISTERS = auto()
     SILENT = auto()
     """The playbook gives it a node, which never responds."""
+    DRAINED = auto()
+    """A health check drains its node as soon as it is there."""
+    OFFLINE = auto()
+    POWERS_OFF = auto()
+
+
+REPLACED_AT_BOOT = (Defect.ERROR, Defect.NEVER_BOOTS, Defect.UNREACHABLE, Defect.NEVER_REGISTERS, Defect.SILENT)
+_STATE_AFTER_BOOT = {
+    Defect.ERROR: WorkerState.FAILED,
+    Defect.OFFLINE: WorkerState.UNKNOWN,
+    Defect.POWERS_OFF: WorkerState.OFF,
+}
 
 
 class FaultyWorld(World):
@@ -35,13 +47,14 @@ class FaultyWorld(World):
         self.defects = {}
         """By machine."""
         self.lost_jobs = []
+        self.awaits_dispatch = False
 
     def changed(self):
         self.version += 1
         self.schedule()
 
     def may_start(self, job):
-        return job.spec.id not in self.holds and job.spec.id not in self.masked
+        return not (job.spec.id in self.holds or job.spec.id in self.masked or self.awaits_dispatch)
 
     def may_finish(self, job):
         return all(node.responds for node in job.nodes)
@@ -66,6 +79,10 @@ class FaultyWorld(World):
     def vanish(self, name):
         self.delete(self.machine(name))
 
+    def abort(self, job):
+        job.spec = replace(job.spec, requeueable=False)
+        self.evict(job)
+
     def note_loss(self, name):
         if (node := self.nodes.get(name)) and node.responds:
             self.lost_jobs += [job.spec.id for job in node.jobs]
@@ -77,6 +94,7 @@ class Scheduler(SimScheduler):
         self.static_nodes = False
         """Only a playbook removes a node."""
         self.hides_jobs = False
+        self.extra_jobs = ()
         self.accounting = []
         self.kept_names = set()
 
@@ -84,7 +102,15 @@ class Scheduler(SimScheduler):
         view = await super().observe()
         if self.static_nodes:
             view = replace(view, nodes=tuple(replace(node, removable=False) for node in view.nodes))
+        if self.extra_jobs:
+            view = replace(view, jobs=(*view.jobs, *self.extra_jobs))
         return replace(view, jobs=()) if self.hides_jobs else view
+
+    async def dispatch(self):
+        self._world.awaits_dispatch = False
+        self._world.changed()
+        self._world.awaits_dispatch = True
+        return ()
 
     def _job(self, job):
         shown = super()._job(job)
@@ -108,6 +134,7 @@ class Cloud(SimCloud):
         super().__init__(world)
         self.next_defects = deque()
         """Of the next machines. None stands for a sound one."""
+        self.flavor_defects = {}
         self.refused = set()
         self.listed_as = {}
         """What the listing claims of a flavor, by its name."""
@@ -118,15 +145,21 @@ class Cloud(SimCloud):
         self.reuses_names = False
         self.undeletable = set()
         """Their delete is accepted, and nothing happens."""
+        self.locked = set()
+        """A delete that names one of them fails as a whole."""
+        self.reclaimed = set()
+        self.omits_once = set()
         self._accepted = {}
 
     async def observe(self):
         view, world = await super().observe(), self._world
         unlisted = {machine.name for machine in world.machines if world.now < machine.created_at + self.listing_lag}
+        unlisted, self.omits_once = unlisted | self.omits_once, set()
+        workers = (replace(worker, reclaimed=worker.name in self.reclaimed) for worker in view.workers)
         flavors = tuple(self.listed_as.get(flavor.name, flavor) for flavor in view.flavors)
         return replace(
             view,
-            workers=(*(worker for worker in view.workers if worker.name not in unlisted), *self.twins),
+            workers=(*(worker for worker in workers if worker.name not in unlisted), *self.twins),
             flavors=flavors,
             quota=Quota.implied_by(flavors),
             revision=self.revision,
@@ -144,10 +177,11 @@ class Cloud(SimCloud):
         world = self._world
         taken = {machine.name for machine in (*world.machines, *(() if self.reuses_names else world.deleted))}
         machine = Machine(next(name for n in count(1) if (name := f"w{n}") not in taken), flavor, world.now)
-        defect = world.defects[machine] = self.next_defects.popleft() if self.next_defects else None
+        defect = self.next_defects.popleft() if self.next_defects else self.flavor_defects.get(flavor.name)
+        world.defects[machine] = defect
         world.machines.append(machine)
         if defect is not Defect.NEVER_BOOTS:
-            state = WorkerState.FAILED if defect is Defect.ERROR else WorkerState.ACTIVE
+            state = _STATE_AFTER_BOOT.get(defect, WorkerState.ACTIVE)
             world.at(world.now + world.site.boot_s, lambda: setattr(machine, "state", state))
         return machine
 
@@ -155,6 +189,8 @@ class Cloud(SimCloud):
 
     async def release(self, workers):
         self._world.catch_up()
+        if not self.locked.isdisjoint(workers):
+            raise Unavailable("A worker is locked.")
         for name in workers:
             self._world.note_loss(name)
         await super().release(set(workers) - self.undeletable)
@@ -205,5 +241,6 @@ class Playbook:
         if defect is not Defect.NEVER_REGISTERS and not (earlier and earlier.machine is machine):
             world.join(machine)
             # The scheduler keeps a drain by the node's name.
-            world.set_node(machine.name, responds=defect is not Defect.SILENT, drain=earlier and earlier.drain)
+            drain = Drain.ADMIN if defect is Defect.DRAINED else earlier and earlier.drain
+            world.set_node(machine.name, responds=defect is not Defect.SILENT, drain=drain)
         return True

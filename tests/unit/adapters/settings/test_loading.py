@@ -109,7 +109,7 @@ def test_anchors_and_merges_work():
         ("  pasword_file: x", "provider.pasword_file is not a setting. Did you mean provider.password_file?"),
         ("policy:\n  flavors:\n    big: {prize: 1}", "Did you mean policy.flavors.big.price?"),
         ("policy:\n  schedule:\n  - day: [mon]", "Did you mean policy.schedule[0].days?"),
-        ("fleet:\n  xyzzy: 1", "Remove it. The keys here are stop_grace, stopped_partitions, protected_after."),
+        ("fleet:\n  xyzzy: 1", "The keys here are stop_grace, stopped_partitions, protected_after, alert_after."),
         ("scheduler:\n  kind: pbs", "line 4: scheduler.kind is not known. Choose from 'slurm', 'swarm', 'dq'."),
         ("scheduler:\n  kind: dq", "scheduler.folder is required. Add it, or set FLEETKEEPER_SCHEDULER__FOLDER."),
         ("policy:\n  mode: fast", "There is no mode 'fast'; choose from speed, balanced, economy"),

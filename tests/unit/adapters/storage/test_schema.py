@@ -23,9 +23,14 @@ def test_the_state_is_stored_under_the_keys_of_format_2():
     assert STATE.load(written) == stored.STATE
 
 
+def test_a_state_of_format_2_opens_without_the_keys_that_were_added_since():
+    assert STATE.load(json.loads(FORMAT_2.with_name("format-2-first.json").read_text())) == stored.STATE
+
+
 def test_requests_and_the_published_status_keep_the_keys_of_release_1_0():
     released = json.loads((stored.FOLDER / "state" / "published.json").read_text())
     released["nodes"][0]["pool"] = ""
+    released["problems"] = [problem | {"lasting": False, "blocks_jobs": False} for problem in released["problems"]]
 
     assert json.loads(PUBLISHED_STATUS.to_json(stored.PUBLISHED)) == released
     assert list(REQUEST.dump(stored.OPEN_REQUEST)) == ["id", "ask", "workers", "flavor", "count", "force", "duration"]

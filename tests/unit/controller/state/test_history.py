@@ -5,6 +5,7 @@ from controller.model.cluster import FinishedJob
 from controller.model.resources import Resources
 from controller.policy import HistoryRules
 from controller.state.history import MAX_KINDS, History, learn_run_times
+from controller.state.job_kinds import Kind
 
 
 def learnt(runs, **rules):
@@ -15,11 +16,15 @@ def learnt(runs, **rules):
     return learn_run_times(History(), jobs, HistoryRules(**rules))
 
 
+def by_name(history):
+    return {Kind.from_key(key).name: times for key, times in history.by_users_name.items()}
+
+
 def test_recent_runs_weigh_more_unless_smoothing_is_off():
     runs = [("align", 100)] * 20 + [("align", 300)] * 20
 
-    assert learnt(runs, smoothing=0.2).by_name["align"].mean > 290
-    assert round(learnt(runs, smoothing=0).by_name["align"].mean) == 200
+    assert by_name(learnt(runs, smoothing=0.2))["align"].mean > 290
+    assert round(by_name(learnt(runs, smoothing=0))["align"].mean) == 200
 
 
 def test_history_is_bounded_and_forgets_the_oldest_first():
@@ -27,5 +32,5 @@ def test_history_is_bounded_and_forgets_the_oldest_first():
 
     history = learnt((name, 60) for name in names)
 
-    assert history.by_name.keys() == set(names[10:])
-    assert len(history.by_size) <= MAX_KINDS
+    assert by_name(history).keys() == set(names[10:])
+    assert len(history.by_kind) == MAX_KINDS >= len(history.by_users_size)

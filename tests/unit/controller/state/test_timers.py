@@ -4,6 +4,7 @@ from typing import get_args
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView
 from controller.model.snapshot import Reading
+from controller.state.clock import follow_clock
 from controller.state.records import State
 from controller.state.timers import Timer, Timestamp, shifted
 from controller.state.unwatched import discount_unwatched_time
@@ -48,11 +49,12 @@ def test_an_hour_without_a_view_moves_every_timer_on_by_an_hour_and_nothing_else
 
 def test_a_clock_that_is_set_back_takes_timers_and_timestamps_with_it():
     timestamps = {"requested_at", "since", "failed_at", "delete_again_at", "forgotten_at", "at", "until"}
-    timestamps |= {"started_at", "warm_pool_tended_at"}
+    timestamps |= {"started_at", "warm_pool_tended_at", "kept_names", "just_done", "seen_at"}
 
-    after = discount_unwatched_time(STATE, BLIND, AT - 100)
+    after = follow_clock(STATE, None, AT - 100)
 
-    assert moved(STATE, after) == {(name, -100) for name in TIMERS | timestamps}
+    assert after.spending.jumped_by == -100
+    assert moved(STATE, replace(after, spending=STATE.spending)) == {(name, -100) for name in TIMERS | timestamps}
 
 
 def test_a_new_field_is_moved_by_its_type_alone():
@@ -89,10 +91,10 @@ def test_a_stored_number_is_a_timer_or_a_timestamp_unless_it_is_listed_here():
         "PoolState.boot_seconds",
         "PoolState.join_seconds",
         "RunTimes.mean",
+        "State.problem_seconds",
     }
-    amounts |= {f"Spending.{name}" for name in ("today", "this_month", "per_hour", "warm_credit")}
+    amounts |= {f"Spending.{name}" for name in ("today", "this_month", "per_hour", "warm_credit", "jumped_by")}
     by_the_schedulers_clock = {"State.evicted", "RunTimes.last_seen", "History.accounted_until"}
-    # The last pass is what the rule measures from, and the others only say when an entry may be dropped.
-    never_moved = {"State.at", "State.kept_names", "State.just_done", "NodeTemplate.seen_at"}
+    what_the_rule_measures_from = {"State.at"}
 
-    assert set(bare_floats(State)) == amounts | by_the_schedulers_clock | never_moved
+    assert set(bare_floats(State)) == amounts | by_the_schedulers_clock | what_the_rule_measures_from

@@ -8,6 +8,7 @@ from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles
 from controller.model.cluster import Hold
 from controller.state.history import History, RunTimes
+from controller.state.job_kinds import Kind
 from controller.state.records import State
 from tests.support.publications import NOON, Logged, Machine, publication
 from tests.support.terminal import fleetkeeper
@@ -47,8 +48,10 @@ def test_a_jobs_name_stays_text(site):
 
 
 def test_the_history_comes_from_the_journal(state):
-    SqliteJournal(state, Logged()).save(State(history=History({"blast": RunTimes(3, 90, NOON)})))
-    assert fleetkeeper("jobs", "--history").words.endswith("name blast 3 1m30s 2026-12-25T12:00:00Z")
+    of_ann = {Kind("ann", "4 CPUs", "sort").key: RunTimes(1, 5, NOON + 1)}
+    SqliteJournal(state, Logged()).save(State(history=History({"blast": RunTimes(3, 90, NOON)}, by_kind=of_ann)))
+    rows = "ann sort 4 CPUs 1 5s 2026-12-25T12:00:01Z (any) blast (any) 3 1m30s 2026-12-25T12:00:00Z"
+    assert fleetkeeper("jobs", "--history").words.endswith(rows)
 
 
 def test_modes_need_no_settings():

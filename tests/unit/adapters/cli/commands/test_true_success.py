@@ -140,3 +140,16 @@ def test_without_a_controller_running_is_no_success_but_stopped_is_the_last_know
     reach(state, FleetStatus.STOPPED)
     outcome = fleetkeeper("stop", "--wait")
     assert (outcome.status, "the last that is known" in outcome.err) == (0, True)
+
+
+def test_a_start_is_requested_of_a_running_fleet_only_if_one_of_its_flavors_is_protected(state):
+    one_flavor = Problem(Trouble.PROTECTED, "gpu", "No gpu is launched.")
+    reach(state, FleetStatus.RUNNING)
+    statuses = []
+
+    for problem in IDLE, one_flavor:
+        FilePublisher(state).publish(having(problem)(time.time()))
+        fleetkeeper("start")
+        statuses.append(StatusFile(state).read().status)
+
+    assert statuses == [FleetStatus.RUNNING, FleetStatus.START_REQUESTED]

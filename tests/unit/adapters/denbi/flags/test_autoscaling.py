@@ -355,7 +355,7 @@ def test_migrate_writes_the_same_settings_imports_the_history_and_changes_none_o
         f'"FLEETKEEPER_CONFIG={output}"',
     ):
         assert words in outcome.out
-    assert "map 2 20s" in fleetkeeper("jobs", "--history", "-c", output).words
+    assert "map (any) 2 20s" in fleetkeeper("jobs", "--history", "-c", output).words
     assert not home.site.portal.leaks_in(outcome.out + output.read_text())
 
 
