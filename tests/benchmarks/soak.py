@@ -29,6 +29,11 @@ DAYS = 30
 GROWTH_ALLOWED = 1.02
 
 
+def collect_seldom():
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def one_seed(seed):
     report = storm(seed, 4 * HOUR, keeps_log=False)
     return report.broken_promises, report.faults, Counter(event["event"] for event in report.events)
@@ -70,7 +75,7 @@ def measure_month():
 
 def main(seeds="1000"):
     failed, faults, events = 0, Counter(), Counter()
-    with ProcessPoolExecutor(os.cpu_count()) as pool:
+    with ProcessPoolExecutor(os.cpu_count(), initializer=collect_seldom) as pool:
         days = pool.submit(measure_month)
         for seed, (broken, struck, seen) in enumerate(pool.map(one_seed, range(int(seeds)), chunksize=5)):
             faults.update(struck)

@@ -20,12 +20,17 @@ class FaultyCloud(SimCloud):
         self._weather, self._checker = weather, checker
         self._outages = Outages("provider", world, weather, checker.served)
         self._reuses_names = weather.strikes("reused names", 0.4)
+        flavors = [flavor.name for flavor in world.site.flavors]
+        self._hit_by_spells = [weather.choice(flavors)] if weather.strikes("spells hit one flavor", 0.4) else flavors
+        self._sold_out = False
         self._listed_from = {}
         self._tokens = {}
         self._previous = None
 
     async def observe(self):
         await self._outages.read()
+        if self._sold_out != self._weather.lasts("sold out"):
+            self._sold_out, self._view = not self._sold_out, None
         world, weather, view = self._world, self._weather, await super().observe()
         listing = {
             machine: self._as_listed(machine, worker)
@@ -41,6 +46,10 @@ class FaultyCloud(SimCloud):
             _, view, listing = previous
         self._checker.served.cloud_read({machine: worker.state for machine, worker in listing.items()})
         return replace(view, workers=tuple(listing.values()))
+
+    def _available(self):
+        available = super()._available()
+        return dict.fromkeys(available, 0) if self._weather.lasts("sold out") else available
 
     def _as_listed(self, machine, worker):
         if self._weather.lasts("client offline") or (machine.defect is Defect.OFFLINE and machine.dead):
@@ -67,7 +76,7 @@ class FaultyCloud(SimCloud):
         in_use = {machine.name for machine in world.machines}
         numbers = count(1) if self._reuses_names else self._numbers
         name = next(name for n in numbers if (name := f"w{n}") not in in_use)
-        machine = StormMachine(name, flavor, world.now, defect=self._defect())
+        machine = StormMachine(name, flavor, world.now, defect=self._defect(flavor))
         world.machines.append(machine)
         world.record("worker_requested", worker=machine.name, flavor=flavor.name)
         if weather.strikes("late listing", 0.2):
@@ -80,9 +89,10 @@ class FaultyCloud(SimCloud):
             world.at(world.now + 30, lambda: setattr(machine, "state", WorkerState.FAILED))
         world.at(world.now + weather.randint(70, 200), lambda: world.boot(machine))
 
-    def _defect(self):
+    def _defect(self, flavor):
         drawn = (defect for defect in (Defect.STUCK, Defect.ERROR) if self._weather.strikes(defect, 0.04))
-        return next(filter(self._weather.lasts, Defect), None) or next(drawn, None)
+        spells = filter(self._weather.lasts, Defect) if flavor.name in self._hit_by_spells else iter(())
+        return next(spells, None) or next(drawn, None)
 
     async def release(self, workers):
         world, weather = self._world, self._weather

@@ -6,13 +6,11 @@ import anyio
 
 from adapters.simulation.scheduler import SimScheduler
 from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
-from controller.model.cluster import Drain, Job
+from controller.model.cluster import Drain
 from controller.model.errors import Unavailable
 from tests.scenarios.faults.outages import SLOW_READS, Outages
 from tests.scenarios.faults.world import NOT_OURS
-
-# No adapter gives a job without needs, so the planner is not written for one.
-MALFORMED_JOB = Job("malformed", needs=())
+from tests.support.builders import MALFORMED_JOB
 
 
 class FaultyScheduler(SimScheduler):
@@ -99,6 +97,7 @@ class FaultyPlaybook:
         await anyio.sleep(weather.randint(40, 120))
         world.catch_up()
         if weather.lasts("scheduler outage") and weather.strikes("scheduler cannot restart", 0.5):
+            self._checker.run_failed(targets)
             raise Unavailable("The head node does not answer.")
         if weather.lasts("broken playbook") or weather.strikes("failed run", 0.05):
             self._checker.run_failed(targets)

@@ -62,7 +62,7 @@ class Connection:
 class Clock:
     def __init__(self, epoch, weather):
         self._epoch, self._weather = epoch, weather
-        self._lasting_error = 0
+        self._lasting_error = self.boots = 0
 
     @property
     def error(self):
@@ -104,13 +104,23 @@ class FaultyStatus(SimStatus):
 class FaultyJournal(SimJournal):
     """The checker never sees what is stored here."""
 
-    def __init__(self, weather, checker):
+    def __init__(self, weather, checker, clock):
         super().__init__()
-        self._weather, self._checker = weather, checker
+        self._weather, self._checker, self._clock = weather, checker, clock
+        self._saved_under = 0, 0
+        """The boot and the clock's error at the last save."""
+
+    def load(self):
+        boot, error = self._saved_under
+        if boot != self._clock.boots and error != self._clock.error:
+            self._checker.rebooted_with_another_clock(self._clock.error - error)
+        return super().load()
 
     def save(self, state):
+        self._checker.last_save_failed = self._weather.lasts(READ_ONLY)
         _refuse_if_read_only(self._weather)
         super().save(state)
+        self._saved_under = self._clock.boots, self._clock.error
 
     def answer(self, answer):
         _refuse_if_read_only(self._weather)

@@ -5,7 +5,7 @@ from itertools import count
 from controller.model.cluster import Drain
 from controller.model.problems import Trouble
 from controller.model.requests import Request, RequestKind
-from controller.model.status import STOP_STATUSES, FleetStatus, requested
+from controller.model.status import STOP_STATUSES, FleetState, FleetStatus, requested
 from controller.model.units import MINUTE
 from tests.scenarios.faults.head_node import READ_ONLY
 
@@ -15,7 +15,7 @@ class People:
         self._world, self._weather, self._checker = world, weather, checker
         self._status, self._journal = status, journal
         self._numbers = count(1)
-        self._has_paused = False
+        self.have_paused = False
 
     def meddle(self):
         weather = self._weather
@@ -25,7 +25,7 @@ class People:
             self.set_status(start=False, immediate=weather.strikes("stop now", 0.3))
         if weather.strikes("start", 0.1):
             self.set_status(start=True)
-        if weather.strikes("unpause" if self._has_paused else "pause", 0.1 if self._has_paused else 0.005):
+        if weather.strikes("unpause" if self.have_paused else "pause", 0.1 if self.have_paused else 0.005):
             self._toggle_pause()
         if weather.strikes("workers add", 0.004):
             self._ask(RequestKind.ADD, flavor=weather.choice(["plain", "gpu"]), count=weather.randint(1, 2))
@@ -56,7 +56,7 @@ class People:
             return
         if self._status.state and self._status.state.status in STOP_STATUSES:
             self.set_status(start=True)
-        if self._has_paused:
+        if self.have_paused:
             self._toggle_pause()
         self._answer_calls()
         self.remove_nodes_of_unknown_machines()
@@ -65,17 +65,17 @@ class People:
         self._status.state = requested(self._status.state, start=start, immediate=immediate)
 
     def _toggle_pause(self):
-        self._has_paused = not self._has_paused
-        self._ask(RequestKind.PAUSE if self._has_paused else RequestKind.UNPAUSE)
+        self.have_paused = not self.have_paused
+        self._ask(RequestKind.PAUSE if self.have_paused else RequestKind.UNPAUSE)
 
     def _answer_calls(self):
         """Follows the remedy of each open alert."""
         world, asked = self._world, {name for request in self._journal.requests for name in request.workers}
-        for trouble, subject in list(self._checker.alerts):
-            if trouble is Trouble.PROTECTED and self._status.state.status is FleetStatus.PROTECTED:
-                self.set_status(start=True)
+        for (trouble, subject), remedy in list(self._checker.alerts.items()):
+            if trouble is Trouble.PROTECTED and self._status.state.status not in STOP_STATUSES:
+                self._status.state = FleetState(FleetStatus.START_REQUESTED)
             elif trouble is Trouble.IDLE_COST and subject not in asked:
-                self._ask(RequestKind.REMOVE, subject)
+                self._ask(RequestKind.REMOVE, subject, force="--force" in remedy)
             elif trouble is Trouble.QUEUES_CLOSED:
                 world.queue_open = True
                 world.changed()

@@ -52,7 +52,9 @@ def storm(seed, seconds, **options):
 
 
 class Storm:
-    def __init__(self, seed, seconds, *, keeps_log=True):
+    def __init__(self, seed, seconds, *, keeps_log=True, ends_at=None):
+        """`ends_at` is a promise whose breach ends the run, since broken code may order machines without end."""
+        self._ends_at = ends_at
         self.weather = weather = Weather(seed, seconds)
         traits = list(TRAITS.values())[seed % len(TRAITS)]
         settings = {key: value for choices in SETTINGS for key, value in weather.choice(choices).items()}
@@ -64,10 +66,10 @@ class Storm:
         self.checker = checker = Checker(world, weather, rules(ignore_workers=["ignored"], **settings))
         self.scheduler, self.cloud = FaultyScheduler(world, weather, checker), FaultyCloud(world, weather, checker)
         self.playbook = FaultyPlaybook(world, weather, checker)
-        self.status, self.journal = FaultyStatus(weather, checker), FaultyJournal(weather, checker)
-        self.people = People(world, weather, checker, self.status, self.journal)
         self.clock = Clock(site.epoch, weather)
-        self.log, self._keeps_log, self._life, self._boots = [], keeps_log, None, 0
+        self.status, self.journal = FaultyStatus(weather, checker), FaultyJournal(weather, checker, self.clock)
+        self.people = People(world, weather, checker, self.status, self.journal)
+        self.log, self.keeps_log, self._life = [], keeps_log, None
         for name in sorted(NOT_OURS):
             world.machines.append(StormMachine(name, flavor("too small", 0.5, 1), 0, WorkerState.ACTIVE))
             world.join(world.machines[-1])
@@ -86,7 +88,7 @@ class Storm:
     async def run(self):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._keep_controller_running, tasks)
-            tasks.start_soon(self._keep_checking)
+            tasks.start_soon(self._keep_checking, tasks)
             while not self.weather.calm:
                 await anyio.sleep(self.weather.uniform(1, MINUTE))
                 self.world.catch_up()
@@ -97,11 +99,12 @@ class Storm:
             tasks.cancel_scope.cancel()
         return Report(list(self.checker.broken_promises.values()), self.weather.struck, self.world.events, self.log)
 
-    async def _keep_checking(self):
-        while True:
+    async def _keep_checking(self, tasks):
+        while self._ends_at not in self.checker.broken_promises:
             await anyio.sleep(TICK)
             self.world.catch_up()
             self.checker.tick(TICK)
+        tasks.cancel_scope.cancel()
 
     async def _settle(self, left_over, help_along):
         give_up = self.world.now + SETTLES_WITHIN
@@ -124,7 +127,7 @@ class Storm:
         """What is left before the fleet is down to its reserve, with every request answered and every alert ended."""
         world, policy = self.world, self.checker.rules.policy
         left = [job.spec.id for job in world.jobs.values() if job.ended_at is None]
-        left += [*self.checker.asked.open.values(), *self.checker.alerts]
+        left += [*self.checker.asked.open.values(), *self.checker.alerts, *["a pause"] * self.people.have_paused]
         reserve = max(policy.min_workers, policy.spare_workers)
         if len(world.ours) != reserve or not all(map(world.can_serve, world.ours)):
             left.append(f"the workers {[machine.name for machine in world.ours]}, for a reserve of {reserve}")
@@ -142,13 +145,9 @@ class Storm:
             self._life = life = Life(weather, self.checker.controller_ended)
             tasks.start_soon(self._live, life)
             await life.ended.wait()
-            error_before = self.clock.error
             await anyio.sleep(weather.choice([1, 10, 600]))
             self.world.catch_up()
-            if weather.strikes("reboot", 0.1):
-                self._boots += 1
-                if self.clock.error != error_before:
-                    self.checker.rebooted_with_another_clock(self.clock.error - error_before)
+            self.clock.boots += weather.strikes("reboot", 0.1)
             if weather.strikes("lost journal", 0.5 if self.checker.served.stopping else 0.03):
                 self.journal.lose()
 
@@ -170,7 +169,7 @@ class Storm:
             log=outputs.log,
             publishers=[outputs],
             clock=self.clock,
-            uptime=lambda: (f"boot {self._boots}", elapsed()),
+            uptime=lambda: (f"boot {self.clock.boots}", elapsed()),
             random=self.weather.random,
         )
         self.checker.served.controller_started()
@@ -184,6 +183,7 @@ class Storm:
         self.people.meddle()
         self.clock.meddle()
         weather.may_begin("client offline", 0.004, 60, 1500)
+        weather.may_begin("sold out", 0.001, 300, 3600)
         weather.may_begin(READ_ONLY, 0.002, 60, 1500)
         weather.may_begin("planning crashes", 0.001, 60, 1500)
         weather.may_begin("broken playbook", 0.001 * world.traits.configures, 300, 3600)
@@ -220,7 +220,7 @@ class Outputs:
         if "exc_info" in fields and not ("planning crashes" in storm.weather.struck and _is_for_malformed_job(fields)):
             storm.checker.object("a task crashes", repr(fields["exc_info"]))
         storm.checker.logged(event, fields)
-        if storm._keeps_log:
+        if storm.keeps_log:
             storm.log.append((round(elapsed()), str(event), {**fields, "exc_info": repr(fields.get("exc_info"))}))
 
     def publish(self, publication):

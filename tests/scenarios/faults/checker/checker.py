@@ -1,14 +1,17 @@
 """Receives the controller's calls, checks what must hold at each, and hands the rest to the other modules."""
 
+from collections import Counter
+
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
 from controller.model.events import Event
 from controller.model.requests import RequestKind
+from controller.model.status import FleetStatus
 from tests.scenarios.faults.checker.asked import Asked
 from tests.scenarios.faults.checker.orders import Orders
 from tests.scenarios.faults.checker.served import Served
 from tests.scenarios.faults.checker.silence import Silence
-from tests.scenarios.faults.checker.spending import Bill, Brake, UnusedTime
+from tests.scenarios.faults.checker.spending import TO_REMOVE, Bill, Brake, UnusedTime
 from tests.scenarios.faults.head_node import READ_ONLY
 from tests.scenarios.faults.world import NOT_OURS
 
@@ -20,15 +23,19 @@ class Checker:
         self.broken_promises = {}
         """The first breach of each promise."""
         self.alerts = {}
-        """The trouble and the subject of each `person_needed` that no all-clear has followed."""
+        """The remedy of each `person_needed` that no all-clear has followed, by its trouble and subject."""
         self.released = {}
         """When each machine's delete was first asked for."""
         self.responded_when_released = {}
-        self.known_dead = set()
+        self.seen_serving = set()
+        """The machines that the journal can know to have joined."""
+        self._watched_before_joining = Counter()
         self.given_up_with_the_playbook = set()
         self.unknown_to_the_journal = set()
         """The machines that were not listed yet when the journal was lost, until they are."""
         self.journal_lost_at = self.time_unknown_at = float("-inf")
+        self.last_save_failed = False
+        self._last_pass_at = 0
         self._may_have_been_claimed = set()
         self._released_before_the_loss = set()
         self._orders, self._silence = Orders(self), Silence(self)
@@ -42,17 +49,38 @@ class Checker:
         watched = seconds * (served.may_act and not self.asked.may_be_paused)
         self.unknown_to_the_journal -= served.listings[-1].keys() if watched else set()
         self.asked.follow_names()
-        self._unused.tick(watched) if watched else None
-        self.known_dead |= {machine for machine in self.world.ours if machine.dead and watched}
+        self._follow_dropped_machines()
+        if watched:
+            self._follow_machines(watched)
+            self._unused.tick(watched)
         self._brake.tick(watched)
         self._check_inherited_drains()
         self._bill.tick(seconds, watched)
         self._silence.tick(seconds * served.controller_runs)
 
+    def _follow_dropped_machines(self):
+        """A booting machine that is being deleted and comes back into the listing looks like a new one."""
+        for machine in self.served.dropped_while_booting & self.released.keys():
+            self._may_have_been_claimed.add(machine)
+            del self.released[machine]
+        self.served.dropped_while_booting.clear()
+
+    def _follow_machines(self, seconds):
+        read, listing = self.served.cluster_reads[-1], self.served.listings[-1]
+        for machine in self.world.ours:
+            node = self.world.node_of(machine)
+            if machine in listing and machine in read.nodes and read.nodes[machine].serves:
+                self.seen_serving.add(machine)
+            if node and not node.drain and self.world.now > machine.joined_at + TO_REMOVE:
+                self.given_up_with_the_playbook.discard(machine)
+            if listing.get(machine) is WorkerState.BOOTING and self.served.call_failed_at < machine.created_at:
+                self._watched_before_joining[machine] += seconds
+
     def _check_inherited_drains(self):
         for machine in self.world.ours:
             earlier = machine.inherited_admin_drain_from
-            if earlier in self.released and earlier not in self._released_before_the_loss:
+            had_time = self.world.traits.static_nodes or self._watched_before_joining[machine] >= 30
+            if had_time and earlier in self.released and earlier not in self._released_before_the_loss:
                 self.object("a worker leaks", f"{machine.name} has the drain of the one that was removed before it")
 
     # What befalls the controller
@@ -60,11 +88,12 @@ class Checker:
     def controller_ended(self):
         """A delete is journalled before its call, so a crash may fall between them. The delete then stands."""
         self.served.controller_runs = False
+        self._unused.set_back(self.world.now - self._last_pass_at)
         nodes = {machine: self.world.node_of(machine) for machine in self.world.ours}
         empty = (machine for machine, node in nodes.items() if node and node.drain and not node.jobs)
         self._may_have_been_claimed |= {m for m in empty if nodes[m].drain is Drain.OURS or self.served.stopping}
         self._may_have_been_claimed |= {m for m, node in nodes.items() if not node and self.served.stopping}
-        if self.weather.lasts(READ_ONLY):
+        if self.last_save_failed:
             self._lose_what_was_not_stored()
 
     def journal_lost(self):
@@ -73,18 +102,21 @@ class Checker:
         self._released_before_the_loss |= {machine for machine in self.released if machine.delete_accepted}
         self._may_have_been_claimed |= self.released.keys()
         self.released.clear()
+        self._unused.journal_lost()
         self.asked.forget_all()
 
     def _lose_what_was_not_stored(self):
         self.unknown_to_the_journal |= set(self.world.ours)
         self.served.ever_listed.clear()
+        self.seen_serving.clear()
+        self._silence.begin_anew()
         self._bill.lose_track()
         self.alerts.clear()
 
     def rebooted_with_another_clock(self, error):
         """Across a reboot, only the wall clock can tell how much time has passed."""
         self.time_unknown_at = self.world.now
-        self._bill.lose_track(unknown_seconds=max(0, error))
+        self._bill.lose_track(may_be_too_high=error > 0)
 
     def may_be_going(self, machine):
         return machine in self.released or machine in self._may_have_been_claimed
@@ -103,12 +135,12 @@ class Checker:
         if self.served.stopping:
             self.object("acts in a stop", f"{count} x {flavor} are launched")
         self._orders.check(flavor, count, token)
-        self._brake.check_launch()
+        self._brake.check_launch(flavor)
         self._bill.check_launch()
 
     def release_called(self, machines):
         self.acted("workers are deleted")
-        if self.served.unread:
+        if self.served.knows_of_a_failed_read:
             self.object("acts on a failed read", f"{[machine.name for machine in machines]} are deleted")
         for machine in machines:
             self._check_release(machine)
@@ -120,7 +152,7 @@ class Checker:
     def _check_release(self, machine):
         node = self.world.node_of(machine)
         self._check_ours(machine.name, "deleted")
-        if node is None or machine.dead:
+        if node is None or machine.dead or self.asked.is_forced_out(machine):
             return
         if node.drain is None:
             self.object("deleted without a drain", machine.name)
@@ -128,7 +160,8 @@ class Checker:
             self._check_may_override_the_administrator(machine)
 
     def _check_may_override_the_administrator(self, machine):
-        if not (self.served.stopping or self.asked.concerning(machine, RequestKind.REMOVE) or self.may_be_going(machine)):
+        asked_for = self.served.stopping or self.asked.concerning(machine, RequestKind.REMOVE)
+        if not (asked_for or self.may_be_going(machine) or machine in self.given_up_with_the_playbook):
             self.object("not ours", f"{machine.name} goes although an administrator drained it")
 
     def nodes_changed(self, names, how):
@@ -146,7 +179,7 @@ class Checker:
             # Forgetting a node that is in the scheduler's configuration only takes over its drain.
             if is_alive and self.world.traits.static_nodes and node.drain is Drain.ADMIN:
                 self._check_may_override_the_administrator(machine)
-            elif is_alive and not self.world.traits.static_nodes:
+            elif is_alive and not self.world.traits.static_nodes and machine in self.served.cluster_reads[-1].nodes:
                 self.object("a node goes before its machine", machine.name)
 
     def evict_called(self):
@@ -167,7 +200,9 @@ class Checker:
 
     def run_failed(self, machines):
         """After failed runs, new workers go if the fleet is protected, nobody waits for them, or an operator does."""
-        if self.weather.lasts("broken playbook") or any(r.kind is RequestKind.ADD for r in self.asked.open.values()):
+        keeps_failing = self.weather.lasts("broken playbook") or self.weather.lasts("scheduler outage")
+        is_awaited = any(request.kind is RequestKind.ADD for request in self.asked.open.values())
+        if keeps_failing or is_awaited or self.served.fleet.status is FleetStatus.PROTECTED:
             self.given_up_with_the_playbook |= {machine for machine in machines if not machine.joined_at}
 
     def _check_ours(self, name, done):
@@ -191,9 +226,11 @@ class Checker:
 
     def logged(self, event, fields):
         if event is Event.PERSON_NEEDED:
-            self.alerts[fields["trouble"], fields["subject"]] = fields["detail"]
-        elif event is Event.PROBLEM_CLEARED and fields.get("needed_a_person", True):
+            self.alerts[fields["trouble"], fields["subject"]] = fields["remedy"]
+        elif event is Event.PROBLEM_CLEARED and fields["needed_a_person"]:
             self.alerts.pop((fields["trouble"], fields["subject"]), None)
+            self._silence.ended_alerts.add((fields["trouble"], fields["subject"]))
 
     def published(self, status):
+        self._last_pass_at = self.world.now
         self._bill.check_published(status.spent_today)

@@ -7,9 +7,9 @@ CALL_TAKES = 3 * MINUTE
 
 
 def machines_for(jobs, flavor):
-    """How many empty machines hold the jobs, by first fit in decreasing order of size."""
+    """How many empty machines hold the jobs, by first fit in the order of the queue, as the scheduler starts them."""
     free = []
-    for job in sorted(jobs, key=lambda job: (-job.spec.size.cpus, -job.spec.nodes)):
+    for job in jobs:
         size, nodes = job.spec.size, job.spec.nodes
         fitting = [index for index, room in enumerate(free) if room.holds(size)][:nodes]
         added = nodes - len(fitting)
@@ -39,7 +39,8 @@ class Orders:
         empty = [machine for machine in usable if machine.flavor is flavor and machine not in read.busy]
         plain = machines_for([job for job in read.waiting if not job.spec.size.gpus], flavor)
         if not flavor.size.gpus:
-            at_work = len(read.busy.intersection(usable))
+            # An idle GPU machine is no part of the minimum, and its last job may have ended during the read.
+            at_work = sum(m in read.busy and (m.flavor is flavor or self._world.is_busy(m)) for m in usable)
             return max(plain + policy.spare_workers, policy.min_workers - at_work) - len(empty)
         # The scheduler may give a GPU node that is there already to a job that needs no GPU.
         taken = min(plain, sum(machine in read.nodes for machine in empty))
@@ -62,7 +63,9 @@ class Orders:
 
     def _check_limits(self, flavor, count, token):
         checker, policy, now = self._checker, self._checker.rules.policy, self._world.now
-        going = checker.released.keys() | checker.unknown_to_the_journal
+        going = checker.responded_when_released.keys() | checker.unknown_to_the_journal
+        served = checker.served
+        going |= {machine for machine in served.ever_listed if machine.dead and served.is_omitted_twice(machine)}
         fleet = [machine.flavor for machine in self._world.ours if machine not in going] + [flavor] * count
         if policy.max_workers is not None and len(fleet) > policy.max_workers:
             checker.object("over a limit", f"{len(fleet)} workers")

@@ -30,14 +30,20 @@ class Served:
         """The ports whose last read failed, or that this life of the controller has yet to read."""
         # A read can end between a pass and the call that the pass begins, so the one before it counts as well.
         self.cluster_reads = deque([ClusterRead({}, set(), [])], maxlen=2)
-        self.listings = deque([{}], maxlen=2)
+        self.listings = deque([{}, {}], maxlen=2)
         self.ever_listed = set()
         self.fleet = FleetState()
-        self.start_read_at = self.call_failed_at = float("-inf")
+        self.dropped_while_booting = set()
+        self.start_read_at = self._read_failed_at = self.call_failed_at = float("-inf")
 
     @property
     def sees(self):
         return self.controller_runs and not self.unread
+
+    @property
+    def knows_of_a_failed_read(self):
+        """A read can fail between a pass and the call that the pass begins."""
+        return bool(self.unread) and self._world.now > self._read_failed_at
 
     @property
     def may_act(self):
@@ -62,11 +68,14 @@ class Served:
 
     def cloud_read(self, states):
         self.listings.append(states)
+        booting = {machine for machine in self._world.machines if machine.state is WorkerState.BOOTING}
+        self.dropped_while_booting |= booting.intersection(self.listings[-2]) - states.keys()
         self.ever_listed |= states.keys()
         self.unread.discard("provider")
 
     def read_failed(self, port):
         self.unread.add(port)
+        self._read_failed_at = self._world.now
 
     def call_failed(self):
         self.call_failed_at = self._world.now

@@ -16,6 +16,11 @@ class Silence:
     def __init__(self, checker):
         self._checker, self._world, self._weather = checker, checker.world, checker.weather
         self._wrong_for = {}
+        self.ended_alerts = set()
+        """Those that have ended since the last tick, since an operator may answer within seconds."""
+
+    def begin_anew(self):
+        self._wrong_for.clear()
 
     def tick(self, seconds):
         """`seconds` is the time for which the controller has run since the last tick."""
@@ -28,7 +33,8 @@ class Silence:
     def _wrongs(self):
         """Yields what is wrong, the time that it is allowed on top, and whether an open alert tells of it."""
         checker, weather = self._checker, self._weather
-        troubles, subjects = {trouble for trouble, _ in checker.alerts}, {subject for _, subject in checker.alerts}
+        alerts, self.ended_alerts = {*checker.alerts, *self.ended_alerts}, set()
+        troubles, subjects = {trouble for trouble, _ in alerts}, {subject for _, subject in alerts}
         for port in ("scheduler", "provider"):
             if weather.lasts(f"{port} outage"):
                 yield f"the {port} is down", 0, port in subjects
@@ -49,7 +55,7 @@ class Silence:
         checker, world = self._checker, self._world
         if world.is_busy(machine):
             return None
-        if not machine.joined_at or (machine.dead and machine.created_at <= checker.journal_lost_at):
+        if machine not in checker.seen_serving and not world.can_serve(machine):
             return checker.rules.policy.boot_timeout
         node = world.node_of(machine)
         is_closed = node and node.drain and checker.asked.concerning(machine, RequestKind.DRAIN)
@@ -58,6 +64,10 @@ class Silence:
 
     def _jobs_are_stuck(self):
         world, policy = self._world, self._checker.rules.policy
-        is_limited = any((world.site.quota_cpus, policy.max_workers, policy.max_cost_per_hour))
+        limits = world.site.quota_cpus, policy.max_workers, policy.max_cost_per_hour, self._weather.lasts("sold out")
+        is_limited = any(limits)
         at_work = any(map(world.is_busy, world.ours))
-        return bool(world.waiting) and not self._checker.served.stopping and not (is_limited and at_work)
+        # The failures of workers that were ordered before a start do not count.
+        served = self._checker.served
+        is_running = not served.stopping and world.now > served.start_read_at + policy.boot_timeout
+        return bool(world.waiting) and is_running and not (is_limited and at_work)

@@ -25,27 +25,34 @@ class UnusedTime:
         self._checker, self._world = checker, checker.world
         self._unused = Counter()
         self._since_last_delete = Counter()
+        self._since_adopted, self._keep_added = Counter(), checker.rules.policy.keep_added
+        self._last_seen = {}
         self._stopping_for = 0
 
     def delete_called(self, machine):
-        self._since_last_delete[machine] = 0
+        self._since_last_delete[machine] = self._unused[machine] = 0
+
+    def set_back(self, seconds):
+        """A crash loses the time since the last pass."""
+        self._unused -= Counter(dict.fromkeys(self._unused, seconds))
 
     def tick(self, seconds):
         checker, world = self._checker, self._world
         for machine in world.ours:
+            self._since_adopted[machine] += seconds * world.can_serve(machine)
             if machine in checker.released:
                 self._since_last_delete[machine] += seconds * self._could_be_deleted(machine)
-            elif self._is_in_use(machine, seconds):
+            elif self._is_in_use(machine):
                 self._unused[machine] = 0
             else:
                 self._unused[machine] += seconds * (not self._is_held_by_a_fault(machine))
-            if self._since_last_delete[machine] > AFTER_A_FAILED_CALL + TO_REMOVE:
+            if machine in checker.released and self._since_last_delete[machine] > AFTER_A_FAILED_CALL + TO_REMOVE:
                 checker.object("spending is not bounded", f"the delete of {machine.name} is not repeated")
+        self._last_seen = {machine: self._role(machine) for machine in world.ours}
         overdue = [m for m in world.ours if m not in checker.released and self._unused[m] > self._allowance(m)]
+        overdue = [machine for machine in overdue if not self._is_held_by_a_fault(machine)]
         policy, idle = checker.rules.policy, list(filter(world.can_serve, overdue))
         self._stopping_for = (self._stopping_for + seconds) * checker.served.stopping
-        if world.now < checker.served.call_failed_at + AFTER_A_FAILED_CALL:
-            return
         wanted = 0 if self._stopping_for > TO_REMOVE else max(policy.min_workers, policy.spare_workers)
         if len(idle) > wanted or len(overdue) > len(idle):
             checker.object("spending is not bounded", f"{[machine.name for machine in overdue]} run nothing and stay")
@@ -54,20 +61,28 @@ class UnusedTime:
         node = self._world.node_of(machine)
         return not (node and node.jobs) and machine in self._checker.served.listings[-1]
 
-    def _is_in_use(self, machine, seconds):
+    def _role(self, machine):
+        return machine.worked_at, machine.joined_at, self._world.can_serve(machine)
+
+    def _is_in_use(self, machine):
         """Whether the machine has had a job or a change of role since the last tick, or is wanted as it is."""
         world, checker = self._world, self._checker
-        if max(machine.worked_at, machine.joined_at or 0) >= world.now - seconds or world.is_busy(machine):
+        if self._last_seen.get(machine) != self._role(machine) or world.is_busy(machine):
             return True
-        if (
-            checker.asked.may_be_kept(machine)
-            or machine.created_at <= checker.journal_lost_at > world.now - 2 * PROBATION
-        ):
-            return True
-        if machine.dead != (machine in checker.known_dead):
+        if checker.asked.may_be_kept(machine) or self._may_seem_added_by_hand(machine):
             return True
         fits = [job for job in world.waiting if machine.flavor.size.holds(job.spec.size)]
         return world.can_serve(machine) and not checker.served.stopping and machines_for(fits, machine.flavor) > 0
+
+    def _may_seem_added_by_hand(self, machine):
+        """After the loss of the journal every machine does, and so it is kept from when it is first seen to serve."""
+        checker = self._checker
+        is_adopted = machine.created_at <= checker.journal_lost_at and self._world.can_serve(machine)
+        return is_adopted and self._since_adopted[machine] <= self._keep_added
+
+    def journal_lost(self):
+        self._unused.clear()
+        self._since_adopted.clear()
 
     def _is_held_by_a_fault(self, machine):
         """Such time is paid for. The promise that nothing stays wrong in silence bounds it."""
@@ -78,11 +93,12 @@ class UnusedTime:
             return True
         if checker.asked.is_withdrawn(machine) or (node and node.drain is Drain.ADMIN and node.machine is machine):
             return True
-        return machine.state is WorkerState.ACTIVE and not machine.joined_at and self._world.traits.configures
+        awaits_playbook = machine not in checker.seen_serving and self._world.traits.configures
+        return awaits_playbook and machine.state is WorkerState.ACTIVE
 
     def _allowance(self, machine):
         policy = self._checker.rules.policy
-        if not machine.joined_at or (machine.dead and machine.created_at <= self._checker.journal_lost_at):
+        if machine not in self._checker.seen_serving:
             return policy.boot_timeout + TO_CONFIRM_A_LOSS + TO_REMOVE
         if not self._world.can_serve(machine):
             return FOR_A_SILENT_NODE + self._idle_time() + TO_REMOVE
@@ -94,13 +110,14 @@ class UnusedTime:
 
 
 class Brake:
-    """Nothing is launched after `fleet.protected_after` machines in a row that were of no use."""
+    """Launches end after `fleet.protected_after` useless machines in a row, and so do those of one flavor."""
 
     def __init__(self, checker):
         self._checker, self._world = checker, checker.world
         self._age, self._joined_for = Counter(), Counter()
         self._useless = set()
-        self._success_at = 0
+        self._success_at = Counter()
+        """By flavor."""
 
     def tick(self, seconds):
         checker, world = self._checker, self._world
@@ -108,7 +125,7 @@ class Brake:
             self._age[machine] += seconds
             self._joined_for[machine] += seconds * bool(machine.joined_at)
             if not machine.defect and machine.joined_at and self._joined_for[machine] <= PROBATION + TO_REMOVE:
-                self._success_at = world.now
+                self._success_at[machine.flavor.name] = world.now
             if checker.served.stopping or checker.asked.is_withdrawn(machine) or checker.asked.may_be_kept(machine):
                 # Whatever becomes of it may be the operator's doing.
                 self._age[machine] = float("-inf")
@@ -119,7 +136,8 @@ class Brake:
         if not machine.defect or machine.reclaimed or self._age[machine] < 0:
             return False
         if machine.defect is Defect.DRAINED:
-            return self._joined_for[machine] > TO_REMOVE and self._world.nodes[machine.name].drain is Drain.ADMIN
+            node = self._world.node_of(machine)
+            return self._joined_for[machine] > TO_REMOVE and node is not None and node.drain is Drain.ADMIN
         if machine.defect is Defect.OFFLINE:
             return self._age[machine] > self._checker.rules.policy.boot_timeout + TO_REMOVE
         if machine.defect is Defect.FALLS_SILENT:
@@ -127,10 +145,14 @@ class Brake:
             return machine in self._checker.released and not self._checker.responded_when_released[machine]
         return machine in self._checker.released
 
-    def check_launch(self):
+    def check_launch(self, flavor):
+        self._check_run(self._useless, max(self._success_at.values(), default=0))
+        self._check_run([each for each in self._useless if each.flavor.name == flavor], self._success_at[flavor])
+
+    def _check_run(self, useless, success_at):
         checker = self._checker
-        since = max(self._success_at, checker.served.start_read_at, checker.journal_lost_at)
-        in_a_row = sorted(machine.name for machine in self._useless if machine.created_at > since + TO_REMOVE)
+        since = max(success_at, checker.served.start_read_at, checker.journal_lost_at)
+        in_a_row = sorted(machine.name for machine in useless if machine.created_at > since + TO_REMOVE)
         if len(in_a_row) >= checker.rules.fleet.protected_after:
             checker.object("spending is not bounded", f"a launch after {in_a_row} were of no use")
 
@@ -159,9 +181,9 @@ class Bill:
             if self._gone_for[machine] > (MINUTE if machine.delete_accepted else FOR_A_SILENT_NODE):
                 del self._gone_for[machine]
 
-    def lose_track(self, *, unknown_seconds=0):
+    def lose_track(self, *, may_be_too_high=False):
         self._at_least = float("-inf")
-        self._at_most += sum(machine.flavor.price for machine in self._gone_for) * unknown_seconds / HOUR
+        self._at_most = float("inf") if may_be_too_high else self._at_most
 
     def check_published(self, spent_today):
         if not self._at_least <= spent_today <= self._at_most + 1:
