@@ -6,7 +6,7 @@ READY = $(VENV)/.ready
 PYTEST = $(BIN)/pytest
 
 .PHONY: demo test test-fast test-ansible test-slurm test-slurm-24.11 test-ec2 test-swarm test-dq test-package test-image image \
-	check bench soak picture fuzz lock
+	check bench soak mutants picture fuzz lock
 
 $(READY): pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -48,6 +48,10 @@ bench: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m tests.benchmarks.soak
+
+mutants: $(READY)
+	tests/integration/slurm/prepare
+	$(BIN)/python -m tests.mutants
 
 picture: $(READY)
 	$(BIN)/python -m tests.support.picture docs/report.png

@@ -1,0 +1,261 @@
+"""Small breaks of the safety code. Each names the promise of the checker, or else the tests, that must catch it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+
+
+class Break(NamedTuple):
+    name: str
+    file: str
+    old: str
+    new: str
+    promise: str = ""
+    tests: str = ""
+
+    def apply_in(self, folder):
+        path = folder / self.file
+        path.write_text(self.applied_to(path.read_text()))
+
+    def applied_to(self, source):
+        assert source.count(self.old) == 1, f"{self.file} must hold {self.old!r} once"
+        return source.replace(self.old, self.new)
+
+
+STEPS = "controller/planning/scale_down/steps.py"
+DECISIONS = "controller/planning/scale_down/decisions.py"
+LIMITS = "controller/planning/scale_up/limits.py"
+
+IN_THE_STORMS = [
+    Break(
+        "a busy worker is deleted",
+        STEPS,
+        "if member.busy and not (all_ended and record.health.condition is Condition.DEAD):",
+        "if False:",
+        promise="a job is lost",
+    ),
+    Break(
+        "a worker is deleted without a drain",
+        STEPS,
+        "if node is not None and not node.drain:",
+        "if False:",
+        promise="deleted without a drain",
+    ),
+    Break(
+        "a plain stop ends jobs",
+        DECISIONS,
+        "return inputs.snapshot.fleet.immediate or",
+        "return True or",
+        promise="a job is lost",
+    ),
+    Break(
+        "a playbook run leaves out drained workers that are busy",
+        "controller/planning/playbook.py",
+        "    if member.busy or (node is not None and not node.drain and",
+        "    if node and node.drain:\n        return False\n    if member.busy or (node is not None and",
+        promise="a job is lost",
+    ),
+    Break(
+        "a node is forgotten before its machine has gone",
+        STEPS,
+        "is_gone = record.removal.surely_gone or",
+        "is_gone = record.phase is Phase.DELETING or record.removal.surely_gone or",
+        promise="a node goes before its machine",
+    ),
+    Break(
+        "an administrator's drain is taken for idleness",
+        DECISIONS,
+        "if node and node.drain is Drain.ADMIN and",
+        "if False and",
+        promise="not ours",
+    ),
+    Break(
+        "ordered workers are no supply",
+        "controller/planning/scale_up/supply.py",
+        "for _ in range(launch.awaited)",
+        "for _ in range(0)",
+        promise="ordered twice",
+    ),
+    Break(
+        "a launch of unknown outcome is given up at once",
+        "controller/state/listing.py",
+        "UNKNOWN_OUTCOME_WAIT = 2 * MINUTE",
+        "UNKNOWN_OUTCOME_WAIT = 0",
+        promise="ordered twice",
+    ),
+    Break(
+        "actions begin although the journal cannot be written",
+        "controller/runtime/reconciler.py",
+        "            return []\n        self._state = claimed",
+        "            pass\n        self._state = claimed",
+        promise="acts without its journal",
+    ),
+    Break(
+        "a pause does not hold",
+        "controller/planning/playbook.py",
+        "if inputs.state.paused or snapshot.playbook_is_running",
+        "if snapshot.playbook_is_running",
+        promise="acts in a pause",
+    ),
+    Break(
+        "ordered workers do not count toward the limits",
+        LIMITS,
+        "self._fleet = present + self._ordered -",
+        "self._fleet = present -",
+        promise="over a limit",
+    ),
+    Break(
+        "a spent budget stops nothing",
+        LIMITS,
+        "if budget_left(inputs) == 0:",
+        "if False:",
+        promise="over a limit",
+    ),
+    Break(
+        "nothing leads to PROTECTED",
+        "controller/state/failures.py",
+        "if ordered_at < pool.started_at:",
+        "if True:",
+        promise="spending is not bounded",
+    ),
+    Break(
+        "idle workers stay an hour longer",
+        DECISIONS,
+        "elif not inputs.reached(since + policy.idle_timeout):",
+        "elif not inputs.reached(since + policy.idle_timeout + HOUR):",
+        promise="spending is not bounded",
+    ),
+    Break(
+        "a delete that the cloud ignores is not repeated",
+        "controller/state/results.py",
+        "DELETE_AGAIN_AFTER = 5 * MINUTE",
+        "DELETE_AGAIN_AFTER = DAY",
+        promise="spending is not bounded",
+    ),
+    Break(
+        "a jump of the clock is taken for time that has passed",
+        "controller/state/clock.py",
+        "if boot and state.boot and boot.id == state.boot.id:",
+        "if False:",
+        promise="the bill is wrong",
+    ),
+    Break(
+        "no trouble ever counts as lasting",
+        "controller/planning/explain/alerts.py",
+        "problem = replace(problem, lasting=True)",
+        "pass",
+        promise="wrong in silence",
+    ),
+    Break(
+        "a worker that is out of service is not reported",
+        "controller/planning/explain/problems.py",
+        "if decision.reason in _OUT_OF_SERVICE:",
+        "if False:",
+        promise="wrong in silence",
+    ),
+    Break(
+        "a stop ends while workers are being deleted",
+        "controller/planning/fleet_status.py",
+        "    return next_status(snapshot.fleet.status, facts)",
+        "    return next_status(snapshot.fleet.status, facts - {FleetFact.STRAY_WORKER} | {FleetFact.NOTHING_LEFT})",
+        promise="a false success",
+    ),
+]
+
+IN_THE_TESTS = [
+    Break(
+        "a status that we do not know counts as death",
+        "controller/state/health.py",
+        "_LOST_IN_THE_CLOUD = (None,",
+        "_LOST_IN_THE_CLOUD = (None, WorkerState.UNKNOWN,",
+        tests="scenarios/test_repair.py",
+    ),
+    Break(
+        "workers of unknown status do not count toward PROTECTED",
+        "controller/state/probation.py",
+        "if member.worker and member.worker.state is WorkerState.UNKNOWN:",
+        "if False:",
+        tests="scenarios/test_useless_workers.py",
+    ),
+    Break(
+        "a spot worker that is taken back counts toward PROTECTED",
+        "controller/state/probation.py",
+        " or (member.worker and member.worker.reclaimed)",
+        "",
+        tests="scenarios/test_useless_workers.py",
+    ),
+    Break(
+        "all workers share one back-off",
+        "controller/state/retries.py",
+        "if isinstance(action, Batch) else ()",
+        "if False else ()",
+        tests="scenarios/test_isolation.py",
+    ),
+    Break(
+        "a bug in one stage ends the pass",
+        "controller/runtime/reconciler.py",
+        "Guard(catches=True)",
+        "Guard(catches=False)",
+        tests="scenarios/test_isolation.py",
+    ),
+    Break(
+        "runs that failed are learnt",
+        "controller/runtime/cluster_reader.py",
+        "for job in ended if job.id in completed",
+        "for job in ended",
+        tests="scenarios/test_learning.py",
+    ),
+    Break(
+        "an eviction in Slurm ends a job's later run",
+        "adapters/slurm/eviction.py",
+        "return self._judged.get((run.job, run.started_at))",
+        "return next((job for job in self._judged.values() if job.id == run.job), None)",
+        tests="integration/slurm/test_adapter_contract.py::TestWithoutAccounting"
+        "::test_evicting_a_run_leaves_a_later_one_of_that_job_alone",
+    ),
+    Break(
+        "a flavor's failures are ended by another flavor's worker",
+        "controller/state/failures.py",
+        "    if flavor:",
+        "    if False:",
+        tests="scenarios/test_useless_workers.py",
+    ),
+    Break(
+        "the earlier password is dropped before the new one is proven",
+        "adapters/portal/password.py",
+        "save([*typed, new, sent])",
+        "save([*typed, new])",
+        tests="unit/adapters/portal/test_password.py",
+    ),
+    Break(
+        "deleting the lock lets a second controller in",
+        "adapters/storage/lock.py",
+        "if not self._name.keep() and (process",
+        "if False and (process",
+        tests="unit/adapters/storage/test_lock.py",
+    ),
+    Break(
+        "a controller does not notice that its lock is gone",
+        "adapters/storage/lock.py",
+        "if not self.lost and not self._holds_file() and",
+        "if False and",
+        tests="unit/adapters/storage/test_lock.py",
+    ),
+    Break(
+        "a start succeeds although no job can run",
+        "adapters/cli/status_requests.py",
+        "if problem.blocks_jobs]",
+        "if False]",
+        tests="unit/adapters/cli/commands/test_true_success.py",
+    ),
+    Break(
+        "the backlog of an output that hangs grows without bound",
+        "adapters/telemetry/outlet.py",
+        "self._backlog_bytes + size > BACKLOG_BYTES",
+        "False",
+        tests="unit/adapters/telemetry/test_outlet.py",
+    ),
+]
+
+BREAKS = [*IN_THE_STORMS, *IN_THE_TESTS]
