@@ -111,7 +111,7 @@ class Case:
         plan = run_in_virtual_time(plan_once(self.ports(journal), self.rules)).plan
         if plan.timed_problems:
             # Release 1.0 did not time its problems, and so had one reason less for an early pass.
-            assert round(plan.next_deadline, 3) <= self.expected["plan"]["next_deadline"]
+            assert fields(plan, "next_deadline")["next_deadline"] <= self.expected["plan"]["next_deadline"]
             plan = replace(plan, next_deadline=self.expected["plan"]["next_deadline"])
         return {
             "actions": [str(action) for action in plan.actions],
