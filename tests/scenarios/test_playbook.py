@@ -124,6 +124,21 @@ def test_a_partition_that_our_playbook_reopened_is_closed_again_until_its_admini
     assert fleet.world.queue_open
 
 
+def test_the_remedy_for_a_closed_partition_says_to_wait_for_the_playbook_and_then_works(fleet):
+    fleet.world.set_queue(is_open=False)
+    fleet.playbook.seconds = 5 * MINUTE
+    fleet.ask(RequestKind.CONFIGURE)
+    fleet.until(lambda: fleet.playbook.running and fleet.problem(Trouble.QUEUES_CLOSED))
+    assert "If a playbook is running, wait for its end" in fleet.problem(Trouble.QUEUES_CLOSED).remedy
+
+    fleet.until(lambda: fleet.logged(Event.PLAYBOOK_FINISHED))
+    fleet.world.set_queue(is_open=True)
+    fleet.wait(MINUTE)
+
+    assert fleet.world.queue_open
+    assert not fleet.problem(Trouble.QUEUES_CLOSED)
+
+
 def test_reads_that_fail_while_our_playbook_restarts_the_scheduler_alarm_nobody(fleet):
     fleet.submit()
     fleet.until(lambda: fleet.playbook.running)

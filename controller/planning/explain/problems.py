@@ -145,6 +145,9 @@ def _with_queues(inputs: PlanInput) -> Iterator[Problem]:
         names = ", ".join(queue.name for queue in queues)
         detail = f"No job can start: {names} is closed, and the journal does not say that a stop closed it."
         remedy = "Open it in the scheduler; in Slurm, with `scontrol update PartitionName=NAME State=UP`."
+        if any(pool.spec.configures for pool in inputs.pools.values()):
+            # An opening during a run looks just like the one that the run's restart of the scheduler makes.
+            remedy += " If a playbook is running, wait for its end, or we close it again."
         yield Problem(Trouble.QUEUES_CLOSED, "fleet", detail, remedy)
 
 

@@ -67,6 +67,9 @@ def test_a_start_fails_and_says_why_if_the_journal_was_lost_while_the_partition_
 
     assert started.returncode != 0
     assert "State=UP" in started.stdout + started.stderr
+    assert "If a playbook is running, wait for its end" in " ".join((started.stdout + started.stderr).split())
+    runs = len(fleet.events("playbook_started"))
+    fleet.wait_for(lambda: len(fleet.events("playbook_finished")) == runs, "the playbook to end")
     for partition in fleet.rig.run("sinfo", "--noheader", "--all", "--format=%R").split():
         fleet.rig.run("scontrol", "update", f"PartitionName={partition}", "State=UP")
     fleet.wait_for(lambda: fleet.attempt("start", "--wait").returncode == 0, "a start to succeed")
