@@ -1,5 +1,6 @@
 """Records the new workers in each fresh listing, and matches them to the launches that ordered them."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -44,7 +45,7 @@ def _apply_listing(
     pool, cloud = state.pools[pool_name], snapshot.clouds[pool_name].view
     ignored = {*policy.ignore_workers, *(worker.name for worker in cloud.workers if worker.name not in listed)}
     records = {name: record for name, record in pool.workers.items() if name not in ignored}
-    pending, playbook = list(pool.pending_launches), pool.playbook
+    pending, reused_names = list(pool.pending_launches), set()
     listed_at = snapshot.clouds[pool_name].read_at or 0
     responding = {node.name for node in snapshot.cluster.view.nodes if node.state is NodeState.UP}
     for name, record in records.items():
@@ -63,7 +64,7 @@ def _apply_listing(
             records[name] = as_judged(records[name])
         if earlier:
             records[name] = _inherit_node(records[name], earlier)
-            playbook = replace(playbook, hosts=playbook.hosts - {name})
+            reused_names.add(name)
         elif worker.state is WorkerState.BOOTING and name in responding and not records[name].adopted:
             # The scheduler has yet to notice the loss of a worker of this name, of which we have no record.
             records[name] = replace(records[name], joining=replace(records[name].joining, inherited_node=True))
@@ -72,6 +73,7 @@ def _apply_listing(
     flavors = {flavor.name: flavor for flavor in cloud.flavors}
     hidden = sorted(in_use & pool.flavors.keys() - flavors.keys())
     flavors |= {name: replace(pool.flavors[name], available=0) for name in hidden}
+    playbook = replace(pool.playbook, hosts=pool.playbook.hosts - reused_names) if reused_names else pool.playbook
     pool = replace(pool, workers=records, pending_launches=tuple(pending), flavors=flavors, playbook=playbook)
     return _expire_launches(pool, snapshot, listed_at, now) if pending else pool
 
@@ -110,14 +112,18 @@ def _inherit_node(record: WorkerRecord, earlier: WorkerRecord) -> WorkerRecord:
 def _hand_over_nodes(state: State, listed: Mapping[str, Worker]) -> State:
     """Passes a lost worker's node to the new worker, in any pool, that has been given its address and so its name."""
     records = state.workers
-    for name, worker in listed.items():
-        if records[name].node or not worker.aliases or worker.state not in _ALIVE:
-            continue
-        for other in list(records.values()):
-            lost = other.name not in listed or listed[other.name].state not in (*_ALIVE, WorkerState.UNKNOWN)
-            if lost and other.node in worker.aliases:
-                records[name] = _inherit_node(records[name], other)
-                records[other.name] = replace(other, node="", health=replace(other.health, lost_a_job=False))
+    heirs = [each for name, each in listed.items() if not records[name].node and each.aliases and each.state in _ALIVE]
+    if not heirs:
+        return state
+    lost_by_node = defaultdict(list)
+    for position, (name, record) in enumerate(records.items()):
+        if name not in listed or listed[name].state not in (*_ALIVE, WorkerState.UNKNOWN):
+            lost_by_node[record.node].append((position, record))
+    for heir in heirs:
+        # Of several lost workers, the one that was recorded last has the last word.
+        for _, lost in sorted(each for alias in heir.aliases for each in lost_by_node.pop(alias, ())):
+            records[heir.name] = _inherit_node(records[heir.name], lost)
+            records[lost.name] = replace(lost, node="", health=replace(lost.health, lost_a_job=False))
     return state.with_workers(records, lambda record: records[record.name])
 
 

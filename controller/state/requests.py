@@ -48,7 +48,8 @@ def drop_answered(state: State, snapshot: Snapshot) -> State:
 
 def named_workers(request: Request, state: State) -> list[WorkerRecord]:
     """The workers that a request names, by their name at the provider or by their node's."""
-    return [record for record in state.workers.values() if {record.name, record.node} & set(request.workers)]
+    names = set(request.workers)
+    return [record for record in state.workers.values() if record.name in names or record.node in names]
 
 
 def pools_concerned(request: Request, state: State, snapshot: Snapshot) -> list[str]:

@@ -61,11 +61,13 @@ def apply_result(state: State, result: Result, snapshot: Snapshot, now: float) -
 
 
 def _owners(state: State, nodes: tuple[str, ...]) -> list[str]:
-    return [name for name, record in state.workers.items() if (record.node or name) in nodes]
+    wanted = set(nodes)
+    return [name for name, record in state.workers.items() if (record.node or name) in wanted]
 
 
 def _nodes_forgotten(state: State, action: ForgetNodes, now: Timestamp) -> State:
-    kept = {name: until for name, until in state.kept_names.items() if name not in action.nodes}
+    forgotten = set(action.nodes)
+    kept = {name: until for name, until in state.kept_names.items() if name not in forgotten}
     if action.keep_names:
         kept |= {name: state.kept_names.get(name, Timestamp(now + DAY)) for name in action.nodes}
     state, owners = replace(state, kept_names=kept), _owners(state, action.nodes)

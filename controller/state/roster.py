@@ -1,7 +1,7 @@
 """Joins each worker's record with its entry in the cloud's listing, its node in the scheduler and its jobs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -95,10 +95,11 @@ def build_roster(snapshot: Snapshot, state: State, ignore: Collection[str]) -> R
     unclaimed = {n.name: n for n in snapshot.cluster.view.nodes if n.name not in hidden and n.address not in hidden}
     # Known ties come first: an address or name that the cloud reuses must not hand a node to another worker.
     nodes = {name: unclaimed.pop(record.node or name, None) for name, record in records.items()}
+    by_alias = _nodes_by_alias(unclaimed.values())
     members = []
     for name, record in records.items():
         worker = listed[record.pool].get(name)
-        node = nodes[name] or (_claim_by_alias(worker, unclaimed) if worker else None)
+        node = nodes[name] or (_claim_by_alias(worker, by_alias, unclaimed) if worker else None)
         members.append(Member(record, worker, node, jobs_on.get(node.name if node else record.node or name, [])))
     return Roster(members, ignored, list(unclaimed.values()), jobs_on)
 
@@ -115,9 +116,20 @@ def _jobs_by_node(cluster: ClusterView) -> dict[str, list[Job]]:
     return dict(jobs_on)
 
 
-def _claim_by_alias(worker: Worker, unclaimed: dict[str, Node]) -> Node | None:
-    for node in unclaimed.values():
+def _nodes_by_alias(nodes: Iterable[Node]) -> dict[str, list[tuple[int, str]]]:
+    """Returns the position and name of each node that a worker with a given alias may claim."""
+    by_alias = defaultdict(list)
+    for position, node in enumerate(nodes):
+        by_alias[node.name].append((position, node.name))
         # A silent node at the worker's address is more likely the record of that address's last holder.
-        if node.name in worker.aliases or (node.address in worker.aliases and node.state is NodeState.UP):
-            return unclaimed.pop(node.name)
-    return None
+        if node.state is NodeState.UP:
+            by_alias[node.address].append((position, node.name))
+    return by_alias
+
+
+def _claim_by_alias(
+    worker: Worker, by_alias: Mapping[str, list[tuple[int, str]]], unclaimed: dict[str, Node]
+) -> Node | None:
+    """Takes the first of the worker's possible nodes out of `unclaimed`."""
+    matches = sorted(match for alias in worker.aliases for match in by_alias.get(alias, ()))
+    return next((unclaimed.pop(name) for _, name in matches if name in unclaimed), None)

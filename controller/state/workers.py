@@ -32,10 +32,9 @@ def update_workers(state: State, snapshot: Snapshot, policy: Policy, now: float)
         members = roster.members_of(name)
         state = correct_old_sizes(state, name, members, policy)
         state = state.with_pool(name, _update_pool(state, name, members, snapshot, policy, now))
-    for node in roster.others if all(map(snapshot.is_fresh, snapshot.pools)) else ():
-        if node.drain is Drain.OURS and not (node.busy or node.state is NodeState.UP):
-            state = _with_leftover_node(state, node.name, snapshot, Timestamp(now))
-    return state
+    others = roster.others if all(map(snapshot.is_fresh, snapshot.pools)) else []
+    leftovers = [n.name for n in others if n.drain is Drain.OURS and not (n.busy or n.state is NodeState.UP)]
+    return _with_leftover_nodes(state, leftovers, snapshot, Timestamp(now)) if leftovers else state
 
 
 def _update_pool(
@@ -69,12 +68,12 @@ def _update_pool(
     return replace(pool, workers=records, node_templates=templates)
 
 
-def _with_leftover_node(state: State, node: str, snapshot: Snapshot, now: Timestamp) -> State:
-    """Records a silent node with our drain but no worker as `GONE`, so that it is cleaned up after a lost journal."""
+def _with_leftover_nodes(state: State, nodes: list[str], snapshot: Snapshot, now: Timestamp) -> State:
+    """Records silent nodes with our drain but no worker as `GONE`, so that they are cleaned up after a lost journal."""
     name = max(snapshot.pools, key=lambda name: snapshot.pools[name].configures)
     joining = Joining(Timer(now), in_playbook=True, judged=True)
-    record = WorkerRecord(node, OfferingId(name, ""), Phase.GONE, now, now, joining, node=node)
-    return state.with_pool(name, replace(state.pools[name], workers={**state.pools[name].workers, node: record}))
+    gone = {node: WorkerRecord(node, OfferingId(name, ""), Phase.GONE, now, now, joining, node=node) for node in nodes}
+    return state.with_pool(name, replace(state.pools[name], workers={**state.pools[name].workers, **gone}))
 
 
 def _tie_to_node(member: Member, spec: PoolSpec) -> WorkerRecord:

@@ -94,10 +94,13 @@ def _would_pass_on_a_drain(member: Member, inputs: PlanInput) -> bool:
 
 def _names_to_free(inputs: PlanInput) -> Iterator[str]:
     """Yields each kept name whose day is up, or under which a new worker would register and inherit its size."""
+    if not inputs.state.kept_names:
+        return
+    shown = {node.name for node in inputs.cluster.nodes}
+    heirs = (m for m in inputs.roster.members if m.record.phase in ARRIVING and m.worker)
+    inherited = {name for member in heirs for name in (member.name, member.record.node)}
     for name, until in inputs.state.kept_names.items():
-        shown = any(node.name == name for node in inputs.cluster.nodes)
-        heirs = (m for m in inputs.roster.members if m.record.phase in ARRIVING and m.worker)
-        if not shown and (any(name in (m.name, m.record.node) for m in heirs) or inputs.reached(until)):
+        if name not in shown and (name in inherited or inputs.reached(until)):
             yield name
 
 
@@ -114,12 +117,15 @@ def _may_join_and_get_a_job(member: Member, decision: WorkerDecision, inputs: Pl
 
 
 def _deletes(members: list[Member], pool: str, inputs: PlanInput) -> Iterator[Delete]:
-    safe = (m.record for m in members if m.record.phase is not Phase.GONE and _is_safe_to_delete(m, inputs))
+    under_way = inputs.snapshot.under_way
+    opening = {node for action in under_way if isinstance(action, ResumeNodes | AdmitNodes) for node in action.nodes}
+    safe = (m.record for m in members if m.record.phase is not Phase.GONE and _is_safe_to_delete(m, opening, inputs))
     if due := tuple(record.name for record in safe if inputs.reached(record.removal.delete_again_at or 0)):
         yield Delete(due, pool=pool)
 
 
-def _is_safe_to_delete(member: Member, inputs: PlanInput) -> bool:
+def _is_safe_to_delete(member: Member, opening: set[str], inputs: PlanInput) -> bool:
+    """`opening` holds the nodes that an action under way is about to open to jobs."""
     record, node = member.record, member.node
     # A job that we ended stays on a dead node, as being cleaned up, for as long as the node is silent.
     evicted = inputs.state.evicted
@@ -128,9 +134,9 @@ def _is_safe_to_delete(member: Member, inputs: PlanInput) -> bool:
         return False
     if node is not None and not node.drain:
         return False
+    if record.node in opening:
+        return False
     for action in inputs.snapshot.under_way:
-        if isinstance(action, ResumeNodes | AdmitNodes) and record.node in action.nodes:
-            return False
         may_join = node is None or record.phase in ARRIVING
         if isinstance(action, Configure) and record.name in action.hosts and may_join:
             return False
