@@ -5,7 +5,7 @@ view = adapters.slurm.view.parse(outputs, SlurmSettings(), {}).view
 """
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from adapters.slurm import jobs, nodes
 from adapters.slurm.config import SlurmConfig
@@ -100,8 +100,13 @@ def view_of(job_rows: Iterable[Row] = (), node_rows: Iterable[Row] = (), **other
     return parse(outputs(job_rows, node_rows, **others), SlurmSettings(), {}).view
 
 
-def synthetic(waiting: int, *, workers: int = 200, names: int = 250, seed: int = 0) -> Outputs:
-    """A long queue behind the full workers `w0`, `w1` and so on, of 28 CPUs each. Jobs of one name have one size."""
+def synthetic(
+    waiting: int, *, workers: int = 200, names: int = 250, seed: int = 0, memories: Sequence[int] = ()
+) -> Outputs:
+    """A long queue behind the full workers `w0`, `w1` and so on, of 28 CPUs each.
+
+    Jobs of one name have one size, unless `memories` gives each waiting job its own MiB.
+    """
     draw = random.Random(seed)
     kinds = [
         {
@@ -123,7 +128,8 @@ def synthetic(waiting: int, *, workers: int = 200, names: int = 250, seed: int =
     def queue() -> Iterable[Row]:
         yield from (job(n + 1, cpus=7, mem=16000, on=f"w{n // 4}") for n in range(4 * workers))
         reason = "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions"
-        yield from (job(4 * workers + n + 1, Reason=reason) for n in range(waiting))
+        for n in range(waiting):
+            yield job(4 * workers + n + 1, Reason=reason, **({"mem": memories[n]} if memories else {}))
 
     full = {"StateComplete": "allocated", "CPUsState": "28/0/0/28", "AllocMem": 64000}
     return outputs(queue(), [node_row(f"w{n}", **full) for n in range(workers)])
