@@ -1,7 +1,9 @@
 """What can be bought: each pool's flavors, as the policy and the scheduler's own nodes correct them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from controller.model.cloud import Flavor, Market
 from controller.model.cluster import ClusterView
@@ -58,23 +60,43 @@ class Offering:
         return self.flavor.special and not self.preferred
 
 
+@dataclass(frozen=True, slots=True)
+class _Sources:
+    """All that the offerings depend on. It seldom changes from one pass to the next."""
+
+    flavors: tuple[tuple[str, Flavor, NodeTemplate | None], ...]
+    """Each flavor, with its pool and with what its nodes have shown."""
+    cluster: ClusterView
+    policy: Policy = field(hash=False)
+
+
 def list_offerings(state: State, cluster: ClusterView, policy: Policy) -> dict[OfferingId, Offering]:
     """Returns the offerings of all pools, cheapest first. At equal weights, the earlier pool comes first."""
-    weight = weights(state, policy)
-    offerings = [
-        Offering(
-            pool_name,
-            flavor,
-            flavor.market,
-            _price(name, flavor.price, policy),
-            weight[OfferingId(pool_name, name)],
-            _spec(flavor, pool.node_templates.get(name), cluster, policy),
-            _is_allowed(flavor, policy),
-            _rules_for(name, policy).max_workers,
-            name == policy.preferred_flavor,
-        )
+    flavors = tuple(
+        (pool_name, flavor, pool.node_templates.get(name))
         for pool_name, pool in state.pools.items()
         for name, flavor in sorted(pool.flavors.items())
+    )
+    return dict(_offerings(_Sources(flavors, replace(cluster, jobs=(), nodes=()), policy)))
+
+
+@lru_cache(maxsize=1)
+def _offerings(sources: _Sources) -> dict[OfferingId, Offering]:
+    policy = sources.policy
+    weight = _weights({OfferingId(pool, flavor.name): flavor for pool, flavor, _ in sources.flavors}, policy)
+    offerings = [
+        Offering(
+            pool,
+            flavor,
+            flavor.market,
+            _price(flavor.name, flavor.price, policy),
+            weight[OfferingId(pool, flavor.name)],
+            _spec(flavor, shown, sources.cluster, policy),
+            _is_allowed(flavor, policy),
+            _rules_for(flavor.name, policy).max_workers,
+            flavor.name == policy.preferred_flavor,
+        )
+        for pool, flavor, shown in sources.flavors
     ]
     return {offering.id: offering for offering in sorted(offerings, key=lambda offering: offering.weight)}
 
@@ -82,6 +104,10 @@ def list_offerings(state: State, cluster: ClusterView, policy: Policy) -> dict[O
 def weights(state: State, policy: Policy) -> dict[OfferingId, float]:
     """Returns the offerings' prices, all above zero. One that has no price counts as dear as any for its size."""
     flavors = {OfferingId(name, f.name): f for name, pool in state.pools.items() for f in pool.flavors.values()}
+    return _weights(flavors, policy)
+
+
+def _weights(flavors: Mapping[OfferingId, Flavor], policy: Policy) -> dict[OfferingId, float]:
     prices = {id: _price(flavor.name, flavor.price, policy) for id, flavor in flavors.items()}
     rates = [price / _size_rank(flavors[id]) for id, price in prices.items() if price]
     rate_of = {None: max(rates, default=1), 0: min(rates, default=1) * ALMOST_FREE}
