@@ -41,7 +41,7 @@ LEAST_MIB, MOST_MIB = 500, 700_000
 
 
 def catalogue(count):
-    """Families of flavors in several generations, without a quota. No two have the same price or usable memory."""
+    """Families of flavors in several generations, without a quota. Like sizes differ in price and usable memory."""
     draw = random.Random(0)
 
     def flavors():
