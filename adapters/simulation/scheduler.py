@@ -13,18 +13,29 @@ class SimScheduler:
     def __init__(self, world: World) -> None:
         self._world = world
         self._view, self._version = ClusterView(), -1
+        self._shown: dict[SimJob, tuple[object, Job]] = {}
 
     async def observe(self) -> ClusterView:
         world = self._world
         world.catch_up()
         if self._version != world.version:
             self._version = world.version
-            jobs = tuple(self._job(job) for job in (*world.running.values(), *world.waiting))
+            present = (*world.running.values(), *world.waiting)
+            jobs = tuple(map(self._job, present))
+            self._shown = {job: self._shown[job] for job in present}
             nodes = tuple(self._node(name, node) for name, node in world.nodes.items())
             self._view = ClusterView(jobs, nodes, (Queue(QUEUE, world.queue_open),))
         return self._view
 
     def _job(self, job: SimJob) -> Job:
+        """A job that has not changed stays the same object, which spares both building and comparing it."""
+        facts = job.spec, job.visible_at, job.started_at, self._world.queue_open, *job.nodes
+        shown = self._shown.get(job)
+        if shown is None or shown[0] != facts:
+            shown = self._shown[job] = facts, self._new_job(job)
+        return shown[1]
+
+    def _new_job(self, job: SimJob) -> Job:
         spec, epoch = job.spec, self._world.site.epoch
         return Job(
             spec.id,
