@@ -173,6 +173,19 @@ class Log(Protocol):
         """Log an event. Each field is a JSON value, except `exc_info`, which is an exception."""
 
 
+class PollTimer(Protocol):
+    """Times the polls of one observer, and leaves out those that it knows would show no change."""
+
+    def start(self, interval: float, poll: Callable[[], None]) -> None:
+        """Call `poll` once, after a whole number of intervals."""
+
+    def cancel(self) -> None: ...
+
+    @property
+    def skipped(self) -> float:
+        """The seconds from the last `start` to the last poll that was left out, up to which the view still held."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pool:
     """One provider, with the ports and the settings that belong to it."""
@@ -215,3 +228,5 @@ class Ports:
     publishers: Sequence[Publisher] = ()
     output_problems: Callable[[], Iterable[Problem]] = tuple
     """Returns what is wrong with the log, the samples or the notifications. It is polled, and must not block."""
+    poll_timer: Callable[[], PollTimer] | None = None
+    """Returns a new timer. Only a simulation can know that nothing has changed. None: every poll is made."""

@@ -1,6 +1,7 @@
 """Replays one workload under one policy, shows the progress, and writes the events and the report."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.report import write_report
 from adapters.telemetry.timeline import Sample, Timeline
 from controller.policy import Rules
+from controller.runtime.controller import HEARTBEAT_EVERY
 
 _SAMPLES = 2000
 """The samples for a report: about one for each pixel of a chart's width."""
@@ -52,9 +54,11 @@ def replay_run(jobs: Sequence[WorkloadJob], site: Site, rules: Rules, *, sampled
     site = replace(site, flavors=[replace(flavor, price=prices[flavor.name]) for flavor in site.flavors])
     samples: list[Sample] = []
     span = max(job.submit_s + job.runtime_s for job in jobs)
-    recorder = Recorder(samples.append, step=max(_MIN_SAMPLE_SECONDS, span / _SAMPLES))
+    step = max(_MIN_SAMPLE_SECONDS, span / _SAMPLES)
+    recorder = Recorder(samples.append, step=step, longest_silence=math.inf)
+    publishers, beat = [recorder] if sampled else [], max(HEARTBEAT_EVERY, step / 2)
     with _progress(rules.policy.mode, len(jobs)) as progress:
-        outcome = replay(jobs, site, rules, publishers=[recorder] if sampled else [], progress=progress)
+        outcome = replay(jobs, site, rules, publishers=publishers, heartbeat_every=beat, progress=progress)
     recorder.flush()
     return ReplayRun(rules, outcome, samples)
 

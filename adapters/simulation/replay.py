@@ -1,19 +1,22 @@
 """Replays a workload, starting and ending without workers, and adds up its cost and waiting times."""
 
+import asyncio
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import anyio
 
+from adapters.simulation.polls import Polls
+from adapters.simulation.replay_loop import ReplayLoop
 from adapters.simulation.simulation import Simulation
-from adapters.simulation.virtual_time import run_in_virtual_time
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.simulation.world import World
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.policy import Rules
-from controller.ports import Publisher
-from controller.runtime.controller import Controller
+from controller.ports import PollTimer, Publisher
+from controller.runtime.controller import HEARTBEAT_EVERY, Controller
+from controller.runtime.wakeup import Wakeup
 
 # How long jobs may stay stuck before a replay gives up: long enough for a daily budget to be renewed.
 GIVE_UP_AFTER = DAY + HOUR
@@ -41,34 +44,46 @@ def replay(
     rules: Rules,
     *,
     publishers: Sequence[Publisher] = (),
+    heartbeat_every: float = HEARTBEAT_EVERY,
     progress: Callable[[int], None] = lambda finished: None,
+    skips: bool = True,
 ) -> Outcome:
+    """Without `skips`, it makes every poll and pass that a live controller would. That gives the same, more slowly."""
     simulation = Simulation(site, jobs, publishers=publishers)
-    run_in_virtual_time(_run(simulation, rules, progress))
+    polls = Polls(simulation, skips=skips)
+    ports = replace(simulation.ports, poll_timer=polls.timer)
+
+    async def run() -> None:
+        controller = Controller(ports, rules, heartbeat_every=heartbeat_every, summaries_when_empty=not skips)
+        world, policy = simulation.world, rules.policy
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(controller.run)
+            # The newest timer fires last, so the controller's polls of one moment all come before a stop.
+            await _until_jobs_end(world, polls.timer(), progress)
+            if world.unfinished or policy.min_workers or policy.spare_workers or policy.schedule:
+                simulation.request(start=False)
+            while world.machines:  # noqa: ASYNC110 - the world moves only when it is polled
+                await anyio.sleep(MINUTE)
+            world.catch_up()
+            controller.shut_down()
+
+    with asyncio.Runner(loop_factory=lambda: ReplayLoop(polls)) as runner:
+        runner.run(run())
     return outcome_of(simulation)
 
 
-async def _run(simulation: Simulation, rules: Rules, progress: Callable[[int], None]) -> None:
-    world, policy = simulation.world, rules.policy
-    controller = Controller(simulation.ports, rules)
-    keeps_workers = policy.min_workers or policy.spare_workers or policy.schedule
+async def _until_jobs_end(world: World, timer: PollTimer, progress: Callable[[int], None]) -> None:
+    """Returns when every job has ended, or the rest are stuck."""
     last_submit = max((job.spec.submit_s + job.spec.lag_s for job in world.jobs.values()), default=0)
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(controller.run)
-        while world.unfinished and not _is_stuck(world, last_submit):
-            await anyio.sleep(MINUTE)
-            progress(len(world.jobs) - world.unfinished)
-        if world.unfinished or keeps_workers:
-            simulation.request(start=False)
-        while world.machines:  # noqa: ASYNC110 - the world moves only when it is polled
-            await anyio.sleep(MINUTE)
-        controller.shut_down()
-
-
-def _is_stuck(world: World, last_submit: int) -> bool:
-    if world.running or world.now < last_submit + GIVE_UP_AFTER:
-        return False
-    return world.now > max(job.ended_at or 0 for job in world.jobs.values()) + GIVE_UP_AFTER
+    wakeup = Wakeup()
+    while world.unfinished:
+        seconds_left = max(last_submit, world.last_job_ended_at) + GIVE_UP_AFTER - world.now
+        if seconds_left <= 0 and not world.running:
+            return
+        with anyio.move_on_after(None if world.running else seconds_left):
+            await wakeup.wait(MINUTE, timer)
+        world.catch_up()
+        progress(len(world.jobs) - world.unfinished)
 
 
 def outcome_of(simulation: Simulation) -> Outcome:

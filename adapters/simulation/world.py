@@ -4,6 +4,7 @@ The world does not advance by itself. Call `catch_up` before reading or changing
 """
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -71,6 +72,8 @@ class World:
         self.events: list[dict[str, object]] = []
         self.version = 0
         """A counter that goes up with every change to the scheduler's view, so that the view can be cached."""
+        self.steps_taken = 0
+        self.last_job_ended_at = 0
         self._scheduled: list[tuple[int, Step, int, Callable[[], None]]] = []
         self._order = count()
         self._successors: dict[str, list[SimJob]] = defaultdict(list)
@@ -79,6 +82,11 @@ class World:
     def at(self, second: int, action: Callable[[], None], step: Step = Step.OTHER) -> None:
         heapq.heappush(self._scheduled, (max(second, self.now), step, next(self._order), action))
 
+    @property
+    def next_step_at(self) -> float:
+        """The second before which the world does not change by itself."""
+        return self._scheduled[0][0] if self._scheduled else math.inf
+
     def catch_up(self) -> None:
         until, scheduled = int(elapsed()), self._scheduled
         while scheduled and scheduled[0][0] <= until:
@@ -86,6 +94,7 @@ class World:
             while scheduled and scheduled[0][0] == self.now:
                 heapq.heappop(scheduled)[3]()
             self.schedule()
+            self.steps_taken += 1
         self.now = until
 
     def record(self, event: str, **fields: object) -> None:
@@ -182,7 +191,7 @@ class World:
         del self.running[job.spec.id]
 
     def _end(self, job: SimJob) -> None:
-        job.ended_at = self.now
+        job.ended_at = self.last_job_ended_at = self.now
         self.unfinished -= 1
         for successor in self._successors.pop(job.spec.id, ()):
             successor.predecessors_left -= 1

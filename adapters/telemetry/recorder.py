@@ -20,9 +20,11 @@ class Recorder:
     Each pass is weighted by how long its load lasted, so totals do not depend on the step.
     """
 
-    def __init__(self, store: Callable[[Sample], None], *, step: float = MINUTE) -> None:
+    def __init__(
+        self, store: Callable[[Sample], None], *, step: float = MINUTE, longest_silence: float = LONGEST_SILENCE
+    ) -> None:
         self._store = store
-        self._step = step
+        self._step, self._longest_silence = step, longest_silence
         self._latest: Publication | None = None
         self._load = Load()
         self._at = 0.0
@@ -47,7 +49,7 @@ class Recorder:
 
     def _advance(self, now: float) -> None:
         since, self._at = self._at, now
-        if self._latest is None or not 0 <= now - since <= LONGEST_SILENCE:
+        if self._latest is None or not 0 <= now - since <= self._longest_silence:
             self.flush()
             return
         self._parts.append(Sample(since, now, self._load))

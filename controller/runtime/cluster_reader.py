@@ -26,7 +26,8 @@ class ClusterReader:
         self._some_ended = Wakeup()
         self.finished: list[FinishedJob] = []
 
-    async def read(self) -> ClusterView:
+    async def read(self, skipped: float) -> ClusterView:
+        """`skipped` is for how long the last view is known to have held after it was read."""
         view = await self._ports.scheduler.observe()
         if _contradicts_itself(view):
             # The last job may have ended between the read of the nodes and that of the jobs.
@@ -36,7 +37,7 @@ class ClusterReader:
         now, (_, uptime) = self._ports.clock(), self._ports.uptime()
         if abs(now - self._last_at - (uptime - self._last_uptime)) >= SMALLEST_JUMP and self._last_at:
             self._ran_across_a_jump = {(job.id, job.started_at) for job in (*self._last.jobs, *view.jobs) if job.nodes}
-        ended = self._ended_since_last(view, now)
+        ended = self._ended_since(self._last_at + skipped, view, now)
         self._last, self._last_at, self._last_uptime = view, now, uptime
         self._unconfirmed += ended
         if ended:
@@ -79,12 +80,12 @@ class ClusterReader:
         if self.finished:
             changed.set()
 
-    def _ended_since_last(self, view: ClusterView, now: float) -> list[FinishedJob]:
-        if view is self._last or not 0 <= now - self._last_at <= LONGEST_BACKOFF:
+    def _ended_since(self, last_seen: float, view: ClusterView, now: float) -> list[FinishedJob]:
+        if view is self._last or not 0 <= now - last_seen <= LONGEST_BACKOFF:
             return []
         # A job that is requeued stays in the view, and so teaches nothing.
         remaining = {job.id for job in view.jobs}
-        ended_at = (self._last_at + now) / 2
+        ended_at = (last_seen + now) / 2
         return [
             FinishedJob(
                 job.id, job.name, job.needs[0].size, job.submitted_at, job.started_at, ended_at, job.user, job.comment

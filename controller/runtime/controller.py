@@ -1,5 +1,7 @@
 """The controller's tasks, from the first read to a clean shutdown."""
 
+import math
+
 import anyio
 from anyio.abc import TaskGroup
 
@@ -13,14 +15,25 @@ HEARTBEAT_EVERY = 10
 
 
 class Controller:
-    def __init__(self, ports: Ports, rules: Rules, *, dry_run: bool = False, only_request: str | None = None) -> None:
+    def __init__(
+        self,
+        ports: Ports,
+        rules: Rules,
+        *,
+        dry_run: bool = False,
+        only_request: str | None = None,
+        heartbeat_every: float = HEARTBEAT_EVERY,
+        summaries_when_empty: bool = True,
+    ) -> None:
         """The caller holds the state folder's lock, unless this is a dry run.
 
         With `only_request`, the controller acts for that request alone, and ends once it is answered.
+        Without `summaries_when_empty`, it makes no pass just for the log's summary while there is no job or worker.
         """
         self._ports, self._rules, self._dry_run, self._only_request = ports, rules, dry_run, only_request
         self._reconciler = Reconciler(ports, rules, dry_run=dry_run, only_request=only_request)
-        self._closing = False
+        self._heartbeat_every, self._summaries_when_empty = heartbeat_every, summaries_when_empty
+        self._closing = self._crashing = False
 
     async def run(self) -> None:
         if self._only_request:
@@ -47,8 +60,11 @@ class Controller:
             tasks.start_soon(reconciler.operator.run)
             tasks.start_soon(reconciler.reader.recall_until_done, reconciler.changed)
             tasks.start_soon(reconciler.reader.confirm_ended, reconciler.changed)
+            if self._ports.publishers:
+                tasks.start_soon(self._keep_beating)
             while True:
                 next_pass = self._pass(tasks)
+                self._crashing = next_pass is None
                 if self._closing and not reconciler.actuator.under_way:
                     break
                 await self._wait(next_pass)
@@ -69,19 +85,29 @@ class Controller:
         if reconciler.cannot_write:
             return HEARTBEAT_EVERY
         deadline = publication.plan.next_deadline
-        return SUMMARY_EVERY if deadline is None else min(SUMMARY_EVERY, deadline - publication.at)
+        longest = SUMMARY_EVERY if self._summaries_when_empty or not _is_empty(publication) else math.inf
+        return longest if deadline is None else min(longest, deadline - publication.at)
 
     async def _wait(self, seconds: float | None) -> None:
-        """Waits for a change or the deadline. The heartbeat stops while passes crash, so that `health` fails."""
+        """Waits for a change or the deadline."""
         reconciler = self._reconciler
         if seconds is None:
             await anyio.sleep(HEARTBEAT_EVERY)
             return
-        while seconds > 0:
-            reconciler.beat()
-            if await reconciler.changed.wait(min(seconds + 0.001, HEARTBEAT_EVERY)):
-                return
-            seconds -= HEARTBEAT_EVERY
+        reconciler.beat()
+        await reconciler.changed.wait(seconds + 0.001)
+
+    async def _keep_beating(self) -> None:
+        """The heartbeat stops while passes crash, so that `health` fails."""
+        while True:
+            await anyio.sleep(self._heartbeat_every)
+            if not self._crashing:
+                self._reconciler.beat()
+
+
+def _is_empty(publication: Publication) -> bool:
+    cluster, state = publication.snapshot.cluster.view, publication.state
+    return not (cluster.jobs or cluster.nodes or state.workers or state.pending_launches or publication.plan.actions)
 
 
 async def plan_once(ports: Ports, rules: Rules) -> Publication:

@@ -12,7 +12,7 @@ from controller.model.problems import Problem
 from controller.model.requests import Request
 from controller.model.snapshot import Reading
 from controller.model.status import FleetState
-from controller.ports import Pool, Ports
+from controller.ports import PollTimer, Pool, Ports
 from controller.runtime.wakeup import Wakeup
 from controller.state.backoff import delay
 
@@ -28,6 +28,10 @@ def as_port_error(error: Exception, task: str, ports: Ports) -> PortError:
         return error
     ports.log(Event.TASK_CRASHED, task=task, exc_info=error)
     return Unavailable(f"The task `{task}` met a bug ({type(error).__name__}).", "Please report it, with the log.")
+
+
+def new_poll_timer(ports: Ports) -> PollTimer | None:
+    return ports.poll_timer() if ports.poll_timer else None
 
 
 class Observer(Generic[V]):
@@ -49,12 +53,23 @@ class Observer(Generic[V]):
         self._max_age = 60 + 3 * interval + self._steady_extra
         self._steady = self._overdue = False
         self._view = empty
-        self._read_at: float | None = None
+        self._polled_at: float | None = None
+        # A poll of a steady fleet may be made or not, so one that is left out would not vouch for the view.
+        self._timer = None if self._steady_extra else new_poll_timer(ports)
         self._good_since: float | None = None
         self._problem: Problem | None = None
         self._wakeup = Wakeup()
         self._next_read: anyio.Event | None = None
         self._failures = 0
+
+    @property
+    def skipped(self) -> float:
+        """For how long after the last good read the polls were left out, because they would have shown the same."""
+        return self._timer.skipped if self._timer and not self._problem else 0
+
+    @property
+    def _read_at(self) -> float | None:
+        return None if self._polled_at is None else self._polled_at + self.skipped
 
     def reading(self, now: float) -> Reading[V]:
         good_since = self._good_since if self._is_recent(now) else None
@@ -75,7 +90,8 @@ class Observer(Generic[V]):
 
     async def run(self) -> None:
         while True:
-            woken = await self._wakeup.wait(await self.poll())
+            seconds = await self.poll()
+            woken = await self._wakeup.wait(seconds, None if self._problem else self._timer)
             if self._steady and self._steady_extra and not (woken or self._problem):
                 self._overdue = True
                 await self._wakeup.wait(self._steady_extra)
@@ -106,19 +122,20 @@ class Observer(Generic[V]):
             self._view = view
             self._changed.set()
         self._good_since = self._good_since if unbroken else began
-        self._read_at, self._problem, self._failures = began, None, 0
+        self._polled_at, self._problem, self._failures = began, None, 0
 
     def _failed(self, error: PortError) -> float:
         problem = error.problem(self._subject)
         if problem != self._problem:
             self._changed.set()
-        self._good_since, self._problem = None, problem
+        self._polled_at, self._good_since, self._problem = self._read_at, None, problem
         self._failures += 1
         backoff = delay(self._failures, self._interval, max(self._interval, LONGEST_BACKOFF))
         return max(error.retry_after, backoff * (0.75 + self._ports.random() / 2))
 
     def _is_recent(self, now: float) -> bool:
-        return self._read_at is not None and 0 <= now - self._read_at <= self._max_age
+        read_at = self._read_at
+        return read_at is not None and 0 <= now - read_at <= self._max_age
 
 
 def cloud_observer(pool: Pool, ports: Ports, changed: Wakeup) -> Observer[CloudView]:
@@ -130,7 +147,7 @@ class OperatorObserver:
     """Watches what operators ask for: the fleet status, and requests in the journal."""
 
     def __init__(self, ports: Ports, changed: Wakeup) -> None:
-        self._ports, self._changed = ports, changed
+        self._ports, self._changed, self._timer = ports, changed, new_poll_timer(ports)
         self.state: FleetState | None = None
         self.requests: tuple[Request, ...] = ()
         self.problems: tuple[Problem, ...] = ()
@@ -138,7 +155,7 @@ class OperatorObserver:
     async def run(self) -> None:
         wakeup = Wakeup()
         while True:
-            await wakeup.wait(OPERATOR_INTERVAL)
+            await wakeup.wait(OPERATOR_INTERVAL, self._timer)
             if self.poll():
                 self._changed.set()
 

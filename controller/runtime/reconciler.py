@@ -40,10 +40,13 @@ class Reconciler:
         self.changed = changed = Wakeup()
         recalled = max(self._state.history.accounted_until or 0, ports.clock() - rules.policy.history.recall)
         self.reader = ClusterReader(ports, recalled)
-        self.cluster = Observer("scheduler", self.reader.read, ClusterView(), rules.scheduler_interval, ports, changed)
+        self.cluster = Observer("scheduler", self._read, ClusterView(), rules.scheduler_interval, ports, changed)
         self.clouds = {pool.name: cloud_observer(pool, ports, changed) for pool in ports.pools}
         self.operator = OperatorObserver(ports, changed)
         self.actuator = Actuator(ports, self._read_after, changed)
+
+    async def _read(self) -> ClusterView:
+        return await self.reader.read(self.cluster.skipped)
 
     async def _read_after(self, action: Action) -> None:
         await (self.clouds[action.pool] if action.lane is Lane.PROVIDER else self.cluster).read_again()
