@@ -43,6 +43,7 @@ bench: $(READY)
 	status=0; \
 	$(BIN)/python -m tests.benchmarks.passes || status=1; \
 	$(BIN)/python -m tests.benchmarks.reaction || status=1; \
+	$(BIN)/python -m tests.benchmarks.replays $(BENCHMARK) || status=1; \
 	$(BIN)/python -m tests.benchmarks.workloads $(BENCHMARK) || status=1; \
 	exit $$status
 
