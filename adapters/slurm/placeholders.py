@@ -59,7 +59,7 @@ def _new_lines(flavors: list[Flavor], features: Collection[str], nodes: int, tak
     sizes: dict[str, Resources] = {}
     for flavor in flavors:
         kind = flavor.gpu_type if flavor.size.gpus else ""
-        sizes[kind] = Resources._make(map(max, sizes.get(kind, Resources()), flavor.size))
+        sizes[kind] = Resources.largest([sizes.get(kind, Resources()), flavor.size])
     stems = (f"dummy-{n}-" for n in counting(1) if not any(p.name.startswith(f"dummy-{n}-") for p in taken))
     lines = ["GresTypes=gpu"] if any(size.gpus for size in sizes.values()) else []
     for (kind, size), stem in zip((sizes or {"": Resources(1, 1)}).items(), stems, strict=False):

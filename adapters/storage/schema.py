@@ -7,7 +7,7 @@ unknown one is passed over. Any other change needs a new format and a step in `m
 
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import Field, TypeAdapter
+from pydantic import AfterValidator, Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from adapters.storage.published_status import PublishedStatus
@@ -22,8 +22,13 @@ T = TypeVar("T")
 
 _BY_FIELD_NAME: dict[str, Any] = {"extra": "forbid", "by_alias": False, "by_name": True}
 
-# CPUs, memory in MiB, GPUs, and scratch disk in MiB.
-_Resources = tuple[float, int, int, int]
+# CPUs, memory in MiB, GPUs, scratch disk in MiB, and only if there are any, the generic amounts with their names.
+_Resources = Annotated[
+    tuple[float, int, int, int] | tuple[float, int, int, int, list[tuple[str, float]]],
+    AfterValidator(lambda size: size if size[4:] != ([],) else size[:4]),
+]
+# A rank, and for each group of jobs its last job, a part and a number of tasks.
+_Purpose = tuple[int, list[tuple[str, int, int]]]
 
 
 class _Problem(TypedDict, total=False):
@@ -50,6 +55,7 @@ class _Joining(TypedDict, total=False):
     playbook_error: str
     probation_ends: float | None
     judged: bool
+    purpose: _Purpose
 
 
 class _Health(TypedDict, total=False):
@@ -97,6 +103,7 @@ class _PendingLaunch(TypedDict, total=False):
     accepted: bool
     unknown_since: float | None
     request: str
+    purposes: list[_Purpose]
 
 
 class _Flavor(TypedDict, total=False):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from controller.model.cloud import PlaybookRun, WarmPoolGoal
 from controller.model.cluster import Job
 from controller.model.problems import Problem
+from controller.model.purpose import Purpose
 
 
 class Lane(StrEnum):
@@ -115,7 +116,9 @@ class Launch(_OnPool):
     request: str = ""
     """The id of the operator's request that asked for the launch, if any."""
     jobs: tuple[str, ...] = ()
-    """The first few jobs that the workers are bought for."""
+    """The first few jobs that the workers are bought for, to be logged."""
+    purposes: tuple[Purpose, ...] = field(default=(), repr=False)
+    """One for each worker, or none."""
 
     def __str__(self) -> str:
         return f"launch {self.count} x {self.flavor}"

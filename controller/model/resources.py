@@ -3,45 +3,92 @@
 These are named tuples because a pass builds and hashes them by the hundred thousand.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from controller.model.units import counted, format_mib
 
 
 class Resources(NamedTuple):
+    """Amounts by name. The four that every scheduler knows are fields, because a pass is mostly sums of them."""
+
     cpus: float = 0
     mem_mib: int = 0
     gpus: int = 0
     tmp_mib: int = 0
     """Scratch disk is checked against the machine, but jobs do not use it up."""
+    generic: tuple[tuple[str, float], ...] = ()
+    """The amounts of any other name, such as shards of a GPU: sorted, and without zeros, so that equal ones compare."""
+
+    @classmethod
+    def of(cls, amounts: Mapping[str, Any]) -> "Resources":
+        generic = sorted((name, amount) for name, amount in amounts.items() if amount and name not in _COMMON)
+        return cls._make((*(amounts.get(name, 0) for name in _COMMON), tuple(generic)))
+
+    @classmethod
+    def largest(cls, sizes: Iterable["Resources"]) -> "Resources":
+        """Returns the most that any of the sizes has of each resource."""
+        each = [size.amounts() for size in sizes]
+        return cls.of({name: max(other.get(name, 0) for other in each) for name in set[str]().union(*each)})
+
+    def amounts(self) -> dict[str, float]:
+        return dict((*zip(_COMMON, self[:4], strict=True), *self.generic))
 
     def holds(self, other: "Resources") -> bool:
         fits = other.cpus <= self.cpus and other.mem_mib <= self.mem_mib and other.gpus <= self.gpus
+        if fits and other.generic:
+            fits = all(takes <= has for has, takes in self._beside(other))
         return fits and other.tmp_mib <= self.tmp_mib
 
     def plus(self, other: "Resources", times: int = 1) -> "Resources":
-        return Resources(
-            self.cpus + other.cpus * times,
-            self.mem_mib + other.mem_mib * times,
-            self.gpus + other.gpus * times,
-            self.tmp_mib,
-        )
+        generic = self.generic
+        if other.generic:
+            own = dict(generic)
+            generic = Resources.of(own | {name: own.get(name, 0) + n * times for name, n in other.generic}).generic
+        cpus, memory = self.cpus + other.cpus * times, self.mem_mib + other.mem_mib * times
+        return Resources(cpus, memory, self.gpus + other.gpus * times, self.tmp_mib, generic)
 
     def minus(self, other: "Resources", times: int = 1) -> "Resources":
         return self.plus(other, -times)
 
     def times_held(self, other: "Resources", *, at_most: int) -> int:
-        for has, takes in ((self.cpus, other.cpus), (self.mem_mib, other.mem_mib), (self.gpus, other.gpus)):
-            if takes * at_most > has:
-                at_most = int(has // takes)
+        for has, takes in self._beside(other):
+            if takes and takes * at_most > has:
+                at_most = max(0, int(has // takes))
         return at_most
 
+    def share_taken_by(self, other: "Resources") -> float:
+        """Returns the largest share that `other` takes of any resource that jobs use up."""
+        share = 0.0
+        for has, takes in self._beside(other):
+            if has and takes > share * has:
+                share = takes / has
+        return share
+
+    def _beside(self, other: "Resources") -> tuple[tuple[float, float], ...]:
+        """Pairs each amount that `other` uses up with the amount that is here."""
+        common = (self.cpus, other.cpus), (self.mem_mib, other.mem_mib), (self.gpus, other.gpus)
+        if not other.generic:
+            return common
+        own = dict(self.generic)
+        return *common, *((own.get(name, 0), takes) for name, takes in other.generic)
+
     def __str__(self) -> str:
-        parts = [counted(self.cpus, "CPU")]
-        parts += [format_mib(self.mem_mib)] if self.mem_mib else []
-        parts += [counted(self.gpus, "GPU")] if self.gpus else []
-        parts += [f"{format_mib(self.tmp_mib)} scratch"] if self.tmp_mib else []
-        return ", ".join(parts)
+        return ", ".join(in_words(name, amount) for name, amount in self.amounts().items() if amount or name == "cpus")
+
+
+_COMMON = Resources._fields[:4]
+
+
+def in_words(name: str, amount: float) -> str:
+    match name:
+        case "cpus" | "gpus":
+            return counted(amount, name[:3].upper())
+        case "mem_mib":
+            return format_mib(amount)
+        case "tmp_mib":
+            return f"{format_mib(amount)} scratch"
+    return f"{amount:g} {name}"
 
 
 NOTHING = Resources()

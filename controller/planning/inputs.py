@@ -1,5 +1,6 @@
 """What every stage of the planner reads."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -58,6 +59,10 @@ class PlanInput:
     pools: Mapping[str, PoolInput]
     roster: Roster
     offerings: Mapping[OfferingId, Offering]
+    cheapest_weight: float
+    """That of the cheapest allowed offering."""
+    horizon: float
+    """The latest start by a forecast that is still better than waiting for a new worker."""
     next_deadline: float | None = None
 
     @classmethod
@@ -70,7 +75,10 @@ class PlanInput:
             pools[name] = PoolInput(name, spec, snapshot.clouds[name], pool, may_act, protected)
         roster = build_roster(snapshot, state, rules.policy.ignore_workers)
         offerings = list_offerings(state, snapshot.cluster.view, rules.policy)
-        return cls(snapshot, state, rules.policy, rules.fleet, now, pools, roster, offerings)
+        cheapest = next((offering.weight for offering in offerings.values() if offering.allowed), math.inf)
+        lead_time = min(pool.lead_time for pool in pools.values())
+        horizon = now + lead_time + rules.policy.patience if rules.policy.forecast else -math.inf
+        return cls(snapshot, state, rules.policy, rules.fleet, now, pools, roster, offerings, cheapest, horizon)
 
     def reached(self, moment: float) -> bool:
         """Returns whether the moment has come. If it has not, this also asks for another pass then."""

@@ -59,6 +59,6 @@ def _is_settled(member: Member) -> bool:
 
 def _lacks_reserve(scaling: Scaling, decisions: Mapping[str, WorkerDecision], reserve: Reserve) -> bool:
     """Whether the minimum or the spares are short of workers, and so may wait for the cloud's quota, as jobs do."""
-    workers = sum(room.offering is not None for room in scaling.rooms)
+    workers = sum(bin.offering is not None for bin in scaling.bins)
     spares = sum(decision.reason is NodeReason.SPARE for decision in decisions.values())
     return workers < reserve.minimum or spares < reserve.spares

@@ -30,11 +30,11 @@ class Kind(NamedTuple):
 
     @property
     def of_any_size(self) -> Self:
-        return self._replace(size="")
+        return type(self)(self.user, "", self.name)
 
     @property
     def of_any_name(self) -> Self:
-        return self._replace(name="")
+        return type(self)(self.user, self.size, "")
 
 
 def name_key(name: str, comment: str, rules: HistoryRules) -> str:

@@ -6,6 +6,7 @@ from typing import Self
 
 from controller.model.cloud import Flavor
 from controller.model.problems import Problem
+from controller.model.purpose import NO_PURPOSE, Purpose
 from controller.model.resources import Resources
 from controller.model.snapshot import Boot
 from controller.model.status import FleetState
@@ -30,6 +31,11 @@ class PendingLaunch:
     unknown_since: Timer | None = None
     """When the call ended without telling whether it took effect."""
     request: str = ""
+    purposes: tuple[Purpose, ...] = ()
+    """What the awaited workers are bought for. Each takes the first that is left when it is listed."""
+
+    def purpose(self, nth: int) -> Purpose:
+        return self.purposes[nth] if nth < len(self.purposes) else NO_PURPOSE
 
 
 @dataclass(frozen=True, slots=True)

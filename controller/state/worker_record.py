@@ -5,6 +5,7 @@ from enum import StrEnum, auto
 
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId
+from controller.model.purpose import NO_PURPOSE, Purpose
 from controller.state.timers import Timer, Timestamp
 
 
@@ -32,6 +33,7 @@ class Joining:
     probation_ends: Timer | None = None
     judged: bool = False
     """Whether the worker can no longer count toward `PROTECTED`. See `controller.state.probation`."""
+    purpose: Purpose = NO_PURPOSE
 
 
 class Condition(StrEnum):

@@ -73,8 +73,8 @@ IN_THE_STORMS = [
     Break(
         "ordered workers are no supply",
         "controller/planning/scale_up/supply.py",
-        "for _ in range(launch.awaited)",
-        "for _ in range(0)",
+        "for n in range(launch.awaited)",
+        "for n in range(0)",
         promise="ordered twice",
     ),
     Break(
@@ -101,8 +101,8 @@ IN_THE_STORMS = [
     Break(
         "ordered workers do not count toward the limits",
         LIMITS,
-        "self._fleet = present + self._ordered -",
-        "self._fleet = present -",
+        "self.fleet = present + self._ordered -",
+        "self.fleet = present -",
         promise="over a limit",
     ),
     Break(

@@ -11,6 +11,7 @@ from controller.model.resources import Needs, Resources
 from controller.model.snapshot import Reading, Snapshot
 from controller.planning.planner import plan
 from controller.policy import FleetRules, Rules, policy_in_mode
+from controller.state.claims import claim
 from controller.state.records import PoolState, State
 from controller.state.update import update_state
 from controller.state.worker_record import Joining, JoinStage, WorkerRecord
@@ -92,6 +93,15 @@ def plan_for(seen, with_rules=None, *, state=None, now=NOW):
     """The first pass of a controller that sees this."""
     with_rules = with_rules or rules()
     return plan(seen, update_state(state or State(), seen, None, (), with_rules, now), with_rules, now)
+
+
+def plan_and_claim(seen, with_rules, state=None):
+    """A pass, and the state once all of its launches have begun."""
+    state = update_state(state or State(), seen, None, (), with_rules, NOW)
+    planned = plan(seen, state, with_rules, NOW)
+    for launch in planned.actions_of(Launch):
+        state = claim(state, replace(launch, token=str(next(_ids))), seen, with_rules.policy, NOW)
+    return planned, state
 
 
 def launches(of_plan):

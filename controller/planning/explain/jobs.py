@@ -1,22 +1,24 @@
 """Gives each waiting job its one reason."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from controller.model.actions import Launch
 from controller.model.cluster import Hold, Job
 from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason
+from controller.model.resources import Resources, in_words
 from controller.model.schedule import local_time
-from controller.model.units import counted, format_duration, format_mib
+from controller.model.units import format_duration
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.capacity import Capacity
-from controller.planning.scale_up.demand import Demand, Shape, Urgency
+from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.fit import suits
-from controller.planning.scale_up.limits import Refusal
-from controller.planning.scale_up.placement import Line, Seat
+from controller.planning.scale_up.placement import Assignment
 from controller.planning.scale_up.scaling import Scaling
-from controller.planning.scale_up.supply import Standing
+from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.supply import Bin, Standing
 from controller.state.backoff import retry_key
 
 # A reason, and the rest of a sentence that begins with the job.
@@ -33,12 +35,6 @@ _HOLDS: dict[Hold, Why] = {
     Hold.QUEUE_CLOSED: (JobReason.QUEUE_CLOSED, "waits for its partition to be opened"),
     Hold.BLOCKED: (JobReason.BLOCKED, "waits for something that a new worker would not give it"),
 }
-_WORDINGS: tuple[Callable[[float], str], ...] = (
-    lambda cpus: counted(cpus, "CPU"),
-    format_mib,
-    lambda gpus: counted(gpus, "GPU"),
-    lambda mib: f"{format_mib(mib)} of scratch disk",
-)
 
 
 def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
@@ -46,7 +42,7 @@ def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
         waiting = [job for job in inputs.cluster.jobs if not job.nodes]
         return (_verdict(waiting, why),) if waiting else ()
     stalled = [*scaling.stalled, *scaling.unstarted]
-    verdicts = (*_for_demand(scaling.capacity, inputs), *_for_stalled(stalled), *_for_held(scaling.held))
+    verdicts = (*_for_demand(scaling, inputs), *_for_stalled(stalled), *_for_held(scaling.held))
     if any(verdict.reason in _CHANGE_WITH_TIME for verdict in verdicts):
         inputs.wake_at(inputs.now + LOOK_AGAIN_AFTER)
     return verdicts
@@ -90,63 +86,63 @@ def _for_stalled(jobs: Sequence[Job]) -> Iterator[JobVerdict]:
         yield _verdict(jobs, (JobReason.NOT_STARTING, detail))
 
 
-def _for_demand(capacity: Capacity, inputs: PlanInput) -> Iterator[JobVerdict]:
-    groups: dict[Why, list[Job]] = defaultdict(list)
-    for line in capacity.lines:
-        seats = sorted(line.seats, key=Seat.turn)
-        forecast = _forecast(line, inputs) if seats and seats[-1].forecast else None
-        whys = [forecast if forecast and seat.forecast else _seated(seat, inputs) for seat in seats]
-        whys += [_unserved(line, capacity, inputs)] if line.left else []
-        for job, turn in line.turns(seats):
-            groups[whys[turn]].append(job)
-    return (_verdict(jobs, why) for why, jobs in groups.items())
+def _for_demand(scaling: Scaling, inputs: PlanInput) -> Iterator[JobVerdict]:
+    capacity, alike = scaling.capacity, defaultdict[Why, list[Job]](list)
+    for group in capacity.groups:
+        assignments = capacity.assignments.get(group, ())
+        forecast = _forecast(group, assignments, inputs) if assignments and assignments[-1].forecast else None
+        for each, jobs in groupby(capacity.assignment_of_each(group), key=itemgetter(1)):
+            if each is None:
+                why = _unserved(group, scaling, inputs)
+            else:
+                why = forecast if forecast and each.forecast else _placed(each.bin, inputs)
+            alike[why] += (job for job, _ in jobs)
+    return (_verdict(jobs, why) for why, jobs in alike.items())
 
 
-def _forecast(line: Line, inputs: PlanInput) -> Why:
+def _forecast(group: PendingGroup, assignments: Sequence[Assignment], inputs: PlanInput) -> Why:
     policy = inputs.policy
-    start = local_time(max(seat.at for seat in line.seats), policy.timezone)
+    start = local_time(max(each.at for each in assignments), policy.timezone)
     detail = f"should get room by {start:%H:%M %Z} as other jobs end"
-    if line.demand.shape.offerings:
+    if group.shape.offerings:
         detail += f". Once it has waited {format_duration(policy.max_wait)}, it gets a worker in any case"
     return JobReason.FORECAST, detail
 
 
-def _seated(seat: Seat, inputs: PlanInput) -> Why:
-    room = seat.room
-    flavor = room.offering.name if room.offering else "its"
-    match room.standing:
+def _placed(bin: Bin, inputs: PlanInput) -> Why:
+    flavor = bin.offering.name if bin.offering else "its"
+    match bin.standing:
         case Standing.READY:
-            return JobReason.HAS_ROOM, f"has room on {room.name}"
+            return JobReason.HAS_ROOM, f"has room on {bin.name}"
         case Standing.DRAINED:
-            return JobReason.RESUMING, f"gets {room.name}, which is taken back from draining"
+            return JobReason.RESUMING, f"gets {bin.name}, which is taken back from draining"
         case Standing.COMING:
             return JobReason.WORKER_COMING, f"has room on a {flavor} worker that is on its way"
         case Standing.PLANNED:
-            retry = inputs.state.retries.get(retry_key(Launch.kind, room.offering.pool if room.offering else ""))
+            retry = inputs.state.retries.get(retry_key(Launch.kind, bin.offering.pool if bin.offering else ""))
             if retry and retry.problem:
                 cause = retry.problem.detail.rstrip(".")
                 return JobReason.LAUNCHING, f"is to get a new {flavor} worker, but the last launch failed: {cause}"
             return JobReason.LAUNCHING, f"gets a new {flavor} worker"
 
 
-def _unserved(line: Line, capacity: Capacity, inputs: PlanInput) -> Why:
-    demand = line.demand
-    if named := next((s.needs.named_nodes for s in line.missing if s.needs.named_nodes and not s.offerings), None):
-        return JobReason.NAMED_NODE, f"asks for {', '.join(sorted(named))}, and no new worker can stand in for that"
-    if impossible := next((shape for shape in demand.parts if not shape.offerings), None):
-        if not demand.is_gang and any(impossible.taken_on(room.spec) for room in capacity.uses):
+def _unserved(group: PendingGroup, scaling: Scaling, inputs: PlanInput) -> Why:
+    if refusal := scaling.capacity.refusals.get(group):
+        cleared_for = scaling.clearing and scaling.clearing.group is group
+        soon = ". Workers that it cannot use are going, to make room" if cleared_for else ""
+        return refusal.reason, f"needs {_wanted(group)}, but {refusal.detail}{soon}"
+    if named := sorted(name for shape in group.parts for name in shape.needs.named_nodes):
+        return JobReason.NAMED_NODE, f"asks for {', '.join(named)}, and no new worker can stand in for that"
+    if impossible := next((shape for shape in group.parts if not shape.offerings), None):
+        if not group.is_gang and any(impossible.taken_on(bin.spec) for bin in scaling.bins):
             return JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it"
         return _no_flavor(impossible, inputs)
-    if demand.urgency is Urgency.GATHERING:
-        return JobReason.GATHERING, "buys no worker yet, by `policy.launch_delay` or `policy.launch_share`"
-    refusal = capacity.refusals.get(demand) or Refusal(JobReason.LIMIT, "that is left to the next pass")
-    soon = ". Workers that it cannot use are going, to make room" if demand is capacity.making_room_for else ""
-    return refusal.reason, f"needs {_wanted(demand)}, but {refusal.detail}{soon}"
+    return JobReason.GATHERING, "buys no worker yet, by `policy.launch_delay` or `policy.launch_share`"
 
 
-def _wanted(demand: Demand) -> str:
-    nodes = sum(shape.needs.nodes for shape in demand.parts)
-    return f"a worker with {demand.shape.needs.size}" if nodes == 1 else f"{nodes} workers at once"
+def _wanted(group: PendingGroup) -> str:
+    nodes = sum(shape.needs.nodes for shape in group.parts)
+    return f"a worker with {group.shape.needs.size}" if nodes == 1 else f"{nodes} workers at once"
 
 
 def _no_flavor(shape: Shape, inputs: PlanInput) -> Why:
@@ -161,9 +157,10 @@ def _no_flavor(shape: Shape, inputs: PlanInput) -> Why:
         if not (asks and inputs.offerings):
             return JobReason.NO_FLAVOR, "has no room on the present nodes, and there is no flavor that could help it"
         return JobReason.NO_FLAVOR, f"needs {' and '.join(asks)}, which no flavor offers. See `policy.flavors`"
-    for asked, largest, words in zip(needs.size, map(max, zip(*sizes, strict=True)), _WORDINGS, strict=True):
-        if asked > largest:
-            wanted, offered = words(asked), words(largest)
+    most = Resources.largest(sizes).amounts()
+    for name, asked in needs.size.amounts().items():
+        if asked > (largest := most.get(name, 0)):
+            wanted, offered = in_words(name, asked), in_words(name, largest)
             if wanted == offered:
                 wanted, offered = f"{asked} MiB", f"{largest} MiB"
             return JobReason.TOO_LARGE, f"needs {wanted} on one node; the largest flavor offers {offered}"

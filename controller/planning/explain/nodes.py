@@ -10,9 +10,9 @@ from controller.model.resources import Resources
 from controller.model.units import counted
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_down.decisions import WorkerDecision
-from controller.planning.scale_up.placement import Use
+from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.scaling import Scaling
-from controller.planning.scale_up.supply import Room
+from controller.planning.scale_up.supply import Bin
 from controller.state.offerings import price_paid
 from controller.state.roster import Member, Roster
 
@@ -20,13 +20,13 @@ from controller.state.roster import Member, Roster
 def node_verdicts(
     inputs: PlanInput, scaling: Scaling, decisions: Mapping[str, WorkerDecision]
 ) -> tuple[NodeVerdict, ...]:
-    uses = {room.name: use for room, use in scaling.capacity.uses.items()}
+    usages = {bin.name: usage for bin, usage in scaling.capacity.usages.items()}
     shown = (member for member in inputs.roster.members if member.record.phase is not Phase.GONE or member.node)
-    workers = (_worker_row(member, decisions[member.name], uses.get(member.name), inputs) for member in shown)
+    workers = (_worker_row(member, decisions[member.name], usages.get(member.name), inputs) for member in shown)
     return (*workers, *_unmanaged_rows(inputs.roster), *_future_rows(scaling))
 
 
-def _worker_row(member: Member, decision: WorkerDecision, use: Use | None, inputs: PlanInput) -> NodeVerdict:
+def _worker_row(member: Member, decision: WorkerDecision, usage: BinUsage | None, inputs: PlanInput) -> NodeVerdict:
     record, node = member.record, member.node
     offering = inputs.offerings.get(record.offering)
     if node and record.joined:
@@ -42,9 +42,9 @@ def _worker_row(member: Member, decision: WorkerDecision, use: Use | None, input
         record.flavor,
         0 if record.phase is Phase.GONE else price_paid(record, inputs.state, inputs.policy) if offering else None,
         size,
-        use.free if use else free,
+        usage.free if usage else free,
         tuple(job.id for job in member.jobs),
-        use.jobs if use else 0,
+        usage.jobs if usage else 0,
         decision.until,
         record.pool,
     )
@@ -61,17 +61,18 @@ def _unmanaged_rows(roster: Roster) -> Iterator[NodeVerdict]:
 
 def _future_rows(scaling: Scaling) -> Iterator[NodeVerdict]:
     """Yields the rows of the workers that are ordered but not listed yet, and of those that this plan launches."""
-    uses = scaling.capacity.uses
-    for number, room in enumerate((room for room in scaling.rooms if not room.name), 1):
+    usages = scaling.capacity.usages
+    for number, bin in enumerate((bin for bin in scaling.bins if not bin.name), 1):
         detail = "It is ordered, and not listed yet."
-        yield _filled_in(NodeVerdict(f"ordered-{number}", NodeReason.ON_ITS_WAY, detail, Phase.REQUESTED), room, uses)
-    for number, room in enumerate(scaling.capacity.planned, 1):
-        purpose = counted(uses[room].jobs, "waiting job") if room in uses else "the minimum or the spares"
-        yield _filled_in(NodeVerdict(f"new-{number}", NodeReason.PLANNED, f"It is launched for {purpose}."), room, uses)
+        yield _filled_in(NodeVerdict(f"ordered-{number}", NodeReason.ON_ITS_WAY, detail, Phase.REQUESTED), bin, usages)
+    for number, bin in enumerate(scaling.capacity.planned, 1):
+        purpose = counted(usages[bin].jobs, "waiting job") if bin in usages else "the minimum or the spares"
+        row = NodeVerdict(f"new-{number}", NodeReason.PLANNED, f"It is launched for {purpose}.")
+        yield _filled_in(row, bin, usages)
 
 
-def _filled_in(row: NodeVerdict, room: Room, uses: Mapping[Room, Use]) -> NodeVerdict:
-    if offering := room.offering:
+def _filled_in(row: NodeVerdict, bin: Bin, usages: Mapping[Bin, BinUsage]) -> NodeVerdict:
+    if offering := bin.offering:
         row = replace(row, pool=offering.pool, flavor=offering.name, price=offering.price)
-    use = uses.get(room) or Use(room, room.free)
-    return replace(row, size=room.spec.size, free=use.free, planned_jobs=use.jobs)
+    usage = usages.get(bin) or BinUsage(bin)
+    return replace(row, size=bin.spec.size, free=usage.free, planned_jobs=usage.jobs)

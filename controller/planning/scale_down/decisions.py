@@ -13,10 +13,10 @@ from controller.model.pools import OfferingId
 from controller.model.reasons import NodeReason
 from controller.model.units import HOUR, counted, format_duration
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.placement import STEP, Use
+from controller.planning.scale_up.placement import STEP, BinUsage
 from controller.planning.scale_up.reserve import Reserve, is_worth_keeping
 from controller.planning.scale_up.scaling import Scaling
-from controller.planning.scale_up.supply import Room
+from controller.planning.scale_up.supply import Bin
 from controller.state.lifecycle import ARRIVING
 from controller.state.requests import FOR_EVER
 from controller.state.roster import Member
@@ -57,18 +57,18 @@ _remove = partial(WorkerDecision, Disposition.REMOVE)
 def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dict[str, WorkerDecision]:
     """Returns a decision for each worker: that of the first rule that applies to it, or else that for an idle one."""
     decisions, idle = {}, []
-    rooms = {room.name: room for room in scaling.rooms}
+    bins = {bin.name: bin for bin in scaling.bins}
     for member in inputs.roster.members:
-        room = rooms.get(member.name)
+        bin = bins.get(member.name)
         decision = _if_leaving(member, inputs) or _if_out_of_service(member, inputs)
         decision = decision or _if_in_the_way(member, scaling)
-        decision = decision or _if_in_use(member, room, scaling.capacity.uses.get(room) if room else None, inputs)
+        decision = decision or _if_in_use(member, bin, scaling.capacity.usages.get(bin) if bin else None, inputs)
         if decision:
             decisions[member.name] = decision
         else:
             idle.append(member)
-    closed = {name for name, room in rooms.items() if room.closed_until is not None}
-    in_use = sum(name in rooms for name in decisions)
+    closed = {name for name, bin in bins.items() if bin.closed_until is not None}
+    in_use = sum(name in bins for name in decisions)
     return decisions | _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
 
 
@@ -131,19 +131,19 @@ def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | No
 
 
 def _if_in_the_way(member: Member, scaling: Scaling) -> WorkerDecision | None:
-    if job := scaling.in_the_way.get(member.name):
-        detail = f"It goes once it is empty, so that the limits allow a worker for job {job}."
+    if (clearing := scaling.clearing) and any(bin.name == member.name for bin in clearing.in_the_way):
+        detail = f"It goes once it is empty, so that the limits allow a worker for job {clearing.group.jobs[0].id}."
         return _remove(NodeReason.IN_THE_WAY, detail)
     return None
 
 
-def _if_in_use(member: Member, room: Room | None, use: Use | None, inputs: PlanInput) -> WorkerDecision | None:
-    planned = use.jobs if use else 0
+def _if_in_use(member: Member, bin: Bin | None, usage: BinUsage | None, inputs: PlanInput) -> WorkerDecision | None:
+    planned = usage.jobs if usage else 0
     kept_until = member.record.removal.keep_until
     kept = kept_until is not None and not inputs.reached(kept_until)
     if member.busy:
         runs = f"It runs {counted(len(member.jobs), 'job')}" if member.jobs else "It is cleaning up after a job"
-        if room and room.closed_until is not None and not (planned or kept):
+        if bin and bin.closed_until is not None and not (planned or kept):
             return _close(NodeReason.OVERSIZED, f"{runs}, and is closed to small ones that would keep it alive.")
         room_for = f", and has room for {counted(planned, 'waiting job')}" if planned else ""
         return _serve(NodeReason.BUSY, f"{runs}{room_for}.")

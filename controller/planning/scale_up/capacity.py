@@ -1,143 +1,201 @@
-"""Finds every waiting job a place: in the room that we have, and then on workers to buy."""
+"""Finds every waiting job a place: on the nodes, on the workers that were bought for it, or on workers to buy.
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+A launch remembers the tasks that were packed into each of its workers, and the next pass puts them back there. All
+other tasks then meet the same room as before, so the same queue launches nothing more.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from functools import cached_property
+from itertools import accumulate
 
+from controller.model.cluster import Job
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.demand import Demand
+from controller.planning.scale_up.demand import PendingGroup, Urgency
+from controller.planning.scale_up.gangs import Gang
 from controller.planning.scale_up.limits import Headroom, Refusal
-from controller.planning.scale_up.packing import Shopper
-from controller.planning.scale_up.placement import Line, Placement, Use
-from controller.planning.scale_up.reserve import is_worth_keeping, spare_offerings, wanted_reserve
-from controller.planning.scale_up.supply import Room, Standing, offerings_of, planned_room
+from controller.planning.scale_up.packing import best_worker, buy_nodes, buy_whole_gang, within_reach
+from controller.planning.scale_up.placement import Assignment, BinUsage, GroupTasks
+from controller.planning.scale_up.queue import JobQueue
+from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.supply import Bin, Standing, planned_bin
 from controller.state.offerings import Offering
-
-MAX_ROUNDS = 16
 
 
 @dataclass
 class Capacity:
     """The waiting jobs as placed, the workers to launch for them, and why the rest get none."""
 
-    lines: Sequence[Line] = ()
-    uses: Mapping[Room, Use] = field(default_factory=dict)
-    planned: list[Room] = field(default_factory=list)
-    refusals: Mapping[Demand, Refusal] = field(default_factory=dict)
-    making_room_for: Demand | None = None
+    groups: Sequence[PendingGroup] = ()
+    """In the order in which they get workers."""
+    usages: dict[Bin, BinUsage] = field(default_factory=dict)
+    planned: list[Bin] = field(default_factory=list)
+    refusals: dict[PendingGroup, Refusal] = field(default_factory=dict)
 
-    def is_used(self, room: Room) -> bool:
-        return room in self.uses and bool(self.uses[room].taken)
+    def is_used(self, bin: Bin) -> bool:
+        return bin in self.usages and bool(self.usages[bin].taken)
+
+    def assignment_of_each(self, group: PendingGroup) -> Iterator[tuple[Job, Assignment | None]]:
+        """Yields each of the group's jobs with the assignment that its last task gets, if there is one."""
+        assignments = self.assignments.get(group, ())
+        served = list(accumulate(each.tasks for each in assignments))
+        for job, wanted in zip(group.jobs, accumulate(job.copies for job in group.jobs), strict=True):
+            turn = bisect_left(served, wanted)
+            yield job, assignments[turn] if turn < len(served) else None
+
+    def tasks_in(self, usage: BinUsage) -> list[GroupTasks]:
+        """Returns each group's part and number of tasks in the bin, in the order in which they were packed."""
+        taken = (GroupTasks(group, part, tasks) for (group, part), tasks in usage.taken.items())
+        return sorted(taken, key=lambda each: self._positions[each.group])
+
+    @cached_property
+    def _positions(self) -> Mapping[PendingGroup, int]:
+        return {group: position for position, group in enumerate(self.groups)}
+
+    @cached_property
+    def assignments(self) -> Mapping[PendingGroup, Sequence[Assignment]]:
+        """Each group's assignments, in the order in which its jobs get them."""
+        by_group = defaultdict(list)
+        for each in sorted((each for usage in self.usages.values() for each in usage.assignments), key=Assignment.turn):
+            by_group[each.group].append(each)
+        return by_group
 
 
-def find_capacity(demands: list[Demand], rooms: list[Room], headroom: Headroom, inputs: PlanInput) -> Capacity:
-    """Places the largest jobs first, which packs best. If not all can be served, it starts over by priority."""
-    if not demands:
+def find_capacity(groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> Capacity:
+    """Buys for the largest jobs first, which packs best. If the limits refuse any job, priority decides instead."""
+    if not groups:
         return Capacity()
-    by_size = sorted(demands, key=lambda demand: (not demand.is_gang, -demand.shape.worth))
-    capacity = _Search(inputs, demands, by_size, rooms).run(headroom, largest=False, settle=False)
+    by_size = sorted(groups, key=lambda group: (0, 0) if group.is_gang else (1, -group.shape.worth))
+    capacity = _Packer(groups, bins, headroom, inputs).pack(by_size, give_up=True)
     if capacity.refusals:
         largest = any(refusal.by_count for refusal in capacity.refusals.values())
-        order = by_size if inputs.policy.order == "largest_first" else demands
-        capacity = _Search(inputs, demands, order, rooms).run(headroom, largest=largest, settle=True)
+        order = by_size if inputs.policy.order == "largest_first" else groups
+        capacity = _Packer(groups, bins, headroom, inputs).pack(order, largest=largest)
     return capacity
 
 
-@dataclass
-class _Search:
-    """Buys workers, places the jobs on them as the next pass will, and buys again for the jobs that are left over.
+class _Packer:
+    def __init__(self, groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> None:
+        self._headroom, self._inputs = headroom.copy(), inputs
+        # Small workers come first, so that small jobs leave the large ones to those that need them.
+        in_turn = sorted(bins, key=lambda bin: (bin.standing, bin.purpose.rank, bin.weight))
+        self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
+        self._queue = JobQueue({group: group.tasks for group in groups if not group.is_gang})
+        self._gangs = {group: group.tasks for group in groups if group.is_gang}
+        """How many jobs of each group of gangs have no place yet."""
+        self._refused: dict[PendingGroup, int] = {}
+        self._bought_for = _bought_for(self._capacity.usages.values(), groups)
 
-    That way the next pass, which sees those workers on their way, launches nothing more.
-    """
+    def pack(self, order: list[PendingGroup], *, largest: bool = False, give_up: bool = False) -> Capacity:
+        """With `give_up`, the packing ends at the first refusal."""
+        self._capacity.groups = order
+        ready, drained = self._usages(Standing.READY), self._usages(Standing.DRAINED)
+        self._make_way_for_gangs([*ready, *drained])
+        for usage in ready:
+            usage.fill(self._queue, pinning=True)
+        for usage in drained:
+            usage.fill(self._queue)
+        for usage, tasks in self._bought_for.items():
+            usage.play_only(tasks, self._queue, self._inputs.horizon)
+        for usage in self._capacity.usages.values():
+            usage.play(self._queue, self._inputs.horizon)
+            usage.release()
+        self._buy(largest=largest, give_up=give_up)
+        # A job that can get no worker of its own may use what a gang has let go, or keep an oversized worker alive.
+        refused = JobQueue(self._refused)
+        for usage in (*ready, *drained) if self._refused else ():
+            usage.fill(refused, pinning=True)
+        return self._capacity
 
-    inputs: PlanInput
-    by_priority: list[Demand]
-    order: list[Demand]
-    rooms: list[Room]
-    out_of_reach: dict[Demand, int] = field(default_factory=dict)
-    """For each demand of multi-node jobs, how many of them cannot get all of their nodes, and so hold none."""
+    def _usages(self, standing: Standing) -> list[BinUsage]:
+        return [usage for bin, usage in self._capacity.usages.items() if bin.standing is standing]
 
-    def run(self, headroom: Headroom, *, largest: bool, settle: bool) -> Capacity:
-        """Searches until nothing more is bought. Without `settle`, the search ends at the first refusal."""
-        bought = Counter[Offering]()
-        self.out_of_reach = {d: d.tasks for d in self.order if not all(shape.offerings for shape in d.parts)}
-        # Gangs are bought for one by one, so only placing them shows whether they share workers and all fit.
-        settle = settle or any(demand.is_gang for demand in self.order)
-        for _ in range(MAX_ROUNDS):
-            planned = [planned_room(offering, self.inputs) for offering in bought.elements()]
-            placement = self._place([*self.rooms, *planned])
-            planned = [room for room in planned if placement.use_of(room).taken]
-            bought = offerings_of(planned)
-            left = headroom.after(bought)
-            basket = Shopper(self.inputs, left, self._horizon, largest=largest).shop(placement.lines)
-            if basket.refusals and not settle:
+    def _make_way_for_gangs(self, nodes: list[BinUsage]) -> None:
+        """Places the gangs that fit on the nodes, and holds room for those that can get the rest from new workers."""
+        bought_for = set()
+        for usage, tasks in self._bought_for.items():
+            for group, part, count in (each for each in tasks if each.group.is_gang):
+                usage.hold(group.parts[part], count)
+                bought_for.add(group)
+        for group in self._gangs:
+            gang = Gang(group, nodes)
+            self._gangs[group] = left = gang.place_whole(group.tasks)
+            found, missing = gang.next_nodes() if left else ({}, [])
+            if found and (group in bought_for or within_reach(missing, self._headroom)):
+                for usage, part in found.items():
+                    usage.hold(group.parts[part], 1)
+
+    def _buy(self, *, largest: bool, give_up: bool) -> None:
+        order, left = self._capacity.groups, self._queue.left
+        queue = JobQueue({group: left.get(group, 0) for group in order if group.may_buy})
+        bought_for_gangs: list[BinUsage] = []
+        for group in order:
+            if group.is_gang:
+                bought_for_gangs += self._buy_for_gangs(group)
+            elif queue.left.get(group):
+                while bought_for_gangs:
+                    bought_for_gangs.pop(0).fill(queue)
+                self._buy_for_singles(group, queue, largest=largest)
+            if give_up and self._capacity.refusals:
+                return
+
+    def _buy_for_singles(self, head: PendingGroup, queue: JobQueue, *, largest: bool) -> None:
+        while queue.left[head]:
+            best = best_worker(head.shape, queue, self._headroom, self._inputs, largest=largest)
+            if best is None or (offering := best.bin.offering) is None:
+                self._capacity.refusals[head] = _refusal(head.shape, self._headroom)
+                self._refused[head] = queue.left[head]
+                queue.take(head, queue.left[head])
+                return
+            tasks = self._capacity.tasks_in(best)
+            alike = min(self._headroom.room_for(offering), *(queue.left[group] // n for group, _, n in tasks))
+            self._headroom.spend(offering, alike)
+            for usage in self._add([offering] * alike):
+                usage.play_only(tasks, queue, self._inputs.horizon)
+
+    def _buy_for_gangs(self, group: PendingGroup) -> Iterator[BinUsage]:
+        """Buys each job all the nodes that it lacks or none, unless only a passing limit is in the way."""
+        gang = Gang(group, (usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs))
+        jobs = self._gangs[group]
+        while jobs := gang.place_whole(jobs):
+            found, missing = gang.next_nodes()
+            if not all(shape.offerings for shape in missing):
+                return
+            if group.urgency is Urgency.GATHERING:
                 break
-            if basket.workers:
-                bought += basket.workers
-            elif given_up := {
-                line.demand: line.left
-                for line in basket.out_of_reach
-                if line.left > self.out_of_reach.get(line.demand, 0)
-            }:
-                # These gangs let go of what they held, which may spare others a purchase.
-                self.out_of_reach |= given_up
-                bought.clear()
-            else:
+            purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
+            if purchase.refused:
+                self._capacity.refusals[group] = _refusal(purchase.refused, purchase.left)
+                if within_reach(missing, self._headroom) is None:
+                    return
+            self._headroom = purchase.left
+            for usage in self._add(purchase.workers):
+                gang.add(usage)
+                yield usage
+            if purchase.refused:
                 break
+        if jobs:
+            # The job will get its other nodes in a while, and keeps those that it has.
+            gang.place(gang.next_nodes())
 
-        if any(line.left for line in basket.refusals):
-            for room in self.rooms:
-                if room.closed_until is not None:
-                    placement.fill(room, pinning=True)
-        refusals = {line.demand: refusal for line, refusal in basket.refusals.items()}
-        return Capacity(placement.lines, placement.uses, planned, refusals)
-
-    @property
-    def _horizon(self) -> float | None:
-        """The latest forecast start that is still better than waiting for a new worker."""
-        policy, lead_time = self.inputs.policy, min(pool.lead_time for pool in self.inputs.pools.values())
-        return self.inputs.now + lead_time + policy.patience if policy.forecast else None
-
-    def _place(self, rooms: list[Room]) -> Placement:
-        # Small workers first, so that small jobs leave the large ones to those that need them.
-        rooms = sorted(rooms, key=_turn)
-        if wanted := wanted_reserve(self.inputs).spares:
-            # Spares are the last that a job is planned on, or each pass would use one up and buy another.
-            idle = (room for room in reversed(rooms) if not room.running)
-            empty = (room for room in idle if is_worth_keeping(room.offering, self.inputs))
-            meant = spare_offerings(self.inputs)
-            spares = sorted(empty, key=lambda room: (room.offering not in meant, room.weight, -room.standing))[:wanted]
-            rooms.sort(key=lambda room: room in spares)
-        lines = {demand: Line(demand, demand.tasks) for demand in self.order}
-        placement = Placement(list(lines.values()), self._horizon)
-        stretches = [list(run) for _, run in groupby(lines.values(), key=lambda line: line.demand.is_gang)]
-        for stretch in stretches:
-            if stretch[0].demand.is_gang:
-                for line in stretch:
-                    placement.seat_gangs(line, rooms, self.out_of_reach.get(line.demand, 0))
-            else:
-                self._seat_singles(placement, stretch, rooms, last=stretch is stretches[-1])
-        placement.reorder(list(lines.values()))
-        return placement
-
-    def _seat_singles(self, placement: Placement, lines: list[Line], rooms: list[Room], *, last: bool) -> None:
-        # What the scheduler can start now, it starts by priority.
-        rank = {demand: index for index, demand in enumerate(self.by_priority)}
-        placement.reorder(sorted(lines, key=lambda line: rank[line.demand]))
-        for room in rooms:
-            if room.standing is Standing.READY:
-                placement.fill(room, pinning=True)
-        placement.reorder(lines)
-        for room in rooms:
-            if room.standing is Standing.DRAINED:
-                placement.fill(room)
-        for room in rooms:
-            if room.standing >= Standing.COMING:
-                placement.fill(room)
-            if last:
-                placement.play(room)
+    def _add(self, workers: list[Offering]) -> list[BinUsage]:
+        usages = [BinUsage(planned_bin(offering, self._inputs)) for offering in workers]
+        self._capacity.usages |= {usage.bin: usage for usage in usages}
+        self._capacity.planned += (usage.bin for usage in usages)
+        return usages
 
 
-def _turn(room: Room) -> tuple[int, float, str, Standing]:
-    return min(room.standing, Standing.COMING), room.weight, room.offering.name if room.offering else "", room.standing
+def _bought_for(usages: Iterable[BinUsage], groups: list[PendingGroup]) -> dict[BinUsage, list[GroupTasks]]:
+    """Returns what each worker on its way was bought for, as far as those jobs still wait."""
+    purposes = {usage: usage.bin.purpose.tasks for usage in usages if usage.bin.purpose.tasks}
+    parts = {(job.id, part): g for g in groups if purposes for job in g.jobs for part in range(len(g.parts))}
+    return {
+        usage: [GroupTasks(parts[job, part], part, count) for job, part, count in tasks if (job, part) in parts]
+        for usage, tasks in purposes.items()
+    }
+
+
+def _refusal(shape: Shape, headroom: Headroom) -> Refusal:
+    return next(filter(None, map(headroom.refusal, shape.offerings)))

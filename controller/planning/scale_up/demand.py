@@ -1,21 +1,25 @@
 """Groups like waiting jobs, so that planning takes time for each distinct request and not for each job."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import IntEnum, auto
+from functools import cache
+from statistics import fmean
 
 from controller.model.cluster import Job
-from controller.model.resources import Needs, Resources
+from controller.model.resources import Needs
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.fit import share_of, spread_to_fit, taken_on
 from controller.planning.scale_up.forecast import Forecast
-from controller.state.offerings import NodeSpec, Offering
+from controller.planning.scale_up.shapes import Shape, Shapes
 from controller.state.stalls import is_passed_over
 
-# This far into the queue, a change of shape starts a new group, so that the order of priority is kept exactly.
+# This far into the queue, a change of request starts a new group, so that the order of priority is kept exactly.
 EXACT_GROUPS = 100
+# Further back, jobs whose memory differs by less than this factor are planned as the largest of them.
+MEMORY_STEP = 1.1
 # Without forecasts all jobs count as equally long, and the length only weighs a worker's boot against its work.
 NOMINAL_RUN_TIME = 1800
 
@@ -31,29 +35,8 @@ class Urgency(IntEnum):
 
 
 @dataclass(eq=False, slots=True)
-class Shape:
-    """The needs of one node's part of a job, and the offerings that can meet them."""
-
-    needs: Needs
-    offerings: list[Offering] = field(default_factory=list)
-    """The allowed flavors to choose from, cheapest first: special ones only if no plainer one fits."""
-    worth: float = 0
-    """The weight of the cheapest share of a worker that meets the needs."""
-    _taken: dict[NodeSpec, Resources | None] = field(default_factory=dict)
-
-    def taken_on(self, spec: NodeSpec) -> Resources | None:
-        if spec not in self._taken:
-            self._taken[spec] = taken_on(spec, self.needs)
-        return self._taken[spec]
-
-    @property
-    def special(self) -> bool:
-        return any(offering.special for offering in self.offerings)
-
-
-@dataclass(eq=False, slots=True)
-class Demand:
-    """Waiting jobs that are planned as one: they have the same needs and urgency, and like run times."""
+class PendingGroup:
+    """Waiting jobs that are planned as one: they have the same urgency, and like needs and run times."""
 
     parts: tuple[Shape, ...]
     jobs: list[Job]
@@ -66,43 +49,13 @@ class Demand:
         return self.parts[0]
 
     @property
+    def may_buy(self) -> bool:
+        return self.urgency is not Urgency.GATHERING and all(shape.offerings for shape in self.parts)
+
+    @property
     def is_gang(self) -> bool:
         """Whether each job needs several nodes at once, or particular ones."""
         return len(self.parts) > 1 or self.shape.needs.nodes > 1 or bool(self.shape.needs.named_nodes)
-
-
-class Shapes:
-    """A cache of the `Shape` of each distinct request, for one pass."""
-
-    def __init__(self, offerings: Iterable[Offering], is_to_be_had: Callable[[Offering], bool]) -> None:
-        self._is_to_be_had = is_to_be_had
-        self._offerings = [offering for offering in offerings if offering.allowed]
-        self._known: dict[Needs, Shape] = {}
-
-    def of(self, needs: Needs) -> Shape:
-        shape = self._known.get(needs)
-        if shape is None:
-            shape = self._known[needs] = self._work_out(needs)
-        return shape
-
-    def _work_out(self, needs: Needs) -> Shape:
-        plain = [offering for offering in self._offerings if not offering.flavor.special]
-        without_gpus = [offering for offering in self._offerings if not offering.flavor.size.gpus]
-        for offerings in (plain, without_gpus, self._offerings):
-            shape = Shape(self._spread(needs, offerings))
-            if any(shape.taken_on(offering.spec) for offering in offerings):
-                choices = (offering for offering in self._offerings if offering.preferred or offering in offerings)
-                shares = {o: share_of(o.spec, taken) for o in choices if (taken := shape.taken_on(o.spec))}
-                shape.offerings = list(shares)
-                shape.worth = min(offering.weight * max(share, 1e-6) for offering, share in shares.items())
-                return shape
-        return Shape(needs)
-
-    def _spread(self, needs: Needs, offerings: list[Offering]) -> Needs:
-        if needs.tasks <= 1:
-            return needs
-        to_be_had = spread_to_fit(needs, (offering.spec for offering in offerings if self._is_to_be_had(offering)))
-        return to_be_had or spread_to_fit(needs, (offering.spec for offering in offerings)) or needs
 
 
 def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Job]]:
@@ -126,20 +79,17 @@ def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Job]]:
     return free, held, stalled
 
 
-@dataclass(slots=True)
-class _Group:
-    jobs: list[Job] = field(default_factory=list)
-    seconds: float = 0
-
-
-def gather(jobs: list[Job], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> list[Demand]:
-    """Groups the jobs into demands, in the order of each demand's first job."""
+def group_jobs(jobs: list[Job], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> list[PendingGroup]:
+    """Returns the groups in the order of their first jobs."""
     policy, now, had_room = inputs.policy, inputs.now, inputs.state.has_room_since
     overdue_before = now - policy.max_wait
     counts_before = now - policy.launch_delay if policy.launch_delay and inputs.roster.members else math.inf
+    node_sizes = sorted({node.size.mem_mib for node in inputs.cluster.nodes})
+    class_of = cache(lambda needs: _memory_class(needs, shapes, node_sizes))
 
-    groups: dict[tuple[Urgency, int, int, tuple[Needs, ...]], _Group] = defaultdict(_Group)
-    run, previous, run_time = 0, None, float(NOMINAL_RUN_TIME)
+    alike: dict[tuple[Urgency, int, int, object], list[tuple[Job, float]]] = defaultdict(list)
+    largest: dict[object, tuple[Needs, ...]] = {}
+    run, previous = 0, None
     for job in jobs:
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
             urgency = Urgency.PASSED_OVER
@@ -149,24 +99,31 @@ def gather(jobs: list[Job], shapes: Shapes, forecast: Forecast | None, inputs: P
             urgency = Urgency.NORMAL if job.submitted_at <= counts_before else Urgency.GATHERING
         if run < EXACT_GROUPS and job.needs != previous:
             run, previous = run + 1, job.needs
-        if forecast:
-            run_time = forecast.run_time(job)
+        run_time = forecast.run_time(job) if forecast else NOMINAL_RUN_TIME
+        request = job.needs if run < EXACT_GROUPS else class_of(job.needs)
+        if job.needs[0].size >= largest.setdefault(request, job.needs)[0].size:
+            largest[request] = job.needs
         # Run times within a factor of four are planned as one.
-        group = groups[urgency, run, int(run_time).bit_length() // 2, job.needs]
-        group.jobs.append(job)
-        group.seconds += run_time
+        alike[urgency, run, int(run_time).bit_length() // 2, request].append((job, run_time))
 
-    demands: list[Demand] = []
-    for (urgency, _, _, needs), group in groups.items():
-        parts, tasks = tuple(map(shapes.of, needs)), sum(job.copies for job in group.jobs)
-        demands += _within_share(Demand(parts, group.jobs, tasks, urgency, group.seconds / len(group.jobs)), inputs)
-    return demands
+    groups: list[PendingGroup] = []
+    for (urgency, _, _, request), members in alike.items():
+        jobs, run_time = [job for job, _ in members], fmean(seconds for _, seconds in members)
+        parts = tuple(map(shapes.of, largest[request]))
+        for some, their_urgency in _within_share(jobs, urgency, policy.launch_share):
+            groups.append(PendingGroup(parts, some, sum(job.copies for job in some), their_urgency, run_time))
+    return groups
 
 
-def _within_share(demand: Demand, inputs: PlanInput) -> Iterator[Demand]:
-    counted = math.ceil(len(demand.jobs) * inputs.policy.launch_share)
-    if demand.urgency is not Urgency.NORMAL or counted == len(demand.jobs):
-        yield demand
-        return
-    for jobs, urgency in ((demand.jobs[:counted], Urgency.NORMAL), (demand.jobs[counted:], Urgency.GATHERING)):
-        yield Demand(demand.parts, jobs, sum(job.copies for job in jobs), urgency, demand.run_time)
+def _memory_class(needs: tuple[Needs, ...], shapes: Shapes, node_sizes: Sequence[int]) -> object:
+    """Returns a key that requests share if they differ only a little in memory, and the same nodes hold them."""
+    memory, rest = needs[0].size.mem_mib, needs[0]._replace(size=needs[0].size._replace(mem_mib=0))
+    step = math.ceil(math.log(memory + 1, MEMORY_STEP))
+    return step, bisect_left(node_sizes, memory), bisect_left(shapes.memory_limits(rest), memory), rest, needs[1:]
+
+
+def _within_share(jobs: list[Job], urgency: Urgency, share: float) -> Iterator[tuple[list[Job], Urgency]]:
+    counted = math.ceil(len(jobs) * share) if urgency is Urgency.NORMAL else len(jobs)
+    yield jobs[:counted], urgency
+    if counted < len(jobs):
+        yield jobs[counted:], Urgency.GATHERING

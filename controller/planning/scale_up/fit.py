@@ -9,17 +9,15 @@ from controller.state.offerings import NodeSpec
 
 def taken_on(spec: NodeSpec, needs: Needs) -> Resources | None:
     """Returns what one node's part of the job uses up on such a node. None if it cannot run even on an empty one."""
-    if not suits(spec, needs):
-        return None
     size, asked = spec.size, needs.size
     if needs.exclusive and needs.mem_scales and asked.cpus:
         asked = asked._replace(mem_mib=math.ceil(asked.mem_mib * size.cpus / asked.cpus))
-    if not size.holds(asked if spec.counts_scratch else asked._replace(tmp_mib=0)):
+    if not (size.holds(asked if spec.counts_scratch else asked._replace(tmp_mib=0)) and suits(spec, needs)):
         return None
     if needs.exclusive:
-        return Resources(size.cpus, size.mem_mib if spec.counts_memory else 0, size.gpus)
-    memory = size.mem_mib if needs.whole_memory else asked.mem_mib
-    return Resources(asked.cpus, memory if spec.counts_memory else 0, asked.gpus)
+        asked = size
+    memory = (size.mem_mib if needs.whole_memory else asked.mem_mib) if spec.counts_memory else 0
+    return asked if memory == asked.mem_mib and not asked.tmp_mib else asked._replace(mem_mib=memory, tmp_mib=0)
 
 
 def suits(spec: NodeSpec, needs: Needs) -> bool:
@@ -28,13 +26,8 @@ def suits(spec: NodeSpec, needs: Needs) -> bool:
         return False
     if needs.gpu_type and spec.gpu_type is not None and needs.gpu_type.lower() != spec.gpu_type.lower():
         return False
-    met = (way.all_of <= spec.features and way.none_of.isdisjoint(spec.features) for way in needs.constraint)
-    return not needs.constraint or any(met)
-
-
-def share_of(spec: NodeSpec, taken: Resources) -> float:
-    """Returns the largest share that `taken` is of the node's CPUs, memory or GPUs."""
-    return max((used / has for used, has in zip(taken[:3], spec.size[:3], strict=True) if has), default=0)
+    has = spec.features
+    return not needs.constraint or any(way.all_of <= has and way.none_of.isdisjoint(has) for way in needs.constraint)
 
 
 def spread_to_fit(needs: Needs, specs: Iterable[NodeSpec]) -> Needs | None:
@@ -55,9 +48,7 @@ def _tasks_held(spec: NodeSpec, needs: Needs) -> int:
 
 
 def _part(needs: Needs, tasks: int) -> Needs:
-    def scaled(amount: float) -> int:
-        return math.ceil(amount * tasks / needs.tasks)
-
-    cpus, memory, gpus, scratch = needs.size
-    size = Resources(scaled(cpus), scaled(memory) if needs.mem_scales else memory, scaled(gpus), scratch)
-    return needs._replace(size=size, tasks=1)
+    unscaled = ("tmp_mib",) if needs.mem_scales else ("tmp_mib", "mem_mib")
+    whole = needs.size.amounts()
+    scaled = {name: math.ceil(amount * tasks / needs.tasks) for name, amount in whole.items() if name not in unscaled}
+    return needs._replace(size=Resources.of(whole | scaled), tasks=1)

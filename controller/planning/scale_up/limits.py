@@ -3,7 +3,8 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -39,16 +40,18 @@ class Refusal(NamedTuple):
 _Cost = Callable[[Offering], float]
 
 
-class _Limit(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class _Limit:
     left: float
     cost: _Cost
     """How much of `left` one worker of an offering takes. 0 where the limit does not apply."""
     refusal: Refusal
 
 
-class Headroom:
-    def __init__(self, inputs: PlanInput, gone: Counter[OfferingId] | None = None) -> None:
-        """Our own limits count as if the workers in `gone` were deleted. The cloud's quota stays as it is."""
+class _Limits(dict[Offering, list[tuple[_Limit, float]]]):
+    """Each offering's limits, with what a worker takes of them. Most passes buy nothing, and so never ask."""
+
+    def __init__(self, inputs: PlanInput, gone: Counter[OfferingId]) -> None:
         self._inputs = inputs
         self._ordered = Counter[OfferingId]()
         for name, pool in inputs.pools.items():
@@ -56,14 +59,38 @@ class Headroom:
                 self._ordered[OfferingId(name, launch.flavor)] += launch.awaited
         # A worker counts while it costs money: also one that is being deleted, or whose pool is stale.
         present = Counter(m.record.offering for m in inputs.roster.members if not m.record.removal.surely_gone)
-        self._fleet = present + self._ordered - (gone or Counter())
-        self._spent = Counter[Offering]()
+        self.fleet = present + self._ordered - gone
+
+    def __missing__(self, offering: Offering) -> list[tuple[_Limit, float]]:
+        limits = (*self._ours, *self.of_flavor(offering), *self._quotas)
+        return self.setdefault(offering, [(limit, cost) for limit in limits if (cost := limit.cost(offering))])
+
+    def of_flavor(self, offering: Offering) -> Iterable[_Limit]:
+        return _flavor_limits(self._inputs, offering, self.fleet[offering.id], self._ordered[offering.id])
+
+    @cached_property
+    def _ours(self) -> list[_Limit]:
+        one_plan = _Limit(MAX_IN_ONE_PLAN, _one, _limit("one plan launches no more than this one does"))
+        return [*_barriers(self._inputs), *_policy_limits(self._inputs, self.fleet), one_plan]
+
+    @cached_property
+    def _quotas(self) -> list[_Limit]:
+        return [limit for pool in self._inputs.pools.values() for limit in _quota(self._inputs, pool, self._ordered)]
+
+
+class Headroom:
+    def __init__(self, inputs: PlanInput, gone: Counter[OfferingId] | None = None) -> None:
+        """Our own limits count as if the workers in `gone` were deleted. The cloud's quota stays as it is."""
+        self._limits = _Limits(inputs, gone or Counter())
+        self._spent: dict[_Limit, float] = {}
         self._lasting_only = False
-        self._known_bounds: dict[Offering, list[tuple[int, Refusal]]] = {}
+        self._known_room: dict[Offering, int] = {}
 
     def room_for(self, offering: Offering) -> int:
-        bounds = (room for room, refusal in self._bounds(offering) if not (self._lasting_only and refusal.passing))
-        return max(0, min(bounds))
+        if offering not in self._known_room:
+            bounds = (room for room, refusal in self._bounds(offering) if not (self._lasting_only and refusal.passing))
+            self._known_room[offering] = max(0, min(bounds))
+        return self._known_room[offering]
 
     def refusal(self, offering: Offering, count: int = 1) -> Refusal | None:
         refusals = [refusal for room, refusal in self._bounds(offering) if room < count]
@@ -71,12 +98,12 @@ class Headroom:
 
     def is_to_be_had(self, offering: Offering) -> bool:
         """Whether the fleet has a worker of the offering, or none of the offering's own limits forbids one."""
-        _, by_flavor, _ = self._limits
-        return self._fleet[offering.id] > 0 or all(limit.left >= 1 for limit in by_flavor[offering])
+        return self._limits.fleet[offering.id] > 0 or all(limit.left >= 1 for limit in self._limits.of_flavor(offering))
 
     def spend(self, offering: Offering, count: int) -> None:
-        self._spent[offering] += count
-        self._known_bounds = {}
+        for limit, cost in self._limits[offering]:
+            self._spent[limit] = self._spent.get(limit, 0) + cost * count
+        self._known_room = {}
 
     def after(self, bought: Counter[Offering]) -> "Headroom":
         left = self.copy()
@@ -87,27 +114,13 @@ class Headroom:
     def copy(self, *, lasting_only: bool = False) -> "Headroom":
         """With `lasting_only`, the copy overlooks the refusals that should lift within minutes."""
         clone = copy.copy(self)
-        clone._spent, clone._lasting_only = self._spent.copy(), lasting_only
+        clone._spent, clone._known_room = self._spent.copy(), {}
+        clone._lasting_only |= lasting_only
         return clone
 
-    def _bounds(self, offering: Offering) -> list[tuple[int, Refusal]]:
-        if offering not in self._known_bounds:
-            ours, by_flavor, quota = self._limits
-            self._known_bounds[offering] = [
-                (math.floor((left - sum(cost(other) * n for other, n in self._spent.items())) / each + 1e-9), refusal)
-                for left, cost, refusal in (*ours, *by_flavor[offering], *quota)
-                if (each := cost(offering))
-            ]
-        return self._known_bounds[offering]
-
-    @cached_property
-    def _limits(self) -> tuple[list[_Limit], dict[Offering, list[_Limit]], list[_Limit]]:
-        """The policy's limits, each offering's own, and the quotas. Most passes buy nothing, and so never ask."""
-        inputs, fleet, ordered = self._inputs, self._fleet, self._ordered
-        ours = [*_barriers(inputs), *_policy_limits(inputs, fleet)]
-        ours.append(_Limit(MAX_IN_ONE_PLAN, _one, _limit("one plan launches no more than this one does")))
-        by_flavor = {o: list(_flavor_limits(inputs, o, fleet[o.id], ordered[o.id])) for o in inputs.offerings.values()}
-        return ours, by_flavor, [limit for pool in inputs.pools.values() for limit in _quota(inputs, pool, ordered)]
+    def _bounds(self, offering: Offering) -> Iterator[tuple[int, Refusal]]:
+        for limit, cost in self._limits[offering]:
+            yield math.floor((limit.left - self._spent.get(limit, 0)) / cost + 1e-9), limit.refusal
 
 
 def budget_left(inputs: PlanInput) -> float | None:

@@ -8,94 +8,79 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from controller.model.pools import OfferingId
 from controller.planning.inputs import STUCK_AFTER, PlanInput
 from controller.planning.scale_up.capacity import Capacity
-from controller.planning.scale_up.demand import Demand, Shape
+from controller.planning.scale_up.demand import PendingGroup
+from controller.planning.scale_up.gangs import Gang
 from controller.planning.scale_up.limits import Headroom
-from controller.planning.scale_up.packing import Shopper
-from controller.planning.scale_up.placement import Line, Placement
-from controller.planning.scale_up.supply import Room, Standing
+from controller.planning.scale_up.packing import within_reach
+from controller.planning.scale_up.placement import BinUsage
+from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.supply import Bin, Standing
 from controller.state.lifecycle import LEAVING
 from controller.state.offerings import Offering
 
 
 @dataclass(frozen=True, slots=True)
 class Clearing:
-    """The workers that must go so that the first job of `demand` can get its own."""
+    """The workers that must go so that the first job of `group` can get its own."""
 
-    demand: Demand
-    in_the_way: Sequence[Room]
+    group: PendingGroup
+    in_the_way: Sequence[Bin]
     to_buy: Counter[Offering]
     """The workers that the job gets once those in the way have gone."""
 
 
-def find_clearing(capacity: Capacity, rooms: Sequence[Room], inputs: PlanInput) -> Clearing | None:
+def find_clearing(capacity: Capacity, bins: Sequence[Bin], inputs: PlanInput) -> Clearing | None:
     """Finds a clearing for the first refused job that one would help, unless it or an earlier job is being served."""
     if not capacity.refusals:
         return None
-    ahead: set[Room] = set()
-    for line in capacity.lines:
-        if any(seat.room.standing is Standing.PLANNED for seat in line.seats):
+    # The bins as they will be once their jobs have ended.
+    emptied = {BinUsage(replace(bin, free=bin.spec.size, running=())): bin for bin in bins}
+    free_to_go = dict.fromkeys(bin for bin in bins if _may_go(bin, inputs))
+    for group in capacity.groups:
+        own = [each.bin for each in capacity.assignments.get(group, ())]
+        if any(bin.standing is Standing.PLANNED for bin in own):
             return None
-        if line.demand in capacity.refusals:
-            missing, held = _on_the_emptied_fleet(line.demand, rooms)
+        if group in capacity.refusals:
+            found, missing = Gang(group, emptied).next_nodes()
             if not missing:
                 return None
-            free_to_go = (room for room in rooms if room not in ahead and room not in held)
-            candidates = [room for room in free_to_go if _may_go(room, line.demand, capacity, inputs)]
-            if clearing := _fewest_to_go(line.demand, missing, candidates, inputs):
+            overdue = inputs.reached(group.jobs[0].submitted_at + inputs.policy.max_wait)
+            held = {emptied[usage] for usage in found}
+            unused = (bin for bin in free_to_go if overdue or not (bin.running or capacity.is_used(bin)))
+            if clearing := _fewest_to_go(group, missing, [bin for bin in unused if bin not in held], inputs):
                 return clearing
-        ahead.update(seat.room for seat in line.seats)
+        for bin in own:
+            free_to_go.pop(bin, None)
     return None
 
 
-def _on_the_emptied_fleet(demand: Demand, rooms: Sequence[Room]) -> tuple[list[Shape], set[Room]]:
-    """Returns the nodes that the demand's first job would lack if all workers were empty, and those it would get."""
-    emptied = {replace(room, free=room.spec.size, running=()): room for room in rooms}
-    line = Line(demand, 1)
-    placement = Placement([line], None)
-    placement.seat_gangs(line, list(emptied))
-    return line.missing, {emptied[room] for room, use in placement.uses.items() if use.taken}
-
-
-def _may_go(room: Room, demand: Demand, capacity: Capacity, inputs: PlanInput) -> bool:
-    record = inputs.roster.records.get(room.name)
-    if record is None or room.standing >= Standing.COMING or not inputs.pools[record.pool].may_act:
+def _may_go(bin: Bin, inputs: PlanInput) -> bool:
+    record = inputs.roster.records.get(bin.name)
+    if record is None or bin.standing >= Standing.COMING or not inputs.pools[record.pool].may_act:
         return False
-    if not inputs.reached(record.removal.keep_until or 0):
-        return False
-    in_use = room.running or capacity.is_used(room)
-    return not in_use or inputs.reached(demand.jobs[0].submitted_at + inputs.policy.max_wait)
+    return inputs.reached(record.removal.keep_until or 0)
 
 
-def _fewest_to_go(demand: Demand, missing: list[Shape], rooms: list[Room], inputs: PlanInput) -> Clearing | None:
-    deleting = (
-        record for record in inputs.state.workers.values() if record.phase in LEAVING and not record.removal.surely_gone
-    )
+def _fewest_to_go(group: PendingGroup, missing: list[Shape], bins: list[Bin], inputs: PlanInput) -> Clearing | None:
+    records = inputs.roster.records.values()
+    deleting = (record for record in records if record.phase in LEAVING and not record.removal.surely_gone)
     going = Counter(record.offering for record in deleting if inputs.now < record.since + STUCK_AFTER)
 
-    def bought_without(gone: Counter[OfferingId]) -> Counter[Offering] | None:
-        return Shopper(inputs, Headroom(inputs, gone), None, largest=False).within_reach(missing)
+    def bought_without(gone: Iterable[Bin]) -> Counter[Offering] | None:
+        return within_reach(missing, Headroom(inputs, going + Counter(bin.offering.id for bin in gone if bin.offering)))
 
-    if (
-        not (rooms or going)
-        or bought_without(Counter())
-        or not (to_buy := bought_without(going + _offering_ids(rooms)))
-    ):
+    if not (bins or going) or within_reach(missing, Headroom(inputs)) or not (to_buy := bought_without(bins)):
         return None
-    for room in sorted(rooms, key=_stays_first):
-        others = [other for other in rooms if other is not room]
-        if bought := bought_without(going + _offering_ids(others)):
-            rooms, to_buy = others, bought
-    return Clearing(demand, rooms, to_buy)
+    for bin in sorted(bins, key=_stays_first):
+        others = [other for other in bins if other is not bin]
+        if bought := bought_without(others):
+            bins, to_buy = others, bought
+    return Clearing(group, bins, to_buy)
 
 
-def _offering_ids(rooms: Iterable[Room]) -> Counter[OfferingId]:
-    return Counter(room.offering.id for room in rooms if room.offering)
-
-
-def _stays_first(room: Room) -> tuple[bool, bool, float]:
+def _stays_first(bin: Bin) -> tuple[bool, bool, float]:
     """Sorts the workers to spare first: busy ones, then undrained ones, or the drain would move on and none empty."""
-    empty_at = room.endings[-1][0] if room.endings else math.inf
-    return not room.running, room.standing is Standing.DRAINED, -empty_at
+    empty_at = bin.endings[-1][0] if bin.endings else math.inf
+    return not bin.running, bin.standing is Standing.DRAINED, -empty_at

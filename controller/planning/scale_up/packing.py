@@ -1,155 +1,105 @@
-"""Chooses the flavors to buy for the jobs that found no room."""
+"""Chooses the flavors to buy."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 from controller.model.units import HOUR
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.demand import Shape, Urgency
-from controller.planning.scale_up.limits import Headroom, Refusal
-from controller.planning.scale_up.placement import Line, Placement, Use
-from controller.planning.scale_up.supply import planned_room
+from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.placement import BinUsage
+from controller.planning.scale_up.queue import JobQueue
+from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.supply import planned_bin
 from controller.state.offerings import Offering
 
-# A trial fills a worker from this many groups. Further ones would rarely change which flavor wins.
-LOOKAHEAD = 24
 # A worker is paid for until its slowest job ends. With n jobs, that is this share of a run time later, times ln n.
 TAIL = 0.05
 
 
-@dataclass
-class Basket:
-    """The workers to buy, and why some lines get none."""
+def best_worker(
+    head: Shape, queue: JobQueue, headroom: Headroom, inputs: PlanInput, *, largest: bool
+) -> BinUsage | None:
+    """Fills a trial worker of each flavor from the queue, and returns the one that does the most work for a credit.
 
-    workers: Counter[Offering] = field(default_factory=Counter)
-    refusals: dict[Line, Refusal] = field(default_factory=dict)
-    out_of_reach: set[Line] = field(default_factory=set)
-    """The lines of multi-node jobs whose next job cannot get all of its nodes, now or in a few minutes."""
+    With `largest`, it returns the one that does the most work. None if the limits allow no flavor for `head`.
+    """
+    start_cost = inputs.policy.fewer_workers * inputs.cheapest_weight * HOUR
 
+    def trial(offering: Offering) -> BinUsage:
+        usage = BinUsage(planned_bin(offering, inputs))
+        usage.play(queue.copy(), inputs.horizon)
+        return usage
 
-@dataclass
-class _Purchase:
-    """The workers for the nodes of one multi-node job, and the headroom that is left after them."""
-
-    workers: Counter[Offering]
-    left: Headroom
-    lacking: Shape | None = None
-
-    def jobs_held(self, parts: Sequence[Shape], jobs: int) -> int:
-        return min(_copies_held(offering, parts, jobs) for offering in self.workers)
-
-    def cost_for_each(self, parts: Sequence[Shape], jobs: int) -> float:
-        return sum(offering.weight for offering in self.workers.elements()) / self.jobs_held(parts, jobs)
-
-
-class Shopper:
-    def __init__(self, inputs: PlanInput, headroom: Headroom, horizon: float | None, *, largest: bool) -> None:
-        """With `largest`, flavors are chosen for the most work on each worker, rather than for each credit."""
-        self._inputs, self._headroom, self._horizon, self._largest = inputs, headroom, horizon, largest
-        cheapest = min((offering.weight for offering in inputs.offerings.values() if offering.allowed), default=0)
-        self._start_cost = inputs.policy.fewer_workers * cheapest * HOUR
-
-    def shop(self, lines: Sequence[Line]) -> Basket:
-        """Chooses workers for the jobs that the lines have left, line by line."""
-        basket = Basket()
-        left = {line: line.left for line in lines if line.left and line.demand.urgency is not Urgency.GATHERING}
-        for line in list(left):
-            if line.demand.is_gang:
-                self._buy_for_gangs(line, basket)
-            while not line.demand.is_gang and left[line] and line.demand.shape.offerings:
-                if not self._buy_for(line, left, basket):
-                    basket.refusals[line] = _refusal(line.demand.shape, self._headroom)
-                    break
-            del left[line]
-        return basket
-
-    def _buy_for(self, head: Line, left: dict[Line, int], basket: Basket) -> bool:
-        """Buys the best flavor for `head`, as often as it can be filled in the same way. False if none is allowed."""
-        choices = self._choices(head.demand.shape, self._headroom)
-        trials = {offering: self._trial(offering, left) for offering in choices}
-        if not trials:
-            return False
-        offering = max(trials, key=lambda offering: self._merit(offering, *trials[offering]))
-        _, taken = trials[offering]
-        count = min(self._headroom.room_for(offering), *(left[line] // tasks for line, tasks in taken.items()))
-        for line, tasks in taken.items():
-            left[line] -= tasks * count
-        self._headroom.spend(offering, count)
-        basket.workers[offering] += count
-        return True
-
-    def _choices(self, shape: Shape, headroom: Headroom) -> list[Offering]:
-        choices = [offering for offering in shape.offerings if headroom.room_for(offering)]
-        return [offering for offering in choices if offering.preferred] or choices
-
-    def _trial(self, offering: Offering, left: dict[Line, int]) -> tuple[Use, dict[Line, int]]:
-        copies: dict[Line, Line] = {}
-        for line, tasks in left.items():
-            if tasks and not line.demand.is_gang and line.demand.shape.taken_on(offering.spec):
-                copies[Line(line.demand, tasks)] = line
-                if len(copies) == LOOKAHEAD:
-                    break
-        trial, room = Placement(list(copies), self._horizon), planned_room(offering, self._inputs)
-        use = trial.fill(room)
-        trial.play(room)
-        return use, {copies[copy]: tasks for copy, tasks in use.taken.items()}
-
-    def _merit(self, offering: Offering, use: Use, taken: dict[Line, int]) -> tuple[float, float]:
-        work = sum(line.demand.shape.worth * line.demand.run_time * tasks for line, tasks in taken.items())
-        tail = TAIL * math.log(sum(taken.values())) * max(line.demand.run_time for line in taken)
-        cost = offering.weight * (use.last_end + tail - self._inputs.now) + self._start_cost
+    def merit(usage: BinUsage) -> tuple[float, float]:
+        work = sum(each.group.shape.worth * each.group.run_time * each.tasks for each in usage.assignments)
+        tail = TAIL * math.log(usage.jobs) * max(each.group.run_time for each in usage.assignments)
+        cost = usage.bin.weight * (usage.last_end + tail - inputs.now) + start_cost
         # Between flavors that are equally good, the one that holds more makes for fewer workers.
-        return (work, -cost) if self._largest else (round(work / cost, 9), work)
+        return (work, -cost) if largest else (round(work / cost, 9), work)
 
-    def within_reach(self, nodes: list[Shape]) -> Counter[Offering] | None:
-        """Returns the workers for these nodes, if they can all be had now or in a few minutes."""
-        purchase = self._buy_nodes(nodes, lasting_only=True)
-        return None if purchase.lacking else purchase.workers
-
-    def _buy_for_gangs(self, line: Line, basket: Basket) -> None:
-        """Buys each multi-node job all of its missing nodes or none, unless only a passing limit is in the way."""
-        parts = line.demand.parts
-        whole = [shape for shape in parts for _ in range(shape.needs.nodes)]
-        named = any(shape.needs.named_nodes for shape in whole)
-        jobs, missing = 1 if named else line.left, line.missing
-        if self.within_reach(missing) is None:
-            basket.out_of_reach.add(line)
-        while jobs > 0 and all(shape.offerings for shape in missing):
-            purchase = self._buy_nodes(missing)
-            if purchase.lacking:
-                basket.refusals[line] = _refusal(purchase.lacking, purchase.left)
-                if self.within_reach(missing) is None:
-                    return
-            elif missing == whole and jobs > 1:
-                shared = self._buy_nodes(missing, jobs=jobs)
-                if not shared.lacking and shared.cost_for_each(parts, jobs) < purchase.cost_for_each(parts, jobs):
-                    purchase = shared
-            basket.workers += purchase.workers
-            self._headroom = purchase.left
-            jobs, missing = 0 if purchase.lacking else jobs - purchase.jobs_held(parts, jobs), whole
-
-    def _buy_nodes(self, nodes: list[Shape], *, jobs: int = 1, lasting_only: bool = False) -> _Purchase:
-        """Buys a worker for each node, in the flavor that is cheapest for each job if up to `jobs` of them share it."""
-        bought, shapes, left = Counter[Offering](), Counter(nodes), self._headroom.copy(lasting_only=lasting_only)
-        for shape, wanted in shapes.items():
-            while wanted and (choices := self._choices(shape, left)):
-                offering = min(choices, key=lambda offering: offering.weight / _copies_held(offering, shapes, jobs))
-                count = min(wanted, left.room_for(offering))
-                left.spend(offering, count)
-                bought[offering] += count
-                wanted -= count
-            if wanted:
-                return _Purchase(bought, left, shape)
-        return _Purchase(bought, left)
+    return max(map(trial, _choices(head, headroom)), key=merit, default=None)
 
 
-def _refusal(shape: Shape, headroom: Headroom) -> Refusal:
-    return next(filter(None, map(headroom.refusal, shape.offerings)))
+def _choices(shape: Shape, headroom: Headroom) -> Iterator[Offering]:
+    """Yields the preferred flavor if it can be had, and else each that holds more such tasks than any cheaper one."""
+    preferred = [offering for offering in shape.offerings if offering.preferred and headroom.room_for(offering)]
+    most = 0
+    for offering in preferred or shape.offerings:
+        if (copies := _copies(shape, offering)) > most and headroom.room_for(offering):
+            most = copies
+            yield offering
 
 
-def _copies_held(offering: Offering, parts: Iterable[Shape], jobs: int) -> int:
-    """How many of these multi-node jobs can share one worker."""
-    sizes = filter(None, (shape.taken_on(offering.spec) for shape in parts))
-    return min((offering.spec.size.times_held(size, at_most=jobs) for size in sizes), default=jobs)
+def _copies(shape: Shape, offering: Offering) -> int:
+    return int(1 / shape.offerings[offering] + 1e-9)
+
+
+@dataclass
+class Purchase:
+    """A worker for each node that one gang lacks, up to the first that the limits refuse."""
+
+    workers: list[Offering]
+    left: Headroom
+    refused: Shape | None = None
+
+
+def buy_nodes(nodes: Sequence[Shape], headroom: Headroom, *, shared_by: int = 1) -> Purchase:
+    """Buys the flavors that are cheapest for each job, if up to `shared_by` such jobs share the workers."""
+    purchase = Purchase([], headroom.copy())
+    for shape, alike in groupby(nodes):
+        wanted = len(list(alike))
+        while wanted and (choices := list(_choices(shape, purchase.left))):
+            offering = min(choices, key=lambda each: each.weight / min(shared_by, _copies(shape, each)))
+            count = min(wanted, purchase.left.room_for(offering))
+            purchase.left.spend(offering, count)
+            purchase.workers += [offering] * count
+            wanted -= count
+        if wanted:
+            purchase.refused = shape
+            break
+    return purchase
+
+
+def buy_whole_gang(nodes: Sequence[Shape], jobs: int, headroom: Headroom) -> Purchase:
+    """Buys all nodes of one of `jobs` like gangs: larger ones that they share, if that is cheaper for each."""
+
+    def cost_for_each(purchase: Purchase) -> float:
+        if purchase.refused:
+            return math.inf
+        sharing = min(_copies(shape, offering) for shape, offering in zip(nodes, purchase.workers, strict=True))
+        return _weight(purchase.workers) / min(jobs, sharing)
+
+    return min(buy_nodes(nodes, headroom), buy_nodes(nodes, headroom, shared_by=jobs), key=cost_for_each)
+
+
+def within_reach(nodes: Sequence[Shape], headroom: Headroom) -> Counter[Offering] | None:
+    """Returns the workers for these nodes, if they can all be had now or in a few minutes."""
+    purchase = buy_nodes(nodes, headroom.copy(lasting_only=True))
+    return None if purchase.refused else Counter(purchase.workers)
+
+
+def _weight(workers: Iterable[Offering]) -> float:
+    return sum(offering.weight for offering in workers)

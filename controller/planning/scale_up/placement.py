@@ -1,20 +1,16 @@
-"""Simulates the scheduler: puts waiting jobs into free room, then into what running jobs are expected to free."""
+"""Simulates the scheduler on one bin: jobs start in its free room, and then in what others are expected to free."""
 
 import heapq
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from controller.model.cluster import Job
 from controller.model.resources import NOTHING, Resources
 from controller.planning.inputs import FIRST_BOOT_GUESS, FIRST_JOIN_GUESS
-from controller.planning.scale_up.demand import Demand, Shape, Urgency
-from controller.planning.scale_up.shortlist import Shortlist
-from controller.planning.scale_up.supply import Ending, Room, Standing
-from controller.state.offerings import NodeSpec
+from controller.planning.scale_up.demand import PendingGroup, Urgency
+from controller.planning.scale_up.queue import JobQueue
+from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.supply import Bin, Standing
 
 # Endings within one step are taken together, which bounds the work for very short jobs.
 STEP = 10
@@ -22,204 +18,124 @@ STEP = 10
 PIN_TOLERANCE = 1.5
 
 
-class Seat(NamedTuple):
-    """Some tasks of one demand, assigned to a room from the time `at`."""
+class Assignment(NamedTuple):
+    """Some tasks of one group, which start in a bin at the time `at`. For a gang, the bin is its last to be ready."""
 
+    group: PendingGroup
     tasks: int
-    room: Room
+    bin: Bin
     at: float
-    forecast: bool
+    forecast: bool = False
     """Whether the room is free only once other jobs have ended."""
 
     def turn(self) -> tuple[bool, Standing]:
-        """The sort key that gives earlier jobs the seats that are free sooner, as the scheduler will."""
-        return self.forecast, self.room.standing
+        """The sort key that gives earlier jobs the room that is free sooner, as the scheduler will."""
+        return self.forecast, self.bin.standing
 
 
-@dataclass(eq=False, slots=True)
-class Line:
-    """A demand during placement: the seats that its tasks have got, and how many are `left` without one."""
+class GroupTasks(NamedTuple):
+    """A number of tasks of one group, and which of the group's parts they are."""
 
-    demand: Demand
-    left: int
-    seats: list[Seat] = field(default_factory=list)
-    missing: list[Shape] = field(default_factory=list)
-    """For multi-node jobs, the nodes that the next one lacks."""
-
-    def turns(self, seats: Sequence[Seat]) -> Iterator[tuple[Job, int]]:
-        """Yields each job with the index of the seat that its last task gets. An index past the end means none."""
-        served = list(accumulate(seat.tasks for seat in seats))
-        wanted = accumulate(job.copies for job in self.demand.jobs)
-        return ((job, bisect_left(served, tasks)) for job, tasks in zip(self.demand.jobs, wanted, strict=True))
+    group: PendingGroup
+    part: int
+    number: int
 
 
-@dataclass(eq=False, slots=True)
-class Use:
-    """A room during placement: the tasks of each line that it has `taken`, and what is still `free`."""
+class BinUsage:
+    """What one plan puts into a bin."""
 
-    room: Room
-    free: Resources
-    taken: dict[Line, int] = field(default_factory=dict)
-    starts: list[Ending] = field(default_factory=list)
-    """When the jobs that start at once are expected to free what."""
-    last_end: float = 0
+    def __init__(self, bin: Bin) -> None:
+        self.bin = bin
+        self.free = bin.free
+        """What is left when the bin is ready and its first jobs have started."""
+        self.taken = Counter[tuple[PendingGroup, int]]()
+        """How many tasks the bin has of each group, and of which of the group's parts."""
+        self.assignments: list[Assignment] = []
+        self.last_end = 0.0
+        self._held = NOTHING
+        self._has_forecast = False
+        self._clock = bin.ready_at
+        self._freed = NOTHING
+        """How much more than `free` is free at the time `_clock`."""
+        self._endings = list(bin.endings)
 
     @property
     def jobs(self) -> int:
-        return sum(self.taken.values())
+        return self.taken.total()
 
+    @property
+    def is_open_to_gangs(self) -> bool:
+        """A forecast counts on the free room of its bin, except for what was held for gangs."""
+        return not self._has_forecast or self._held != NOTHING
 
-class _Candidates(NamedTuple):
-    """The lines that one kind of node could serve, with what a job of each takes of that node."""
+    def hold(self, shape: Shape, tasks: int) -> None:
+        """Keeps room for a gang from single-node jobs, until `release`."""
+        size = shape.taken_on(self.bin.spec) or NOTHING
+        tasks = self.free.times_held(size, at_most=tasks)
+        self.free, self._held = self.free.minus(size, tasks), self._held.plus(size, tasks)
 
-    entries: list[tuple[Line, Resources]]
-    shortlist: Shortlist
+    def release(self) -> None:
+        self.free = self.free.plus(self._held)
 
-
-class Placement:
-    def __init__(self, lines: Sequence[Line], horizon: float | None) -> None:
-        """`horizon` is the latest start that a forecast may plan. None: no forecasts."""
-        self.lines = lines
-        self._special = {line for line in lines if any(shape.special for shape in line.demand.parts)}
-        self.uses: dict[Room, Use] = {}
-        self._horizon = horizon
-        self._candidates: dict[tuple[NodeSpec, bool], _Candidates] = {}
-
-    def reorder(self, lines: Sequence[Line]) -> None:
-        self.lines = lines
-        self._candidates.clear()
-
-    def use_of(self, room: Room) -> Use:
-        if room not in self.uses:
-            self.uses[room] = Use(room, room.free)
-        return self.uses[room]
-
-    def fill(self, room: Room, *, pinning: bool = False) -> Use:
+    def fill(self, queue: JobQueue, *, pinning: bool = False) -> None:
         """Places the jobs that fit at once. With `pinning`, also those that keep an oversized worker alive."""
-        use = self.use_of(room)
-        use.free = self._start(use, use.free, room.ready_at, use.starts, forecast=False, pinning=pinning)
-        return use
+        if not self._has_forecast:
+            self.free = self._start(queue, self.free, self.bin.ready_at, forecast=False, pinning=pinning)
 
-    def play(self, room: Room) -> None:
-        """Places more jobs in the room as others there are expected to end, up to the horizon."""
-        if self._horizon is None or not (waiting := self._candidates_for(room).shortlist):
-            return
-        use = self.use_of(room)
-        endings = [ending for ending in (*room.endings, *use.starts) if ending[0] <= self._horizon]
-        heapq.heapify(endings)
-        free = use.free
-        while endings and endings[0][0] <= self._horizon and waiting:
-            step_ends = min(endings[0][0] + STEP, self._horizon)
+    def play(self, queue: JobQueue, horizon: float) -> None:
+        """Places jobs at once, and then more as others are expected to end, up to the horizon."""
+        self.fill(queue)
+        endings, room = self._endings, self.free.plus(self._freed)
+        while endings and endings[0][0] <= horizon and queue.may_wait:
+            step_ends = min(endings[0][0] + STEP, horizon)
             while endings and endings[0][0] <= step_ends:
                 at, freed = heapq.heappop(endings)
-                free = free.plus(freed)
-            free = self._start(use, free, at, endings, forecast=True, pinning=False)
+                self._clock, room = max(self._clock, at), room.plus(freed)
+            room = self._start(queue, room, self._clock, forecast=True, pinning=False)
+        self._freed = room.minus(self.free)
 
-    def _candidates_for(self, room: Room) -> _Candidates:
-        special = room.standing >= Standing.COMING and room.offering is not None and room.offering.special
-        candidates = self._candidates.get((room.spec, special))
-        if candidates is None:
-            singles = (line for line in self.lines if line.left and not line.demand.is_gang)
-            entries = [(line, size) for line in singles if (size := line.demand.shape.taken_on(room.spec))]
-            if special:
-                entries.sort(key=lambda entry: entry[0] not in self._special)
-            candidates = _Candidates(entries, Shortlist([size for _, size in entries]))
-            self._candidates[room.spec, special] = candidates
-        return candidates
+    def play_only(self, wanted: Iterable[GroupTasks], queue: JobQueue, horizon: float) -> None:
+        """Plays no more of the queue than these tasks, in this order."""
+        tasks = Counter[PendingGroup]()
+        for group, _, count in wanted:
+            tasks[group] = min(tasks[group] + count, queue.left.get(group, 0))
+        own = JobQueue(tasks)
+        self.play(own, horizon)
+        for group, left in own.left.items():
+            queue.take(group, tasks[group] - left)
 
-    def _start(
-        self, use: Use, free: Resources, at: float, endings: list[Ending], *, forecast: bool, pinning: bool
-    ) -> Resources:
-        (entries, shortlist), start = self._candidates_for(use.room), 0
-        while (index := shortlist.first_that_fits(free, start)) is not None:
-            (line, size), start = entries[index], index + 1
-            wanted = line.left and _admitted(line, use, at, forecast=forecast, pinning=pinning)
-            if wanted > 0 and self._may_open(line, use):
-                count = free.times_held(size, at_most=wanted)
+    def admits(self, group: PendingGroup, shape: Shape) -> bool:
+        passed_over = self.bin.running and group.urgency is Urgency.PASSED_OVER
+        return not passed_over and self.bin.node not in shape.needs.excluded_nodes
+
+    def _start(self, queue: JobQueue, free: Resources, at: float, *, forecast: bool, pinning: bool) -> Resources:
+        group = None
+        while found := queue.next_that_fits(self.bin.spec, free, group, forecast=forecast):
+            group, size = found
+            if not self.admits(group, group.shape) or (not pinning and self._is_pinned_by(group, at)):
+                continue
+            if (count := free.times_held(size, at_most=self._allowed(group, queue.left[group]))) > 0:
+                queue.take(group, count)
                 free = free.minus(size, count)
-                line.left -= count
-                line.seats.append(Seat(count, use.room, at, forecast))
-                use.taken[line] = use.taken.get(line, 0) + count
-                use.last_end = max(use.last_end, at + line.demand.run_time)
-                heapq.heappush(endings, (at + line.demand.run_time, NOTHING.plus(size, count)))
-            if not line.left:
-                shortlist.strike(index)
+                self.taken[group, 0] += count
+                self.assignments.append(Assignment(group, count, self.bin, at, forecast))
+                self.last_end = max(self.last_end, at + group.run_time)
+                self._has_forecast |= forecast
+                heapq.heappush(self._endings, (at + group.run_time, NOTHING.plus(size, count)))
         return free
 
-    def _may_open(self, line: Line, use: Use) -> bool:
-        """Whether the line may be the first in a room. A special worker to come is kept for the jobs that need it."""
-        room = use.room
-        if use.taken or room.standing < Standing.COMING:
-            return True
-        if room.standing is Standing.PLANNED and line.demand.urgency is Urgency.GATHERING:
+    def _allowed(self, group: PendingGroup, left: int) -> int:
+        needs = group.shape.needs
+        if needs.max_per_node is None:
+            return left
+        placed = sum(tasks for (other, _), tasks in self.taken.items() if other.shape is group.shape)
+        return min(left, needs.max_per_node - placed - sum(job.needs[0] == needs for job in self.bin.running))
+
+    def _is_pinned_by(self, group: PendingGroup, at: float) -> bool:
+        """Whether keeping a closed worker alive for these jobs would cost more than buying other workers for them."""
+        shape, run_time = group.shape, group.run_time
+        if self.bin.closed_until is None or not shape.offerings:
             return False
-        if not (room.offering and room.offering.special) or line in self._special:
-            return True
-        wanted = (shape for other in self._special if other.left for shape in other.demand.parts)
-        return room.standing is Standing.COMING and not any(shape.taken_on(room.spec) for shape in wanted)
-
-    def seat_gangs(self, line: Line, rooms: Sequence[Room], out_of_reach: int = 0) -> None:
-        """Places multi-node jobs, each with all its nodes. The first to lack some holds the rest, if within reach."""
-        while line.left:
-            found, line.missing = self._nodes_for(line, rooms)
-            if line.left > out_of_reach or not line.missing:
-                for use, taken in found.items():
-                    use.free = use.free.minus(taken)
-                    use.taken[line] = use.taken.get(line, 0) + 1
-            if line.missing:
-                return
-            last = max((use.room for use in found), key=lambda room: room.standing)
-            line.seats.append(Seat(1, last, last.ready_at, forecast=False))
-            line.left -= 1
-
-    def _nodes_for(self, line: Line, rooms: Sequence[Room]) -> tuple[dict[Use, Resources], list[Shape]]:
-        found: dict[Use, Resources] = {}
-        missing: list[Shape] = []
-        for shape in sorted(line.demand.parts, key=lambda shape: -shape.worth):
-            named = shape.needs.named_nodes
-            wanted = Counter({True: len(named), False: max(0, shape.needs.nodes - len(named))})
-            for use, taken in self._with_room_for(shape, line, rooms):
-                if use not in found and wanted[use.room.node in named]:
-                    wanted[use.room.node in named] -= 1
-                    found[use] = taken
-                if not wanted.total():
-                    break
-            if wanted[True]:
-                return {}, [Shape(shape.needs)]
-            missing += [shape] * wanted[False]
-        return found, missing
-
-    def _with_room_for(self, shape: Shape, line: Line, rooms: Sequence[Room]) -> Iterable[tuple[Use, Resources]]:
-        for room in rooms:
-            taken = shape.taken_on(room.spec)
-            if taken and room.node not in shape.needs.excluded_nodes:
-                use = self.use_of(room)
-                passed_over = room.running and line.demand.urgency is Urgency.PASSED_OVER
-                if use.free.holds(taken) and not passed_over and self._may_open(line, use):
-                    yield use, taken
-
-
-def _admitted(line: Line, use: Use, at: float, *, forecast: bool, pinning: bool) -> int:
-    """How many of the line's jobs may go into the room, if it is large enough."""
-    demand, room, needs = line.demand, use.room, line.demand.shape.needs
-    if forecast and demand.urgency >= Urgency.OVERDUE:
-        return 0
-    if (room.running and demand.urgency is Urgency.PASSED_OVER) or room.node in needs.excluded_nodes:
-        return 0
-    if room.closed_until is not None and not pinning and _pins(line, use, at, room.closed_until):
-        return 0
-    if needs.max_per_node is None:
-        return line.left
-    placed = sum(n for other, n in use.taken.items() if other.demand.shape is demand.shape)
-    sharing = room.limited.get(needs, 0) + placed
-    return min(line.left, needs.max_per_node - sharing)
-
-
-def _pins(line: Line, use: Use, at: float, empty_at: float) -> bool:
-    """Whether keeping the worker alive for these jobs would cost more than buying other workers for them."""
-    shape, run_time = line.demand.shape, line.demand.run_time
-    if not shape.offerings:
-        return False
-    elsewhere = max(shape.offerings[0].weight, line.left * shape.worth)
-    cost_here = (at + run_time - empty_at) * use.room.weight
-    return cost_here > PIN_TOLERANCE * elsewhere * (run_time + FIRST_BOOT_GUESS + FIRST_JOIN_GUESS)
+        elsewhere = max(next(iter(shape.offerings)).weight, group.tasks * shape.worth)
+        cost_here = (at + run_time - self.bin.closed_until) * self.bin.weight
+        return cost_here > PIN_TOLERANCE * elsewhere * (run_time + FIRST_BOOT_GUESS + FIRST_JOIN_GUESS)

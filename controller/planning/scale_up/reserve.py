@@ -1,14 +1,14 @@
 """The reserve: the minimum and the spare workers, which the operator wants even without any job."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from controller.model.schedule import local_time
 from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.limits import Headroom
-from controller.planning.scale_up.placement import Use
-from controller.planning.scale_up.supply import Room
+from controller.planning.scale_up.supply import Bin, Standing, offerings_of, planned_bin
 from controller.state.offerings import Offering
 
 
@@ -29,19 +29,32 @@ def wanted_reserve(inputs: PlanInput) -> Reserve:
 
 
 def reserve_launches(
-    reserve: Reserve, rooms: list[Room], uses: Mapping[Room, Use], headroom: Headroom, inputs: PlanInput
-) -> list[Offering]:
-    """Returns an offering for each worker that the reserve lacks. Subtracts the launches from `headroom`."""
-    ours = [room for room in rooms if room.offering]
-    unused = [room for room in ours if not (room.running or (room in uses and uses[room].taken))]
-    spares = sum(is_worth_keeping(room.offering, inputs) for room in unused)
+    reserve: Reserve, bins: list[Bin], capacity: Capacity, headroom: Headroom, inputs: PlanInput
+) -> Iterator[Bin]:
+    """Yields a worker to launch for each that the reserve lacks, beside those that `capacity` plans for jobs."""
+    ours = [bin for bin in (*bins, *capacity.planned) if bin.offering]
+    unused = [bin for bin in ours if not _is_taken(bin, capacity)]
+    spares = sum(is_worth_keeping(bin.offering, inputs) for bin in unused)
     lacking = max(reserve.minimum - (len(ours) - len(unused)), reserve.spares) - spares
-    launches: list[Offering] = []
+    headroom = headroom.after(offerings_of(capacity.planned))
     for offering in spare_offerings(inputs) if lacking > 0 else ():
-        count = min(lacking - len(launches), headroom.room_for(offering))
+        count = min(lacking, headroom.room_for(offering))
         headroom.spend(offering, count)
-        launches += [offering] * count
-    return launches
+        lacking -= count
+        yield from (planned_bin(offering, inputs) for _ in range(count))
+
+
+def _is_taken(bin: Bin, capacity: Capacity) -> bool:
+    """Whether jobs have the worker. A spare on its way stays one for jobs that could not have bought it.
+
+    Otherwise such jobs would get a worker in every pass, by way of the spares.
+    """
+    if bin.running or not capacity.is_used(bin):
+        return bool(bin.running)
+    if bin.standing is not Standing.COMING or bin.purpose.tasks:
+        return True
+    taken = capacity.usages[bin].taken
+    return any(group.may_buy and bin.offering in group.parts[part].offerings for group, part in taken)
 
 
 def is_worth_keeping(offering: Offering | None, inputs: PlanInput) -> bool:

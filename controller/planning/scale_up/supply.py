@@ -1,18 +1,19 @@
 """The room that jobs can be planned into: on nodes, on workers on their way, and on workers that we could buy."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, Job, Node, NodeState
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId
-from controller.model.resources import Needs, Resources
+from controller.model.purpose import NO_PURPOSE, Purpose
+from controller.model.resources import Resources
 from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.demand import Shapes
+from controller.planning.scale_up.fit import taken_on
 from controller.planning.scale_up.forecast import Forecast
 from controller.state.lifecycle import ARRIVING, LEAVING
 from controller.state.offerings import NodeSpec, Offering
@@ -28,7 +29,7 @@ Ending = tuple[float, Resources]
 
 
 class Standing(IntEnum):
-    """How soon a room can take jobs. Rooms are filled in this order."""
+    """How soon a bin can take jobs. Bins are filled in this order."""
 
     READY = auto()
     DRAINED = auto()
@@ -37,7 +38,7 @@ class Standing(IntEnum):
 
 
 @dataclass(eq=False, slots=True)
-class Room:
+class Bin:
     """A node, or a worker that is on its way or could be bought, as a bin to pack jobs into."""
 
     name: str
@@ -52,32 +53,37 @@ class Room:
     """When running jobs are expected to free what, in order of time."""
     closed_until: float | None = None
     """When the worker should be empty, if it is a dear one that small jobs could keep alive."""
-    limited: Mapping[Needs, int] = field(default_factory=dict)
-    """How many jobs run here of each kind that has a limit per node."""
+    purpose: Purpose = NO_PURPOSE
 
     @property
     def weight(self) -> float:
         return self.offering.weight if self.offering else 0
 
 
-def planned_room(offering: Offering, inputs: PlanInput) -> Room:
-    ready_at = inputs.now + inputs.pools[offering.pool].lead_time
-    return Room("", Standing.PLANNED, offering.spec, offering.spec.size, ready_at, offering)
+def planned_bin(offering: Offering, inputs: PlanInput) -> Bin:
+    ready_at = _ready_at(offering, inputs, requested_at=inputs.now)
+    return Bin("", Standing.PLANNED, offering.spec, offering.spec.size, ready_at, offering)
 
 
-def is_dependable(room: Room, inputs: PlanInput) -> bool:
+def _ready_at(offering: Offering, inputs: PlanInput, requested_at: float, booted_at: float | None = None) -> float:
+    pool = inputs.pools[offering.pool]
+    booted_at = max(inputs.now, requested_at + pool.boot_seconds) if booted_at is None else booted_at
+    return max(inputs.now, booted_at + pool.join_seconds)
+
+
+def is_dependable(bin: Bin, inputs: PlanInput) -> bool:
     """Whether jobs can count on the room even if its pool is stale. Its ready nodes go on taking jobs.
 
     Its drained nodes cannot be resumed, and its new workers are waited for only as long as a worker usually takes.
     """
-    pool = inputs.pools[room.offering.pool] if room.offering else None
-    if pool is None or pool.may_act or room.standing is Standing.READY:
+    pool = inputs.pools[bin.offering.pool] if bin.offering else None
+    if pool is None or pool.may_act or bin.standing is Standing.READY:
         return True
-    return room.standing is Standing.COMING and not inputs.reached((pool.cloud.read_at or 0) + pool.lead_time)
+    return bin.standing is Standing.COMING and not inputs.reached((pool.cloud.read_at or 0) + pool.lead_time)
 
 
-def offerings_of(rooms: Iterable[Room]) -> Counter[Offering]:
-    return Counter(room.offering for room in rooms if room.offering)
+def offerings_of(bins: Iterable[Bin]) -> Counter[Offering]:
+    return Counter(bin.offering for bin in bins if bin.offering)
 
 
 def _is_supply(member: Member, inputs: PlanInput) -> bool:
@@ -101,16 +107,16 @@ def _is_supply(member: Member, inputs: PlanInput) -> bool:
     return alive and node is not None and node.drain in (None, Drain.OURS) and not node.reserved
 
 
-def present_rooms(inputs: PlanInput, shapes: Shapes, forecast: Forecast | None) -> list[Room]:
-    return list(_RoomBuilder(inputs, shapes, forecast).rooms())
+def present_bins(inputs: PlanInput, forecast: Forecast | None) -> list[Bin]:
+    return list(_BinBuilder(inputs, forecast).bins())
 
 
-class _RoomBuilder:
-    def __init__(self, inputs: PlanInput, shapes: Shapes, forecast: Forecast | None) -> None:
-        self._inputs, self._shapes, self._forecast = inputs, shapes, forecast
+class _BinBuilder:
+    def __init__(self, inputs: PlanInput, forecast: Forecast | None) -> None:
+        self._inputs, self._forecast = inputs, forecast
         self._specs: dict[object, NodeSpec] = {}
 
-    def rooms(self) -> Iterator[Room]:
+    def bins(self) -> Iterator[Bin]:
         inputs = self._inputs
         for node in inputs.roster.others:
             if node.state is NodeState.UP and node.admitted and not (node.drain or node.reserved):
@@ -121,31 +127,26 @@ class _RoomBuilder:
                 yield self._on_node(member.name, member.node, member.jobs, offering)
             elif offering:
                 booted_at = record.since if record.phase is Phase.CONFIGURING else None
-                yield self._coming(member.name, offering, record.requested_at, booted_at)
+                ready_at = _ready_at(offering, inputs, record.requested_at, booted_at)
+                yield _coming(member.name, offering, ready_at, record.joining.purpose)
         for name, pool in inputs.pools.items():
             for launch in pool.state.pending_launches:
                 if offering := inputs.offerings.get(OfferingId(name, launch.flavor)):
-                    yield from (self._coming("", offering, launch.at) for _ in range(launch.awaited))
+                    ready_at = _ready_at(offering, inputs, launch.at)
+                    yield from (_coming("", offering, ready_at, launch.purpose(n)) for n in range(launch.awaited))
 
-    def _coming(self, name: str, offering: Offering, requested_at: float, booted_at: float | None = None) -> Room:
-        pool, now = self._inputs.pools[offering.pool], self._inputs.now
-        booted_at = max(now, requested_at + pool.boot_seconds) if booted_at is None else booted_at
-        ready_at = max(now, booted_at + pool.join_seconds)
-        return Room(name, Standing.COMING, offering.spec, offering.spec.size, ready_at, offering, node=name)
-
-    def _on_node(self, name: str, node: Node, jobs: Sequence[Job], offering: Offering | None) -> Room:
+    def _on_node(self, name: str, node: Node, jobs: Sequence[Job], offering: Offering | None) -> Bin:
         spec = self._spec(node)
         free = node.size.minus(node.used if spec.counts_memory else node.used._replace(mem_mib=0))
         serves = node.admitted and node.state is NodeState.UP
         standing = Standing.DRAINED if node.drain else Standing.READY if serves else Standing.COMING
-        room = Room(name, standing, spec, free, self._inputs.now, offering, node.name, jobs)
-        room.limited = Counter(job.needs[0] for job in jobs if job.needs[0].max_per_node)
+        bin = Bin(name, standing, spec, free, self._inputs.now, offering, node.name, jobs)
         if forecast := self._forecast:
-            taken = ((job, self._shapes.of(job.needs[0]).taken_on(spec)) for job in jobs)
-            room.endings = sorted((forecast.end_of(job), size) for job, size in taken if size)
+            taken = ((job, taken_on(spec, job.needs[0])) for job in jobs)
+            bin.endings = sorted((forecast.end_of(job), size) for job, size in taken if size)
         if offering and self._could_be_pinned(offering, free):
-            room.closed_until = room.endings[-1][0] if room.endings else self._inputs.now
-        return room
+            bin.closed_until = bin.endings[-1][0] if bin.endings else self._inputs.now
+        return bin
 
     def _spec(self, node: Node) -> NodeSpec:
         cluster = self._inputs.cluster
@@ -162,5 +163,8 @@ class _RoomBuilder:
             return False
         if self._forecast and self._forecast.longest < LONG_JOB:
             return False
-        cheapest = next((other.weight for other in self._inputs.offerings.values() if other.allowed), offering.weight)
-        return free.cpus > 0 and offering.weight > MUCH_DEARER * cheapest
+        return free.cpus > 0 and offering.weight > MUCH_DEARER * self._inputs.cheapest_weight
+
+
+def _coming(name: str, offering: Offering, ready_at: float, purpose: Purpose) -> Bin:
+    return Bin(name, Standing.COMING, offering.spec, offering.spec.size, ready_at, offering, name, purpose=purpose)

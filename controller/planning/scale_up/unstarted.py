@@ -3,9 +3,10 @@
 from controller.model.actions import Dispatch
 from controller.model.cluster import Job
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.demand import Demand
-from controller.planning.scale_up.placement import Line, Placement
-from controller.planning.scale_up.supply import Room, Standing
+from controller.planning.scale_up.demand import PendingGroup
+from controller.planning.scale_up.gangs import Gang
+from controller.planning.scale_up.placement import BinUsage
+from controller.planning.scale_up.supply import Bin, Standing
 from controller.state.stalls import START_TAKES
 
 # An old job and a long-idle node may only just have met: after a pause, a stop, or an operator's drain. So the last
@@ -20,23 +21,20 @@ def is_confirmed(inputs: PlanInput) -> bool:
     return inputs.reached((inputs.now if since is None else since) + CONFIRMED_AFTER)
 
 
-def overlooked_jobs(demands: list[Demand], rooms: list[Room], inputs: PlanInput) -> list[Job]:
+def overlooked_jobs(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInput) -> list[Job]:
     """Returns every job that fits a long-idle node, not only the first: any that could start there would have."""
-    if not demands or Dispatch.kind in inputs.state.retries:
+    if not groups or Dispatch.kind in inputs.state.retries:
         return []
     records = inputs.roster.records
-    ready = (room for room in rooms if room.standing is Standing.READY and room.name in records)
-    idle_since = {room: records[room.name].removal.idle_since for room in ready}
-    idle = [
-        room for room, since in idle_since.items() if since is not None and inputs.reached(since + _SUSPECTED_AFTER)
-    ]
+    ready = (bin for bin in bins if bin.standing is Standing.READY and bin.name in records)
+    idle_since = ((bin, records[bin.name].removal.idle_since) for bin in ready)
+    idle = [BinUsage(bin) for bin, at in idle_since if at is not None and inputs.reached(at + _SUSPECTED_AFTER)]
     overlooked: list[Job] = []
-    for demand in demands if idle else ():
-        line = Line(demand, 1)
-        Placement([line], None).seat_gangs(line, idle)
-        if not line.left:
-            overlooked += (job for job in demand.jobs if inputs.reached(job.submitted_at + _SUSPECTED_AFTER))
-        elif demand.is_gang and all(shape.offerings for shape in line.missing):
+    for group in groups if idle else ():
+        missing = Gang(group, idle).next_nodes().missing
+        if not missing:
+            overlooked += (job for job in group.jobs if inputs.reached(job.submitted_at + _SUSPECTED_AFTER))
+        elif group.is_gang and all(shape.offerings for shape in missing):
             # The scheduler may keep idle nodes for this job, and so from the jobs behind it.
-            idle = [room for room in idle if not any(shape.taken_on(room.spec) for shape in demand.parts)]
+            idle = [usage for usage in idle if not any(shape.taken_on(usage.bin.spec) for shape in group.parts)]
     return overlooked

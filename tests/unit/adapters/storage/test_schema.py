@@ -27,6 +27,20 @@ def test_a_state_of_format_2_opens_without_the_keys_that_were_added_since():
     assert STATE.load(json.loads(FORMAT_2.with_name("format-2-first.json").read_text())) == stored.STATE
 
 
+def test_purposes_and_generic_resources_are_stored():
+    written = json.loads(FORMAT_2.read_text())
+    pool = written["pools"]["default"]
+    pool["workers"]["w1"]["joining"]["purpose"] = [1, [["7", 0, 4], ["9_[1-5]", 1, 1]]]
+    pool["pending_launches"][0]["purposes"] = [[2, [["7", 0, 2]]], [3, []]]
+    pool["flavors"]["große"]["size"].append([["shard", 8]])
+
+    loaded = STATE.load(written)
+
+    assert loaded.workers["w1"].joining.purpose.tasks[1].job == "9_[1-5]"
+    assert loaded.pools["default"].flavors["große"].size.amounts()["shard"] == 8
+    assert STATE.dump(loaded) == written
+
+
 def test_requests_and_the_published_status_keep_the_keys_of_release_1_0():
     released = json.loads((stored.FOLDER / "state" / "published.json").read_text())
     released["nodes"][0]["pool"] = ""

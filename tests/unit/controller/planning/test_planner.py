@@ -8,16 +8,25 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from controller.model.actions import Delete, Evict, Launch
+from controller.model.actions import Delete, Evict
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, Hold
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import GIB, HOUR
-from controller.planning.planner import plan
-from controller.state.claims import claim
 from controller.state.records import State
-from controller.state.update import update_state
-from tests.support.builders import NOW, flavor, job, launches, needs, node, plan_for, rules, snapshot, worker
+from tests.support.builders import (
+    NOW,
+    flavor,
+    job,
+    launches,
+    needs,
+    node,
+    plan_and_claim,
+    plan_for,
+    rules,
+    snapshot,
+    worker,
+)
 
 pytestmark = pytest.mark.parametrize("mode", ["speed", "balanced"])
 # A smaller seed gives no smaller case.
@@ -160,7 +169,7 @@ def test_each_planned_worker_is_needed_by_a_job_or_a_minimum(mode, case):
     for each in case.flavors:
         placed = sum(row.planned_jobs for row in rows if row.flavor == each.name)
         assert placed <= sum(part.nodes * copies for part, copies in wanted if case.suits(each, part))
-    assert all(min(row.free) >= 0 for row in rows)
+    assert all(min(row.free.amounts().values()) >= 0 for row in rows)
 
 
 GANGS_UNDER_A_QUOTA = Case(
@@ -207,23 +216,24 @@ MINIMUM_BESIDE_A_SPECIAL_WORKER = Case(
 )
 
 
-@example(case=any_case(Random(8041).choice, limited=True), listed=False)
-@example(case=MINIMUM_BESIDE_A_SPECIAL_WORKER, listed=False)
-@example(case=SPARES_BESIDE_GANGS, listed=False)
-@example(case=SPARES_BESIDE_A_FORECAST, listed=False)
-@example(case=GANGS_UNDER_A_QUOTA, listed=False)
-@example(case=GANGS_UNDER_A_LIMIT, listed=False)
+@example(case=any_case(Random(8041).choice, limited=True), listed=False, came_later=0)
+@example(case=MINIMUM_BESIDE_A_SPECIAL_WORKER, listed=False, came_later=0)
+@example(case=SPARES_BESIDE_GANGS, listed=False, came_later=0)
+@example(case=SPARES_BESIDE_A_FORECAST, listed=False, came_later=0)
+@example(case=GANGS_UNDER_A_QUOTA, listed=False, came_later=0)
+@example(case=GANGS_UNDER_A_LIMIT, listed=False, came_later=0)
 @quickly
-@given(cases(), st.booleans())
-def test_once_its_launches_are_under_way_the_same_queue_launches_nothing_more(mode, case, listed):
-    with_rules, seen = rules(mode, **case.policy), case.seen()
-    state = update_state(State(), seen, None, (), with_rules, NOW)
-    first = plan(seen, state, with_rules, NOW)
-    for n, launch in enumerate(first.actions_of(Launch)):
-        state = claim(state, replace(launch, token=str(n)), seen, with_rules.policy, NOW)
+@given(cases(), st.booleans(), st.integers(0, 3))
+def test_once_its_launches_are_under_way_the_same_queue_launches_nothing_more(mode, case, listed, came_later):
+    with_rules = rules(mode, **case.policy)
+    # The workers for some of the jobs may be on their way already.
+    bought, state = [], State()
+    for skipped in sorted({came_later, 0}, reverse=True):
+        planned, state = plan_and_claim(replace(case, jobs=case.jobs[skipped:]).seen(), with_rules, state)
+        bought += case.launched_by(planned)
 
     # A new listing's counts can reveal quota that the first one's did not show.
-    booting = case.launched_by(first) if listed and case.quota_cpus is None else ()
+    booting = bought if listed and case.quota_cpus is None else ()
     second = plan_for(case.seen(booting), with_rules, state=state)
 
     assert launches(second) == {}

@@ -18,7 +18,7 @@ def why(asked, **scene):
         (needs(1, 600), "Job 7 needs 600 GiB on one node; the largest flavor offers 246 GiB."),
         (needs(64), "Job 7 needs 64 CPUs on one node; the largest flavor offers 28 CPUs."),
         (needs(gpus=4), "Job 7 needs 4 GPUs on one node; the largest flavor offers 2 GPUs."),
-        (needs(tmp_gib=900), "Job 7 needs 900 GiB of scratch disk on one node; the largest flavor offers 500 GiB of"),
+        (needs(tmp_gib=900), "Job 7 needs 900 GiB scratch on one node; the largest flavor offers 500 GiB scratch"),
         (needs(1, 246.25), "Job 7 needs 252160 MiB on one node; the largest flavor offers 251904 MiB."),
         (needs(20, gpus=1), "Job 7 needs 20 CPUs, 1 GiB, 1 GPU on one node; no flavor offers all of that."),
     ],

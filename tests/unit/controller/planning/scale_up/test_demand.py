@@ -1,13 +1,16 @@
+from dataclasses import replace
+
 import pytest
 
 from controller.model.cloud import WorkerState
 from controller.model.cluster import ClusterView, Hold, Queue
 from controller.model.reasons import JobReason, NodeReason
-from controller.model.resources import Features
+from controller.model.resources import Features, Needs, Resources
 from controller.state.records import State
 from controller.state.update import update_state
 from tests.support.builders import (
     GPU,
+    HIGHMEM,
     LARGE,
     NOW,
     SMALL,
@@ -195,3 +198,30 @@ def test_a_flavor_is_tried_for_a_partition_that_is_newer_than_its_last_node(part
         )
         == bought
     )
+
+
+def with_shards(size, shards):
+    return Resources.of(size.amounts() | {"shard": shards})
+
+
+@pytest.mark.parametrize(("shards", "bought"), [(1, {"shared": 1}), (2, {"shared": 2}), (3, {"shared": 4}), (5, {})])
+def test_a_resource_of_any_name_is_counted_like_cpus(shards, bought):
+    flavors = [SMALL, replace(LARGE, name="shared", size=with_shards(LARGE.size, 4))]
+
+    plan = plain_plan([job(Needs(with_shards(needs().size, shards)), copies=4, id="7")], flavors=flavors)
+
+    assert launches(plan) == bought
+    assert bought or "needs 5 shard on one node; the largest flavor offers 4 shard" in verdict_of(plan, "7").detail
+
+
+def test_far_back_in_a_queue_of_unlike_jobs_each_still_gets_a_flavor_that_it_needs_and_that_holds_it():
+    ahead = [job(needs(99, gib), priority=1) for gib in range(200)]
+    edges = {"small": 8, "large": 64, "highmem": 256}
+    around = [job(needs(4, gib + off / 1024), id=f"{name}{off}") for name, gib in edges.items() for off in (-1, 0, 1)]
+
+    plan = plain_plan([*ahead, *around], flavors=[SMALL, LARGE, HIGHMEM])
+
+    assert verdict_of(plan, "highmem1").reason is JobReason.TOO_LARGE
+    assert "highmem" in verdict_of(plan, "large1").detail
+    assert "highmem" not in verdict_of(plan, "large0").detail
+    assert verdict_of(plan, "highmem0").reason is JobReason.LAUNCHING

@@ -4,7 +4,22 @@ import pytest
 
 from controller.model.cloud import WorkerState
 from controller.model.reasons import NodeReason
-from tests.support.builders import GPU, LARGE, SMALL, job, launches, needs, node, plain_plan, row_of, worker
+from tests.support.builders import (
+    GPU,
+    LARGE,
+    SMALL,
+    job,
+    launches,
+    needs,
+    node,
+    plain_plan,
+    plan_and_claim,
+    plan_for,
+    row_of,
+    rules,
+    snapshot,
+    worker,
+)
 
 AT_ONCE = {"keep_added": 0, "idle_timeout": 0}
 
@@ -24,13 +39,12 @@ def test_a_worker_for_a_job_counts_toward_the_minimum_but_is_no_spare(policy, bo
 
 
 def test_a_spare_on_its_way_is_not_bought_again_because_a_job_could_use_it():
-    jobs = [job(needs(12)), job(needs(2))]
-    first = launches(plain_plan(jobs, spare_workers=1))
-    booting = [
-        worker(f"{of.name}{n}", of, WorkerState.BOOTING) for of in (SMALL, LARGE) for n in range(first.get(of.name, 0))
-    ]
+    jobs, with_rules = [job(needs(12)), job(needs(2))], rules(spare_workers=1)
+    first, state = plan_and_claim(snapshot(jobs), with_rules)
+    booting = [worker(of.name, of, WorkerState.BOOTING) for of in (SMALL, LARGE)]
 
-    assert launches(plain_plan(jobs, workers=booting, spare_workers=1)) == {}
+    assert launches(first) == {"small": 1, "large": 1}
+    assert launches(plan_for(snapshot(jobs, workers=booting), with_rules, state=state)) == {}
 
 
 @pytest.mark.parametrize(("key", "reason"), [("min_workers", NodeReason.MINIMUM), ("spare_workers", NodeReason.SPARE)])

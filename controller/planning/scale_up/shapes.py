@@ -1,0 +1,73 @@
+"""Which offerings can meet a request, and what the request is worth."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from controller.model.resources import Needs, Resources
+from controller.planning.scale_up.fit import spread_to_fit, taken_on
+from controller.state.offerings import NodeSpec, Offering
+
+
+@dataclass(eq=False, slots=True)
+class Shape:
+    """The needs of one node's part of a job, and the offerings that can meet them."""
+
+    needs: Needs
+    offerings: dict[Offering, float] = field(default_factory=dict)
+    """The share that the part takes of each flavor that it may buy, cheapest first."""
+    worth: float = 0
+    """The weight of the cheapest of those shares."""
+    _taken: dict[NodeSpec, Resources | None] = field(default_factory=dict)
+
+    def taken_on(self, spec: NodeSpec) -> Resources | None:
+        if spec not in self._taken:
+            self._taken[spec] = taken_on(spec, self.needs)
+        return self._taken[spec]
+
+
+class Shapes:
+    """A cache of the `Shape` of each distinct request, for one pass."""
+
+    def __init__(self, offerings: Iterable[Offering], is_to_be_had: Callable[[Offering], bool]) -> None:
+        self._is_to_be_had = is_to_be_had
+        allowed = [offering for offering in offerings if offering.allowed]
+        plain = [offering for offering in allowed if not offering.flavor.special]
+        without_gpus = [offering for offering in allowed if not offering.flavor.size.gpus]
+        # A request may buy a high-memory or GPU flavor only if no plainer one could ever run it.
+        self._tiers = plain, without_gpus, allowed
+        self._preferred = [offering for offering in allowed if offering.preferred]
+        self._memory_limits: dict[Needs, list[int]] = {}
+        self._known: dict[Needs, Shape] = {}
+
+    def of(self, needs: Needs) -> Shape:
+        if needs not in self._known:
+            self._known[needs] = self._work_out(needs)
+        return self._known[needs]
+
+    def memory_limits(self, needs: Needs) -> list[int]:
+        """Returns each amount of memory above which the request would need a dearer flavor, or find none."""
+        if needs not in self._memory_limits:
+            sizes = ([each.spec.size.mem_mib for each in tier if taken_on(each.spec, needs)] for tier in self._tiers)
+            self._memory_limits[needs] = sorted({most for of_tier in sizes for most in accumulate(of_tier, max)})
+        return self._memory_limits[needs]
+
+    def _work_out(self, asked: Needs) -> Shape:
+        for tier in self._tiers:
+            needs = self._spread(asked, tier)
+            if shares := _shares(needs, tier):
+                shares |= _shares(needs, self._preferred)
+                return Shape(needs, shares, min(offering.weight * share for offering, share in shares.items()))
+        return Shape(asked)
+
+    def _spread(self, needs: Needs, offerings: list[Offering]) -> Needs:
+        if needs.tasks <= 1:
+            return needs
+        to_be_had = spread_to_fit(needs, (offering.spec for offering in offerings if self._is_to_be_had(offering)))
+        return to_be_had or spread_to_fit(needs, (offering.spec for offering in offerings)) or needs
+
+
+def _shares(needs: Needs, offerings: Iterable[Offering]) -> dict[Offering, float]:
+    sizes = ((offering, taken_on(offering.spec, needs)) for offering in offerings)
+    # A request for nothing must still be worth something, or no flavor would be better for it than another.
+    return {offering: offering.spec.size.share_taken_by(size) or 1e-6 for offering, size in sizes if size}
