@@ -4,11 +4,13 @@ import heapq
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 import anyio
 
 from adapters._shared.bulk import for_each, in_turn
+from adapters._shared.threads import in_thread
 from adapters.slurm import accounting, jobs, node_records
 from adapters.slurm.client import SlurmClient
 from adapters.slurm.config import SlurmConfig
@@ -54,7 +56,8 @@ class Slurm:
             separators = Separators.random()
             output = await self._client.read(*accounting.command(separators, seconds_back=time.time() - since))
         with parsing("sacct"):
-            return [job for job in accounting.read_history(output, separators) if job.ended_at >= since]
+            ended = await in_thread(lambda: list(accounting.read_history(output, separators)))
+        return [job for job in ended if job.ended_at >= since]
 
     async def completed(self, jobs: Collection[str]) -> Collection[str]:
         """Asks slurmctld, which keeps an ended job for `MinJobAge`, so that no accounting is needed."""
@@ -148,10 +151,13 @@ class Slurm:
             exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
         )
         # Parsing shows which jobs squeue leaves ambiguous. New details of those call for a second parse.
-        parsed = parse(outputs, self._settings, self._details)
+        parsed = await self._parse(outputs)
         if await self._fetch_details(parsed):
-            parsed = parse(outputs, self._settings, self._details)
+            parsed = await self._parse(outputs)
         return parsed.view
+
+    async def _parse(self, outputs: Outputs) -> ParsedView:
+        return await in_thread(partial(parse, outputs, self._settings, dict(self._details)))
 
     async def _fetch_details(self, parsed: ParsedView) -> bool:
         """Caches `scontrol show job` for some ambiguous jobs, and returns whether it fetched anything new.
