@@ -6,7 +6,7 @@ a complete view or fails: it never passes a part for the whole. Reads run beside
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from controller.model.cloud import CloudView, Inventory, PlaybookRun, WarmPoolChange, WarmPoolGoal
 from controller.model.cluster import ClusterView, FinishedJob, Job
@@ -18,6 +18,8 @@ from controller.model.requests import Answer, Request
 from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import FleetState
 from controller.state.records import State
+
+T = TypeVar("T")
 
 
 class Scheduler(Protocol):
@@ -141,6 +143,8 @@ class Heartbeat:
     cluster_read_at: float | None
     cloud_read_at: float | None
     """When the cloud with the oldest view was read. None until every cloud has been."""
+    problems: tuple[Problem, ...] = ()
+    """What is wrong with the pass under way, and so is in no publication."""
 
     @classmethod
     def of(cls, at: float, cluster: Reading[ClusterView], clouds: Iterable[Reading[CloudView]]) -> Self:
@@ -171,6 +175,11 @@ class Publisher(Protocol):
 class Log(Protocol):
     def __call__(self, event: Event, /, **fields: object) -> None:
         """Log an event. Each field is a JSON value, except `exc_info`, which is an exception."""
+
+
+class InThread(Protocol):
+    async def __call__(self, work: Callable[[], T], /) -> T:
+        """Run a function that has no effects, while the event loop goes on. A cancellation returns at once."""
 
 
 class PollTimer(Protocol):
@@ -228,5 +237,7 @@ class Ports:
     publishers: Sequence[Publisher] = ()
     output_problems: Callable[[], Iterable[Problem]] = tuple
     """Returns what is wrong with the log, the samples or the notifications. It is polled, and must not block."""
+    in_thread: InThread | None = None
+    """Runs the long stages of a pass. None: they run on the event loop, as virtual time needs."""
     poll_timer: Callable[[], PollTimer] | None = None
     """Returns a new timer. Only a simulation can know that nothing has changed. None: every poll is made."""

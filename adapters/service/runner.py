@@ -1,5 +1,7 @@
 """The ways to run the controller: as the service, as a dry run, for one request, and for one plan."""
 
+import atexit
+import gc
 import signal
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
@@ -80,6 +82,8 @@ async def read_once(settings: Settings, differences: Differences = ()) -> Public
 async def _run(settings: Settings, ports: Ports, lock: FolderLock | None) -> None:
     """Without the lock, it is a dry run."""
     controller = Controller(ports, settings.rules, dry_run=lock is None)
+    # On its way out, Python searches for garbage several times. With a large queue, that takes seconds.
+    atexit.register(gc.freeze)
     async with _until_told_to_end(controller.shut_down, lock):
         for pool in ports.pools if cost_limits(settings.policy) else ():
             # The controller must start even while the cloud is down.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from adapters._shared.adapter import ProviderPorts
 from adapters._shared.errors import as_usage_error
+from adapters._shared.threads import in_thread
 from adapters.settings.model import Settings
 from adapters.storage.status_file import StatusFile
 from adapters.telemetry.sinks import Sinks
@@ -37,6 +38,7 @@ async def open_ports(settings: Settings, journal: Journal, sinks: Sinks) -> Asyn
             clock=time.time,
             uptime=_uptime_clock(),
             random=random.random,
+            in_thread=in_thread,
         )
 
 

@@ -68,9 +68,11 @@ class FilePublisher:
 
     def _stored(self, heartbeat: Heartbeat) -> StoredHeartbeat:
         reads = heartbeat.cluster_read_at, heartbeat.cloud_read_at
-        stored = StoredHeartbeat(heartbeat.at, *reads, user=os.geteuid(), mount_namespace=mount_namespace())
+        own = heartbeat.problems
+        stored = StoredHeartbeat(heartbeat.at, *reads, own, user=os.geteuid(), mount_namespace=mount_namespace())
         if status := self._status:
-            return replace(stored, problems=status.problems, fleet_status=status.fleet_status, paused=status.paused)
+            problems = (*own, *status.problems)
+            return replace(stored, problems=problems, fleet_status=status.fleet_status, paused=status.paused)
         return stored
 
     def _write_status(self) -> None:

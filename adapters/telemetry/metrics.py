@@ -94,7 +94,11 @@ class Metrics(Collector):
             self._boot_time.labels(printable(str(fields["flavor"]))).observe(seconds)
 
     def collect(self) -> Iterator[GaugeMetricFamily | CounterMetricFamily]:
-        gauges = self._ages() | (_gauges(self._publication) if self._publication else {})
+        publication, own = self._publication, self._heartbeat.problems
+        gauges = self._ages() | (_gauges(publication) if publication else {})
+        if publication or own:
+            problems = (*own, *(publication.plan.problems if publication else ()))
+            gauges[Metric.PROBLEMS] = Tally((each.trouble, str(each.needs_a_person).lower()) for each in problems)
         for metric, series in gauges.items():
             family = GaugeMetricFamily(metric, metric.meaning, labels=metric.labels)
             for labels, value in series.items():
@@ -134,7 +138,6 @@ def _gauges(publication: Publication) -> dict[Metric, _Series]:
         Metric.COST_RATE: {(): plan.cost_per_hour},
         Metric.SPENT: {("day",): state.spending.today, ("month",): state.spending.this_month},
         Metric.BUDGET_LEFT: {(): plan.budget_left},
-        Metric.PROBLEMS: Tally((each.trouble, str(each.needs_a_person).lower()) for each in plan.problems),
     }
 
 

@@ -24,7 +24,7 @@ class Trouble(Documented):
     BOOTS_FAILING = "boots_failing", "New workers have been failing for a while, though too few to stop launches."
     QUEUES_CLOSED = "queues_closed", "Every partition is closed, and not by us, so no job can start."
     JOBS_NOT_STARTING = "jobs_not_starting", "Jobs do not start on idle workers that seem to fit them."
-    BUG = "bug", "A stage of the pass crashes. The other stages go on."
+    BUG = "bug", "A stage of the pass crashes, and the other stages go on; or one pass takes over 5 minutes."
 
 
 _NEEDS_A_PERSON = {

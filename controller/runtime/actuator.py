@@ -51,11 +51,15 @@ class Actuator:
         self._playbook = anyio.CancelScope()
         self._closing = False
 
-    def choose(self, actions: Iterable[Action]) -> list[Action]:
-        """Returns the first action for each free lane."""
+    def choose(self, actions: Iterable[Action], under_way: Iterable[Action]) -> list[Action]:
+        """Returns the first action for each lane that was free when the planning began.
+
+        A lane that has come free since has a result that the plan does not know of.
+        """
+        busy = set(map(_lane_of, under_way))
         chosen: dict[tuple[Lane, str], Action] = {}
         for action in actions:
-            if (lane := _lane_of(action)) not in self.under_way and lane not in chosen:
+            if (lane := _lane_of(action)) not in busy and lane not in chosen:
                 chosen[lane] = self._with_token(action) if isinstance(action, Launch) else action
         return list(chosen.values())
 

@@ -10,6 +10,7 @@ from controller.policy import Rules
 from controller.ports import Ports, Publication
 from controller.runtime.event_log import SUMMARY_EVERY
 from controller.runtime.reconciler import Reconciler
+from controller.runtime.wakeup import Wakeup
 
 HEARTBEAT_EVERY = 10
 
@@ -33,7 +34,8 @@ class Controller:
         self._ports, self._rules, self._dry_run, self._only_request = ports, rules, dry_run, only_request
         self._reconciler = Reconciler(ports, rules, dry_run=dry_run, only_request=only_request)
         self._heartbeat_every, self._summaries_when_empty = heartbeat_every, summaries_when_empty
-        self._closing = self._crashing = False
+        self._crashing = False
+        self._told_to_end = Wakeup()
 
     async def run(self) -> None:
         if self._only_request:
@@ -46,10 +48,9 @@ class Controller:
 
     def shut_down(self) -> None:
         """Starts nothing new, lets what is under way end, and leaves the workers running."""
-        if not self._closing:
-            self._closing = True
-            self._reconciler.actuator.close()
-            self._reconciler.changed.set()
+        if not self._reconciler.closing:
+            self._reconciler.close()
+            self._told_to_end.set()
 
     async def _run_tasks(self) -> None:
         reconciler = self._reconciler
@@ -63,42 +64,45 @@ class Controller:
             if self._ports.publishers:
                 tasks.start_soon(self._keep_beating)
             while True:
-                next_pass = self._pass(tasks)
+                # An action that ends during a pass needs one more, for its result.
+                was_idle = not reconciler.actuator.under_way
+                next_pass = await self._pass(tasks)
                 self._crashing = next_pass is None
-                if self._closing and not reconciler.actuator.under_way:
+                if reconciler.closing and was_idle and not reconciler.actuator.under_way:
                     break
                 await self._wait(next_pass)
             tasks.cancel_scope.cancel()
 
-    def _pass(self, tasks: TaskGroup) -> float | None:
+    async def _pass(self, tasks: TaskGroup) -> float | None:
         """Makes a pass, and returns the seconds until the next is due, or None if this one crashed."""
         reconciler = self._reconciler
         try:
-            publication, actions = reconciler.reconcile(may_start=not self._closing)
+            publication, actions = await reconciler.reconcile()
         except Exception as error:
             reconciler.pass_crashed(error)
             return None
         for action in actions:
             reconciler.actuator.start(action, tasks)
+        if publication is None:
+            return math.inf
         if self._only_request and not publication.snapshot.requests:
             self.shut_down()
         if reconciler.cannot_write:
             return HEARTBEAT_EVERY
         deadline = publication.plan.next_deadline
         longest = SUMMARY_EVERY if self._summaries_when_empty or not _is_empty(publication) else math.inf
-        return longest if deadline is None else min(longest, deadline - publication.at)
+        return longest if deadline is None else max(0, min(longest, deadline - publication.at))
 
     async def _wait(self, seconds: float | None) -> None:
-        """Waits for a change or the deadline."""
-        reconciler = self._reconciler
+        """Waits for a change or the deadline. After a crash, only a shutdown cuts the wait short."""
         if seconds is None:
-            await anyio.sleep(HEARTBEAT_EVERY)
+            await self._told_to_end.wait(HEARTBEAT_EVERY)
             return
-        reconciler.beat()
-        await reconciler.changed.wait(seconds + 0.001)
+        self._reconciler.beat()
+        await self._reconciler.changed.wait(seconds + 0.001)
 
     async def _keep_beating(self) -> None:
-        """The heartbeat stops while passes crash, so that `health` fails."""
+        """The heartbeat goes on during a slow pass. It stops while passes crash, so that `health` fails."""
         while True:
             await anyio.sleep(self._heartbeat_every)
             if not self._crashing:
@@ -118,4 +122,4 @@ async def plan_once(ports: Ports, rules: Rules) -> Publication:
         for cloud in reconciler.clouds.values():
             reads.start_soon(cloud.poll)
         reads.start_soon(reconciler.reader.recall)
-    return reconciler.decide()
+    return await reconciler.decide(reconciler.look())

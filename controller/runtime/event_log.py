@@ -50,22 +50,23 @@ class EventLog:
     ) -> None:
         """Logs one pass. `claimed` is its state with the `begun` actions noted in it."""
         rows = {row.name: row for row in current.plan.nodes}
-        if (status := current.state.fleet.status) is not (previous := self._state.fleet.status):
-            self._log(Event.FLEET_STATUS_CHANGED, status=status, previous=previous)
-        for result in results:
-            self._log_result(result)
+        self._log_status_and_results(current.state, results)
         self._log_problems(current)
         self._log_jobs(current)
-        self._log_abandoned(current, results)
-        for earlier, later in pairwise(state.workers for state in (self._state, current.state, claimed)):
-            for name, record in later.items():
-                if record is not (before := earlier.get(name)):
-                    self._log_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), current.at)
+        self._log_abandoned(current.state, results, current.at)
+        self._log_workers((current.state, claimed), rows, current.at)
         for action in begun:
             self._log_start(action, current)
         self._log_answers(current)
         self._log_plan_and_summary(current)
         self._state, self._rows = claimed, rows
+
+    def log_pass_without_plan(self, state: State, results: Sequence[Result], now: float) -> None:
+        """Logs a pass that a shutdown has cut short."""
+        self._log_status_and_results(state, results)
+        self._log_abandoned(state, results, now)
+        self._log_workers((state,), self._rows, now)
+        self._state = state
 
     def log_crashes(self, crashes: Mapping[str, Exception]) -> None:
         """Logs the bug of each stage that worked in the pass before."""
@@ -75,11 +76,19 @@ class EventLog:
         self._crashed = set(crashes)
 
     def log_crashed_pass(self, error: Exception) -> None:
-        """Calls a person at once, since no plan can. The next pass that works gives the all-clear."""
         self._log(Event.TASK_CRASHED, task="reconciler", exc_info=error)
-        problem = bug_in("reconciler", error)
+        self.call_a_person(bug_in("reconciler", error))
+
+    def call_a_person(self, problem: Problem) -> None:
+        """For a problem that keeps any plan from being made. The next pass that works gives the all-clear."""
         self._log_problem(problem)
         self._alerts |= {problem.key}
+
+    def _log_status_and_results(self, state: State, results: Sequence[Result]) -> None:
+        if (status := state.fleet.status) is not (previous := self._state.fleet.status):
+            self._log(Event.FLEET_STATUS_CHANGED, status=status, previous=previous)
+        for result in results:
+            self._log_result(result)
 
     def _log_result(self, result: Result) -> None:
         action, seconds = result.action, round(result.seconds, 3)
@@ -135,13 +144,19 @@ class EventLog:
                 self._log(Event.JOBS_WAITING, jobs=new[:20], count=len(new), reason=verdict.reason, detail=detail)
         self._job_reasons = reasons
 
-    def _log_abandoned(self, current: Publication, results: Sequence[Result]) -> None:
-        accounted_for = {launch.token for launch in current.state.pending_launches}
+    def _log_abandoned(self, state: State, results: Sequence[Result], now: float) -> None:
+        accounted_for = {launch.token for launch in state.pending_launches}
         accounted_for |= {result.action.token for result in results if isinstance(result.action, Launch)}
-        arrived = {r.requested_at for r in current.state.workers.values() if r.since == current.at}
+        arrived = {r.requested_at for r in state.workers.values() if r.since == now}
         for launch in self._state.pending_launches:
             if launch.token not in accounted_for and launch.at not in arrived:
                 self._log(Event.LAUNCH_ABANDONED, flavor=launch.flavor, count=launch.awaited)
+
+    def _log_workers(self, states: Sequence[State], rows: Mapping[str, NodeVerdict], now: float) -> None:
+        for earlier, later in pairwise(state.workers for state in (self._state, *states)):
+            for name, record in later.items():
+                if record is not (before := earlier.get(name)):
+                    self._log_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), now)
 
     def _log_worker(self, before: WorkerRecord | None, record: WorkerRecord, row: NodeVerdict, now: float) -> None:
         who = {"worker": record.name, "flavor": record.flavor}

@@ -82,10 +82,13 @@ class Observer(Generic[V]):
             self._wakeup.set()
         await self._next_read.wait()
 
-    def set_steady(self, steady: bool) -> None:
+    def set_steady(self, steady: bool, planned_on: Reading[V]) -> None:
         """While the fleet is steady, reads are further apart. When that ends, an overdue read is made at once."""
         if self._steady and self._overdue and not steady:
             self._wakeup.set()
+        if planned_on.overdue and not (steady or self._overdue):
+            # The read that the plan waits for was made during the planning, and may have shown no change.
+            self._changed.set()
         self._steady = steady
 
     async def run(self) -> None:

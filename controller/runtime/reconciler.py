@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import anyio
 
-from controller.model.actions import Action, Lane
+from controller.model.actions import Action, Lane, Result
 from controller.model.cluster import ClusterView
 from controller.model.events import Event
 from controller.model.guard import UNGUARDED, Guard
@@ -14,17 +15,38 @@ from controller.model.plan import Plan
 from controller.model.problems import Problem, Trouble
 from controller.model.snapshot import Boot, Snapshot
 from controller.model.status import FleetState, FleetStatus
+from controller.model.units import MINUTE, format_duration
 from controller.planning.planner import plan
 from controller.policy import Rules
 from controller.ports import Heartbeat, Ports, Publication, Publisher
 from controller.runtime.actuator import Actuator
+from controller.runtime.background import Background, GivenUp
 from controller.runtime.cluster_reader import ClusterReader
 from controller.runtime.event_log import EventLog
 from controller.runtime.observers import Observer, OperatorObserver, as_port_error, cloud_observer
+from controller.runtime.outdated import still_safe
 from controller.runtime.wakeup import Wakeup
 from controller.state.claims import claim
 from controller.state.requests import drop_answered
 from controller.state.update import update_state
+
+LONGEST_PASS = 5 * MINUTE
+_ENDLESS_PASS = Problem(
+    Trouble.BUG,
+    "pass",
+    f"One pass has taken more than {format_duration(LONGEST_PASS)}. Nothing is launched or deleted until it ends.",
+    "Restart the controller, and report it with the log.",
+    blocks_jobs=True,
+)
+
+
+class PassInput(NamedTuple):
+    """All that a pass decides on, taken at one instant."""
+
+    at: float
+    snapshot: Snapshot
+    status_file: FleetState | None
+    results: Sequence[Result]
 
 
 class Reconciler:
@@ -36,6 +58,9 @@ class Reconciler:
         self._write_problems: dict[str, Problem] = {}
         self._event_log = EventLog(ports.log, self._state, dry_run=dry_run, summaries=only_request is None)
         self._pools = {pool.name: pool.spec for pool in ports.pools}
+        self._background = Background(ports.in_thread)
+        self._pass_began: float | None = None
+        self.closing = False
 
         self.changed = changed = Wakeup()
         recalled = max(self._state.history.accounted_until or 0, ports.clock() - rules.policy.history.recall)
@@ -51,35 +76,67 @@ class Reconciler:
     async def _read_after(self, action: Action) -> None:
         await (self.clouds[action.pool] if action.lane is Lane.PROVIDER else self.cluster).read_again()
 
-    def decide(self, guard: Guard = UNGUARDED) -> Publication:
-        """Updates the state and makes the plan, without any effect outside."""
-        began, now = anyio.current_time(), self._ports.clock()
-        snapshot, requests_only = self._snapshot(now), self._only_request is not None
+    def look(self) -> PassInput:
+        now = self._ports.clock()
+        snapshot = self._snapshot(now)
+        return PassInput(now, snapshot, self.operator.state, tuple(self.actuator.results))
+
+    async def decide(self, seen: PassInput, guard: Guard = UNGUARDED) -> Publication:
+        """Updates the state and makes the plan, without any effect outside. The other tasks go on meanwhile."""
+        now, snapshot, rules, requests_only = seen.at, seen.snapshot, self._rules, self._only_request is not None
+        began, run = anyio.current_time(), self._background.run
         # A snapshot that shows one request alone must not wipe the progress of the others.
         state = self._state if requests_only else drop_answered(self._state, snapshot)
-        state = update_state(state, snapshot, self._plan, self.actuator.results, self._rules, now, guard)
-        self._plan = plan(snapshot, state, self._rules, now, guard, requests_only=requests_only)
+        state = await run(partial(update_state, state, snapshot, self._plan, seen.results, rules, now, guard))
+        try:
+            if self._background.gave_up:
+                raise GivenUp
+            self._plan = await run(partial(plan, snapshot, state, rules, now, guard, requests_only=requests_only))
+        except GivenUp:
+            self._state = state
+            raise
         self._state = state = replace(state, alerts=state.alerts | self._plan.alerts)
-        self.reader.finished.clear()
         return Publication(now, snapshot, state, self._plan, anyio.current_time() - began)
 
-    def reconcile(self, *, may_start: bool) -> tuple[Publication, Sequence[Action]]:
-        """Makes a whole pass. The actions that it returns are in the journal, and the caller must start them."""
-        guard = Guard(catches=True)
-        decided = self.decide(guard)
+    async def reconcile(self) -> tuple[Publication | None, Sequence[Action]]:
+        """Makes a whole pass. The actions that it returns are in the journal, and the caller must start them.
+
+        There is no publication if a shutdown has cut the pass short.
+        """
+        seen, guard, self._pass_began = self.look(), Guard(catches=True), anyio.current_time()
+        try:
+            decided = await self.decide(seen, guard)
+        except GivenUp:
+            decided = None
+        finally:
+            self._pass_began = None
+        # What has come in since the snapshot is for the next pass.
+        del self.actuator.results[: len(seen.results)], self.reader.finished[: len(seen.snapshot.finished)]
+        if decided is None:
+            if not self._dry_run:
+                self._write("journal", lambda: self._ports.journal.save(self._state))
+            self._event_log.log_pass_without_plan(self._state, seen.results, seen.at)
+            return None, ()
         self._event_log.log_crashes(guard.crashes)
-        for cloud in self.clouds.values():
-            cloud.set_steady(decided.plan.steady)
-        results, self.actuator.results = self.actuator.results, []
+        for name, cloud in self.clouds.items():
+            cloud.set_steady(decided.plan.steady, decided.snapshot.clouds[name])
         actions: Sequence[Action] = ()
         if not self._dry_run:
-            actions = self._claim(self.actuator.choose(decided.plan.actions) if may_start else [], decided)
+            actions = self._claim(self._choose(decided), decided)
             self._answer(decided)
-            self._advance_status(decided)
-        publication = replace(decided, state=self._state)
-        self._event_log.log_pass(decided, results, actions, self._state)
+            self._advance_status(decided, seen.status_file)
+        self._event_log.log_pass(decided, seen.results, actions, self._state)
+        # The publishers have had heartbeats since the snapshot, and their time must not run backward.
+        publication = replace(decided, at=self._ports.clock(), state=self._state)
         self._to_publishers(lambda publisher: publisher.publish(publication))
         return publication, actions
+
+    def close(self) -> None:
+        """From now on no action begins, and a slow pass is cut short."""
+        self.closing = True
+        self._background.close()
+        self.actuator.close()
+        self.changed.set()
 
     def pass_crashed(self, error: Exception) -> None:
         self._event_log.log_crashed_pass(error)
@@ -87,7 +144,25 @@ class Reconciler:
     def beat(self) -> None:
         now = self._ports.clock()
         heartbeat = Heartbeat.of(now, self.cluster.reading(now), (cloud.reading(now) for cloud in self.clouds.values()))
+        if self._pass_began is not None and anyio.current_time() - self._pass_began >= LONGEST_PASS:
+            self._event_log.call_a_person(_ENDLESS_PASS)
+            heartbeat = replace(heartbeat, problems=(_ENDLESS_PASS,))
         self._to_publishers(lambda publisher: publisher.beat(heartbeat))
+
+    def _choose(self, decided: Publication) -> list[Action]:
+        """Returns the actions to begin. Whatever holds one back here also brings on another pass."""
+        planned_on = decided.snapshot
+        chosen = [] if self.closing else self.actuator.choose(decided.plan.actions, planned_on.under_way)
+        if not (chosen and self._ports.in_thread):
+            return chosen
+        if self.operator.poll():
+            self.changed.set()
+        if (self.operator.state or self._state.fleet) != planned_on.fleet:
+            return []
+        now = self._ports.clock()
+        clouds = {name: cloud.reading(now) for name, cloud in self.clouds.items()}
+        latest = replace(planned_on, cluster=self.cluster.reading(now), clouds=clouds)
+        return list(still_safe(chosen, planned_on, latest, self._state, self._rules.policy.ignore_workers))
 
     def _to_publishers(self, call: Callable[[Publisher], None]) -> None:
         for publisher in self._ports.publishers:
@@ -115,9 +190,10 @@ class Reconciler:
 
     def _claim(self, actions: list[Action], decided: Publication) -> list[Action]:
         """Notes the actions in the journal, and returns them. If it cannot be written, none of them may begin."""
-        claimed = self._state
+        # The launch rate and the time to boot count from now, not from the snapshot. The clock may have been set since.
+        claimed, now = self._state, decided.at + decided.pass_seconds
         for action in actions:
-            claimed = claim(claimed, action, decided.snapshot, self._rules.policy, decided.at)
+            claimed = claim(claimed, action, decided.snapshot, self._rules.policy, now)
         if not self._write("journal", lambda: self._ports.journal.save(claimed)):
             return []
         self._state = claimed
@@ -129,9 +205,10 @@ class Reconciler:
         if decided.plan.answers and self.operator.poll():
             self.changed.set()
 
-    def _advance_status(self, decided: Publication) -> None:
+    def _advance_status(self, decided: Publication, expected: FleetState | None) -> None:
         if status := decided.plan.next_status:
-            self._write_status(FleetState(status, decided.snapshot.fleet.immediate and status is FleetStatus.STOPPING))
+            immediate = decided.snapshot.fleet.immediate and status is FleetStatus.STOPPING
+            self._write_status(expected, FleetState(status, immediate))
         else:
             self._write_problems.pop("status file", None)
 
@@ -140,10 +217,10 @@ class Reconciler:
         self.operator.poll()
         is_unreadable = any(problem.trouble is not Trouble.NOT_RECORDED for problem in self.operator.problems)
         if not (self._dry_run or self.operator.state or is_unreadable):
-            self._write_status(self._state.fleet)
+            self._write_status(None, self._state.fleet)
 
-    def _write_status(self, state: FleetState) -> None:
-        self._write("status file", lambda: self._ports.status.replace(self.operator.state, state))
+    def _write_status(self, expected: FleetState | None, state: FleetState) -> None:
+        self._write("status file", lambda: self._ports.status.replace(expected, state))
         if self.operator.poll():
             self.changed.set()
 

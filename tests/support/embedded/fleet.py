@@ -39,6 +39,7 @@ class Fleet:
         self.status_file, self.journal, self.calls = SimStatus(), SimJournal(), Calls()
         self.warm_pool = None
         self.steady_poll_interval = 0
+        self.in_thread = None
         self.clock_error = self.reboots = 0
         self.expects_crashes = False
         self.log, self.statuses = [], []
@@ -226,6 +227,7 @@ class Fleet:
             clock=self.clock,
             uptime=lambda: (f"boot {self.reboots}", self.now),
             random=random.Random(0).random,
+            in_thread=self.in_thread,
         )
 
     def _note(self, event, /, exc_info=None, **fields):

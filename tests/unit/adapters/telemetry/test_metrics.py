@@ -75,6 +75,16 @@ def test_ages_grow_while_the_controller_is_silent_or_has_never_read_a_view():
     assert [value(metrics, "view_age_seconds", view=view) for view in ("scheduler", "provider")] == [95, 100]
 
 
+def test_a_problem_of_the_pass_under_way_counts_before_and_beside_those_of_a_plan():
+    metrics, beat = Metrics(), Heartbeat(NOON, None, None, (Problem(Trouble.BUG, "pass", ""),))
+    metrics.beat(beat)
+    assert value(metrics, "problems", trouble="bug", needs_a_person="true") == 1
+
+    metrics.publish(BUSY_FLEET)
+    metrics.beat(beat)
+    assert [value(metrics, "problems", trouble=each, needs_a_person="true") for each in ("bug", "protected")] == [1, 1]
+
+
 def test_errors_and_boot_times_come_from_the_log():
     metrics = Metrics()
     metrics(Event.ACTION_FAILED)

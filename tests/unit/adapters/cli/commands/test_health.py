@@ -6,6 +6,7 @@ import pytest
 
 from adapters.storage.publisher import FilePublisher
 from controller.model.problems import Problem, Trouble
+from controller.ports import Heartbeat
 from tests.support.publications import publication
 from tests.support.terminal import fleetkeeper
 
@@ -40,6 +41,16 @@ def test_what_needs_a_person_is_printed_and_fails_only_the_strict_check(state, t
     outcome = fleetkeeper("health")
     assert (outcome.status, fleetkeeper("health", "--strict").status) == (0, strictly)
     assert f"{trouble}: It went wrong. Mend it." in outcome.out
+
+
+@pytest.mark.parametrize("has_published", [False, True])
+def test_a_pass_that_does_not_end_fails_the_strict_check(state, has_published):
+    publisher = FilePublisher(state)
+    if has_published:
+        publisher.publish(publication(time.time() - 600))
+    publisher.beat(Heartbeat(time.time(), None, None, (Problem(Trouble.BUG, "pass", "It does not end."),)))
+    outcome = fleetkeeper("health", "--strict")
+    assert (outcome.status, outcome.out.splitlines()[-1]) == (1, "bug: It does not end.")
 
 
 def test_health_loads_neither_the_controller_nor_an_adapters_libraries(state):

@@ -1,18 +1,22 @@
 """The service as a process, on a dq folder with no hosts yet."""
 
 import json
+import select
 import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 
 import pytest
 
+from adapters.storage.heartbeat import read_heartbeat
 from adapters.storage.journal import SqliteJournal
 from tests.support.dq.folder import DqFolder
 from tests.support.portal.server import Held
 from tests.support.publications import Logged
+from tests.support.rig import wait_for
 from tests.support.state_folder import MISHAPS, lock_of_release_1_0
 from tests.support.terminal import fleetkeeper
 
@@ -27,8 +31,8 @@ def queue(tmp_path, portal, settings_file):
 
 
 @contextmanager
-def service(*arguments):
-    command = [sys.executable, "-c", "from adapters.cli.main import main; main()", "run", *arguments]
+def service(*arguments, prelude=""):
+    command = [sys.executable, "-c", f"{prelude}\nfrom adapters.cli.main import main; main()", "run", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process
@@ -58,6 +62,33 @@ def test_the_service_is_alone_on_its_folder_and_on_sigterm_saves_the_password_in
     assert len(portal.cloud.listed()) == 1
     assert fleetkeeper("health").status == 1
     assert "launch_requested" in (tmp_path / "state/logs/fleetkeeper.jsonl").read_text()
+
+
+ENDLESS_PLANNING = """
+import threading
+
+def hang(frame, event, _):
+    if frame.f_code.co_name == "plan" and frame.f_locals["snapshot"].cluster.view.jobs:
+        print("planning", flush=True)
+        threading.Event().wait()
+
+threading.settrace(hang)
+"""
+
+
+def test_during_a_pass_that_never_ends_the_heartbeat_goes_on_and_sigterm_ends_the_service(queue, portal, tmp_path):
+    queue.submit()
+    with service(prelude=ENDLESS_PLANNING) as process:
+        assert select.select([process.stdout], [], [], 60)[0] and process.stdout.readline() == "planning\n"
+        hung_at = time.time()
+        wait_for(lambda: (beat := read_heartbeat(tmp_path / "state")) and beat.at > hung_at, "a heartbeat")
+        assert fleetkeeper("health").status == 0
+
+        process.terminate()
+
+        assert process.wait(20) == 0
+        await_event(process, "controller_stopped")
+    assert portal.cloud.launched == []
 
 
 def test_a_dry_run_logs_its_plan_and_writes_nothing(queue, portal, tmp_path):
