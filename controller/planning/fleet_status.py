@@ -31,7 +31,7 @@ def warm_pool_steps(inputs: PlanInput) -> Iterator[TendWarmPool]:
         if pool.spec.has_warm_pool and pool.cloud.fresh:
             goal = _warm_pool_goal(pool, inputs)
             must_empty = goal is WarmPoolGoal.EMPTY and not pool.state.warm_pool_emptied
-            if must_empty or inputs.reached(pool.state.warm_pool_tended_at + MINUTE):
+            if must_empty or inputs.deadlines.passed_or_add(pool.state.warm_pool_tended_at + MINUTE):
                 yield TendWarmPool(goal, pool=pool.name)
 
 

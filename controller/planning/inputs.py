@@ -50,6 +50,23 @@ class PoolInput:
 
 
 @dataclass(slots=True)
+class Deadlines:
+    """Collects the moments for which the stages wait. The earliest is when the next pass is due."""
+
+    now: float
+    earliest: float | None = None
+
+    def add(self, moment: float) -> None:
+        if moment > self.now and (self.earliest is None or moment < self.earliest):
+            self.earliest = moment
+
+    def passed_or_add(self, moment: float) -> bool:
+        """Asking and adding are one call, so that no stage can wait for a moment at which no pass comes."""
+        self.add(moment)
+        return moment <= self.now
+
+
+@dataclass(frozen=True, slots=True)
 class PlanInput:
     snapshot: Snapshot
     state: State
@@ -63,7 +80,8 @@ class PlanInput:
     """That of the cheapest allowed offering."""
     horizon: float
     """The latest start by a forecast that is still better than waiting for a new worker."""
-    next_deadline: float | None = None
+    deadlines: Deadlines
+    """All that a stage may change here."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, state: State, rules: Rules, now: float) -> Self:
@@ -78,16 +96,9 @@ class PlanInput:
         cheapest = next((offering.weight for offering in offerings.values() if offering.allowed), math.inf)
         lead_time = min(pool.lead_time for pool in pools.values())
         horizon = now + lead_time + rules.policy.patience if rules.policy.forecast else -math.inf
-        return cls(snapshot, state, rules.policy, rules.fleet, now, pools, roster, offerings, cheapest, horizon)
-
-    def reached(self, moment: float) -> bool:
-        """Returns whether the moment has come. If it has not, this also asks for another pass then."""
-        self.wake_at(moment)
-        return moment <= self.now
-
-    def wake_at(self, moment: float) -> None:
-        if moment > self.now and (self.next_deadline is None or moment < self.next_deadline):
-            self.next_deadline = moment
+        return cls(
+            snapshot, state, rules.policy, rules.fleet, now, pools, roster, offerings, cheapest, horizon, Deadlines(now)
+        )
 
     def pool_of(self, member: Member) -> PoolInput:
         return self.pools[member.record.pool]

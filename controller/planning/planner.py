@@ -49,14 +49,14 @@ def plan(
     jobs = guard.run("explaining jobs", lambda: job_verdicts(inputs, scaling), ())
     rows = guard.run("explaining nodes", lambda: node_verdicts(inputs, scaling, decisions), ())
 
-    deadline_without_actions = inputs.next_deadline
+    deadline_without_actions = inputs.deadlines.earliest
     actions: list[Action] = [step for step in requested if isinstance(step, Launch)]
     for stage, steps in _steps(inputs, scaling, decisions, jobs):
         actions += guard.run(stage, partial(list, steps), [])
     next_status = following_status(inputs)
     if requests_only:
         # What is filtered out needs no wake-up either.
-        inputs.next_deadline = deadline_without_actions
+        inputs.deadlines.earliest = deadline_without_actions
         actions, next_status = only_requested(inputs, actions, decisions), None
 
     prices = [row.price for row in rows if row.phase]
@@ -79,7 +79,7 @@ def plan(
         cost_per_hour=cost_per_hour,
         budget_left=budget_left(inputs),
         next_status=next_status,
-        next_deadline=inputs.next_deadline,
+        next_deadline=inputs.deadlines.earliest,
         steady=not (actions or guard.crashes) and is_steady(inputs, jobs, scaling, decisions, reserve),
     )
 
@@ -119,23 +119,23 @@ def _due_part(action: Action, inputs: PlanInput) -> Action | None:
     if action.lane is Lane.PROVIDER and inputs.pools[action.pool].cloud.overdue:
         # The quota or the fleet may have changed since the last read. A plan that is not steady brings on the next.
         return None
-    part = due_part(action, inputs.state.retries, inputs.reached)
+    part = due_part(action, inputs.state.retries, inputs.deadlines.passed_or_add)
     done_at = inputs.state.just_done.get(str(part))
-    return part if done_at is None or inputs.reached(done_at + REPEAT_AFTER) else None
+    return part if done_at is None or inputs.deadlines.passed_or_add(done_at + REPEAT_AFTER) else None
 
 
 def _wake_for_timers(inputs: PlanInput) -> None:
     """Asks for a pass whenever one of the timers that `update_state` acts on may run out."""
     for launch in inputs.state.pending_launches:
-        inputs.wake_at(launch.join_deadline if launch.accepted else inputs.now + CONFIRM_EVERY)
+        inputs.deadlines.add(launch.join_deadline if launch.accepted else inputs.now + CONFIRM_EVERY)
     for member in inputs.roster.members:
         record = member.record
         if record.phase in ARRIVING:
-            inputs.wake_at(record.joining.deadline)
+            inputs.deadlines.add(record.joining.deadline)
         if record.phase is Phase.GONE and not record.removal.surely_gone:
             # A listing that shows no change begins no pass.
-            inputs.wake_at(inputs.now + SECOND_LISTING_AFTER + 1)
-        inputs.wake_at(record.joining.probation_ends or 0)
+            inputs.deadlines.add(inputs.now + SECOND_LISTING_AFTER + 1)
+        inputs.deadlines.add(record.joining.probation_ends or 0)
         checked = member.busy or record.phase not in LEAVING
         if checked and record.health.condition in (Condition.UNHEALTHY, Condition.LOST):
-            inputs.wake_at(inputs.now + CONFIRM_EVERY)
+            inputs.deadlines.add(inputs.now + CONFIRM_EVERY)

@@ -81,4 +81,4 @@ def _clean_up_is_due(members: list[Member], inputs: PlanInput) -> bool:
     if inputs.stopping:
         return len(gone) == len(members)
     empty_since = inputs.state.queue_empty_since
-    return empty_since is not None and inputs.reached(empty_since + CLEAN_UP_AFTER)
+    return empty_since is not None and inputs.deadlines.passed_or_add(empty_since + CLEAN_UP_AFTER)

@@ -122,8 +122,8 @@ IN_THE_STORMS = [
     Break(
         "idle workers stay an hour longer",
         DECISIONS,
-        "elif not inputs.reached(since + policy.idle_timeout):",
-        "elif not inputs.reached(since + policy.idle_timeout + HOUR):",
+        "elif not inputs.deadlines.passed_or_add(since + policy.idle_timeout):",
+        "elif not inputs.deadlines.passed_or_add(since + policy.idle_timeout + HOUR):",
         promise="spending is not bounded",
     ),
     Break(

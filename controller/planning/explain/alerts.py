@@ -37,8 +37,10 @@ def escalate(concerns: Iterable[Concern], inputs: PlanInput) -> Escalation:
             if severity is not Severity.NOTE:
                 timed.add(problem.key)
                 # The journal learns how long the problem has lasted only in a pass, and a crash must lose little of it.
-                inputs.wake_at(inputs.now + MINUTE)
-            if problem.key in state.alerts or (severity is not Severity.NOTE and inputs.reached(inputs.now + left)):
+                inputs.deadlines.add(inputs.now + MINUTE)
+            if problem.key in state.alerts or (
+                severity is not Severity.NOTE and inputs.deadlines.passed_or_add(inputs.now + left)
+            ):
                 problem = replace(problem, lasting=True)
         if severity is not Severity.SUSPICION or problem.lasting:
             shown.append(problem)

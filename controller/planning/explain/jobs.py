@@ -44,7 +44,7 @@ def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
     stalled = [*scaling.stalled, *scaling.unstarted]
     verdicts = (*_for_demand(scaling, inputs), *_for_stalled(stalled), *_for_held(scaling.held))
     if any(verdict.reason in _CHANGE_WITH_TIME for verdict in verdicts):
-        inputs.wake_at(inputs.now + LOOK_AGAIN_AFTER)
+        inputs.deadlines.add(inputs.now + LOOK_AGAIN_AFTER)
     return verdicts
 
 

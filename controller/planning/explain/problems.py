@@ -74,7 +74,11 @@ def _with_actions(inputs: PlanInput, wanted: set[str]) -> Iterator[Concern]:
             continue
         if key in wanted:
             yield _obstacle(problem) if key in for_jobs else Concern(problem)
-        elif ":" not in key and problem.subject != Lane.SCHEDULER and not inputs.reached(backoff.until + SHOWN_FOR):
+        elif (
+            ":" not in key
+            and problem.subject != Lane.SCHEDULER
+            and not inputs.deadlines.passed_or_add(backoff.until + SHOWN_FOR)
+        ):
             yield Concern(problem, Severity.NOTE)
 
 
@@ -82,7 +86,7 @@ def _with_flavors(inputs: PlanInput, jobs: Sequence[JobVerdict]) -> Iterator[Con
     """A refused flavor does no harm while others serve the jobs."""
     holds_up_jobs = any(verdict.reason in _WAIT_FOR_A_LAUNCH for verdict in jobs)
     for backoff in (each for pool in inputs.pools.values() for each in pool.state.flavor_backoff.values()):
-        if backoff.problem and not inputs.reached(backoff.until + SHOWN_FOR):
+        if backoff.problem and not inputs.deadlines.passed_or_add(backoff.until + SHOWN_FOR):
             yield _obstacle(backoff.problem) if holds_up_jobs else Concern(backoff.problem, Severity.NOTE)
     spare_flavor = inputs.policy.spare_flavor
     if spare_flavor and inputs.offerings and not inputs.offerings_named(spare_flavor):
@@ -122,7 +126,7 @@ def _with_boots(pool: PoolInput, inputs: PlanInput) -> Iterator[Concern]:
 def _is_still_trying(pool: PoolInput, inputs: PlanInput) -> bool:
     records = pool.state.workers.values()
     untried = any(record.phase in ARRIVING or record.joining.probation_ends is not None for record in records)
-    resting = any(not inputs.reached(backoff.until) for backoff in pool.state.flavor_backoff.values())
+    resting = any(not inputs.deadlines.passed_or_add(backoff.until) for backoff in pool.state.flavor_backoff.values())
     return untried or resting or bool(pool.state.pending_launches)
 
 
@@ -131,7 +135,7 @@ def _with_money(inputs: PlanInput) -> Iterator[Problem]:
         detail = "The policy limits cost, but the provider gives no prices, so nothing is launched."
         yield Problem(Trouble.MISCONFIGURED, "prices", detail, "Set them under `policy.flavors`, or remove the limit.")
     if (left := budget_left(inputs)) is not None:
-        inputs.wake_at(inputs.now + MINUTE)
+        inputs.deadlines.add(inputs.now + MINUTE)
         if left == 0:
             detail = "The budget is spent, so nothing is launched. Running jobs go on."
             yield Problem(Trouble.BUDGET_SPENT, "fleet", detail, "Raise it, or wait for the next day or month.")
@@ -174,7 +178,9 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
             remedy, lasts = f"{command} ends that.", _will_stay_so(member, inputs)
         elif decision.disposition in (Disposition.REMOVE, Disposition.EVICT):
             remedy, lasts = "It should be gone by now. Delete it in the cloud by hand.", False
-        elif phase in ARRIVING and inputs.reached(member.record.requested_at + inputs.policy.boot_timeout):
+        elif phase in ARRIVING and inputs.deadlines.passed_or_add(
+            member.record.requested_at + inputs.policy.boot_timeout
+        ):
             # Its deadline stands still while it waits for the playbook, or while its state is unknown.
             remedy, lasts = f"{command} ends that.", False
         else:
@@ -188,7 +194,7 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
 def _will_stay_so(member: Member, inputs: PlanInput) -> bool:
     """False for a worker that has only just begun to look broken, since it will soon recover or be replaced."""
     since = member.record.health.unhealthy_since
-    return since is None or inputs.reached(since + inputs.policy.unresponsive_timeout)
+    return since is None or inputs.deadlines.passed_or_add(since + inputs.policy.unresponsive_timeout)
 
 
 def _with_stopping(inputs: PlanInput, cost_per_hour: float | None) -> Iterator[Problem]:
@@ -205,6 +211,8 @@ def _with_stopping(inputs: PlanInput, cost_per_hour: float | None) -> Iterator[P
             remedy = "If there is one, cancel it, or run `fleetkeeper start`."
             yield Problem(Trouble.STOP_STUCK, "workflow", detail, remedy)
     leaving = (m for m in members if m.record.phase in LEAVING and (m.node or m.record.phase is Phase.DELETING))
-    if stuck := [member.name for member in leaving if inputs.reached(member.record.since + STUCK_AFTER)]:
+    if stuck := [
+        member.name for member in leaving if inputs.deadlines.passed_or_add(member.record.since + STUCK_AFTER)
+    ]:
         detail = f"The cloud or the scheduler still has {', '.join(stuck)}, half an hour after the delete."
         yield Problem(Trouble.STOP_STUCK, "fleet", detail, "Remove them there by hand.")

@@ -13,7 +13,7 @@ from controller.model.pools import OfferingId
 from controller.model.reasons import NodeReason
 from controller.model.units import HOUR, counted, format_duration
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.placement import STEP, BinUsage
+from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.reserve import Reserve, is_worth_keeping
 from controller.planning.scale_up.scaling import Scaling
 from controller.planning.scale_up.supply import Bin
@@ -24,6 +24,8 @@ from controller.state.worker_record import Condition, Override
 
 # The least time that a worker stays warm: a workflow engine needs a while for its next step, and has no credit yet.
 WARM_AT_LEAST = 180
+# The credit changes with every pass, and the time until which a worker is shown as warm should not.
+WARM_STEP = 10
 
 
 class Disposition(Enum):
@@ -67,7 +69,7 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
             decisions[member.name] = decision
         else:
             idle.append(member)
-    closed = {name for name, bin in bins.items() if bin.closed_until is not None}
+    closed = {name for name, bin in bins.items() if bin.closed}
     in_use = sum(name in bins for name in decisions)
     return decisions | _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
 
@@ -95,7 +97,7 @@ def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:
         return WorkerDecision(disposition, NodeReason.REMOVED, f"It goes at an operator's request{waits}.")
     if health.fault:
         kept_until = max((health.failed_at or 0) + inputs.policy.keep_failed, record.removal.keep_until or 0)
-        if not (dead and member.busy) and inputs.policy.keep_failed and not inputs.reached(kept_until):
+        if not (dead and member.busy) and inputs.policy.keep_failed and not inputs.deadlines.passed_or_add(kept_until):
             return _close(NodeReason.DEBUGGING, f"{health.fault} It is kept for debugging.", kept_until)
         return WorkerDecision(disposition, NodeReason.FAILED, health.fault)
     return None
@@ -105,7 +107,7 @@ def _stop_ends_jobs(inputs: PlanInput) -> bool:
     began, grace = inputs.state.stop_began, inputs.fleet_rules.stop_grace
     if began is None:
         return False
-    return inputs.snapshot.fleet.immediate or (grace is not None and inputs.reached(began + grace))
+    return inputs.snapshot.fleet.immediate or (grace is not None and inputs.deadlines.passed_or_add(began + grace))
 
 
 def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | None:
@@ -140,10 +142,10 @@ def _if_in_the_way(member: Member, scaling: Scaling) -> WorkerDecision | None:
 def _if_in_use(member: Member, bin: Bin | None, usage: BinUsage | None, inputs: PlanInput) -> WorkerDecision | None:
     planned = usage.jobs if usage else 0
     kept_until = member.record.removal.keep_until
-    kept = kept_until is not None and not inputs.reached(kept_until)
+    kept = kept_until is not None and not inputs.deadlines.passed_or_add(kept_until)
     if member.busy:
         runs = f"It runs {counted(len(member.jobs), 'job')}" if member.jobs else "It is cleaning up after a job"
-        if bin and bin.closed_until is not None and not (planned or kept):
+        if bin and bin.closed and not (planned or kept):
             return _close(NodeReason.OVERSIZED, f"{runs}, and is closed to small ones that would keep it alive.")
         room_for = f", and has room for {counted(planned, 'waiting job')}" if planned else ""
         return _serve(NodeReason.BUSY, f"{runs}{room_for}.")
@@ -165,7 +167,6 @@ def _decide_idle(
         since, offering_id = member.record.removal.idle_since or inputs.now, member.record.offering
         alike[offering_id] += 1
         warm_until = since + _warm_for(offering_id, alike[offering_id], inputs)
-        waits = Disposition.CLOSE if member.name in closed else Disposition.SERVE
         in_reserve = kept < max(lacking) and is_worth_keeping(inputs.offerings.get(offering_id), inputs)
         kept += in_reserve
         if in_reserve and kept <= lacking.spares:
@@ -173,11 +174,12 @@ def _decide_idle(
             decision = WorkerDecision(disposition, NodeReason.SPARE, "It is kept ready as a spare.")
         elif in_reserve:
             decision = _serve(NodeReason.MINIMUM, "It is one of the minimum of workers.")
-        elif not inputs.reached(since + policy.idle_timeout):
+        elif not inputs.deadlines.passed_or_add(since + policy.idle_timeout):
             detail = f"It goes if it stays idle for {format_duration(policy.idle_timeout)}."
+            waits = Disposition.CLOSE if member.name in closed else Disposition.SERVE
             decision = WorkerDecision(waits, NodeReason.IDLE, detail, since + policy.idle_timeout)
-        elif not inputs.reached(warm_until):
-            decision = WorkerDecision(waits, NodeReason.WARM, "It is kept for work that may come back.", warm_until)
+        elif member.name not in closed and not inputs.deadlines.passed_or_add(warm_until):
+            decision = _serve(NodeReason.WARM, "It is kept for work that may come back.", warm_until)
         else:
             decision = _remove(NodeReason.UNNEEDED, "It is idle, and no waiting job can use it.")
         decisions[member.name] = decision
@@ -189,7 +191,7 @@ def _warm_for(offering_id: OfferingId, nth: int, inputs: PlanInput) -> float:
     offering = inputs.offerings.get(offering_id)
     affordable = HOUR * inputs.state.spending.warm_credit / offering.weight if offering else 0
     seconds = min(inputs.policy.warm_timeout, max(affordable, WARM_AT_LEAST) if inputs.policy.warm_share else 0) / nth
-    return seconds // STEP * STEP
+    return seconds // WARM_STEP * WARM_STEP
 
 
 def _keep_first(member: Member, inputs: PlanInput) -> tuple[bool, float, bool, float]:

@@ -67,7 +67,7 @@ def _clean_ups(members: list[Member], inputs: PlanInput) -> Iterator[ForgetNodes
         if node is None:
             names[True] += [record.node] if record.health.lost_a_job and forgotten_at is None else []
         elif (node.removable or node.drain not in (None, Drain.OURS)) and (
-            forgotten_at is None or inputs.reached(forgotten_at + FORGET_AGAIN_AFTER)
+            forgotten_at is None or inputs.deadlines.passed_or_add(forgotten_at + FORGET_AGAIN_AFTER)
         ):
             names[record.health.lost_a_job].append(node.name)
 
@@ -100,7 +100,7 @@ def _names_to_free(inputs: PlanInput) -> Iterator[str]:
     heirs = (m for m in inputs.roster.members if m.record.phase in ARRIVING and m.worker)
     inherited = {name for member in heirs for name in (member.name, member.record.node)}
     for name, until in inputs.state.kept_names.items():
-        if name not in shown and (name in inherited or inputs.reached(until)):
+        if name not in shown and (name in inherited or inputs.deadlines.passed_or_add(until)):
             yield name
 
 
@@ -113,14 +113,16 @@ def _may_join_and_get_a_job(member: Member, decision: WorkerDecision, inputs: Pl
     if decision.disposition is Disposition.EVICT and queues and not any(queue.open for queue in queues):
         return False
     can_join = record.joining.stage is JoinStage.CONFIGURED or not inputs.pool_of(member).spec.configures
-    return can_join and not inputs.reached(record.joining.deadline)
+    return can_join and not inputs.deadlines.passed_or_add(record.joining.deadline)
 
 
 def _deletes(members: list[Member], pool: str, inputs: PlanInput) -> Iterator[Delete]:
     under_way = inputs.snapshot.under_way
     opening = {node for action in under_way if isinstance(action, ResumeNodes | AdmitNodes) for node in action.nodes}
     safe = (m.record for m in members if m.record.phase is not Phase.GONE and _is_safe_to_delete(m, opening, inputs))
-    if due := tuple(record.name for record in safe if inputs.reached(record.removal.delete_again_at or 0)):
+    if due := tuple(
+        record.name for record in safe if inputs.deadlines.passed_or_add(record.removal.delete_again_at or 0)
+    ):
         yield Delete(due, pool=pool)
 
 

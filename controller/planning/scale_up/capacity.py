@@ -1,27 +1,17 @@
-"""Finds every waiting job a place: on the nodes, on the workers that were bought for it, or on workers to buy.
-
-A launch remembers the tasks that were packed into each of its workers, and the next pass puts them back there. All
-other tasks then meet the same room as before, so the same queue launches nothing more.
-"""
+"""The outcome of packing: which jobs go into which bin, and which bins are yet to be bought."""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 
 from controller.model.cluster import Job
-from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.demand import PendingGroup, Urgency
-from controller.planning.scale_up.gangs import Gang
-from controller.planning.scale_up.limits import Headroom, Refusal
-from controller.planning.scale_up.packing import best_worker, buy_nodes, buy_whole_gang, within_reach
+from controller.planning.scale_up.demand import PendingGroup
+from controller.planning.scale_up.limits import Refusal
 from controller.planning.scale_up.placement import Assignment, BinUsage, GroupTasks
-from controller.planning.scale_up.queue import JobQueue
-from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import Bin, Standing, planned_bin
-from controller.state.offerings import Offering
+from controller.planning.scale_up.supply import Bin
 
 
 @dataclass
@@ -61,141 +51,3 @@ class Capacity:
         for each in sorted((each for usage in self.usages.values() for each in usage.assignments), key=Assignment.turn):
             by_group[each.group].append(each)
         return by_group
-
-
-def find_capacity(groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> Capacity:
-    """Buys for the largest jobs first, which packs best. If the limits refuse any job, priority decides instead."""
-    if not groups:
-        return Capacity()
-    by_size = sorted(groups, key=lambda group: (0, 0) if group.is_gang else (1, -group.shape.worth))
-    capacity = _Packer(groups, bins, headroom, inputs).pack(by_size, give_up=True)
-    if capacity.refusals:
-        largest = any(refusal.by_count for refusal in capacity.refusals.values())
-        order = by_size if inputs.policy.order == "largest_first" else groups
-        capacity = _Packer(groups, bins, headroom, inputs).pack(order, largest=largest)
-    return capacity
-
-
-class _Packer:
-    def __init__(self, groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> None:
-        self._headroom, self._inputs = headroom.copy(), inputs
-        # Small workers come first, so that small jobs leave the large ones to those that need them.
-        in_turn = sorted(bins, key=lambda bin: (bin.standing, bin.purpose.rank, bin.weight))
-        self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
-        self._queue = JobQueue({group: group.tasks for group in groups if not group.is_gang})
-        self._gangs = {group: group.tasks for group in groups if group.is_gang}
-        """How many jobs of each group of gangs have no place yet."""
-        self._refused: dict[PendingGroup, int] = {}
-        self._bought_for = _bought_for(self._capacity.usages.values(), groups)
-
-    def pack(self, order: list[PendingGroup], *, largest: bool = False, give_up: bool = False) -> Capacity:
-        """With `give_up`, the packing ends at the first refusal."""
-        self._capacity.groups = order
-        ready, drained = self._usages(Standing.READY), self._usages(Standing.DRAINED)
-        self._make_way_for_gangs([*ready, *drained])
-        for usage in ready:
-            usage.fill(self._queue, pinning=True)
-        for usage in drained:
-            usage.fill(self._queue)
-        for usage, tasks in self._bought_for.items():
-            usage.play_only(tasks, self._queue, self._inputs.horizon)
-        for usage in self._capacity.usages.values():
-            usage.play(self._queue, self._inputs.horizon)
-            usage.release()
-        self._buy(largest=largest, give_up=give_up)
-        # A job that can get no worker of its own may use what a gang has let go, or keep an oversized worker alive.
-        refused = JobQueue(self._refused)
-        for usage in (*ready, *drained) if self._refused else ():
-            usage.fill(refused, pinning=True)
-        return self._capacity
-
-    def _usages(self, standing: Standing) -> list[BinUsage]:
-        return [usage for bin, usage in self._capacity.usages.items() if bin.standing is standing]
-
-    def _make_way_for_gangs(self, nodes: list[BinUsage]) -> None:
-        """Places the gangs that fit on the nodes, and holds room for those that can get the rest from new workers."""
-        bought_for = set()
-        for usage, tasks in self._bought_for.items():
-            for group, part, count in (each for each in tasks if each.group.is_gang):
-                usage.hold(group.parts[part], count)
-                bought_for.add(group)
-        for group in self._gangs:
-            gang = Gang(group, nodes)
-            self._gangs[group] = left = gang.place_whole(group.tasks)
-            found, missing = gang.next_nodes() if left else ({}, [])
-            if found and (group in bought_for or within_reach(missing, self._headroom)):
-                for usage, part in found.items():
-                    usage.hold(group.parts[part], 1)
-
-    def _buy(self, *, largest: bool, give_up: bool) -> None:
-        order, left = self._capacity.groups, self._queue.left
-        queue = JobQueue({group: left.get(group, 0) for group in order if group.may_buy})
-        bought_for_gangs: list[BinUsage] = []
-        for group in order:
-            if group.is_gang:
-                bought_for_gangs += self._buy_for_gangs(group)
-            elif queue.left.get(group):
-                while bought_for_gangs:
-                    bought_for_gangs.pop(0).fill(queue)
-                self._buy_for_singles(group, queue, largest=largest)
-            if give_up and self._capacity.refusals:
-                return
-
-    def _buy_for_singles(self, head: PendingGroup, queue: JobQueue, *, largest: bool) -> None:
-        while queue.left[head]:
-            best = best_worker(head.shape, queue, self._headroom, self._inputs, largest=largest)
-            if best is None or (offering := best.bin.offering) is None:
-                self._capacity.refusals[head] = _refusal(head.shape, self._headroom)
-                self._refused[head] = queue.left[head]
-                queue.take(head, queue.left[head])
-                return
-            tasks = self._capacity.tasks_in(best)
-            alike = min(self._headroom.room_for(offering), *(queue.left[group] // n for group, _, n in tasks))
-            self._headroom.spend(offering, alike)
-            for usage in self._add([offering] * alike):
-                usage.play_only(tasks, queue, self._inputs.horizon)
-
-    def _buy_for_gangs(self, group: PendingGroup) -> Iterator[BinUsage]:
-        """Buys each job all the nodes that it lacks or none, unless only a passing limit is in the way."""
-        gang = Gang(group, (usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs))
-        jobs = self._gangs[group]
-        while jobs := gang.place_whole(jobs):
-            found, missing = gang.next_nodes()
-            if not all(shape.offerings for shape in missing):
-                return
-            if group.urgency is Urgency.GATHERING:
-                break
-            purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
-            if purchase.refused:
-                self._capacity.refusals[group] = _refusal(purchase.refused, purchase.left)
-                if within_reach(missing, self._headroom) is None:
-                    return
-            self._headroom = purchase.left
-            for usage in self._add(purchase.workers):
-                gang.add(usage)
-                yield usage
-            if purchase.refused:
-                break
-        if jobs:
-            # The job will get its other nodes in a while, and keeps those that it has.
-            gang.place(gang.next_nodes())
-
-    def _add(self, workers: list[Offering]) -> list[BinUsage]:
-        usages = [BinUsage(planned_bin(offering, self._inputs)) for offering in workers]
-        self._capacity.usages |= {usage.bin: usage for usage in usages}
-        self._capacity.planned += (usage.bin for usage in usages)
-        return usages
-
-
-def _bought_for(usages: Iterable[BinUsage], groups: list[PendingGroup]) -> dict[BinUsage, list[GroupTasks]]:
-    """Returns what each worker on its way was bought for, as far as those jobs still wait."""
-    purposes = {usage: usage.bin.purpose.tasks for usage in usages if usage.bin.purpose.tasks}
-    parts = {(job.id, part): g for g in groups if purposes for job in g.jobs for part in range(len(g.parts))}
-    return {
-        usage: [GroupTasks(parts[job, part], part, count) for job, part, count in tasks if (job, part) in parts]
-        for usage, tasks in purposes.items()
-    }
-
-
-def _refusal(shape: Shape, headroom: Headroom) -> Refusal:
-    return next(filter(None, map(headroom.refusal, shape.offerings)))

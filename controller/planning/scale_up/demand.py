@@ -3,10 +3,11 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cache
+from itertools import groupby, islice
 from statistics import fmean
 
 from controller.model.cluster import Job
@@ -69,7 +70,7 @@ def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Job]]:
             held.append(job)
         elif job.id not in stalls:
             free.append(job)
-        elif inputs.reached(stalls[job.id].until) and (job.user, job.needs) not in probed:
+        elif inputs.deadlines.passed_or_add(stalls[job.id].until) and (job.user, job.needs) not in probed:
             # One task is enough to find out whether the cause has gone.
             probed.add((job.user, job.needs))
             free.append(job._replace(copies=1))
@@ -84,42 +85,57 @@ def group_jobs(jobs: list[Job], shapes: Shapes, forecast: Forecast | None, input
     policy, now, had_room = inputs.policy, inputs.now, inputs.state.has_room_since
     overdue_before = now - policy.max_wait
     counts_before = now - policy.launch_delay if policy.launch_delay and inputs.roster.members else math.inf
-    node_sizes = sorted({node.size.mem_mib for node in inputs.cluster.nodes})
-    class_of = cache(lambda needs: _memory_class(needs, shapes, node_sizes))
 
-    alike: dict[tuple[Urgency, int, int, object], list[tuple[Job, float]]] = defaultdict(list)
-    largest: dict[object, tuple[Needs, ...]] = {}
-    run, previous = 0, None
-    for job in jobs:
+    alike: dict[tuple[_Request, Urgency, int], tuple[list[Job], list[float]]] = defaultdict(lambda: ([], []))
+    for job, request in zip(jobs, _requests(jobs, shapes, inputs), strict=True):
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
             urgency = Urgency.PASSED_OVER
         elif job.submitted_at <= overdue_before:
             urgency = Urgency.OVERDUE
         else:
             urgency = Urgency.NORMAL if job.submitted_at <= counts_before else Urgency.GATHERING
-        if run < EXACT_GROUPS and job.needs != previous:
-            run, previous = run + 1, job.needs
         run_time = forecast.run_time(job) if forecast else NOMINAL_RUN_TIME
-        request = job.needs if run < EXACT_GROUPS else class_of(job.needs)
-        if job.needs[0].size >= largest.setdefault(request, job.needs)[0].size:
-            largest[request] = job.needs
         # Run times within a factor of four are planned as one.
-        alike[urgency, run, int(run_time).bit_length() // 2, request].append((job, run_time))
+        members, run_times = alike[request, urgency, int(run_time).bit_length() // 2]
+        members.append(job)
+        run_times.append(run_time)
 
     groups: list[PendingGroup] = []
-    for (urgency, _, _, request), members in alike.items():
-        jobs, run_time = [job for job, _ in members], fmean(seconds for _, seconds in members)
-        parts = tuple(map(shapes.of, largest[request]))
-        for some, their_urgency in _within_share(jobs, urgency, policy.launch_share):
+    for (request, urgency, _), (members, run_times) in alike.items():
+        parts, run_time = tuple(map(shapes.of, request.needs)), fmean(run_times)
+        for some, their_urgency in _within_share(members, urgency, policy.launch_share):
             groups.append(PendingGroup(parts, some, sum(job.copies for job in some), their_urgency, run_time))
     return groups
 
 
-def _memory_class(needs: tuple[Needs, ...], shapes: Shapes, node_sizes: Sequence[int]) -> object:
-    """Returns a key that requests share if they differ only a little in memory, and the same nodes hold them."""
-    memory, rest = needs[0].size.mem_mib, needs[0]._replace(size=needs[0].size._replace(mem_mib=0))
-    step = math.ceil(math.log(memory + 1, MEMORY_STEP))
-    return step, bisect_left(node_sizes, memory), bisect_left(shapes.memory_limits(rest), memory), rest, needs[1:]
+@dataclass(eq=False, slots=True)
+class _Request:
+    """What is planned for each of the jobs that share this object."""
+
+    needs: tuple[Needs, ...]
+
+
+def _requests(jobs: list[Job], shapes: Shapes, inputs: PlanInput) -> list[_Request]:
+    """Returns each job's request: its own at the head of the queue, and then the largest of its class of memory."""
+    requests: list[_Request] = []
+    for needs, run in islice(groupby(job.needs for job in jobs), EXACT_GROUPS):
+        requests += [_Request(needs)] * len(list(run))
+    if len(requests) == len(jobs):
+        return requests
+    node_sizes, classes = sorted({node.size.mem_mib for node in inputs.cluster.nodes}), dict[object, _Request]()
+
+    @cache
+    def of_its_class(needs: tuple[Needs, ...]) -> _Request:
+        memory, rest = needs[0].size.mem_mib, needs[0]._replace(size=needs[0].size._replace(mem_mib=0))
+        # The same nodes must hold all jobs of a class, or one could be given a dearer flavor than it needs, or none.
+        holders = bisect_left(node_sizes, memory), bisect_left(shapes.memory_limits(rest), memory)
+        step = math.ceil(math.log(memory + 1, MEMORY_STEP))
+        request = classes.setdefault((step, holders, rest, needs[1:]), _Request(needs))
+        if memory > request.needs[0].size.mem_mib:
+            request.needs = needs
+        return request
+
+    return requests + [of_its_class(job.needs) for job in jobs[len(requests) :]]
 
 
 def _within_share(jobs: list[Job], urgency: Urgency, share: float) -> Iterator[tuple[list[Job], Urgency]]:

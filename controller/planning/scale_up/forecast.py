@@ -17,8 +17,7 @@ FIRST_GUESS = 300
 LIMIT_SHARE = 0.1
 # But a wide batch is taken to be no more than this much work, so that a first wave shows the truth cheaply.
 FIRST_WAVE = 4 * HOUR
-SHORTEST_GUESS = 20
-# No scheduler hands a slot from job to job faster than this.
+# No scheduler hands a slot from job to job faster than this. It also bounds the work of playing the queue forward.
 SHORTEST = 15
 # Comparing names is slow, so one pass does it for the first unknown ones only.
 MAX_SEARCHES = 20
@@ -115,7 +114,7 @@ class Forecast:
 
 def _guess(time_limit: float | None, batch: int) -> float:
     alone = max(FIRST_GUESS, LIMIT_SHARE * (time_limit or 0))
-    return min(alone, max(SHORTEST_GUESS, alone / FIRST_GUESS * FIRST_WAVE / max(1, batch)))
+    return min(alone, alone / FIRST_GUESS * FIRST_WAVE / max(1, batch))
 
 
 @lru_cache(maxsize=256)

@@ -168,7 +168,11 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, detail))
         if inputs.may_act and not pool.may_act:
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, f"the cloud of the pool {name} cannot be read"))
-        if (retry := failing.get(name)) and can_buy - failing.keys() and not inputs.reached(retry.until):
+        if (
+            (retry := failing.get(name))
+            and can_buy - failing.keys()
+            and not inputs.deadlines.passed_or_add(retry.until)
+        ):
             detail = f"the last launch in the pool {name} failed"
             yield _Limit(0, _only_in(name), Refusal(JobReason.FLAVOR_RESTING, detail, passing=True))
     if lacks_prices(inputs):
@@ -186,7 +190,11 @@ def _policy_limits(inputs: PlanInput, fleet: Counter[OfferingId]) -> Iterable[_L
         used = _used(inputs, fleet, _gib)
         yield _Limit(most - used, _gib, _limit(f"that would exceed `policy.max_memory_gib` ({most:g})"))
     if (rate := policy.max_launches_per_minute) is not None:
-        recent = (each for each in inputs.state.recent_launches if not inputs.reached(each.at + policy.launch_window))
+        recent = (
+            each
+            for each in inputs.state.recent_launches
+            if not inputs.deadlines.passed_or_add(each.at + policy.launch_window)
+        )
         detail = f"`policy.max_launches_per_minute` ({rate:g}) is used up for now"
         refusal = Refusal(JobReason.LIMIT, detail, passing=True)
         yield _Limit(max(1, rate) - sum(each.count for each in recent), _one, refusal)
@@ -248,6 +256,6 @@ def _flavor_limits(inputs: PlanInput, offering: Offering, in_fleet: int, ordered
     if offering.flavor.available is not None:
         refusal = Refusal(JobReason.QUOTA, f"the cloud's quota has no room for more of {name}")
         yield _Limit(offering.flavor.available - ordered, this_one, refusal)
-    if backoff and not inputs.reached(backoff.until):
+    if backoff and not inputs.deadlines.passed_or_add(backoff.until):
         detail = f"{name} failed or was refused, and is tried again in {format_duration(backoff.until - inputs.now)}"
         yield _Limit(0, this_one, Refusal(JobReason.FLAVOR_RESTING, detail, passing=backoff.failures <= BRIEF_BACKOFFS))

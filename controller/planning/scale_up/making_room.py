@@ -13,8 +13,8 @@ from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.gangs import Gang
 from controller.planning.scale_up.limits import Headroom
-from controller.planning.scale_up.packing import within_reach
 from controller.planning.scale_up.placement import BinUsage
+from controller.planning.scale_up.purchases import within_reach
 from controller.planning.scale_up.shapes import Shape
 from controller.planning.scale_up.supply import Bin, Standing
 from controller.state.lifecycle import LEAVING
@@ -46,7 +46,7 @@ def find_clearing(capacity: Capacity, bins: Sequence[Bin], inputs: PlanInput) ->
             found, missing = Gang(group, emptied).next_nodes()
             if not missing:
                 return None
-            overdue = inputs.reached(group.jobs[0].submitted_at + inputs.policy.max_wait)
+            overdue = inputs.deadlines.passed_or_add(group.jobs[0].submitted_at + inputs.policy.max_wait)
             held = {emptied[usage] for usage in found}
             unused = (bin for bin in free_to_go if overdue or not (bin.running or capacity.is_used(bin)))
             if clearing := _fewest_to_go(group, missing, [bin for bin in unused if bin not in held], inputs):
@@ -60,7 +60,7 @@ def _may_go(bin: Bin, inputs: PlanInput) -> bool:
     record = inputs.roster.records.get(bin.name)
     if record is None or bin.standing >= Standing.COMING or not inputs.pools[record.pool].may_act:
         return False
-    return inputs.reached(record.removal.keep_until or 0)
+    return inputs.deadlines.passed_or_add(record.removal.keep_until or 0)
 
 
 def _fewest_to_go(group: PendingGroup, missing: list[Shape], bins: list[Bin], inputs: PlanInput) -> Clearing | None:

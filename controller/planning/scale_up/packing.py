@@ -1,105 +1,159 @@
-"""Chooses the flavors to buy."""
+"""Finds every waiting job a place: on the nodes, on the workers that were bought for it, or on workers to buy.
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+A launch remembers the tasks that were packed into each of its workers, and the next pass puts them back there. All
+other tasks then meet the same room as before, so the same queue launches nothing more.
+"""
 
-from controller.model.units import HOUR
+from collections.abc import Iterable, Iterator
+
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.limits import Headroom
-from controller.planning.scale_up.placement import BinUsage
+from controller.planning.scale_up.capacity import Capacity
+from controller.planning.scale_up.demand import PendingGroup, Urgency
+from controller.planning.scale_up.gangs import Gang
+from controller.planning.scale_up.limits import Headroom, Refusal
+from controller.planning.scale_up.placement import BinUsage, GroupTasks
+from controller.planning.scale_up.purchases import best_worker, buy_nodes, buy_whole_gang, within_reach
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import planned_bin
+from controller.planning.scale_up.supply import Bin, Standing, planned_bin
 from controller.state.offerings import Offering
 
-# A worker is paid for until its slowest job ends. With n jobs, that is this share of a run time later, times ln n.
-TAIL = 0.05
+
+def find_capacity(groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> Capacity:
+    """Buys for the largest jobs first, which packs best. If the limits refuse any job, priority decides instead."""
+    if not groups:
+        return Capacity()
+    by_size = sorted(groups, key=lambda group: (0, 0) if group.is_gang else (1, -group.shape.worth))
+    capacity = Packer(groups, bins, headroom, inputs).pack(by_size, give_up=True)
+    if capacity.refusals:
+        largest = any(refusal.by_count for refusal in capacity.refusals.values())
+        order = by_size if inputs.policy.order == "largest_first" else groups
+        capacity = Packer(groups, bins, headroom, inputs).pack(order, largest=largest)
+    return capacity
 
 
-def best_worker(
-    head: Shape, queue: JobQueue, headroom: Headroom, inputs: PlanInput, *, largest: bool
-) -> BinUsage | None:
-    """Fills a trial worker of each flavor from the queue, and returns the one that does the most work for a credit.
+class Packer:
+    """One attempt to place all groups. A single is a job that needs one node, and a gang one that needs several."""
 
-    With `largest`, it returns the one that does the most work. None if the limits allow no flavor for `head`.
-    """
-    start_cost = inputs.policy.fewer_workers * inputs.cheapest_weight * HOUR
+    def __init__(self, groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> None:
+        self._headroom, self._inputs = headroom.copy(), inputs
+        # Small workers come first, so that small jobs leave the large ones to those that need them.
+        in_turn = sorted(bins, key=lambda bin: (bin.standing, bin.purpose.rank, bin.weight))
+        self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
+        self._queue = JobQueue({group: group.tasks for group in groups if not group.is_gang})
+        self._gangs = {group: group.tasks for group in groups if group.is_gang}
+        """How many jobs of each group of gangs have no place yet."""
+        self._refused: dict[PendingGroup, int] = {}
+        self._bought_for = _bought_for(self._capacity.usages.values(), groups)
 
-    def trial(offering: Offering) -> BinUsage:
-        usage = BinUsage(planned_bin(offering, inputs))
-        usage.play(queue.copy(), inputs.horizon)
-        return usage
+    def pack(self, order: list[PendingGroup], *, largest: bool = False, give_up: bool = False) -> Capacity:
+        """With `give_up`, the packing ends at the first refusal."""
+        self._capacity.groups = order
+        ready, drained = self._usages(Standing.READY), self._usages(Standing.DRAINED)
+        self._make_way_for_gangs([*ready, *drained])
+        for usage in ready:
+            usage.fill(self._queue, pinning=True)
+        for usage in drained:
+            usage.fill(self._queue)
+        for usage, tasks in self._bought_for.items():
+            usage.play_only(tasks, self._queue, self._inputs.horizon)
+        for usage in self._capacity.usages.values():
+            usage.play(self._queue, self._inputs.horizon)
+            usage.release()
+        self._buy(largest=largest, give_up=give_up)
+        # A job that can get no worker of its own may use what a gang has let go, or keep an oversized worker alive.
+        refused = JobQueue(self._refused)
+        for usage in (*ready, *drained) if self._refused else ():
+            usage.fill(refused, pinning=True)
+        return self._capacity
 
-    def merit(usage: BinUsage) -> tuple[float, float]:
-        work = sum(each.group.shape.worth * each.group.run_time * each.tasks for each in usage.assignments)
-        tail = TAIL * math.log(usage.jobs) * max(each.group.run_time for each in usage.assignments)
-        cost = usage.bin.weight * (usage.last_end + tail - inputs.now) + start_cost
-        # Between flavors that are equally good, the one that holds more makes for fewer workers.
-        return (work, -cost) if largest else (round(work / cost, 9), work)
+    def _usages(self, standing: Standing) -> list[BinUsage]:
+        return [usage for bin, usage in self._capacity.usages.items() if bin.standing is standing]
 
-    return max(map(trial, _choices(head, headroom)), key=merit, default=None)
+    def _make_way_for_gangs(self, nodes: list[BinUsage]) -> None:
+        """Places the gangs that fit on the nodes, and holds room for those that can get the rest from new workers."""
+        bought_for = set()
+        for usage, tasks in self._bought_for.items():
+            for group, part, count in (each for each in tasks if each.group.is_gang):
+                usage.hold(group.parts[part], count)
+                bought_for.add(group)
+        for group in self._gangs:
+            gang = Gang(group, nodes)
+            self._gangs[group] = left = gang.place_whole(group.tasks)
+            found, missing = gang.next_nodes() if left else ({}, [])
+            if found and (group in bought_for or within_reach(missing, self._headroom)):
+                for usage, part in found.items():
+                    usage.hold(group.parts[part], 1)
+
+    def _buy(self, *, largest: bool, give_up: bool) -> None:
+        order, left = self._capacity.groups, self._queue.left
+        queue = JobQueue({group: left.get(group, 0) for group in order if group.may_buy})
+        bought_for_gangs: list[BinUsage] = []
+        for group in order:
+            if group.is_gang:
+                bought_for_gangs += self._buy_for_gangs(group)
+            elif queue.left.get(group):
+                while bought_for_gangs:
+                    bought_for_gangs.pop(0).fill(queue)
+                self._buy_for_singles(group, queue, largest=largest)
+            if give_up and self._capacity.refusals:
+                return
+
+    def _buy_for_singles(self, head: PendingGroup, queue: JobQueue, *, largest: bool) -> None:
+        while queue.left[head]:
+            best = best_worker(head.shape, queue, self._headroom, self._inputs, largest=largest)
+            if best is None or (offering := best.bin.offering) is None:
+                self._capacity.refusals[head] = _refusal(head.shape, self._headroom)
+                self._refused[head] = queue.left[head]
+                queue.take(head, queue.left[head])
+                return
+            tasks = self._capacity.tasks_in(best)
+            alike = min(self._headroom.room_for(offering), *(queue.left[group] // n for group, _, n in tasks))
+            self._headroom.spend(offering, alike)
+            for usage in self._add([offering] * alike):
+                usage.play_only(tasks, queue, self._inputs.horizon)
+
+    def _buy_for_gangs(self, group: PendingGroup) -> Iterator[BinUsage]:
+        """Buys each job all the nodes that it lacks or none, unless only a passing limit is in the way."""
+        gang = Gang(group, (usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs))
+        jobs = self._gangs[group]
+        while jobs := gang.place_whole(jobs):
+            found, missing = gang.next_nodes()
+            if not all(shape.offerings for shape in missing):
+                return
+            if group.urgency is Urgency.GATHERING:
+                break
+            purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
+            if purchase.refused:
+                self._capacity.refusals[group] = _refusal(purchase.refused, purchase.left)
+                if within_reach(missing, self._headroom) is None:
+                    return
+            self._headroom = purchase.left
+            for usage in self._add(purchase.workers):
+                gang.add(usage)
+                yield usage
+            if purchase.refused:
+                break
+        if jobs:
+            # The job will get its other nodes in a while, and keeps those that it has.
+            gang.place(gang.next_nodes())
+
+    def _add(self, workers: list[Offering]) -> list[BinUsage]:
+        usages = [BinUsage(planned_bin(offering, self._inputs)) for offering in workers]
+        self._capacity.usages |= {usage.bin: usage for usage in usages}
+        self._capacity.planned += (usage.bin for usage in usages)
+        return usages
 
 
-def _choices(shape: Shape, headroom: Headroom) -> Iterator[Offering]:
-    """Yields the preferred flavor if it can be had, and else each that holds more such tasks than any cheaper one."""
-    preferred = [offering for offering in shape.offerings if offering.preferred and headroom.room_for(offering)]
-    most = 0
-    for offering in preferred or shape.offerings:
-        if (copies := _copies(shape, offering)) > most and headroom.room_for(offering):
-            most = copies
-            yield offering
+def _bought_for(usages: Iterable[BinUsage], groups: list[PendingGroup]) -> dict[BinUsage, list[GroupTasks]]:
+    """Returns what each worker on its way was bought for, as far as those jobs still wait."""
+    purposes = {usage: usage.bin.purpose.tasks for usage in usages if usage.bin.purpose.tasks}
+    parts = {(job.id, part): g for g in groups if purposes for job in g.jobs for part in range(len(g.parts))}
+    return {
+        usage: [GroupTasks(parts[job, part], part, count) for job, part, count in tasks if (job, part) in parts]
+        for usage, tasks in purposes.items()
+    }
 
 
-def _copies(shape: Shape, offering: Offering) -> int:
-    return int(1 / shape.offerings[offering] + 1e-9)
-
-
-@dataclass
-class Purchase:
-    """A worker for each node that one gang lacks, up to the first that the limits refuse."""
-
-    workers: list[Offering]
-    left: Headroom
-    refused: Shape | None = None
-
-
-def buy_nodes(nodes: Sequence[Shape], headroom: Headroom, *, shared_by: int = 1) -> Purchase:
-    """Buys the flavors that are cheapest for each job, if up to `shared_by` such jobs share the workers."""
-    purchase = Purchase([], headroom.copy())
-    for shape, alike in groupby(nodes):
-        wanted = len(list(alike))
-        while wanted and (choices := list(_choices(shape, purchase.left))):
-            offering = min(choices, key=lambda each: each.weight / min(shared_by, _copies(shape, each)))
-            count = min(wanted, purchase.left.room_for(offering))
-            purchase.left.spend(offering, count)
-            purchase.workers += [offering] * count
-            wanted -= count
-        if wanted:
-            purchase.refused = shape
-            break
-    return purchase
-
-
-def buy_whole_gang(nodes: Sequence[Shape], jobs: int, headroom: Headroom) -> Purchase:
-    """Buys all nodes of one of `jobs` like gangs: larger ones that they share, if that is cheaper for each."""
-
-    def cost_for_each(purchase: Purchase) -> float:
-        if purchase.refused:
-            return math.inf
-        sharing = min(_copies(shape, offering) for shape, offering in zip(nodes, purchase.workers, strict=True))
-        return _weight(purchase.workers) / min(jobs, sharing)
-
-    return min(buy_nodes(nodes, headroom), buy_nodes(nodes, headroom, shared_by=jobs), key=cost_for_each)
-
-
-def within_reach(nodes: Sequence[Shape], headroom: Headroom) -> Counter[Offering] | None:
-    """Returns the workers for these nodes, if they can all be had now or in a few minutes."""
-    purchase = buy_nodes(nodes, headroom.copy(lasting_only=True))
-    return None if purchase.refused else Counter(purchase.workers)
-
-
-def _weight(workers: Iterable[Offering]) -> float:
-    return sum(offering.weight for offering in workers)
+def _refusal(shape: Shape, headroom: Headroom) -> Refusal:
+    return next(filter(None, map(headroom.refusal, shape.offerings)))

@@ -6,16 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from controller.model.resources import NOTHING, Resources
-from controller.planning.inputs import FIRST_BOOT_GUESS, FIRST_JOIN_GUESS
 from controller.planning.scale_up.demand import PendingGroup, Urgency
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import Bin, Standing
-
-# Endings within one step are taken together, which bounds the work for very short jobs.
-STEP = 10
-# Forecasts are rough, so a closed worker stays closed only to jobs that would cost this many times more on it.
-PIN_TOLERANCE = 1.5
+from controller.planning.scale_up.supply import MUCH_DEARER, Bin, Standing
 
 
 class Assignment(NamedTuple):
@@ -87,10 +81,9 @@ class BinUsage:
         self.fill(queue)
         endings, room = self._endings, self.free.plus(self._freed)
         while endings and endings[0][0] <= horizon and queue.may_wait:
-            step_ends = min(endings[0][0] + STEP, horizon)
-            while endings and endings[0][0] <= step_ends:
-                at, freed = heapq.heappop(endings)
-                self._clock, room = max(self._clock, at), room.plus(freed)
+            self._clock = max(self._clock, endings[0][0])
+            while endings and endings[0][0] <= self._clock:
+                room = room.plus(heapq.heappop(endings)[1])
             room = self._start(queue, room, self._clock, forecast=True, pinning=False)
         self._freed = room.minus(self.free)
 
@@ -112,7 +105,7 @@ class BinUsage:
         group = None
         while found := queue.next_that_fits(self.bin.spec, free, group, forecast=forecast):
             group, size = found
-            if not self.admits(group, group.shape) or (not pinning and self._is_pinned_by(group, at)):
+            if not self.admits(group, group.shape) or (not pinning and self._is_closed_to(group, free, size)):
                 continue
             if (count := free.times_held(size, at_most=self._allowed(group, queue.left[group]))) > 0:
                 queue.take(group, count)
@@ -131,11 +124,10 @@ class BinUsage:
         placed = sum(tasks for (other, _), tasks in self.taken.items() if other.shape is group.shape)
         return min(left, needs.max_per_node - placed - sum(job.needs[0] == needs for job in self.bin.running))
 
-    def _is_pinned_by(self, group: PendingGroup, at: float) -> bool:
-        """Whether keeping a closed worker alive for these jobs would cost more than buying other workers for them."""
-        shape, run_time = group.shape, group.run_time
-        if self.bin.closed_until is None or not shape.offerings:
+    def _is_closed_to(self, group: PendingGroup, free: Resources, size: Resources) -> bool:
+        """Run times play no part here: one job that far outlives its forecast would cost more than the rest save."""
+        if not (self.bin.closed and group.shape.offerings):
             return False
-        elsewhere = max(next(iter(shape.offerings)).weight, group.tasks * shape.worth)
-        cost_here = (at + run_time - self.bin.closed_until) * self.bin.weight
-        return cost_here > PIN_TOLERANCE * elsewhere * (run_time + FIRST_BOOT_GUESS + FIRST_JOIN_GUESS)
+        alone = next(iter(group.shape.offerings)).weight
+        together = free.times_held(size, at_most=group.tasks) * group.shape.worth
+        return self.bin.weight > MUCH_DEARER * max(alone, together)

@@ -20,7 +20,7 @@ class Reserve(NamedTuple):
 def wanted_reserve(inputs: PlanInput) -> Reserve:
     policy = inputs.policy
     if policy.schedule:
-        inputs.wake_at((inputs.now // MINUTE + 1) * MINUTE)
+        inputs.deadlines.add((inputs.now // MINUTE + 1) * MINUTE)
         moment = local_time(inputs.now, policy.timezone)
         if period := next((period for period in policy.schedule if period.covers(moment)), None):
             minimum = policy.min_workers if period.min_workers is None else period.min_workers

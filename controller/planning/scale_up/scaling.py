@@ -8,11 +8,12 @@ from controller.model.actions import Launch
 from controller.model.cluster import Job
 from controller.model.purpose import Purpose, Tasks
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.capacity import Capacity, find_capacity
+from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import group_jobs, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import Clearing, find_clearing
+from controller.planning.scale_up.packing import find_capacity
 from controller.planning.scale_up.reserve import Reserve, reserve_launches
 from controller.planning.scale_up.shapes import Shapes
 from controller.planning.scale_up.supply import Bin, is_dependable, offerings_of, present_bins

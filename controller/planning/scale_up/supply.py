@@ -19,7 +19,7 @@ from controller.state.lifecycle import ARRIVING, LEAVING
 from controller.state.offerings import NodeSpec, Offering
 from controller.state.roster import Member
 
-# A worker is closed to small jobs only if it costs this many times the cheapest, and the cluster has long jobs.
+# Where jobs run long, a worker is closed to those that it costs over this many times as much as workers of their own.
 MUCH_DEARER = 2
 LONG_JOB = 30 * MINUTE
 REGISTERS_WITHIN = 30
@@ -51,8 +51,8 @@ class Bin:
     running: Sequence[Job] = ()
     endings: Sequence[Ending] = ()
     """When running jobs are expected to free what, in order of time."""
-    closed_until: float | None = None
-    """When the worker should be empty, if it is a dear one that small jobs could keep alive."""
+    closed: bool = False
+    """Whether the worker is kept drained, being a dear one that small jobs could keep alive."""
     purpose: Purpose = NO_PURPOSE
 
     @property
@@ -79,7 +79,9 @@ def is_dependable(bin: Bin, inputs: PlanInput) -> bool:
     pool = inputs.pools[bin.offering.pool] if bin.offering else None
     if pool is None or pool.may_act or bin.standing is Standing.READY:
         return True
-    return bin.standing is Standing.COMING and not inputs.reached((pool.cloud.read_at or 0) + pool.lead_time)
+    return bin.standing is Standing.COMING and not inputs.deadlines.passed_or_add(
+        (pool.cloud.read_at or 0) + pool.lead_time
+    )
 
 
 def offerings_of(bins: Iterable[Bin]) -> Counter[Offering]:
@@ -96,7 +98,7 @@ def _is_supply(member: Member, inputs: PlanInput) -> bool:
             return False
         if member.cloud_state is WorkerState.UNKNOWN:
             # Replacing it at once would be endless, since its replacement would be listed as unknown too.
-            return not inputs.reached(record.since + inputs.policy.boot_timeout)
+            return not inputs.deadlines.passed_or_add(record.since + inputs.policy.boot_timeout)
         # A new worker can drop out of a listing, and is lost only when that is confirmed.
         return member.cloud_state in (WorkerState.BOOTING, WorkerState.ACTIVE, None)
     # After the scheduler's restart, a node is silent until it has registered again.
@@ -144,8 +146,7 @@ class _BinBuilder:
         if forecast := self._forecast:
             taken = ((job, taken_on(spec, job.needs[0])) for job in jobs)
             bin.endings = sorted((forecast.end_of(job), size) for job, size in taken if size)
-        if offering and self._could_be_pinned(offering, free):
-            bin.closed_until = bin.endings[-1][0] if bin.endings else self._inputs.now
+        bin.closed = offering is not None and self._could_be_pinned(offering, free)
         return bin
 
     def _spec(self, node: Node) -> NodeSpec:

@@ -18,7 +18,7 @@ _SUSPECTED_AFTER = START_TAKES - CONFIRMED_AFTER
 def is_confirmed(inputs: PlanInput) -> bool:
     """Whether jobs have been overlooked for so long that they will not start."""
     since = inputs.state.overlooked_since
-    return inputs.reached((inputs.now if since is None else since) + CONFIRMED_AFTER)
+    return inputs.deadlines.passed_or_add((inputs.now if since is None else since) + CONFIRMED_AFTER)
 
 
 def overlooked_jobs(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInput) -> list[Job]:
@@ -28,12 +28,18 @@ def overlooked_jobs(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInp
     records = inputs.roster.records
     ready = (bin for bin in bins if bin.standing is Standing.READY and bin.name in records)
     idle_since = ((bin, records[bin.name].removal.idle_since) for bin in ready)
-    idle = [BinUsage(bin) for bin, at in idle_since if at is not None and inputs.reached(at + _SUSPECTED_AFTER)]
+    idle = [
+        BinUsage(bin)
+        for bin, at in idle_since
+        if at is not None and inputs.deadlines.passed_or_add(at + _SUSPECTED_AFTER)
+    ]
     overlooked: list[Job] = []
     for group in groups if idle else ():
         missing = Gang(group, idle).next_nodes().missing
         if not missing:
-            overlooked += (job for job in group.jobs if inputs.reached(job.submitted_at + _SUSPECTED_AFTER))
+            overlooked += (
+                job for job in group.jobs if inputs.deadlines.passed_or_add(job.submitted_at + _SUSPECTED_AFTER)
+            )
         elif group.is_gang and all(shape.offerings for shape in missing):
             # The scheduler may keep idle nodes for this job, and so from the jobs behind it.
             idle = [usage for usage in idle if not any(shape.taken_on(usage.bin.spec) for shape in group.parts)]

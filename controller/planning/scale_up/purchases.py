@@ -1,0 +1,105 @@
+"""Chooses the flavors to buy."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from controller.model.units import HOUR
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.placement import BinUsage
+from controller.planning.scale_up.queue import JobQueue
+from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.supply import planned_bin
+from controller.state.offerings import Offering
+
+# A worker is paid for until its slowest job ends. With n jobs, that is this share of a run time later, times ln n.
+TAIL = 0.05
+
+
+def best_worker(
+    head: Shape, queue: JobQueue, headroom: Headroom, inputs: PlanInput, *, largest: bool
+) -> BinUsage | None:
+    """Fills a trial worker of each flavor from the queue, and returns the one that does the most work for a credit.
+
+    With `largest`, it returns the one that does the most work. None if the limits allow no flavor for `head`.
+    """
+    start_cost = inputs.policy.fewer_workers * inputs.cheapest_weight * HOUR
+
+    def trial(offering: Offering) -> BinUsage:
+        usage = BinUsage(planned_bin(offering, inputs))
+        usage.play(queue.copy(), inputs.horizon)
+        return usage
+
+    def merit(usage: BinUsage) -> tuple[float, float]:
+        work = sum(each.group.shape.worth * each.group.run_time * each.tasks for each in usage.assignments)
+        tail = TAIL * math.log(usage.jobs) * max(each.group.run_time for each in usage.assignments)
+        cost = usage.bin.weight * (usage.last_end + tail - inputs.now) + start_cost
+        # Between flavors that are equally good, the one that holds more makes for fewer workers.
+        return (work, -cost) if largest else (round(work / cost, 9), work)
+
+    return max(map(trial, _choices(head, headroom)), key=merit, default=None)
+
+
+def _choices(shape: Shape, headroom: Headroom) -> Iterator[Offering]:
+    """Yields the preferred flavor if it can be had, and else each that holds more such tasks than any cheaper one."""
+    preferred = [offering for offering in shape.offerings if offering.preferred and headroom.room_for(offering)]
+    most = 0
+    for offering in preferred or shape.offerings:
+        if (copies := _copies(shape, offering)) > most and headroom.room_for(offering):
+            most = copies
+            yield offering
+
+
+def _copies(shape: Shape, offering: Offering) -> int:
+    return int(1 / shape.offerings[offering] + 1e-9)
+
+
+@dataclass
+class Purchase:
+    """A worker for each node that one gang lacks, up to the first that the limits refuse."""
+
+    workers: list[Offering]
+    left: Headroom
+    refused: Shape | None = None
+
+
+def buy_nodes(nodes: Sequence[Shape], headroom: Headroom, *, shared_by: int = 1) -> Purchase:
+    """Buys the flavors that are cheapest for each job, if up to `shared_by` such jobs share the workers."""
+    purchase = Purchase([], headroom.copy())
+    for shape, alike in groupby(nodes):
+        wanted = len(list(alike))
+        while wanted and (choices := list(_choices(shape, purchase.left))):
+            offering = min(choices, key=lambda each: each.weight / min(shared_by, _copies(shape, each)))
+            count = min(wanted, purchase.left.room_for(offering))
+            purchase.left.spend(offering, count)
+            purchase.workers += [offering] * count
+            wanted -= count
+        if wanted:
+            purchase.refused = shape
+            break
+    return purchase
+
+
+def buy_whole_gang(nodes: Sequence[Shape], jobs: int, headroom: Headroom) -> Purchase:
+    """Buys all nodes of one of `jobs` like gangs: larger ones that they share, if that is cheaper for each."""
+
+    def cost_for_each(purchase: Purchase) -> float:
+        if purchase.refused:
+            return math.inf
+        sharing = min(_copies(shape, offering) for shape, offering in zip(nodes, purchase.workers, strict=True))
+        return _weight(purchase.workers) / min(jobs, sharing)
+
+    return min(buy_nodes(nodes, headroom), buy_nodes(nodes, headroom, shared_by=jobs), key=cost_for_each)
+
+
+def within_reach(nodes: Sequence[Shape], headroom: Headroom) -> Counter[Offering] | None:
+    """Returns the workers for these nodes, if they can all be had now or in a few minutes."""
+    purchase = buy_nodes(nodes, headroom.copy(lasting_only=True))
+    return None if purchase.refused else Counter(purchase.workers)
+
+
+def _weight(workers: Iterable[Offering]) -> float:
+    return sum(offering.weight for offering in workers)
