@@ -42,7 +42,7 @@ def squeue(text: str) -> None:
         for job in first.view.jobs + answered.view.jobs:
             assert job.copies >= 1 and job.needs and not (job.nodes and job.hold)
             for needs in job.needs:
-                assert needs.nodes >= 1 and needs.tasks >= 1 and min(needs.size) >= 0
+                assert needs.nodes >= 1 and needs.tasks >= 1 and min(needs.size.amounts().values()) >= 0
                 assert job.nodes or needs.size.cpus >= 1
 
 

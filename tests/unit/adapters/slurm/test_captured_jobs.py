@@ -40,7 +40,7 @@ def by_name(version, name):
 
 def smallest_part(needs):
     """What one node must offer, however far the job spreads."""
-    cpus, memory, gpus, scratch = needs.size
+    cpus, memory, gpus, scratch, _ = needs.size
     return Resources(cpus / needs.tasks, memory / (needs.tasks if needs.mem_scales else 1), gpus / needs.tasks, scratch)
 
 
