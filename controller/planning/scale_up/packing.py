@@ -5,16 +5,16 @@ other tasks then meet the same room as before, so the same queue launches nothin
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
-from controller.planning.scale_up.demand import PendingGroup, Urgency
+from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.gangs import Gang
-from controller.planning.scale_up.limits import Headroom, Refusal
+from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.placement import BinUsage, GroupTasks
-from controller.planning.scale_up.purchases import best_worker, buy_nodes, buy_whole_gang, within_reach
+from controller.planning.scale_up.purchases import best_worker, buy_nodes, buy_whole_gang, refusal_of
 from controller.planning.scale_up.queue import JobQueue
-from controller.planning.scale_up.shapes import Shape
 from controller.planning.scale_up.supply import Bin, Standing, planned_bin
 from controller.state.offerings import Offering
 
@@ -50,7 +50,7 @@ class Packer:
         """With `give_up`, the packing ends at the first refusal."""
         self._capacity.groups = order
         ready, drained = self._usages(Standing.READY), self._usages(Standing.DRAINED)
-        self._make_way_for_gangs([*ready, *drained])
+        self._make_way_for_gangs(ready)
         for usage in ready:
             usage.fill(self._queue, pinning=True)
         for usage in drained:
@@ -60,7 +60,7 @@ class Packer:
         for usage in self._capacity.usages.values():
             usage.play(self._queue, self._inputs.horizon)
             usage.release()
-        self._buy(largest=largest, give_up=give_up)
+        self._buy(ready, largest=largest, give_up=give_up)
         # A job that can get no worker of its own may use what a gang has let go, or keep an oversized worker alive.
         refused = JobQueue(self._refused)
         for usage in (*ready, *drained) if self._refused else ():
@@ -70,40 +70,42 @@ class Packer:
     def _usages(self, standing: Standing) -> list[BinUsage]:
         return [usage for bin, usage in self._capacity.usages.items() if bin.standing is standing]
 
-    def _make_way_for_gangs(self, nodes: list[BinUsage]) -> None:
-        """Places the gangs that fit on the nodes, and holds room for those that can get the rest from new workers."""
-        bought_for = set()
+    def _make_way_for_gangs(self, ready: list[BinUsage]) -> None:
+        """Places the gangs that fit on the ready nodes, and holds room for the others until they are bought for."""
         for usage, tasks in self._bought_for.items():
             for group, part, count in (each for each in tasks if each.group.is_gang):
                 usage.hold(group.parts[part], count)
-                bought_for.add(group)
         for group in self._gangs:
-            gang = Gang(group, nodes)
-            self._gangs[group] = left = gang.place_whole(group.tasks)
-            found, missing = gang.next_nodes() if left else ({}, [])
-            if found and (group in bought_for or within_reach(missing, self._headroom)):
-                for usage, part in found.items():
+            gang = Gang(group, ready)
+            self._gangs[group] = gang.place_whole(group.tasks)
+            if self._gangs[group] and group.may_buy:
+                for usage, part in gang.next_nodes().found.items():
                     usage.hold(group.parts[part], 1)
 
-    def _buy(self, *, largest: bool, give_up: bool) -> None:
+    def _buy(self, ready: list[BinUsage], *, largest: bool, give_up: bool) -> None:
         order, left = self._capacity.groups, self._queue.left
         queue = JobQueue({group: left.get(group, 0) for group in order if group.may_buy})
-        bought_for_gangs: list[BinUsage] = []
-        for group in order:
-            if group.is_gang:
-                bought_for_gangs += self._buy_for_gangs(group)
-            elif queue.left.get(group):
-                while bought_for_gangs:
-                    bought_for_gangs.pop(0).fill(queue)
-                self._buy_for_singles(group, queue, largest=largest)
-            if give_up and self._capacity.refusals:
-                return
+        for are_gangs, groups in groupby((group for group in order if group.may_buy), key=lambda group: group.is_gang):
+            if are_gangs:
+                bought = [usage for group in groups for usage in self._buy_for_gangs(group)]
+                for usage in (*ready, *bought):
+                    usage.fill(queue, pinning=True)
+            else:
+                for group in groups:
+                    self._buy_for_singles(group, queue, largest=largest)
+                    if give_up and self._capacity.refusals:
+                        return
+        # Gangs that buy nothing come last, since the next pass will offer them what is left of the new workers.
+        for group in (group for group in self._gangs if not group.may_buy):
+            gang = self._gang(group)
+            if gang.place_whole(self._gangs[group]) and all(shape.offerings for shape in group.parts):
+                gang.place(gang.next_nodes())
 
     def _buy_for_singles(self, head: PendingGroup, queue: JobQueue, *, largest: bool) -> None:
-        while queue.left[head]:
+        while queue.left.get(head):
             best = best_worker(head.shape, queue, self._headroom, self._inputs, largest=largest)
             if best is None or (offering := best.bin.offering) is None:
-                self._capacity.refusals[head] = _refusal(head.shape, self._headroom)
+                self._capacity.refusals[head] = refusal_of(head.shape, self._headroom)
                 self._refused[head] = queue.left[head]
                 queue.take(head, queue.left[head])
                 return
@@ -115,28 +117,34 @@ class Packer:
 
     def _buy_for_gangs(self, group: PendingGroup) -> Iterator[BinUsage]:
         """Buys each job all the nodes that it lacks or none, unless only a passing limit is in the way."""
-        gang = Gang(group, (usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs))
-        jobs = self._gangs[group]
+        gang, jobs = self._gang(group), self._gangs[group]
         while jobs := gang.place_whole(jobs):
             found, missing = gang.next_nodes()
             if not all(shape.offerings for shape in missing):
                 return
-            if group.urgency is Urgency.GATHERING:
-                break
+            # The limits must allow the job without other jobs' new workers, or one that they refuse now would be
+            # bought for in the next pass, once those are on their way.
+            borrowed = [group.parts[part] for usage, part in found.items() if self._is_borrowed(usage, group)]
+            reach = buy_nodes([*missing, *borrowed], self._headroom.copy(lasting_only=True))
             purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
-            if purchase.refused:
-                self._capacity.refusals[group] = _refusal(purchase.refused, purchase.left)
-                if within_reach(missing, self._headroom) is None:
-                    return
+            if refusal := reach.refusal or purchase.refusal:
+                self._capacity.refusals[group] = refusal
+            if reach.refusal:
+                return
             self._headroom = purchase.left
             for usage in self._add(purchase.workers):
                 gang.add(usage)
                 yield usage
-            if purchase.refused:
-                break
-        if jobs:
-            # The job will get its other nodes in a while, and keeps those that it has.
-            gang.place(gang.next_nodes())
+            if purchase.refusal:
+                # The job will get its other nodes in a while, and keeps those that it has.
+                gang.place(gang.next_nodes())
+                return
+
+    def _gang(self, group: PendingGroup) -> Gang:
+        return Gang(group, (usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs))
+
+    def _is_borrowed(self, usage: BinUsage, group: PendingGroup) -> bool:
+        return usage.bin.purpose.rank > 0 and all(each.group is not group for each in self._bought_for.get(usage, ()))
 
     def _add(self, workers: list[Offering]) -> list[BinUsage]:
         usages = [BinUsage(planned_bin(offering, self._inputs)) for offering in workers]
@@ -153,7 +161,3 @@ def _bought_for(usages: Iterable[BinUsage], groups: list[PendingGroup]) -> dict[
         usage: [GroupTasks(parts[job, part], part, count) for job, part, count in tasks if (job, part) in parts]
         for usage, tasks in purposes.items()
     }
-
-
-def _refusal(shape: Shape, headroom: Headroom) -> Refusal:
-    return next(filter(None, map(headroom.refusal, shape.offerings)))

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from controller.model.units import HOUR
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.limits import Headroom, Refusal
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
@@ -63,13 +63,13 @@ class Purchase:
 
     workers: list[Offering]
     left: Headroom
-    refused: Shape | None = None
+    refusal: Refusal | None = None
 
 
 def buy_nodes(nodes: Sequence[Shape], headroom: Headroom, *, shared_by: int = 1) -> Purchase:
     """Buys the flavors that are cheapest for each job, if up to `shared_by` such jobs share the workers."""
     purchase = Purchase([], headroom.copy())
-    for shape, alike in groupby(nodes):
+    for shape, alike in groupby(sorted(nodes, key=lambda shape: -shape.worth)):
         wanted = len(list(alike))
         while wanted and (choices := list(_choices(shape, purchase.left))):
             offering = min(choices, key=lambda each: each.weight / min(shared_by, _copies(shape, each)))
@@ -78,7 +78,7 @@ def buy_nodes(nodes: Sequence[Shape], headroom: Headroom, *, shared_by: int = 1)
             purchase.workers += [offering] * count
             wanted -= count
         if wanted:
-            purchase.refused = shape
+            purchase.refusal = refusal_of(shape, purchase.left)
             break
     return purchase
 
@@ -87,19 +87,21 @@ def buy_whole_gang(nodes: Sequence[Shape], jobs: int, headroom: Headroom) -> Pur
     """Buys all nodes of one of `jobs` like gangs: larger ones that they share, if that is cheaper for each."""
 
     def cost_for_each(purchase: Purchase) -> float:
-        if purchase.refused:
+        if purchase.refusal:
             return math.inf
         sharing = min(_copies(shape, offering) for shape, offering in zip(nodes, purchase.workers, strict=True))
-        return _weight(purchase.workers) / min(jobs, sharing)
+        return sum(offering.weight for offering in purchase.workers) / min(jobs, sharing)
 
     return min(buy_nodes(nodes, headroom), buy_nodes(nodes, headroom, shared_by=jobs), key=cost_for_each)
 
 
 def within_reach(nodes: Sequence[Shape], headroom: Headroom) -> Counter[Offering] | None:
     """Returns the workers for these nodes, if they can all be had now or in a few minutes."""
+    if not all(shape.offerings for shape in nodes):
+        return None
     purchase = buy_nodes(nodes, headroom.copy(lasting_only=True))
-    return None if purchase.refused else Counter(purchase.workers)
+    return None if purchase.refusal else Counter(purchase.workers)
 
 
-def _weight(workers: Iterable[Offering]) -> float:
-    return sum(offering.weight for offering in workers)
+def refusal_of(shape: Shape, headroom: Headroom) -> Refusal:
+    return next(filter(None, map(headroom.refusal, shape.offerings)))
