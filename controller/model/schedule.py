@@ -1,6 +1,7 @@
 """Times of the week that have their own `min_workers` or `spare_workers`."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -55,6 +56,13 @@ class Period(Section):
         if begin < end:
             return today in self.days and begin <= minute < end
         return (today in self.days and minute >= begin) or (yesterday in self.days and minute < end)
+
+
+def next_change(periods: Iterable[Period], moment: datetime) -> float:
+    """Returns the next time at which a period may begin or end. At any half hour, the local clock may be changed."""
+    now, minute = moment.timestamp(), moment.hour * 60 + moment.minute
+    ahead = ((edge - minute - 1) % (24 * 60) + 1 for period in periods for edge in _minutes(period.hours))
+    return min((now // 60 + min(ahead)) * 60, (now // 1800 + 1) * 1800)
 
 
 def local_time(now: float, zone: str) -> datetime:

@@ -26,6 +26,7 @@ from controller.runtime.event_log import EventLog
 from controller.runtime.observers import Observer, OperatorObserver, as_port_error, cloud_observer
 from controller.runtime.outdated import still_safe
 from controller.runtime.wakeup import Wakeup
+from controller.state.changes import updated
 from controller.state.claims import claim
 from controller.state.requests import drop_answered
 from controller.state.update import update_state
@@ -95,7 +96,7 @@ class Reconciler:
         except GivenUp:
             self._state = state
             raise
-        self._state = state = replace(state, alerts=state.alerts | self._plan.alerts)
+        self._state = state = updated(state, alerts=state.alerts | self._plan.alerts)
         return Publication(now, snapshot, state, self._plan, anyio.current_time() - began)
 
     async def reconcile(self) -> tuple[Publication | None, Sequence[Action]]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from controller.model.snapshot import Boot
+from controller.state.changes import updated
 from controller.state.records import State
 from controller.state.timers import Timer, Timestamp, shifted
 
@@ -17,7 +18,7 @@ def follow_clock(state: State, boot: Boot | None, now: float) -> State:
     if boot and state.boot and boot.id == state.boot.id:
         jump = boot.at - state.boot.at
         if abs(jump) < SMALLEST_JUMP:
-            return replace(state, at=min(state.at, now))
+            return updated(state, at=min(state.at, now))
     else:
         # Across a reboot there is only the wall clock, and of that only a step back is known to be no real time.
         jump = min(0, now - state.at)

@@ -1,8 +1,7 @@
 """Times each problem, so that one which lasts comes to need a person."""
 
-from dataclasses import replace
-
 from controller.model.plan import Plan
+from controller.state.changes import updated
 from controller.state.records import State
 
 
@@ -14,4 +13,4 @@ def time_problems(state: State, last_plan: Plan | None, alert_after: float, now:
     seconds = {key: so_far - elapsed for key, so_far in before.items() if so_far > elapsed}
     seconds |= {key: min(alert_after, before.get(key, 0) + elapsed) for key in sorted(last_plan.timed_problems)}
     # An alert leaves the journal only now that the last pass has logged its end, so that a crash loses no all-clear.
-    return replace(state, problem_seconds=seconds, alerts=last_plan.alerts)
+    return updated(state, problem_seconds=seconds, alerts=last_plan.alerts)

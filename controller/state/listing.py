@@ -13,6 +13,7 @@ from controller.model.snapshot import Snapshot
 from controller.model.units import MINUTE
 from controller.policy import Policy
 from controller.state.backoff import retry_key
+from controller.state.changes import updated
 from controller.state.failures import count_failure
 from controller.state.lifecycle import Trigger, advance
 from controller.state.probation import as_judged
@@ -74,7 +75,7 @@ def _apply_listing(
     hidden = sorted(in_use & pool.flavors.keys() - flavors.keys())
     flavors |= {name: replace(pool.flavors[name], available=0) for name in hidden}
     playbook = replace(pool.playbook, hosts=pool.playbook.hosts - reused_names) if reused_names else pool.playbook
-    pool = replace(pool, workers=records, pending_launches=tuple(pending), flavors=flavors, playbook=playbook)
+    pool = updated(pool, workers=records, pending_launches=tuple(pending), flavors=flavors, playbook=playbook)
     return _expire_launches(pool, snapshot, listed_at, now) if pending else pool
 
 

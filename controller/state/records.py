@@ -10,6 +10,7 @@ from controller.model.purpose import NO_PURPOSE, Purpose
 from controller.model.resources import Resources
 from controller.model.snapshot import Boot
 from controller.model.status import FleetState
+from controller.state.changes import updated
 from controller.state.history import History
 from controller.state.timers import Timer, Timestamp
 from controller.state.worker_record import WorkerRecord
@@ -204,7 +205,7 @@ class State:
         return [launch for pool in self.pools.values() for launch in pool.pending_launches]
 
     def with_pool(self, name: str, pool: PoolState) -> Self:
-        return replace(self, pools={**self.pools, name: pool})
+        return updated(self, pools={**self.pools, name: pool})
 
     def with_workers(self, names: Collection[str], change: Callable[[WorkerRecord], WorkerRecord]) -> Self:
         """Returns the state with `change` applied to the named workers, in whichever pool they are."""

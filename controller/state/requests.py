@@ -9,6 +9,7 @@ from controller.model.requests import Request, RequestKind
 from controller.model.snapshot import Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.policy import Policy
+from controller.state.changes import updated
 from controller.state.lifecycle import LEAVING
 from controller.state.records import RequestProgress, State
 from controller.state.timers import Timestamp
@@ -43,7 +44,7 @@ def take_up_requests(state: State, snapshot: Snapshot, policy: Policy, now: floa
 def drop_answered(state: State, snapshot: Snapshot) -> State:
     """Forgets the progress of every request that is no longer open."""
     still_open = {request.id for request in snapshot.requests}
-    return replace(state, requests={id: progress for id, progress in state.requests.items() if id in still_open})
+    return updated(state, requests={id: progress for id, progress in state.requests.items() if id in still_open})
 
 
 def named_workers(request: Request, state: State) -> list[WorkerRecord]:

@@ -3,14 +3,13 @@
 The scheduler may show the true cause, such as a licence, only once a worker stands idle.
 """
 
-from dataclasses import replace
-
 from controller.model.cluster import Hold, Job
 from controller.model.plan import Plan
 from controller.model.reasons import JobReason
 from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR, MINUTE
 from controller.state.backoff import delay
+from controller.state.changes import updated
 from controller.state.records import Stall, State
 from controller.state.timers import Timer, Timestamp
 
@@ -21,7 +20,7 @@ _BOUGHT_FOR = (JobReason.HAS_ROOM, JobReason.WORKER_COMING, JobReason.RESUMING)
 
 def update_stalls(state: State, snapshot: Snapshot, last_plan: Plan | None, now: float) -> State:
     overlooked_since = Timer(state.at or now) if state.overlooked_since is None else state.overlooked_since
-    state = replace(state, overlooked_since=overlooked_since if last_plan and last_plan.overlooked else None)
+    state = updated(state, overlooked_since=overlooked_since if last_plan and last_plan.overlooked else None)
     verdicts = last_plan.jobs if last_plan else ()
     had_room = {job for verdict in verdicts if verdict.reason is JobReason.HAS_ROOM for job in verdict.jobs}
     bought_for = {job for verdict in verdicts if verdict.reason in _BOUGHT_FOR for job in verdict.jobs}
@@ -51,7 +50,7 @@ def update_stalls(state: State, snapshot: Snapshot, last_plan: Plan | None, now:
             has_room_since[job.id] = Timer(max(since, latest_start.get(_kind(job), 0)))
 
     evicted = {job.id: job.started_at for job in running if state.evicted.get(job.id) == job.started_at}
-    return replace(state, stalls=stalls, has_room_since=has_room_since, evicted=evicted)
+    return updated(state, stalls=stalls, has_room_since=has_room_since, evicted=evicted)
 
 
 def is_passed_over(has_room_since: float, now: float) -> bool:

@@ -19,6 +19,8 @@ def discount_unwatched_time(state: State, snapshot: Snapshot, now: float) -> Sta
     for name, cloud in snapshot.clouds.items():
         if state.pools[name].watching:
             unwatched[name] = now - min(_watched_until(each, state.at, now) for each in (snapshot.cluster, cloud))
+    if not any(unwatched.values()):
+        return state
     pools = {name: shifted(pool, Timer, unwatched[name]) for name, pool in state.pools.items()}
     return replace(shifted(replace(state, pools={}), Timer, min(unwatched.values())), pools=pools)
 

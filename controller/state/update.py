@@ -10,6 +10,7 @@ from controller.model.plan import Plan
 from controller.model.snapshot import Snapshot
 from controller.model.status import START_STATUSES, STOP_STATUSES
 from controller.policy import Rules
+from controller.state.changes import updated
 from controller.state.clock import follow_clock
 from controller.state.failures import has_too_many_boot_failures
 from controller.state.history import learn_run_times
@@ -35,7 +36,7 @@ def update_state(
     guard: Guard = UNGUARDED,
 ) -> State:
     policy = rules.policy
-    state = replace(state, pools={**dict.fromkeys(snapshot.pools, PoolState()), **state.pools})
+    state = updated(state, pools={**dict.fromkeys(snapshot.pools, PoolState()), **state.pools})
     state = follow_clock(state, snapshot.boot, now)
     state = time_problems(state, last_plan, rules.fleet.alert_after, now)
     state = charge_elapsed_time(state, last_plan, policy, now)
@@ -54,7 +55,7 @@ def update_state(
         pool = state.pools[name]
         protected = pool.protected or (len(snapshot.pools) > 1 and has_too_many_boot_failures(pool, rules.fleet))
         watching = snapshot.is_fresh(name) and not state.paused
-        state = state.with_pool(name, replace(pool, watching=watching, protected=protected))
+        state = state.with_pool(name, updated(pool, watching=watching, protected=protected))
     history = guard.run(
         "history", partial(learn_run_times, state.history, snapshot.finished, policy.history), state.history
     )
@@ -68,7 +69,7 @@ def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
         pools = {name: _started_afresh(pool, Timestamp(now)) for name, pool in state.pools.items()}
         state = replace(state, pools=pools, retries={})
     stop_began = Timer(now) if state.stop_began is None else state.stop_began
-    return replace(state, fleet=fleet, stop_began=stop_began if fleet.status in STOP_STATUSES else None)
+    return updated(state, fleet=fleet, stop_began=stop_began if fleet.status in STOP_STATUSES else None)
 
 
 def _started_afresh(pool: PoolState, now: Timestamp) -> PoolState:
@@ -88,4 +89,4 @@ def _update_queues(state: State, snapshot: Snapshot, now: float) -> State:
     elif admins <= closed:
         admins = frozenset()
     empty_since = None if cluster.jobs else Timer(now) if state.queue_empty_since is None else state.queue_empty_since
-    return replace(state, closed_queues=ours, admin_closed_queues=admins, queue_empty_since=empty_since)
+    return updated(state, closed_queues=ours, admin_closed_queues=admins, queue_empty_since=empty_since)

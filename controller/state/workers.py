@@ -11,6 +11,7 @@ from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.model.units import DAY, MINUTE
 from controller.policy import Policy
 from controller.state.backoff import without
+from controller.state.changes import updated
 from controller.state.health import check_health
 from controller.state.lifecycle import ARRIVING, LEAVING, Trigger, advance
 from controller.state.probation import judge
@@ -65,7 +66,7 @@ def _update_pool(
     # A flavor that once came out too small must get another chance, in case the cluster has been put right.
     present = {record.flavor for record in records.values()}
     templates = {flavor: t for flavor, t in pool.node_templates.items() if flavor in present or now < t.seen_at + DAY}
-    return replace(pool, workers=records, node_templates=templates)
+    return updated(pool, workers=records, node_templates=templates)
 
 
 def _with_leftover_nodes(state: State, nodes: list[str], snapshot: Snapshot, now: Timestamp) -> State:

@@ -135,7 +135,8 @@ def _with_money(inputs: PlanInput) -> Iterator[Problem]:
         detail = "The policy limits cost, but the provider gives no prices, so nothing is launched."
         yield Problem(Trouble.MISCONFIGURED, "prices", detail, "Set them under `policy.flavors`, or remove the limit.")
     if (left := budget_left(inputs)) is not None:
-        inputs.deadlines.add(inputs.now + MINUTE)
+        if left == 0 or inputs.state.spending.per_hour:
+            inputs.deadlines.add(inputs.now + MINUTE)
         if left == 0:
             detail = "The budget is spent, so nothing is launched. Running jobs go on."
             yield Problem(Trouble.BUDGET_SPENT, "fleet", detail, "Raise it, or wait for the next day or month.")

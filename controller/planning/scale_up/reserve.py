@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from controller.model.schedule import local_time
-from controller.model.units import MINUTE
+from controller.model.schedule import local_time, next_change
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.limits import Headroom
@@ -20,8 +19,8 @@ class Reserve(NamedTuple):
 def wanted_reserve(inputs: PlanInput) -> Reserve:
     policy = inputs.policy
     if policy.schedule:
-        inputs.deadlines.add((inputs.now // MINUTE + 1) * MINUTE)
         moment = local_time(inputs.now, policy.timezone)
+        inputs.deadlines.add(next_change(policy.schedule, moment))
         if period := next((period for period in policy.schedule if period.covers(moment)), None):
             minimum = policy.min_workers if period.min_workers is None else period.min_workers
             return Reserve(minimum, policy.spare_workers if period.spare_workers is None else period.spare_workers)

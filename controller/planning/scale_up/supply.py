@@ -50,7 +50,7 @@ class Bin:
     node: str = ""
     running: Sequence[Job] = ()
     endings: Sequence[Ending] = ()
-    """When running jobs are expected to free what, in order of time."""
+    """When running jobs are expected to free what, in order of time. It is worked out only if jobs wait."""
     closed: bool = False
     """Whether the worker is kept drained, being a dear one that small jobs could keep alive."""
     purpose: Purpose = NO_PURPOSE
@@ -116,6 +116,7 @@ def present_bins(inputs: PlanInput, forecast: Forecast | None) -> list[Bin]:
 class _BinBuilder:
     def __init__(self, inputs: PlanInput, forecast: Forecast | None) -> None:
         self._inputs, self._forecast = inputs, forecast
+        self._jobs_wait = not all(job.nodes for job in inputs.cluster.jobs)
         self._specs: dict[object, NodeSpec] = {}
 
     def bins(self) -> Iterator[Bin]:
@@ -143,7 +144,7 @@ class _BinBuilder:
         serves = node.admitted and node.state is NodeState.UP
         standing = Standing.DRAINED if node.drain else Standing.READY if serves else Standing.COMING
         bin = Bin(name, standing, spec, free, self._inputs.now, offering, node.name, jobs)
-        if forecast := self._forecast:
+        if (forecast := self._forecast) and self._jobs_wait:
             taken = ((job, taken_on(spec, job.needs[0])) for job in jobs)
             bin.endings = sorted((forecast.end_of(job), size) for job, size in taken if size)
         bin.closed = offering is not None and self._could_be_pinned(offering, free)

@@ -77,3 +77,12 @@ def test_the_schedule_goes_by_local_day_and_hour(day_and_hour, workers):
     plan = plain_plan(now=now, min_workers=1, schedule=schedule, timezone="Europe/Berlin")
 
     assert launches(plan).get("small", 0) == workers
+
+
+@pytest.mark.parametrize(("hours", "due"), [("09:12-18:00", 12), ("22:00-09:07", 7), ("09:05-10:00", 30)])
+def test_a_pass_is_due_when_a_period_begins_or_ends_and_whenever_the_clocks_may_change(hours, due):
+    now = datetime(2026, 1, 5, 8, 5, 20, tzinfo=UTC)
+
+    plan = plain_plan(now=now.timestamp(), schedule=[{"hours": hours, "min_workers": 0}], timezone="Europe/Berlin")
+
+    assert plan.next_deadline == now.replace(minute=due, second=0).timestamp()
