@@ -26,7 +26,7 @@ Why = tuple[JobReason, str]
 
 # These reasons can change with time alone, as when a job outlives its forecast.
 _CHANGE_WITH_TIME = (JobReason.HAS_ROOM, JobReason.FORECAST, JobReason.GATHERING)
-LOOK_AGAIN_AFTER = 15
+LOOK_AGAIN_AFTER = 30
 _HOLDS: dict[Hold, Why] = {
     Hold.HELD: (JobReason.HELD, "is held, and gets no worker until it is released"),
     Hold.DEFERRED: (JobReason.DEFERRED, "may not start yet"),

@@ -7,7 +7,7 @@ from controller.model.schedule import local_time, next_change
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.limits import Headroom
-from controller.planning.scale_up.supply import Bin, Standing, offerings_of, planned_bin
+from controller.planning.scale_up.supply import Bin, offerings_of, planned_bin
 from controller.state.offerings import Offering
 
 
@@ -44,16 +44,9 @@ def reserve_launches(
 
 
 def _is_taken(bin: Bin, capacity: Capacity) -> bool:
-    """Whether jobs have the worker. A spare on its way stays one for jobs that could not have bought it.
-
-    Otherwise such jobs would get a worker in every pass, by way of the spares.
-    """
-    if bin.running or not capacity.is_used(bin):
-        return bool(bin.running)
-    if bin.standing is not Standing.COMING or bin.purpose.tasks:
-        return True
-    taken = capacity.usages[bin].taken
-    return any(group.may_buy and bin.offering in group.parts[part].offerings for group, part in taken)
+    """A spare on its way stays one until it joins, or jobs that the limits refuse would get one spare after another."""
+    bought_as_spare = bin.purpose.rank and not bin.purpose.tasks
+    return bool(bin.running) or (capacity.is_used(bin) and not bought_as_spare)
 
 
 def is_worth_keeping(offering: Offering | None, inputs: PlanInput) -> bool:

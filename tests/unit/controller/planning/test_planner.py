@@ -77,6 +77,15 @@ MOST = {
     "min_workers": 3,
     "spare_workers": 2,
 }
+RARE = {
+    "launch_delay": [60],
+    "launch_share": [0.3],
+    "order": ["largest_first"],
+    "drain_oversized": ["all", "special"],
+    "preferred_flavor": ["f0", "f1"],
+    "spare_flavor": ["f0", "f1"],
+    "drain_spares": [True],
+}
 
 
 def any_flavor(pick, name):
@@ -127,7 +136,9 @@ def any_case(pick, limited):
         return Case(flavors, jobs, workers, nodes, policy, None)
     by_flavor["f0"] |= pick([{}, {"max_workers": 2}])
     policy |= {key: pick(range(1, most + 1)) for key, most in MOST.items() if pick([True, False, False])}
-    return Case(flavors, jobs, workers, nodes, policy, pick([None, pick(range(121))]))
+    quota_cpus = pick([None, pick(range(121))])
+    policy |= {key: pick(values) for key, values in RARE.items() if pick([True, *[False] * 7])}
+    return Case(flavors, jobs, workers, nodes, policy, quota_cpus)
 
 
 def cases(limited=True):
@@ -217,6 +228,10 @@ MINIMUM_BESIDE_A_SPECIAL_WORKER = Case(
 
 
 @example(case=any_case(Random(8041).choice, limited=True), listed=False, came_later=0)
+@example(case=any_case(Random(11398).choice, limited=True), listed=True, came_later=2)
+@example(case=any_case(Random(22800).choice, limited=True), listed=False, came_later=0)
+@example(case=any_case(Random(35920).choice, limited=True), listed=False, came_later=0)
+@example(case=any_case(Random(42912).choice, limited=True), listed=False, came_later=2)
 @example(case=MINIMUM_BESIDE_A_SPECIAL_WORKER, listed=False, came_later=0)
 @example(case=SPARES_BESIDE_GANGS, listed=False, came_later=0)
 @example(case=SPARES_BESIDE_A_FORECAST, listed=False, came_later=0)
