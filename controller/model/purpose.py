@@ -7,7 +7,7 @@ class Tasks(NamedTuple):
     """Some tasks of a group of like jobs."""
 
     job: str
-    """The last job of the group, which stays in the queue for as long as any of them does."""
+    """The last job of the group, which is the last to start. Once it has gone, the room is free for any job."""
     part: int
     """Which part of a heterogeneous job they are."""
     number: int

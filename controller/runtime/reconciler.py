@@ -13,6 +13,7 @@ from controller.model.events import Event
 from controller.model.guard import UNGUARDED, Guard
 from controller.model.plan import Plan
 from controller.model.problems import Problem, Trouble
+from controller.model.requests import Request
 from controller.model.snapshot import Boot, Snapshot
 from controller.model.status import FleetState, FleetStatus
 from controller.model.units import MINUTE, format_duration
@@ -158,7 +159,8 @@ class Reconciler:
             return chosen
         if self.operator.poll():
             self.changed.set()
-        if (self.operator.state or self._state.fleet) != planned_on.fleet:
+        has_new_requests = any(request not in planned_on.requests for request in self._requests())
+        if has_new_requests or (self.operator.state or self._state.fleet) != planned_on.fleet:
             return []
         now = self._ports.clock()
         clouds = {name: cloud.reading(now) for name, cloud in self.clouds.items()}
@@ -175,7 +177,6 @@ class Reconciler:
     def _snapshot(self, now: float) -> Snapshot:
         boot, uptime = self._ports.uptime()
         self.operator.poll()
-        requests = self.operator.requests
         return Snapshot(
             self.cluster.reading(now),
             {name: cloud.reading(now) for name, cloud in self.clouds.items()},
@@ -183,11 +184,15 @@ class Reconciler:
             self.operator.state or self._state.fleet,
             dispatches=self._ports.dispatcher is not None,
             under_way=tuple(self.actuator.under_way.values()),
-            requests=() if self._dry_run else tuple(r for r in requests if self._only_request in (None, r.id)),
+            requests=self._requests(),
             finished=tuple(self.reader.finished),
             problems=(*self.operator.problems, *self._write_problems.values()),
             boot=Boot(boot, now - uptime),
         )
+
+    def _requests(self) -> tuple[Request, ...]:
+        requests = () if self._dry_run else self.operator.requests
+        return tuple(request for request in requests if self._only_request in (None, request.id))
 
     def _claim(self, actions: list[Action], decided: Publication) -> list[Action]:
         """Notes the actions in the journal, and returns them. If it cannot be written, none of them may begin."""

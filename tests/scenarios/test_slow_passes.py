@@ -9,6 +9,7 @@ from controller.model.events import Event
 from controller.model.phase import Phase
 from controller.model.plan import Plan
 from controller.model.problems import Trouble
+from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 from controller.model.units import HOUR, MINUTE
 from controller.state.records import State
@@ -208,6 +209,18 @@ def test_the_job_of_a_worker_that_comes_back_meanwhile_is_not_ended(fleet):
     fleet.in_thread.let_go()
 
     assert (job.runs, fleet.calls["scheduler.evict"]) == (1, [])
+
+
+@pytest.mark.parametrize(("kind", "workers"), [(RequestKind.PAUSE, ()), (RequestKind.KEEP, ("w1",))])
+def test_an_operator_who_asks_meanwhile_keeps_the_worker(fleet, kind, workers):
+    fleet.leave_idle(1)
+    fleet.in_thread.hold_plan(having=Delete)
+    request = fleet.ask(kind, *workers)
+
+    fleet.in_thread.let_go()
+    fleet.wait(30)
+
+    assert (fleet.workers, fleet.answer_to(request).ok) == (["w1"], True)
 
 
 def test_a_stop_that_is_taken_back_meanwhile_ends_no_job(fleet):

@@ -6,7 +6,7 @@ from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import DAY, HOUR, MINUTE
-from tests.support.builders import SMALL, flavor
+from tests.support.builders import LARGE, SMALL, flavor
 
 
 def test_an_idle_worker_goes_after_its_timeout_and_a_job_restarts_that_clock(new_fleet):
@@ -177,3 +177,15 @@ def test_a_drained_spare_and_a_warm_worker_do_not_swap_roles(new_fleet):
 
     assert len(fleet.workers) > 1
     assert len(fleet.calls["scheduler.drain"]) - drains <= 1
+
+
+def test_a_spare_that_is_ordered_before_a_dearer_worker_is_not_ordered_again(new_fleet):
+    fleet = new_fleet(SMALL, LARGE, spare_workers=1, running=False)
+    fleet.submit(cpus=1, gib=40)
+    for _ in range(3):
+        fleet.submit(cpus=4)
+
+    fleet.run_controller()
+    fleet.until(lambda: "large" in fleet.bought)
+
+    assert sorted(fleet.bought) == ["large", "small"]

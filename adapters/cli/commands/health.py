@@ -12,7 +12,7 @@ from adapters.cli.options import Config, Json
 from adapters.cli.views.problems import problem_json
 from adapters.settings.source import open_settings, state_dir_in
 from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat, untold_problems
-from controller.model.problems import Problem
+from controller.model.problems import Problem, Trouble
 from controller.model.status import FleetStatus
 
 
@@ -30,7 +30,8 @@ def health(
     live = heartbeat if heartbeat and heartbeat.alive(now) else None
     problems = (*untold_problems(folder, heartbeat, now), *(live.problems if live else ()))
     needs_a_person = any(problem.needs_a_person for problem in problems)
-    healthy = live is not None and not (strict and needs_a_person)
+    is_stuck = any((problem.trouble, problem.subject) == (Trouble.BUG, "pass") for problem in problems)
+    healthy = live is not None and not is_stuck and not (strict and needs_a_person)
     age = round(now - heartbeat.at, 1) if heartbeat else None
     hindrances = _hindrances(live, problems) if live else []
     if as_json:

@@ -13,7 +13,7 @@ from controller.model.resources import Resources, in_words
 from controller.model.schedule import local_time
 from controller.model.units import format_duration
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.demand import PendingGroup
+from controller.planning.scale_up.demand import PendingGroup, Urgency
 from controller.planning.scale_up.fit import suits
 from controller.planning.scale_up.placement import Assignment
 from controller.planning.scale_up.scaling import Scaling
@@ -131,13 +131,14 @@ def _unserved(group: PendingGroup, scaling: Scaling, inputs: PlanInput) -> Why:
         cleared_for = scaling.clearing and scaling.clearing.group is group
         soon = ". Workers that it cannot use are going, to make room" if cleared_for else ""
         return refusal.reason, f"needs {_wanted(group)}, but {refusal.detail}{soon}"
+    if group.urgency is Urgency.GATHERING and all(shape.offerings for shape in group.parts):
+        return JobReason.GATHERING, "buys no worker yet, by `policy.launch_delay` or `policy.launch_share`"
     if named := sorted(name for shape in group.parts for name in shape.needs.named_nodes):
         return JobReason.NAMED_NODE, f"asks for {', '.join(named)}, and no new worker can stand in for that"
-    if impossible := next((shape for shape in group.parts if not shape.offerings), None):
-        if not group.is_gang and any(impossible.taken_on(bin.spec) for bin in scaling.bins):
-            return JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it"
-        return _no_flavor(impossible, inputs)
-    return JobReason.GATHERING, "buys no worker yet, by `policy.launch_delay` or `policy.launch_share`"
+    impossible = next(shape for shape in group.parts if not shape.offerings)
+    if not group.is_gang and any(impossible.taken_on(bin.spec) for bin in scaling.bins):
+        return JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it"
+    return _no_flavor(impossible, inputs)
 
 
 def _wanted(group: PendingGroup) -> str:

@@ -2,11 +2,10 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from functools import cache
 from itertools import groupby, islice
 from statistics import fmean
 
@@ -123,8 +122,12 @@ def _requests(jobs: list[Job], shapes: Shapes, inputs: PlanInput) -> list[_Reque
     if len(requests) == len(jobs):
         return requests
     node_sizes, classes = sorted({node.size.mem_mib for node in inputs.cluster.nodes}), dict[object, _Request]()
+    rest_of_queue, tasks = jobs[len(requests) :], Counter[tuple[Needs, ...]]()
+    for job in rest_of_queue:
+        tasks[job.needs] += job.copies
+    # For a request that many jobs make, a little more memory can mean many more workers.
+    known = {needs: _Request(needs) for needs, count in tasks.most_common(EXACT_GROUPS) if count > 1}
 
-    @cache
     def of_its_class(needs: tuple[Needs, ...]) -> _Request:
         memory, rest = needs[0].size.mem_mib, needs[0]._replace(size=needs[0].size._replace(mem_mib=0))
         # The same nodes must hold all jobs of a class, or one could be given a dearer flavor than it needs, or none.
@@ -135,7 +138,8 @@ def _requests(jobs: list[Job], shapes: Shapes, inputs: PlanInput) -> list[_Reque
             request.needs = needs
         return request
 
-    return requests + [of_its_class(job.needs) for job in jobs[len(requests) :]]
+    known |= {needs: of_its_class(needs) for needs in tasks if needs not in known}
+    return requests + [known[job.needs] for job in rest_of_queue]
 
 
 def _within_share(jobs: list[Job], urgency: Urgency, share: float) -> Iterator[tuple[list[Job], Urgency]]:

@@ -39,6 +39,17 @@ def spread_to_fit(needs: Needs, specs: Iterable[NodeSpec]) -> Needs | None:
     return _part(needs, math.ceil(needs.tasks / parts))._replace(nodes=needs.nodes * parts)
 
 
+def most_memory(spec: NodeSpec, needs: Needs, tasks: int) -> int:
+    """Returns the most memory that the request could ask for, if such a node is to hold this many of its tasks."""
+    part = needs if tasks == needs.tasks else _part(needs, tasks)
+    if not taken_on(spec, part):
+        return 0
+    most: float = spec.size.mem_mib
+    if needs.exclusive and needs.mem_scales and part.size.cpus:
+        most = most * part.size.cpus // spec.size.cpus
+    return int(most * needs.tasks // tasks if needs.mem_scales else most)
+
+
 def _tasks_held(spec: NodeSpec, needs: Needs) -> int:
     fits, too_many = 0, needs.tasks + 1
     while too_many - fits > 1:

@@ -69,7 +69,7 @@ class Gang:
     def _holds(self, usage: BinUsage, shape: Shape) -> bool:
         bin = usage.bin
         if (bin.purpose.rank or bin.standing is Standing.PLANNED) and bin.offering not in shape.offerings:
-            # Otherwise a gang that the limits refuse could be bought for in the next pass, on other jobs' workers.
+            # Otherwise the launch of a GPU worker, say, could complete a refused gang and bring on launches for it.
             return False
         size = shape.taken_on(bin.spec)
         return size is not None and usage.free.holds(size) and usage.admits(self._group, shape)

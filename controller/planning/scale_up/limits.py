@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ class Refusal(NamedTuple):
     """Whether the refusal should lift within minutes."""
 
 
+_ONE_PLAN = Refusal(JobReason.LIMIT, "one plan launches no more than this one does", passing=True)
 _Cost = Callable[[Offering], float]
 
 
@@ -70,7 +72,7 @@ class _Limits(dict[Offering, list[tuple[_Limit, float]]]):
 
     @cached_property
     def _ours(self) -> list[_Limit]:
-        one_plan = _Limit(MAX_IN_ONE_PLAN, _one, _limit("one plan launches no more than this one does"))
+        one_plan = _Limit(MAX_IN_ONE_PLAN, _one, _ONE_PLAN)
         return [*_barriers(self._inputs), *_policy_limits(self._inputs, self.fleet), one_plan]
 
     @cached_property
@@ -89,7 +91,7 @@ class Headroom:
     def room_for(self, offering: Offering) -> int:
         if offering not in self._known_room:
             bounds = (room for room, refusal in self._bounds(offering) if not (self._lasting_only and refusal.passing))
-            self._known_room[offering] = max(0, min(bounds))
+            self._known_room[offering] = max(0, min(bounds, default=sys.maxsize))
         return self._known_room[offering]
 
     def refusal(self, offering: Offering, count: int = 1) -> Refusal | None:

@@ -4,7 +4,7 @@ A launch remembers the tasks that were packed into each of its workers, and the 
 other tasks then meet the same room as before, so the same queue launches nothing more.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import groupby
 
 from controller.planning.inputs import PlanInput
@@ -40,66 +40,70 @@ class Packer:
         # Small workers come first, so that small jobs leave the large ones to those that need them.
         in_turn = sorted(bins, key=lambda bin: (bin.standing, bin.purpose.rank, bin.weight))
         self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
-        self._queue = JobQueue({group: group.tasks for group in groups if not group.is_gang})
-        self._gangs = {group: group.tasks for group in groups if group.is_gang}
-        """How many jobs of each group of gangs have no place yet."""
-        self._refused: dict[PendingGroup, int] = {}
         self._bought_for = _bought_for(self._capacity.usages.values(), groups)
+        self._left = {group: group.tasks for group in groups}
+        """How many tasks of each group have no place in the room that we have, in the order of priority."""
+        self._refused: dict[PendingGroup, int] = {}
 
     def pack(self, order: list[PendingGroup], *, largest: bool = False, give_up: bool = False) -> Capacity:
         """With `give_up`, the packing ends at the first refusal."""
         self._capacity.groups = order
-        ready, drained = self._usages(Standing.READY), self._usages(Standing.DRAINED)
-        self._make_way_for_gangs(ready)
-        for usage in ready:
-            usage.fill(self._queue, pinning=True)
-        for usage in drained:
-            usage.fill(self._queue)
-        for usage, tasks in self._bought_for.items():
-            usage.play_only(tasks, self._queue, self._inputs.horizon)
-        for usage in self._capacity.usages.values():
-            usage.play(self._queue, self._inputs.horizon)
-            usage.release()
-        self._buy(ready, largest=largest, give_up=give_up)
-        # A job that can get no worker of its own may use what a gang has let go, or keep an oversized worker alive.
-        refused = JobQueue(self._refused)
-        for usage in (*ready, *drained) if self._refused else ():
-            usage.fill(refused, pinning=True)
+        self._use_ready_nodes()
+        self._use_other_room()
+        queue = JobQueue({group: self._left[group] for group in order if group.may_buy and not group.is_gang})
+        for are_gangs, groups in _runs(group for group in order if group.may_buy):
+            for group in groups:
+                if are_gangs:
+                    self._buy_for_gangs(group)
+                else:
+                    self._buy_for_singles(group, queue, largest=largest)
+                if give_up and self._capacity.refusals:
+                    return self._capacity
+            for bin, usage in self._capacity.usages.items() if are_gangs else ():
+                usage.fill(queue, pinning=bin.standing is Standing.READY)
+        self._use_leftovers()
         return self._capacity
 
-    def _usages(self, standing: Standing) -> list[BinUsage]:
-        return [usage for bin, usage in self._capacity.usages.items() if bin.standing is standing]
+    def _use_ready_nodes(self) -> None:
+        """Starts jobs by priority, as the scheduler will. A gang that lacks nodes holds those that it has."""
+        ready = [usage for bin, usage in self._capacity.usages.items() if bin.standing is Standing.READY]
+        for are_gangs, groups in _runs(self._left):
+            if are_gangs:
+                for group in groups:
+                    gang = Gang(group, ready)
+                    self._left[group] = gang.place_whole(group.tasks)
+                    for usage, part in gang.next_nodes().found.items() if self._left[group] and group.may_buy else ():
+                        usage.hold(group.parts[part], 1)
+            else:
+                queue = JobQueue({group: group.tasks for group in groups})
+                for usage in ready:
+                    usage.fill(queue, pinning=True)
+                self._left |= queue.left
 
-    def _make_way_for_gangs(self, ready: list[BinUsage]) -> None:
-        """Places the gangs that fit on the ready nodes, and holds room for the others until they are bought for."""
+    def _use_other_room(self) -> None:
+        """Gives singles the drained nodes, then the workers that were bought for them, and then any other room."""
+        queue = JobQueue({group: tasks for group, tasks in self._left.items() if not group.is_gang})
+        for bin, usage in self._capacity.usages.items():
+            if bin.standing is Standing.DRAINED:
+                usage.fill(queue)
         for usage, tasks in self._bought_for.items():
             for group, part, count in (each for each in tasks if each.group.is_gang):
                 usage.hold(group.parts[part], count)
-        for group in self._gangs:
-            gang = Gang(group, ready)
-            self._gangs[group] = gang.place_whole(group.tasks)
-            if self._gangs[group] and group.may_buy:
-                for usage, part in gang.next_nodes().found.items():
-                    usage.hold(group.parts[part], 1)
+            usage.play_only(tasks, queue, self._inputs.horizon)
+        for usage in self._capacity.usages.values():
+            usage.play(queue, self._inputs.horizon)
+            usage.release()
+        self._left |= queue.left
 
-    def _buy(self, ready: list[BinUsage], *, largest: bool, give_up: bool) -> None:
-        order, left = self._capacity.groups, self._queue.left
-        queue = JobQueue({group: left.get(group, 0) for group in order if group.may_buy})
-        for are_gangs, groups in groupby((group for group in order if group.may_buy), key=lambda group: group.is_gang):
-            if are_gangs:
-                bought = [usage for group in groups for usage in self._buy_for_gangs(group)]
-                for usage in (*ready, *bought):
-                    usage.fill(queue, pinning=True)
-            else:
-                for group in groups:
-                    self._buy_for_singles(group, queue, largest=largest)
-                    if give_up and self._capacity.refusals:
-                        return
-        # Gangs that buy nothing come last, since the next pass will offer them what is left of the new workers.
-        for group in (group for group in self._gangs if not group.may_buy):
+    def _use_leftovers(self) -> None:
+        """Places the jobs that get no worker of their own. Such a single may also keep an oversized worker alive."""
+        for group in (group for group in self._left if group.is_gang and not group.may_buy):
             gang = self._gang(group)
-            if gang.place_whole(self._gangs[group]) and all(shape.offerings for shape in group.parts):
+            if gang.place_whole(self._left[group]) and all(shape.offerings for shape in group.parts):
                 gang.place(gang.next_nodes())
+        refused = JobQueue(self._refused)
+        for usage in self._capacity.usages.values() if self._refused else ():
+            usage.fill(refused, pinning=True)
 
     def _buy_for_singles(self, head: PendingGroup, queue: JobQueue, *, largest: bool) -> None:
         while queue.left.get(head):
@@ -115,15 +119,14 @@ class Packer:
             for usage in self._add([offering] * alike):
                 usage.play_only(tasks, queue, self._inputs.horizon)
 
-    def _buy_for_gangs(self, group: PendingGroup) -> Iterator[BinUsage]:
+    def _buy_for_gangs(self, group: PendingGroup) -> None:
         """Buys each job all the nodes that it lacks or none, unless only a passing limit is in the way."""
-        gang, jobs = self._gang(group), self._gangs[group]
+        gang, jobs = self._gang(group), self._left[group]
         while jobs := gang.place_whole(jobs):
             found, missing = gang.next_nodes()
             if not all(shape.offerings for shape in missing):
                 return
-            # The limits must allow the job without other jobs' new workers, or one that they refuse now would be
-            # bought for in the next pass, once those are on their way.
+            # The limits must allow the job without other jobs' new workers, or their launch would bring on its own.
             borrowed = [group.parts[part] for usage, part in found.items() if self._is_borrowed(usage, group)]
             reach = buy_nodes([*missing, *borrowed], self._headroom.copy(lasting_only=True))
             purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
@@ -134,7 +137,6 @@ class Packer:
             self._headroom = purchase.left
             for usage in self._add(purchase.workers):
                 gang.add(usage)
-                yield usage
             if purchase.refusal:
                 # The job will get its other nodes in a while, and keeps those that it has.
                 gang.place(gang.next_nodes())
@@ -151,6 +153,11 @@ class Packer:
         self._capacity.usages |= {usage.bin: usage for usage in usages}
         self._capacity.planned += (usage.bin for usage in usages)
         return usages
+
+
+def _runs(groups: Iterable[PendingGroup]) -> list[tuple[bool, list[PendingGroup]]]:
+    """Splits the groups into runs of gangs and runs of singles."""
+    return [(are_gangs, list(run)) for are_gangs, run in groupby(groups, key=lambda group: group.is_gang)]
 
 
 def _bought_for(usages: Iterable[BinUsage], groups: list[PendingGroup]) -> dict[BinUsage, list[GroupTasks]]:

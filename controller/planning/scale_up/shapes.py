@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, product
 
 from controller.model.resources import Needs, Resources
-from controller.planning.scale_up.fit import spread_to_fit, taken_on
+from controller.planning.scale_up.fit import most_memory, spread_to_fit, taken_on
 from controller.state.offerings import NodeSpec, Offering
 
 
@@ -30,7 +31,7 @@ class Shapes:
     """A cache of the `Shape` of each distinct request, for one pass."""
 
     def __init__(self, offerings: Iterable[Offering], is_to_be_had: Callable[[Offering], bool]) -> None:
-        self._is_to_be_had = is_to_be_had
+        self._is_to_be_had = cache(is_to_be_had)
         allowed = [offering for offering in offerings if offering.allowed]
         plain = [offering for offering in allowed if not offering.flavor.special]
         without_gpus = [offering for offering in allowed if not offering.flavor.size.gpus]
@@ -48,8 +49,10 @@ class Shapes:
     def memory_limits(self, needs: Needs) -> list[int]:
         """Returns each amount of memory above which the request would need a dearer flavor, or find none."""
         if needs not in self._memory_limits:
-            sizes = ([each.spec.size.mem_mib for each in tier if taken_on(each.spec, needs)] for tier in self._tiers)
-            self._memory_limits[needs] = sorted({most for of_tier in sizes for most in accumulate(of_tier, max)})
+            choices = (*self._tiers, *(list(filter(self._is_to_be_had, tier)) for tier in self._tiers))
+            ways = product(choices, {1, needs.tasks})
+            limits = ([most_memory(each.spec, needs, tasks) for each in offerings] for offerings, tasks in ways)
+            self._memory_limits[needs] = sorted({most for each in limits for most in accumulate(each, max)})
         return self._memory_limits[needs]
 
     def _work_out(self, asked: Needs) -> Shape:

@@ -28,7 +28,7 @@ from tests.support.builders import (
     worker,
 )
 
-pytestmark = pytest.mark.parametrize("mode", ["speed", "balanced"])
+pytestmark = pytest.mark.parametrize("mode", ["speed", "balanced", "economy"])
 # A smaller seed gives no smaller case.
 quickly = settings(max_examples=60, phases=[Phase.explicit, Phase.generate])
 SERVED = {JobReason.HAS_ROOM, JobReason.WORKER_COMING, JobReason.RESUMING, JobReason.LAUNCHING, JobReason.FORECAST}
@@ -227,6 +227,8 @@ MINIMUM_BESIDE_A_SPECIAL_WORKER = Case(
 )
 
 
+@example(case=any_case(Random(2470).choice, limited=True), listed=False, came_later=0)
+@example(case=any_case(Random(3448).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(8041).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(11398).choice, limited=True), listed=True, came_later=2)
 @example(case=any_case(Random(22800).choice, limited=True), listed=False, came_later=0)

@@ -44,12 +44,12 @@ def test_what_needs_a_person_is_printed_and_fails_only_the_strict_check(state, t
 
 
 @pytest.mark.parametrize("has_published", [False, True])
-def test_a_pass_that_does_not_end_fails_the_strict_check(state, has_published):
+def test_a_pass_that_does_not_end_is_not_healthy(state, has_published):
     publisher = FilePublisher(state)
     if has_published:
         publisher.publish(publication(time.time() - 600))
     publisher.beat(Heartbeat(time.time(), None, None, (Problem(Trouble.BUG, "pass", "It does not end."),)))
-    outcome = fleetkeeper("health", "--strict")
+    outcome = fleetkeeper("health")
     assert (outcome.status, outcome.out.splitlines()[-1]) == (1, "bug: It does not end.")
 
 

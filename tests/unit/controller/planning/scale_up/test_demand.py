@@ -214,14 +214,46 @@ def test_a_resource_of_any_name_is_counted_like_cpus(shards, bought):
     assert bought or "needs 5 shard on one node; the largest flavor offers 4 shard" in verdict_of(plan, "7").detail
 
 
+# Behind these, jobs are grouped by classes of memory.
+AHEAD = [job(needs(99, gib), priority=1) for gib in range(200)]
+
+
 def test_far_back_in_a_queue_of_unlike_jobs_each_still_gets_a_flavor_that_it_needs_and_that_holds_it():
-    ahead = [job(needs(99, gib), priority=1) for gib in range(200)]
     edges = {"small": 8, "large": 64, "highmem": 256}
     around = [job(needs(4, gib + off / 1024), id=f"{name}{off}") for name, gib in edges.items() for off in (-1, 0, 1)]
 
-    plan = plain_plan([*ahead, *around], flavors=[SMALL, LARGE, HIGHMEM])
+    plan = plain_plan([*AHEAD, *around], flavors=[SMALL, LARGE, HIGHMEM])
 
     assert verdict_of(plan, "highmem1").reason is JobReason.TOO_LARGE
     assert "highmem" in verdict_of(plan, "large1").detail
     assert "highmem" not in verdict_of(plan, "large0").detail
     assert verdict_of(plan, "highmem0").reason is JobReason.LAUNCHING
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gib", "asked", "others"),
+    [
+        (32, 64, {"tasks": 32}, []),
+        (32, 2048, {"tasks": 32, "mem_scales": True}, []),
+        (1, 4, {"exclusive": True, "mem_scales": True}, []),
+        (1, 64, {}, [sold_out(flavor("cheap", 16, 128, price=1))]),
+    ],
+)
+def test_far_back_in_the_queue_a_job_is_not_refused_for_a_slightly_larger_one(cpus, gib, asked, others):
+    jobs = [job(needs(cpus, gib, **asked), id="fits"), job(needs(cpus, gib + 1 / 1024, **asked), id="too large")]
+
+    plan = plain_plan([*AHEAD, *jobs], flavors=[LARGE, *others])
+
+    assert [verdict_of(plan, each.id).reason is JobReason.LAUNCHING for each in jobs] == [True, False]
+
+
+def test_far_back_in_the_queue_one_larger_job_does_not_make_many_take_more_room():
+    jobs = [*AHEAD, job(needs(1, 32), copies=200), job(needs(1, 32.5))]
+
+    assert launches(plain_plan(jobs, flavors=[LARGE])) == {"large": 101}
+
+
+def test_a_job_that_names_an_idle_node_waits_for_the_launch_delay_and_not_for_that_node():
+    plan = plain_plan([job(needs(nodes=2, named_nodes=frozenset({"w1"})), id="7")], launch_delay=60, **IDLE)
+
+    assert (verdict_of(plan, "7").reason, row_of(plan, "w1").reason) == (JobReason.GATHERING, NodeReason.NEEDED)

@@ -18,6 +18,10 @@ from tests.support.builders import (
     needs,
     node,
     plain_plan,
+    plan_and_claim,
+    plan_for,
+    rules,
+    snapshot,
     sold_out,
     verdict_of,
     worker,
@@ -132,3 +136,29 @@ def test_jobs_of_several_nodes_share_large_workers_if_that_is_cheaper(limit, bou
     flavors = [SMALL, replace(LARGE, price=12)]
 
     assert launches(plain_plan([job(needs(4, nodes=2), copies=8)], flavors=flavors, **limit)) == bought
+
+
+def test_workers_that_were_ordered_for_cancelled_gangs_serve_other_jobs():
+    gangs = [job(needs(4, nodes=2)) for _ in range(3)]
+    first, state = plan_and_claim(snapshot(gangs, flavors=[SMALL]), rules())
+
+    second = plan_for(snapshot([gangs[-1], job(needs(4), copies=4)], flavors=[SMALL]), state=state)
+
+    assert (launches(first), launches(second)) == ({"small": 6}, {})
+
+
+@pytest.mark.parametrize("priority", [-5, 5])
+def test_a_gang_that_the_limits_refuse_keeps_no_idle_node_from_another_job(priority):
+    jobs = [job(needs(4, nodes=50)), job(needs(4), id="7", priority=priority)]
+
+    plan = plain_plan(jobs, nodes=[node("w1")], workers=[worker("w1")], max_workers=5)
+
+    assert (launches(plan), verdict_of(plan, "7").reason) == ({}, JobReason.HAS_ROOM)
+
+
+def test_a_gang_too_wide_for_one_plan_gets_its_workers_from_two():
+    seen = snapshot([job(needs(4, nodes=1200))], flavors=[SMALL])
+
+    first, state = plan_and_claim(seen, rules())
+
+    assert (launches(first), launches(plan_for(seen, state=state))) == ({"small": 1000}, {"small": 200})
