@@ -51,6 +51,7 @@ class Packer:
         self._use_ready_nodes()
         self._use_other_room()
         queue = JobQueue({group: self._left[group] for group in order if group.may_buy and not group.is_gang})
+        gangs_to_come = {group for group in order if group.is_gang and group.may_buy}
         for are_gangs, groups in _runs(group for group in order if group.may_buy):
             for group in groups:
                 if are_gangs:
@@ -59,8 +60,9 @@ class Packer:
                     self._buy_for_singles(group, queue, largest=largest)
                 if give_up and self._capacity.refusals:
                     return self._capacity
-            for bin, usage in self._capacity.usages.items() if are_gangs else ():
-                usage.fill(queue, pinning=bin.standing is Standing.READY)
+            if are_gangs:
+                gangs_to_come.difference_update(groups)
+                self._use_what_gangs_left(queue, gangs_to_come)
         self._use_leftovers()
         return self._capacity
 
@@ -94,6 +96,11 @@ class Packer:
             usage.play(queue, self._inputs.horizon)
             usage.release()
         self._left |= queue.left
+
+    def _use_what_gangs_left(self, queue: JobQueue, gangs_to_come: set[PendingGroup]) -> None:
+        for bin, usage in self._capacity.usages.items():
+            if gangs_to_come.isdisjoint(each.group for each in self._bought_for.get(usage, ())):
+                usage.fill(queue, pinning=bin.standing is Standing.READY)
 
     def _use_leftovers(self) -> None:
         """Places the jobs that get no worker of their own. Such a single may also keep an oversized worker alive."""

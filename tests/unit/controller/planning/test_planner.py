@@ -231,6 +231,7 @@ MINIMUM_BESIDE_A_SPECIAL_WORKER = Case(
 @example(case=any_case(Random(3448).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(8041).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(11398).choice, limited=True), listed=True, came_later=2)
+@example(case=any_case(Random(11560).choice, limited=True), listed=False, came_later=2)
 @example(case=any_case(Random(22800).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(35920).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(42912).choice, limited=True), listed=False, came_later=2)
