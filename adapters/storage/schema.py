@@ -27,8 +27,8 @@ _Resources = Annotated[
     tuple[float, int, int, int] | tuple[float, int, int, int, list[tuple[str, float]]],
     AfterValidator(lambda size: size if size[4:] != ([],) else size[:4]),
 ]
-# A rank, and for each group of jobs its last job, a part and a number of tasks.
-_Purpose = tuple[int, list[tuple[str, int, int]]]
+# The number of a packing, a rank, and for each group of jobs its last job, a part and a number of tasks.
+_Purpose = tuple[int, int, list[tuple[str, int, int]]]
 
 
 class _Problem(TypedDict, total=False):

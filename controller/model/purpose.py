@@ -1,4 +1,4 @@
-"""What a worker was bought for. Later passes plan the same jobs on it, and so do not buy for them again."""
+"""What a worker was bought for. A later pass can put the same jobs on it, and so does not buy for them again."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ class Tasks(NamedTuple):
 
 
 class Purpose(NamedTuple):
+    packing: int = 0
+    """Workers that were packed together share this number: the rank of the first. 0 if the worker was not packed."""
     rank: int = 0
     """The workers on their way were packed in the order of their ranks."""
     tasks: tuple[Tasks, ...] = ()

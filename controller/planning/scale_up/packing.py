@@ -1,9 +1,6 @@
-"""Finds every waiting job a place: on the nodes, on the workers that were bought for it, or on workers to buy.
+"""Finds every waiting job a place: on the nodes, on the workers on their way, or on workers to buy."""
 
-A launch remembers the tasks that were packed into each of its workers, and the next pass puts them back there. All
-other tasks then meet the same room as before, so the same queue launches nothing more.
-"""
-
+import math
 from collections.abc import Iterable
 from itertools import groupby
 
@@ -19,28 +16,41 @@ from controller.planning.scale_up.supply import Bin, Standing, planned_bin
 from controller.state.offerings import Offering
 
 
-def find_capacity(groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> Capacity:
-    """Buys for the largest jobs first, which packs best. If the limits refuse any job, priority decides instead."""
+def find_capacity(
+    groups: list[PendingGroup], bins: list[Bin], latest: list[Bin], headroom: Headroom, inputs: PlanInput
+) -> Capacity:
+    """Buys for the largest jobs first, which packs best. If the limits refuse any job, priority decides instead.
+
+    The workers in `latest` get the tasks that they were bought for. All other tasks then meet the same room as when
+    those workers were bought, so for the same queue nothing more is.
+    """
     if not groups:
         return Capacity()
-    by_size = sorted(groups, key=lambda group: (0, 0) if group.is_gang else (1, -group.shape.worth))
-    capacity = Packer(groups, bins, headroom, inputs).pack(by_size, give_up=True)
+    by_size = sorted(groups, key=_largest_first)
+    capacity = Packer(groups, bins, latest, headroom, inputs).pack(by_size, give_up=True)
     if capacity.refusals:
         largest = any(refusal.by_count for refusal in capacity.refusals.values())
         order = by_size if inputs.policy.order == "largest_first" else groups
-        capacity = Packer(groups, bins, headroom, inputs).pack(order, largest=largest)
+        capacity = Packer(groups, bins, latest, headroom, inputs).pack(order, largest=largest)
     return capacity
+
+
+def _largest_first(group: PendingGroup) -> float:
+    return -math.inf if group.is_gang else -group.shape.worth
 
 
 class Packer:
     """One attempt to place all groups. A single is a job that needs one node, and a gang one that needs several."""
 
-    def __init__(self, groups: list[PendingGroup], bins: list[Bin], headroom: Headroom, inputs: PlanInput) -> None:
+    def __init__(
+        self, groups: list[PendingGroup], bins: list[Bin], latest: list[Bin], headroom: Headroom, inputs: PlanInput
+    ) -> None:
         self._headroom, self._inputs = headroom.copy(), inputs
         # Small workers come first, so that small jobs leave the large ones to those that need them.
-        in_turn = sorted(bins, key=lambda bin: (bin.standing, bin.purpose.rank, bin.weight))
+        place = {bin: index for index, bin in enumerate(latest, 1)}
+        in_turn = sorted(bins, key=lambda bin: (place.get(bin, 0), bin.standing, bin.weight))
         self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
-        self._bought_for = _bought_for(self._capacity.usages.values(), groups)
+        self._bought_for = _bought_for([self._capacity.usages[bin] for bin in latest], groups)
         self._left = {group: group.tasks for group in groups}
         """How many tasks of each group have no place in the room that we have, in the order of priority."""
         self._refused: dict[PendingGroup, int] = {}
@@ -67,12 +77,13 @@ class Packer:
         return self._capacity
 
     def _use_ready_nodes(self) -> None:
-        """Starts jobs by priority, as the scheduler will. A gang that lacks nodes holds those that it has."""
+        """Starts jobs by priority, as the scheduler will. Gangs also hold other room, since they are hardest to fit."""
         ready = [usage for bin, usage in self._capacity.usages.items() if bin.standing is Standing.READY]
+        for_gangs = [usage for usage in self._capacity.usages.values() if usage not in self._bought_for]
         for are_gangs, groups in _runs(self._left):
             if are_gangs:
                 for group in groups:
-                    gang = Gang(group, ready)
+                    gang = Gang(group, for_gangs)
                     self._left[group] = gang.place_whole(group.tasks)
                     for usage, part in gang.next_nodes().found.items() if self._left[group] and group.may_buy else ():
                         usage.hold(group.parts[part], 1)
@@ -84,7 +95,9 @@ class Packer:
 
     def _use_other_room(self) -> None:
         """Gives singles the drained nodes, then the workers that were bought for them, and then any other room."""
-        queue = JobQueue({group: tasks for group, tasks in self._left.items() if not group.is_gang})
+        queue = JobQueue(
+            {group: self._left[group] for group in sorted(self._left, key=_largest_first) if not group.is_gang}
+        )
         for bin, usage in self._capacity.usages.items():
             if bin.standing is Standing.DRAINED:
                 usage.fill(queue)
@@ -153,7 +166,7 @@ class Packer:
         return Gang(group, (usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs))
 
     def _is_borrowed(self, usage: BinUsage, group: PendingGroup) -> bool:
-        return usage.bin.purpose.rank > 0 and all(each.group is not group for each in self._bought_for.get(usage, ()))
+        return usage in self._bought_for and all(each.group is not group for each in self._bought_for[usage])
 
     def _add(self, workers: list[Offering]) -> list[BinUsage]:
         usages = [BinUsage(planned_bin(offering, self._inputs)) for offering in workers]
@@ -168,8 +181,8 @@ def _runs(groups: Iterable[PendingGroup]) -> list[tuple[bool, list[PendingGroup]
 
 
 def _bought_for(usages: Iterable[BinUsage], groups: list[PendingGroup]) -> dict[BinUsage, list[GroupTasks]]:
-    """Returns what each worker on its way was bought for, as far as those jobs still wait."""
-    purposes = {usage: usage.bin.purpose.tasks for usage in usages if usage.bin.purpose.tasks}
+    """Returns what each of these workers was bought for, as far as those jobs still wait."""
+    purposes = {usage: usage.bin.purpose.tasks for usage in usages}
     parts = {(job.id, part): g for g in groups if purposes for job in g.jobs for part in range(len(g.parts))}
     return {
         usage: [GroupTasks(parts[job, part], part, count) for job, part, count in tasks if (job, part) in parts]

@@ -1,7 +1,7 @@
 """Runs the scale-up stages, from the waiting jobs to the workers to launch."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 
 from controller.model.actions import Launch
@@ -9,7 +9,7 @@ from controller.model.cluster import Job
 from controller.model.purpose import Purpose, Tasks
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
-from controller.planning.scale_up.demand import group_jobs, waiting_jobs
+from controller.planning.scale_up.demand import PendingGroup, group_jobs, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import Clearing, find_clearing
@@ -41,11 +41,12 @@ class Scaling:
     def launches(self, inputs: PlanInput) -> Iterator[Launch]:
         """Yields a launch for each offering, cheapest first: a scheduler tends to fill nodes in order of arrival."""
         planned = self.capacity.planned
-        ranks = dict(zip(planned, count(1 + max((bin.purpose.rank for bin in self.bins), default=0))))
+        first_rank = 1 + max((bin.purpose.rank for bin in self.bins), default=0)
+        ranks = dict(zip(planned, count(first_rank)))
         for offering in sorted(offerings_of(planned), key=lambda offering: offering.weight):
             most = inputs.pools[offering.pool].state.largest_launch.get(offering.name)
             bins = [bin for bin in planned if bin.offering is offering][:most]
-            purposes = tuple(Purpose(ranks[bin], tuple(self._tasks_in(bin))) for bin in bins)
+            purposes = tuple(Purpose(first_rank, ranks[bin], tuple(self._tasks_in(bin))) for bin in bins)
             jobs = tuple(islice(self._jobs_in(bins), LOGGED_JOBS))
             yield Launch(offering.name, len(bins), jobs=jobs, purposes=purposes, pool=offering.pool)
 
@@ -80,12 +81,38 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     if unstarted:
         groups = group_jobs([job for job in free if job.id not in unstarted], shapes, forecast, inputs)
 
-    capacity = find_capacity(groups, bins, headroom, inputs)
+    scaling = _pack(groups, bins, [], headroom, reserve, inputs)
+    # To add to an old packing would leave more gaps than to pack anew, so it counts only if it needs no launch.
+    if any(_shortfall(scaling)) and (latest := _latest_packing(bins)):
+        as_bought = _pack(groups, bins, latest, headroom, reserve, inputs)
+        scaling = scaling if as_bought.capacity.planned else min(scaling, as_bought, key=_shortfall)
+    return replace(scaling, held=held, stalled=stalled, unstarted=[*unstarted.values()], overlooked=bool(overlooked))
+
+
+def _shortfall(scaling: Scaling) -> tuple[int, int]:
+    return len(scaling.capacity.planned), len(scaling.capacity.refusals)
+
+
+def _latest_packing(bins: list[Bin]) -> list[Bin]:
+    """Returns the workers on their way that were bought last, and together, in the order in which they were packed."""
+    latest = max((bin.purpose.packing for bin in bins), default=0)
+    return sorted((bin for bin in bins if latest and bin.purpose.packing == latest), key=lambda bin: bin.purpose.rank)
+
+
+def _pack(
+    groups: list[PendingGroup],
+    bins: list[Bin],
+    latest: list[Bin],
+    headroom: Headroom,
+    reserve: Reserve,
+    inputs: PlanInput,
+) -> Scaling:
+    capacity = find_capacity(groups, bins, latest, headroom, inputs)
     if clearing := find_clearing(capacity, bins, inputs):
         bins = [bin for bin in bins if bin not in clearing.in_the_way]
         # What those workers free belongs to that job, and neither later jobs nor the reserve may take it.
         headroom = headroom.after(clearing.to_buy)
-        capacity = find_capacity(groups, bins, headroom, inputs)
+        capacity = find_capacity(groups, bins, latest, headroom, inputs)
     if any(reserve):
         capacity.planned += list(reserve_launches(reserve, bins, capacity, headroom, inputs))
-    return Scaling(bins, capacity, held, stalled, list(unstarted.values()), clearing, bool(overlooked))
+    return Scaling(bins, capacity, clearing=clearing)

@@ -30,8 +30,8 @@ def test_a_state_of_format_2_opens_without_the_keys_that_were_added_since():
 def test_purposes_and_generic_resources_are_stored():
     written = json.loads(FORMAT_2.read_text())
     pool = written["pools"]["default"]
-    pool["workers"]["w1"]["joining"]["purpose"] = [1, [["7", 0, 4], ["9_[1-5]", 1, 1]]]
-    pool["pending_launches"][0]["purposes"] = [[2, [["7", 0, 2]]], [3, []]]
+    pool["workers"]["w1"]["joining"]["purpose"] = [1, 1, [["7", 0, 4], ["9_[1-5]", 1, 1]]]
+    pool["pending_launches"][0]["purposes"] = [[1, 2, [["7", 0, 2]]], [1, 3, []]]
     pool["flavors"]["große"]["size"].append([["shard", 8]])
 
     loaded = STATE.load(written)

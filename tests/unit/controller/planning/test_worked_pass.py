@@ -42,8 +42,8 @@ def test_the_worked_pass():
     assert [verdict_of(first, id).reason for id in ("101", "102")] == [JobReason.HAS_ROOM, JobReason.LAUNCHING]
     assert verdict_of(first, "105").reason is JobReason.FORECAST
     assert [(launch.flavor, launch.purposes) for launch in first.actions_of(Launch)] == [
-        ("small", (Purpose(2, (Tasks("105", 0, 1),)), Purpose(3, (Tasks("105", 0, 1),)))),
-        ("large", (Purpose(1, (Tasks("106", 0, 1), Tasks("105", 0, 1))),)),
+        ("small", (Purpose(1, 2, (Tasks("105", 0, 1),)), Purpose(1, 3, (Tasks("105", 0, 1),)))),
+        ("large", (Purpose(1, 1, (Tasks("106", 0, 1), Tasks("105", 0, 1))),)),
     ]
     assert (row_of(first, "w2").reason, first.actions_of(DrainNodes)) == (NodeReason.NEEDED, [])
     assert (launches(second), verdict_of(second, "106").reason) == ({}, JobReason.WORKER_COMING)

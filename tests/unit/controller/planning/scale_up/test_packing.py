@@ -162,3 +162,19 @@ def test_a_gang_too_wide_for_one_plan_gets_its_workers_from_two():
     first, state = plan_and_claim(seen, rules())
 
     assert (launches(first), launches(plan_for(seen, state=state))) == ({"small": 1000}, {"small": 200})
+
+
+@pytest.mark.parametrize("limit", [{}, {"max_workers": 2}])
+def test_jobs_keep_the_workers_that_were_bought_for_them_where_a_new_packing_would_not_fit(limit):
+    flavors = [flavor("wide", 8, 8), flavor("roomy", 7, 28)]
+    jobs = [job(needs(2, 27), id="1"), job(needs(5, 1), id="2"), job(needs(4, 4), id="3", copies=2)]
+    seen, with_rules = snapshot(jobs, flavors=flavors), rules(**limit)
+    first, state = plan_and_claim(seen, with_rules)
+    booting = [worker(of.name, of, WorkerState.BOOTING) for of in flavors]
+
+    second = plan_for(seen, with_rules, state=state)
+    without_purposes = plan_for(snapshot(jobs, workers=booting, flavors=flavors), with_rules)
+
+    assert launches(first) == {"wide": 1, "roomy": 1}
+    assert {verdict.reason for verdict in second.jobs} == {JobReason.WORKER_COMING}
+    assert verdict_of(without_purposes, "3").reason is not JobReason.WORKER_COMING
