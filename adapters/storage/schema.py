@@ -183,6 +183,7 @@ class _Spending(TypedDict, total=False):
     warm_credit: float
     jumped_by: float
     jumped_at: float | None
+    unlisted_since: float | None
 
 
 class _RequestProgress(TypedDict, total=False):

@@ -144,6 +144,8 @@ class Spending:
     jumped_by: float = 0
     """How far the clock has jumped, as long as the calendar of `day` has not followed it."""
     jumped_at: Timestamp | None = None
+    unlisted_since: Timestamp | None = None
+    """The last pass that had a listing of every pool, unless that is the latest."""
 
 
 @dataclass(frozen=True, slots=True)

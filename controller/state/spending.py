@@ -8,10 +8,13 @@ from controller.model.plan import Plan
 from controller.model.pools import OfferingId
 from controller.model.reasons import NodeReason
 from controller.model.schedule import local_time
+from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR
 from controller.policy import Policy
+from controller.state.changes import updated
 from controller.state.offerings import price_paid, weights
 from controller.state.records import Spending, State
+from controller.state.timers import Timestamp
 
 # The time constant with which unused credit for warm workers fades.
 CREDIT_FADES_IN = HOUR
@@ -37,6 +40,17 @@ def charge_elapsed_time(state: State, last_plan: Plan | None, policy: Policy, no
 
     credit = _warm_credit(state, last_plan, policy, elapsed) if policy.warm_share else 0
     return replace(state, spending=replace(before, day=day, today=today, this_month=this_month, warm_credit=credit))
+
+
+def charge_new_workers(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
+    """Adds what the ordered workers that are listed for the first time have cost while no listing was to be had."""
+    spending, all_listed = state.spending, all(cloud.fresh for cloud in snapshot.clouds.values())
+    since = (state.at or now) if spending.unlisted_since is None else spending.unlisted_since
+    new = (record for record in state.workers.values() if record.since == now and record.phase is Phase.BOOTING)
+    hours = ((record, (now - max(since, record.requested_at)) / HOUR) for record in new)
+    cost = sum((price_paid(record, state, policy) or 0) * each for record, each in hours)
+    spending = updated(spending, today=spending.today + cost, this_month=spending.this_month + cost)
+    return updated(state, spending=updated(spending, unlisted_since=None if all_listed else Timestamp(since)))
 
 
 def _warm_credit(state: State, last_plan: Plan | None, policy: Policy, elapsed: float) -> float:

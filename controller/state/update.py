@@ -19,7 +19,7 @@ from controller.state.listing import apply_listings
 from controller.state.records import PoolState, State
 from controller.state.requests import take_up_requests
 from controller.state.results import apply_result
-from controller.state.spending import charge_elapsed_time, with_current_rate
+from controller.state.spending import charge_elapsed_time, charge_new_workers, with_current_rate
 from controller.state.stalls import update_stalls
 from controller.state.timers import Timer, Timestamp
 from controller.state.unwatched import discount_unwatched_time
@@ -45,6 +45,7 @@ def update_state(
     for result in results:
         state = apply_result(state, result, snapshot, now)
     state = apply_listings(state, snapshot, policy, now)
+    state = charge_new_workers(state, snapshot, policy, now)
     if snapshot.fresh:
         state = update_workers(state, snapshot, policy, now)
     if snapshot.cluster.fresh:

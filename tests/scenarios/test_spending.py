@@ -189,3 +189,17 @@ def test_a_spare_that_is_ordered_before_a_dearer_worker_is_not_ordered_again(new
     fleet.until(lambda: "large" in fleet.bought)
 
     assert sorted(fleet.bought) == ["large", "small"]
+
+
+def test_a_worker_that_is_first_listed_after_a_downtime_is_charged_from_its_order(new_fleet):
+    fleet = new_fleet(budget_per_day=100)
+    fleet.cloud.listing_lag = MINUTE
+    fleet.submit(DAY)
+    fleet.until(lambda: fleet.workers)
+
+    fleet.kill_controller()
+    fleet.wait(10 * MINUTE)
+    fleet.run_controller()
+    fleet.wait(1)
+
+    assert fleet.plan.budget_left == pytest.approx(100 - SMALL.price * fleet.now / HOUR, abs=0.1)

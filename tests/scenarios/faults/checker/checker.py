@@ -88,6 +88,7 @@ class Checker:
     def controller_ended(self):
         """A delete is journalled before its call, so a crash may fall between them. The delete then stands."""
         self.served.controller_runs = False
+        self._bill.controller_ended()
         self._unused.set_back(self.world.now - self._last_pass_at)
         nodes = {machine: self.world.node_of(machine) for machine in self.world.ours}
         empty = (machine for machine, node in nodes.items() if node and node.drain and not node.jobs)

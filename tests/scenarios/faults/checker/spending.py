@@ -164,15 +164,18 @@ class Bill:
         self._checker, self._world = checker, checker.world
         self._at_least = self._at_most = 0
         self._gone_for = {}
+        self._listed_at_last_pass, self._lost_in_a_crash = set(), set()
 
     def tick(self, seconds, watched):
         served = self._checker.served
+        self._lost_in_a_crash = set() if watched else self._lost_in_a_crash
         for machine in self._world.ours:
             if machine not in self._gone_for:
                 self._gone_for[machine] = 0
                 self._at_least -= machine.flavor.price * BILLING_ERROR / HOUR
                 self._at_most += machine.flavor.price * BILLING_ERROR / HOUR
-            if machine in served.listings[-1] and machine not in self._checker.unknown_to_the_journal:
+            unknown = machine in self._checker.unknown_to_the_journal or machine in self._lost_in_a_crash
+            if machine in served.listings[-1] and not unknown:
                 self._at_least += machine.flavor.price * seconds / HOUR
         for machine in list(self._gone_for):
             self._at_most += machine.flavor.price * seconds / HOUR
@@ -181,11 +184,16 @@ class Bill:
             if self._gone_for[machine] > (MINUTE if machine.delete_accepted else FOR_A_SILENT_NODE):
                 del self._gone_for[machine]
 
+    def controller_ended(self):
+        """A crash can fall between a machine's first listing and the journal. It is known again at the next one."""
+        self._lost_in_a_crash = self._checker.served.listings[-1].keys() - self._listed_at_last_pass
+
     def lose_track(self, *, may_be_too_high=False):
         self._at_least = float("-inf")
         self._at_most = float("inf") if may_be_too_high else self._at_most
 
     def check_published(self, spent_today):
+        self._listed_at_last_pass = self._checker.served.listings[-1].keys() - self._lost_in_a_crash
         if not self._at_least <= spent_today <= self._at_most + 1:
             bounds = f"{self._at_least:.1f} to {self._at_most:.1f}"
             self._checker.object("the bill is wrong", f"{spent_today:.1f} is booked where {bounds} was spent")
