@@ -111,7 +111,8 @@ def _repeated_launches(inputs: PlanInput, scaling: Scaling) -> Iterator[Launch]:
         is_barred = inputs.stopping or pool.protected or scaling.crashed or budget_left(inputs) == 0
         may_repeat = pool.spec.repeats_launches and pool.may_act and not is_barred
         for launch in pool.state.pending_launches if may_repeat else ():
-            if launch.unknown_since is not None and (launch.request or scaling.needs_all_ordered(name, launch.flavor)):
+            is_requested = launch.request in inputs.state.requests
+            if launch.unknown_since is not None and (is_requested or scaling.needs_all_ordered(name, launch.flavor)):
                 yield Launch(launch.flavor, launch.ordered, launch.token, launch.request, pool=name)
 
 

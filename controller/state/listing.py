@@ -97,6 +97,9 @@ def _is_successor(worker: Worker, earlier: WorkerRecord, pending: list[PendingLa
         # To take a worker that is being deleted for a new one could put a job on it.
         return (awaited or is_booting) if removal.surely_gone else (awaited and is_booting and removal.delete_accepted)
     boots_again = earlier.phase is not Phase.BOOTING and worker.state is WorkerState.BOOTING
+    if awaited and worker.flavor != earlier.flavor and not earlier.joined:
+        # Nobody resizes a worker that has yet to join, and it has no job to lose.
+        return True
     was_being_replaced = awaited and earlier.health.condition is not Condition.HEALTHY
     if earlier.removal.delete_accepted:
         return worker.flavor != earlier.flavor or (boots_again and (earlier.joined or was_being_replaced))

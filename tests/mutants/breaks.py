@@ -150,7 +150,7 @@ IN_THE_STORMS = [
     Break(
         "a worker that is out of service is not reported",
         "controller/planning/explain/problems.py",
-        "if decision.reason in _OUT_OF_SERVICE:",
+        "if decision.reason in _OUT_OF_SERVICE or still_drained:",
         "if False:",
         promise="wrong in silence",
     ),

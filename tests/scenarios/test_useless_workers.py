@@ -162,3 +162,17 @@ def test_a_useless_worker_that_an_operator_has_withdrawn_does_not_end_the_run_by
     fleet.wait(2 * HOUR)
 
     assert (fleet.status, len(fleet.bought)) == (FleetStatus.PROTECTED, 3 + 1)
+
+
+def test_a_flavor_that_keeps_failing_needs_a_person_although_the_workers_of_another_join(new_fleet):
+    fleet = new_fleet(SMALL, GPU)
+    fleet.cloud.flavor_defects["gpu"] = Defect.DRAINED
+    fleet.submit(gpus=1)
+
+    while fleet.bought.count("gpu") < 7:
+        fleet.run_job(10)
+        fleet.until(lambda: "small" not in [machine.flavor.name for machine in fleet.world.machines])
+    fleet.run_job(10)
+
+    assert len(fleet.logged(Event.PERSON_NEEDED, trouble=Trouble.BOOTS_FAILING)) == 1
+    assert "boot failures of gpu in a row" in fleet.problem(Trouble.BOOTS_FAILING).detail

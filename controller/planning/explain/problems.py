@@ -1,7 +1,7 @@
 """Finds what is wrong with the fleet, for the log and for `status`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from controller.model.actions import Action, Configure, Dispatch, Lane, Launch
@@ -23,6 +23,7 @@ from controller.state.lifecycle import ARRIVING, LEAVING
 from controller.state.offerings import price_paid
 from controller.state.retries import retry_keys
 from controller.state.roster import Member
+from controller.state.worker_record import Override
 
 _OUT_OF_SERVICE = (NodeReason.ADMIN_DRAIN, NodeReason.DRAINED, NodeReason.SUSPECT)
 _WAIT_FOR_A_LAUNCH = (JobReason.FLAVOR_RESTING, JobReason.QUOTA, JobReason.LAUNCHING)
@@ -32,7 +33,7 @@ SHOWN_FOR = 5 * MINUTE
 
 def find_concerns(
     inputs: PlanInput,
-    wanted: Iterable[Action],
+    wanted: Sequence[Action],
     jobs: Sequence[JobVerdict],
     decisions: Mapping[str, WorkerDecision],
     cost_per_hour: float | None,
@@ -45,7 +46,8 @@ def find_concerns(
     yield from _with_flavors(inputs, jobs)
     yield from _with_jobs(inputs, jobs)
     for pool in inputs.pools.values():
-        yield from _with_boots(pool, inputs)
+        launching = {action.flavor for action in wanted if isinstance(action, Launch) and action.pool == pool.name}
+        yield from _with_boots(pool, launching, inputs)
     yield from map(_obstacle, _with_money(inputs))
     yield from map(_obstacle, _with_queues(inputs))
     yield from map(Concern, _with_the_listing(inputs))
@@ -106,28 +108,41 @@ def _with_jobs(inputs: PlanInput, jobs: Sequence[JobVerdict]) -> Iterator[Concer
             yield Concern(Problem(Trouble.JOBS_NOT_STARTING, "fleet", detail), Severity.SUSPICION)
 
 
-def _with_boots(pool: PoolInput, inputs: PlanInput) -> Iterator[Concern]:
-    errors = pool.state.failures_in_a_row
-    in_a_row = f"{counted(len(errors), 'boot failure')} in a row. {' '.join(errors[-3:])}".strip()
+def _with_boots(pool: PoolInput, launching: set[str], inputs: PlanInput) -> Iterator[Concern]:
     remedy = "Mend the cause, then run `fleetkeeper start`."
     for flavor, failures in () if pool.protected else failing_flavors(pool.state, inputs.fleet_rules).items():
         detail = f"No {flavor} is launched after {counted(failures.in_a_row, 'boot failure')} in a row."
         problem = Problem(Trouble.PROTECTED, flavor, f"{detail} {failures.last_error}", remedy)
         yield Concern(in_pool(problem, pool.name))
     if pool.protected:
-        problem = Problem(Trouble.PROTECTED, "fleet", f"Nothing is launched after {in_a_row}", remedy)
+        detail = f"Nothing is launched after {_in_a_row(pool.state.failures_in_a_row)}"
+        problem = Problem(Trouble.PROTECTED, "fleet", detail, remedy)
         yield _obstacle(in_pool(problem, pool.name))
-    elif (pool.state.boot_failures or len(errors) > 1) and not inputs.stopping and _is_still_trying(pool, inputs):
+    elif not inputs.stopping and (in_a_row := _failing_boots(pool, launching, inputs)):
         remedy = "`policy.keep_failed` keeps such a worker for a look."
         problem = Problem(Trouble.BOOTS_FAILING, "fleet", f"New workers are of no use: {in_a_row}", remedy)
         yield _obstacle(in_pool(problem, pool.name), Severity.SUSPICION)
 
 
-def _is_still_trying(pool: PoolInput, inputs: PlanInput) -> bool:
-    records = pool.state.workers.values()
-    untried = any(record.phase in ARRIVING or record.joining.probation_ends is not None for record in records)
-    resting = any(not inputs.deadlines.passed_or_add(backoff.until) for backoff in pool.state.flavor_backoff.values())
-    return untried or resting or bool(pool.state.pending_launches)
+def _failing_boots(pool: PoolInput, launching: set[str], inputs: PlanInput) -> str | None:
+    """Describes a run of failures that goes on: the pool's, or one flavor's while the workers of others join."""
+    state, errors = pool.state, pool.state.failures_in_a_row
+    if not (errors or state.flavor_failures):
+        return None
+    untried = (r for r in state.workers.values() if r.phase in ARRIVING or r.joining.probation_ends is not None)
+    resting = (name for name, each in state.flavor_backoff.items() if not inputs.deadlines.passed_or_add(each.until))
+    still_tried = {*launching, *resting, *(each.flavor for each in untried)}
+    still_tried |= {launch.flavor for launch in state.pending_launches}
+    if still_tried and (state.boot_failures or len(errors) > 1):
+        return _in_a_row(errors)
+    for flavor, failures in state.flavor_failures.items():
+        if failures.in_a_row > 1 and flavor in still_tried:
+            return f"{counted(failures.in_a_row, 'boot failure')} of {flavor} in a row. {failures.last_error}"
+    return None
+
+
+def _in_a_row(errors: Sequence[str]) -> str:
+    return f"{counted(len(errors), 'boot failure')} in a row. {' '.join(errors[-3:])}".strip()
 
 
 def _with_money(inputs: PlanInput) -> Iterator[Problem]:
@@ -175,7 +190,9 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
             continue
         # The jobs that the scheduler shows on a silent node never end, so a plain removal would wait for ever.
         command = f"`fleetkeeper workers remove {'--force ' * member.busy}{member.name}`"
-        if decision.reason in _OUT_OF_SERVICE:
+        # Without a view, an operator's drain is still known. Its time must not run down at every gap in the reads.
+        still_drained = decision.reason is NodeReason.NO_VIEW and member.record.removal.override is Override.DRAIN
+        if decision.reason in _OUT_OF_SERVICE or still_drained:
             remedy, lasts = f"{command} ends that.", _will_stay_so(member, inputs)
         elif decision.disposition in (Disposition.REMOVE, Disposition.EVICT):
             remedy, lasts = "It should be gone by now. Delete it in the cloud by hand.", False

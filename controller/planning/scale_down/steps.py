@@ -14,6 +14,8 @@ from controller.state.roster import Member
 from controller.state.worker_record import Condition, JoinStage, Override
 
 FORGET_AGAIN_AFTER = 5 * MINUTE
+# How long even an immediate stop waits for a booted worker to join, so that its node can be drained first.
+JOINS_WITHIN = 30
 
 
 def worker_steps(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> Iterator[Action]:
@@ -110,10 +112,11 @@ def _may_join_and_get_a_job(member: Member, decision: WorkerDecision, inputs: Pl
     if record.phase not in ARRIVING or record.health.fault or record.removal.override is Override.FORCE_REMOVE:
         return False
     # A restart of the scheduler reopens its queues, so only a stop that ends jobs anyway relies on them.
+    deadline: float = record.joining.deadline
     if decision.disposition is Disposition.EVICT and queues and not any(queue.open for queue in queues):
-        return False
+        deadline = min(deadline, record.since + JOINS_WITHIN) if record.phase is Phase.CONFIGURING else 0
     can_join = record.joining.stage is JoinStage.CONFIGURED or not inputs.pool_of(member).spec.configures
-    return can_join and not inputs.deadlines.passed_or_add(record.joining.deadline)
+    return can_join and not inputs.deadlines.passed_or_add(deadline)
 
 
 def _deletes(members: list[Member], pool: str, inputs: PlanInput) -> Iterator[Delete]:

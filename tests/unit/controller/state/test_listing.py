@@ -2,13 +2,14 @@ import pytest
 
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, NodeState
+from controller.model.phase import Phase
 from controller.model.pools import PoolSpec
 from controller.model.reasons import NodeReason
 from controller.model.snapshot import Reading, Snapshot
 from controller.planning.planner import plan
-from controller.state.records import State
+from controller.state.records import PendingLaunch, State
 from controller.state.update import update_state
-from tests.support.builders import NOW, SMALL, job, node, row_of, rules, worker
+from tests.support.builders import GPU, NOW, SMALL, job, node, record, row_of, rules, snapshot, with_pool, worker
 
 POOLS = dict.fromkeys(("spot", "on-demand"), PoolSpec(configures=False))
 
@@ -36,3 +37,12 @@ def test_a_new_worker_in_any_pool_takes_over_the_node_of_a_lost_one_whose_addres
 
     row = row_of(plan(passes[-1], state, rules(), NOW + 3000), "i-2")
     assert (row.node, row.reason, row.running) == ("ip-5", NodeReason.BUSY, (running.id,))
+
+
+def test_an_ordered_worker_of_another_flavor_is_not_taken_for_the_unjoined_one_whose_name_it_got():
+    ordered = PendingLaunch("token", GPU.name, 1, 1, NOW, NOW + 600, accepted=True)
+    state = with_pool(workers={"w1": record("w1", SMALL.name, Phase.CONFIGURING)}, pending_launches=(ordered,))
+
+    state = update_state(state, snapshot(workers=[worker("w1", GPU)]), None, (), rules(), NOW)
+
+    assert (state.workers["w1"].flavor, state.pending_launches) == (GPU.name, [])
