@@ -114,6 +114,19 @@ def test_a_launch_with_a_token_is_repeated_with_that_token_without_the_wait(flee
     assert len(fleet.bought) == 2
 
 
+def test_a_launch_of_unknown_outcome_is_not_repeated_once_its_request_has_failed(fleet):
+    fleet.cloud.repeats_launches = True
+    fleet.calls.fail("provider.launch", LOST, times=1)
+    request = fleet.ask(RequestKind.ADD, flavor="small", count=2)
+    fleet.until(lambda: fleet.calls["provider.launch"])
+    fleet.calls.fail("provider.launch", Unavailable("It is down."), times=1)
+
+    answer = fleet.answer_to(request)
+    fleet.wait(5 * MINUTE)
+
+    assert (answer.ok, fleet.bought) == (False, [])
+
+
 def test_a_launch_of_unknown_outcome_is_not_repeated_once_no_job_needs_it(fleet):
     fleet.cloud.repeats_launches = True
     fleet.calls.fail("provider.launch", LOST, times=1)
