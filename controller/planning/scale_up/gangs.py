@@ -68,8 +68,9 @@ class Gang:
 
     def _holds(self, usage: BinUsage, shape: Shape) -> bool:
         bin = usage.bin
-        if (bin.purpose.rank or bin.standing is Standing.PLANNED) and bin.offering not in shape.offerings:
-            # Otherwise the launch of a GPU worker, say, could complete a refused gang and bring on launches for it.
+        is_special = bin.standing is Standing.COMING and bin.offering is not None and bin.offering.special
+        if (is_special or bin.purpose.rank or bin.standing is Standing.PLANNED) and bin.offering not in shape.offerings:
+            # A GPU worker on its way, say, is left to the jobs that need it, and cannot complete a refused gang.
             return False
         size = shape.taken_on(bin.spec)
         return size is not None and usage.free.holds(size) and usage.admits(self._group, shape)

@@ -86,7 +86,7 @@ class Packer:
                     gang = Gang(group, for_gangs)
                     self._left[group] = gang.place_whole(group.tasks)
                     for usage, part in gang.next_nodes().found.items() if self._left[group] and group.may_buy else ():
-                        usage.hold(group.parts[part], 1)
+                        usage.hold(group, part, 1)
             else:
                 queue = JobQueue({group: group.tasks for group in groups})
                 for usage in ready:
@@ -103,7 +103,7 @@ class Packer:
                 usage.fill(queue)
         for usage, tasks in self._bought_for.items():
             for group, part, count in (each for each in tasks if each.group.is_gang):
-                usage.hold(group.parts[part], count)
+                usage.hold(group, part, count)
             usage.play_only(tasks, queue, self._inputs.horizon)
         for usage in self._capacity.usages.values():
             usage.play(queue, self._inputs.horizon)
@@ -112,7 +112,7 @@ class Packer:
 
     def _use_what_gangs_left(self, queue: JobQueue, gangs_to_come: set[PendingGroup]) -> None:
         for bin, usage in self._capacity.usages.items():
-            if gangs_to_come.isdisjoint(each.group for each in self._bought_for.get(usage, ())):
+            if gangs_to_come.isdisjoint(usage.held_for):
                 usage.fill(queue, pinning=bin.standing is Standing.READY)
 
     def _use_leftovers(self) -> None:

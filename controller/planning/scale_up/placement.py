@@ -46,6 +46,7 @@ class BinUsage:
         """How many tasks the bin has of each group, and of which of the group's parts."""
         self.assignments: list[Assignment] = []
         self.last_end = 0.0
+        self.held_for: set[PendingGroup] = set()
         self._held = NOTHING
         self._has_forecast = False
         self._clock = bin.ready_at
@@ -62,9 +63,10 @@ class BinUsage:
         """A forecast counts on the free room of its bin, except for what was held for gangs."""
         return not self._has_forecast or self._held != NOTHING
 
-    def hold(self, shape: Shape, tasks: int) -> None:
+    def hold(self, group: PendingGroup, part: int, tasks: int) -> None:
         """Keeps room for a gang from single-node jobs, until `release`."""
-        size = shape.taken_on(self.bin.spec) or NOTHING
+        self.held_for.add(group)
+        size = group.parts[part].taken_on(self.bin.spec) or NOTHING
         tasks = self.free.times_held(size, at_most=tasks)
         self.free, self._held = self.free.minus(size, tasks), self._held.plus(size, tasks)
 

@@ -178,3 +178,11 @@ def test_jobs_keep_the_workers_that_were_bought_for_them_where_a_new_packing_wou
     assert launches(first) == {"wide": 1, "roomy": 1}
     assert {verdict.reason for verdict in second.jobs} == {JobReason.WORKER_COMING}
     assert verdict_of(without_purposes, "3").reason is not JobReason.WORKER_COMING
+
+
+def test_a_plain_gang_leaves_a_gpu_worker_on_its_way_to_the_job_that_needs_it():
+    jobs = [job(needs(4, nodes=2), priority=1), job(needs(8, gpus=2))]
+
+    plan = plain_plan(jobs, flavors=[SMALL, GPU], workers=[worker("w1", GPU, WorkerState.BOOTING)])
+
+    assert launches(plan) == {"small": 2}
