@@ -95,7 +95,10 @@ def _is_successor(worker: Worker, earlier: WorkerRecord, pending: list[PendingLa
         if worker.flavor != earlier.flavor or may_be_new or (is_booting and earlier.joined):
             return True
         # To take a worker that is being deleted for a new one could put a job on it.
-        return (awaited or is_booting) if removal.surely_gone else (awaited and is_booting and removal.delete_accepted)
+        if removal.surely_gone:
+            # One that the cloud never agreed to delete may only have been left out of two listings.
+            return is_booting or (awaited and removal.delete_accepted)
+        return awaited and is_booting and removal.delete_accepted
     boots_again = earlier.phase is not Phase.BOOTING and worker.state is WorkerState.BOOTING
     if awaited and worker.flavor != earlier.flavor and not earlier.joined:
         # Nobody resizes a worker that has yet to join, and it has no job to lose.
