@@ -1,7 +1,6 @@
 """Holds back the deletes and evictions of a plan whose reasons have changed while it was being made."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 from controller.model.actions import Action, Delete, Evict
 from controller.model.snapshot import Snapshot
@@ -23,14 +22,10 @@ def still_safe(
         changed = [member for member in before if now.get(member.name) != _facts(member)]
     workers, jobs = {member.name for member in changed}, {job.id for member in changed for job in member.jobs}
     for action in actions:
-        if isinstance(action, Delete):
-            if to_delete := tuple(name for name in action.workers if name not in workers):
-                yield replace(action, workers=to_delete)
-        elif isinstance(action, Evict):
-            if to_end := tuple(job for job in action.jobs if job.id not in jobs):
-                yield replace(action, jobs=to_end)
-        else:
+        if not isinstance(action, Delete | Evict):
             yield action
+        elif unchanged := set(action.subjects) - (workers if isinstance(action, Delete) else jobs):
+            yield action.only(unchanged)
 
 
 def _facts(member: Member) -> object:

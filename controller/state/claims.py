@@ -30,8 +30,16 @@ def claim(state: State, action: Action, snapshot: Snapshot, policy: Policy, now:
 
 def _claim_launch(state: State, launch: Launch, policy: Policy, now: Timestamp) -> State:
     pool, deadline = state.pools[launch.pool], Timer(now + policy.boot_timeout)
-    new = PendingLaunch(launch.token, launch.flavor, launch.count, launch.count, now, deadline)
-    new = replace(new, request=launch.request, purposes=launch.purposes)
+    new = PendingLaunch(
+        launch.token,
+        launch.flavor,
+        launch.count,
+        launch.count,
+        now,
+        deadline,
+        request=launch.request,
+        purposes=launch.purposes,
+    )
     return replace(
         state.with_pool(launch.pool, replace(pool, pending_launches=(*pool.pending_launches, new))),
         requests={id: replace(p, to_launch=0) if id == launch.request else p for id, p in state.requests.items()},

@@ -144,8 +144,9 @@ def _first_record(
         if launch.flavor == worker.flavor and worker.state is not WorkerState.LEAVING:
             # The worker may in truth come from a later launch, so it gets the latest deadline.
             deadline = max(other.join_deadline for other in pending if other.flavor == worker.flavor)
-            rest = replace(launch, awaited=launch.awaited - 1, purposes=launch.purposes[1:])
-            rest = replace(rest, accepted=True, unknown_since=None)
+            rest = replace(
+                launch, awaited=launch.awaited - 1, purposes=launch.purposes[1:], accepted=True, unknown_since=None
+            )
             pending[index : index + 1] = [rest] if rest.awaited else []
             joining = Joining(deadline, purpose=launch.purpose(0))
             return replace(record, requested_at=launch.at, joining=joining, request=launch.request)

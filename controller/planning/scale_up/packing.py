@@ -46,8 +46,8 @@ class Packer:
         self, groups: list[PendingGroup], bins: list[Bin], latest: list[Bin], headroom: Headroom, inputs: PlanInput
     ) -> None:
         self._headroom, self._inputs = headroom.copy(), inputs
-        # Small workers come first, so that small jobs leave the large ones to those that need them.
         place = {bin: index for index, bin in enumerate(latest, 1)}
+        # Small workers come first, so that small jobs leave the large ones to those that need them.
         in_turn = sorted(bins, key=lambda bin: (place.get(bin, 0), bin.standing, bin.weight))
         self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
         self._bought_for = _bought_for([self._capacity.usages[bin] for bin in latest], groups)
@@ -85,8 +85,9 @@ class Packer:
                 for group in groups:
                     gang = Gang(group, for_gangs)
                     self._left[group] = gang.place_whole(group.tasks)
-                    for usage, part in gang.next_nodes().found.items() if self._left[group] and group.may_buy else ():
-                        usage.hold(group, part, 1)
+                    if self._left[group] and group.may_buy:
+                        for usage, part in gang.next_nodes().found.items():
+                            usage.hold(group, part, 1)
             else:
                 queue = JobQueue({group: group.tasks for group in groups})
                 for usage in ready:
@@ -121,9 +122,10 @@ class Packer:
             gang = self._gang(group)
             if gang.place_whole(self._left[group]) and all(shape.offerings for shape in group.parts):
                 gang.place(gang.next_nodes())
-        refused = JobQueue(self._refused)
-        for usage in self._capacity.usages.values() if self._refused else ():
-            usage.fill(refused, pinning=True)
+        if self._refused:
+            refused = JobQueue(self._refused)
+            for usage in self._capacity.usages.values():
+                usage.fill(refused, pinning=True)
 
     def _buy_for_singles(self, head: PendingGroup, queue: JobQueue, *, largest: bool) -> None:
         while queue.left.get(head):
