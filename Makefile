@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCHMARK ?= ../shared/benchmark
+SEEDS ?= 1-200
 BIN = $(VENV)/bin
 READY = $(VENV)/.ready
 PYTEST = $(BIN)/pytest
 
 .PHONY: demo test test-fast test-ansible test-slurm test-slurm-24.11 test-ec2 test-swarm test-dq test-package test-image image \
-	check bench soak mutants picture fuzz lock
+	agreement agreement-24.11 check bench soak mutants picture fuzz lock
 
 $(READY): pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -33,6 +34,15 @@ test-slurm-24.11: $(READY)
 	tests/integration/slurm/prepare-24.11
 	RIG_SYSROOT=$(CURDIR)/.cache/slurm-24.11 $(PYTEST) $(SIDE_BY_SIDE) \
 		$(wildcard tests/integration/slurm/test_adapter*.py tests/integration/slurm/test_fleet*.py)
+
+# SEEDS=17 prints that whole case. Lists and ranges work too: SEEDS=3,8,20-29.
+agreement: $(READY)
+	tests/integration/slurm/prepare
+	$(BIN)/python -m tests.agreement '$(SEEDS)'
+
+agreement-24.11: $(READY)
+	tests/integration/slurm/prepare-24.11
+	RIG_SYSROOT=$(CURDIR)/.cache/slurm-24.11 $(BIN)/python -m tests.agreement '$(SEEDS)'
 
 image:
 	deploy/build-image

@@ -91,6 +91,7 @@ class Rig:
         mem: int = 8000,
         tmp: int = 0,
         gres: str = "",
+        layout: str = "",
         features: Sequence[str] = (),
         spec: str = "",
         dynamic: bool = True,
@@ -99,7 +100,7 @@ class Rig:
     ) -> str:
         """Boot a worker and give its address. Without `join`, `nodes/NAME/start-slurmd` joins it later."""
         options = ["--cpus", cpus, "--mem", mem, "--tmp", tmp, "--gres", gres, "--features", ",".join(features)]
-        options += ["--spec", spec]
+        options += ["--layout", layout, "--spec", spec]
         flags = {"--dynamic": dynamic, "--ssh": ssh, "--no-join": not join}
         return self._script("add-node", name, *options, *(flag for flag, given in flags.items() if given))
 
@@ -166,13 +167,22 @@ class Rig:
         rows = self.run("sacct", "-a", "-X", "-n", "-P", "-S", "now-1hour", "-o", ",".join(fields))
         return [row.split("|") for row in rows.splitlines()]
 
+    def end_of_log(self) -> str:
+        """The last lines that slurmctld has logged."""
+        return "\n".join((self.folder / "log/slurmctld.log").read_text(errors="replace").splitlines()[-40:])
+
     def _script(self, action: str, *arguments: object) -> str:
         return _output(_attempt([SCRIPT, action, self.folder, *arguments]))
 
 
 @contextmanager
 def running(
-    *, accounting: bool = False, conf: Sequence[str] = (), head: str = "head", throw_away_root: bool = False
+    *,
+    accounting: bool = False,
+    conf: Sequence[str] = (),
+    head: str = "head",
+    throw_away_root: bool = False,
+    show_log: bool = True,
 ) -> Iterator[Rig]:
     """A rig with no workers, or a skip. The lines of `conf` replace those of slurm.conf with the same key."""
     sysroot = os.environ.get("RIG_SYSROOT")
@@ -191,16 +201,17 @@ def running(
         options += ["--sysroot", sysroot] if sysroot else []
         options += ["--overlay"] if throw_away_root else []
         if sysroot or throw_away_root:
-            for folder in {str(CHECKOUT), sys.prefix, sys.base_prefix} - {"/usr"}:
+            imported = filter(os.path.isdir, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+            for folder in {str(CHECKOUT), sys.prefix, sys.base_prefix, *imported} - {"/usr"}:
                 options += ["--bind", folder]
         rig._script("up", *options)
         try:
             yield rig
         finally:
             rig._script("down")
-            # pytest shows it if the test fails.
-            log = (rig.folder / "log/slurmctld.log").read_text(errors="replace")
-            print(*log.splitlines()[-40:], sep="\n", file=sys.stderr)
+            if show_log:
+                # pytest shows it if the test fails.
+                print(rig.end_of_log(), file=sys.stderr)
 
 
 def _obstacle(sysroot: str | None, accounting: bool) -> str:

@@ -2,8 +2,8 @@
 # A throw-away Slurm cluster of real daemons, kept in one folder.
 #
 #   rig.sh up       DIR [--acct] [--conf FILE] [--head NAME] [--sysroot ROOT] [--overlay] [--bind FOLDER]...
-#   rig.sh add-node DIR NAME [--cpus 28] [--mem 64000] [--tmp MB] [--gres gpu:a100:2]
-#                            [--features a,b] [--spec "KEY=VALUE..."] [--dynamic] [--ssh] [--no-join]
+#   rig.sh add-node DIR NAME [--cpus 28] [--mem 64000] [--tmp MB] [--gres gpu:a100:2,shard:8]
+#                            [--layout 2:7:2] [--features a,b] [--spec "KEY=VALUE..."] [--dynamic] [--ssh] [--no-join]
 #   rig.sh del-node DIR NAME [--vm-only]
 #   rig.sh exec     DIR COMMAND...      run a command on the head node
 #   rig.sh on       DIR NAME COMMAND... run a command on a worker
@@ -17,11 +17,15 @@
 #   --sysroot  run the Slurm of another root file system (made with debootstrap; needs root)
 #   --overlay  keep all changes to the root file system in memory, so that they end with the rig (needs root)
 #   --bind     a folder of the host that stays visible under --sysroot or --overlay, at the same path
+#   --gres     generic resources; those other than `gpu` must be in GresTypes (see --conf)
+#   --layout   sockets, cores per socket and threads per core; by default each CPU is a socket
 #   --spec     more keys for the node's line, such as MemSpecLimit=4000
 #   --dynamic  join with `slurmd -Z`; without it, slurm.conf is rewritten and slurmctld restarted
 #   --ssh      run sshd on the worker: `ssh -F DIR/ssh/config NAME` works from the head node
 #   --no-join  boot the machine only; DIR/nodes/NAME/start-slurmd starts its slurmd later
 #   --vm-only  pull the plug without telling Slurm
+#
+# A program that already runs on the head node calls _add-node, _del-node and _ctld instead.
 #
 # The head and every worker have their own network, host name, mount and PID namespaces, joined
 # by a bridge with no route out. So no port can clash, rigs can run side by side, and ending one
@@ -233,12 +237,13 @@ _up)
 add-node | del-node | ctld | ssh-keys) inside "_$CMD" "$DIR" "$@" ;;
 _ssh-keys) make_ssh_keys ;;
 _add-node)
-    NAME=$1 CPUS=28 MEM=64000 TMP=0 GRES='' FEATURES='' MORE='' DYNAMIC='' SSH='' JOIN=1; shift
+    NAME=$1 CPUS=28 MEM=64000 TMP=0 GRES='' LAYOUT='' FEATURES='' MORE='' DYNAMIC='' SSH='' JOIN=1; shift
     while (($#)); do case $1 in
         --cpus) CPUS=$2; shift 2 ;;
         --mem) MEM=$2; shift 2 ;;
         --tmp) TMP=$2; shift 2 ;;
         --gres) GRES=$2; shift 2 ;;
+        --layout) LAYOUT=$2; shift 2 ;;
         --features) FEATURES=$2; shift 2 ;;
         --spec) MORE=$2; shift 2 ;;
         --dynamic) DYNAMIC=1; shift ;;
@@ -255,13 +260,18 @@ _add-node)
         echo "$IP $NAME" >>"$DIR/etc/hosts"
     fi
     rm -rf "$N"; mkdir -p "$N/spool"
-    SPEC="CPUs=$CPUS Boards=1 SocketsPerBoard=$CPUS CoresPerSocket=1 ThreadsPerCore=1 RealMemory=$MEM TmpDisk=$TMP"
+    IFS=: read -r SOCKETS CORES THREADS <<<"${LAYOUT:-$CPUS:1:1}"
+    SPEC="CPUs=$CPUS Boards=1 SocketsPerBoard=$SOCKETS CoresPerSocket=$CORES ThreadsPerCore=$THREADS"
+    SPEC+=" RealMemory=$MEM TmpDisk=$TMP"
     SPEC+="${GRES:+ Gres=$GRES}${FEATURES:+ Feature=$FEATURES}${MORE:+ $MORE}"
     sed -i "/^NodeName=$NAME /d" "$DIR/etc/gres.conf"
-    if [[ -n $GRES ]]; then # a GPU without a File= is ignored; any file will do
-        IFS=: read -ra G <<<"$GRES"; FILES=$(seq -s, -f "$N/gpu%g" 0 $((G[-1] - 1))); touch ${FILES//,/ }
-        echo "NodeName=$NAME Name=gpu ${G[2]:+Type=${G[1]} }File=$N/gpu[0-$((G[-1] - 1))]" >>"$DIR/etc/gres.conf"
-    fi
+    for EACH in ${GRES//,/ }; do
+        IFS=: read -ra G <<<"$EACH"; AMOUNT=Count=${G[-1]}
+        if [[ ${G[0]} == gpu ]]; then # a GPU without a File= is ignored; any file will do
+            touch $(seq -f "$N/gpu%g" 0 $((G[-1] - 1))); AMOUNT="File=$N/gpu[0-$((G[-1] - 1))]"
+        fi
+        echo "NodeName=$NAME Name=${G[0]} ${G[2]:+Type=${G[1]} }$AMOUNT" >>"$DIR/etc/gres.conf"
+    done
     # Leave the session before forking: else the hang-up of `ssh -t` can reach slurmd first.
     printf '#!/bin/sh\nSLURM_CONF=%s setsid -w setsid -f %s -D %s </dev/null >>%s 2>&1\n' "$SLURM_CONF" \
         "$(command -v slurmd)" "${DYNAMIC:+-Z --conf '$SPEC'}" "$DIR/log/slurmd-$NAME.out" >"$N/start-slurmd"

@@ -1,0 +1,51 @@
+"""Real Slurm agrees with the planner on seeded cases, and the judge finds fault with plans that are wrong."""
+
+import pytest
+
+from tests.agreement.advice import FixedPlanner
+from tests.agreement.case import Case, Cluster, Machine, Request, Round
+from tests.agreement.generator import generate
+from tests.agreement.outcome import Verdict
+from tests.agreement.report import describe
+from tests.agreement.runner import run_case
+
+MINI = Machine("mini", 4, 1, 1, 8, 7900, 7800)
+SMALL = Machine("small", 8, 1, 1, 16, 15900, 15800)
+CLUSTER = Cluster((MINI, SMALL), ("PartitionName=main Nodes=ALL Default=YES",), first=MINI)
+
+
+def case_of(*requests):
+    return Case(0, CLUSTER, (Round(requests),))
+
+
+@pytest.mark.parametrize("seed", range(1, 25))
+def test_slurm_agrees_with_the_plan_on_every_job(seed):
+    outcome = run_case(generate(seed))
+    assert outcome.agrees, describe(outcome)
+
+
+@pytest.mark.parametrize(
+    ("cpus", "launches", "verdict"),
+    [
+        (6, ("small",), Verdict.BOUGHT),
+        (6, ("small", "small"), Verdict.SPARE_WORKER),
+        (6, ("mini",), Verdict.NOT_STARTED),
+        (6, (), Verdict.RUNNABLE),
+        (12, (), Verdict.REFUSED),
+    ],
+)
+def test_the_judge_tells_a_right_plan_from_a_wrong_one(cpus, launches, verdict):
+    outcome = run_case(case_of(Request((f"-c{cpus}", "--mem=1G"))), FixedPlanner(launches))
+    assert outcome.verdicts == {verdict: 1}, describe(outcome, whole=True)
+    assert outcome.agrees == (verdict in (Verdict.BOUGHT, Verdict.REFUSED))
+
+
+def test_each_task_of_an_array_is_judged():
+    outcome = run_case(case_of(Request(("-c8", "--mem=1G", "-a1-3%2"), tasks=3)), FixedPlanner(()))
+    assert outcome.verdicts == {Verdict.RUNNABLE: 2, Verdict.REFUSED: 1}, describe(outcome, whole=True)
+
+
+def test_a_case_that_crashes_does_not_agree():
+    outcome = run_case(case_of(Request(("-c1",))), FixedPlanner(("no-such-flavor",)))
+    assert not outcome.agrees
+    assert "CRASHED" in describe(outcome)
