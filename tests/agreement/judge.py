@@ -64,6 +64,8 @@ class _Trial:
         """The round's jobs that are in the queue."""
         self._bought: list[str] = []
         self._largest: list[str] = []
+        self._displaced = 0
+        """How many nodes Slurm gave to one request where another needed them. As many others may then stay idle."""
 
     def judge(self) -> RoundOutcome:
         outcome = RoundOutcome([RequestOutcome(request) for request in self._round.requests], self._present())
@@ -85,8 +87,8 @@ class _Trial:
             for each in self._submissions:
                 if each.missing and not each.limited:
                     self._try_alone(each)
-        used = {node for each in self._submissions for row in each.started for node in row.nodes}
-        outcome.spare = [name for name in self._bought if name not in used]
+        idle = [name for name in self._bought if name not in self._used()]
+        outcome.spare = idle if len(idle) > self._displaced else []
         for each in self._submissions:
             each.outcome.verdicts = self._verdicts(each, has_spare=bool(outcome.spare))
         return outcome
@@ -156,9 +158,14 @@ class _Trial:
         running = [row for row in rows.values() if row.nodes]
         gained = min(each.missing, len(running) - each.early - len(each.started))
         # Of like jobs, those on workers that had none yet are the ones that have gained.
-        used = {node for other in self._submissions for row in other.started for node in row.nodes}
+        used = self._used()
         running.sort(key=lambda row: -len(row.nodes.intersection(self._bought) - used))
-        each.started += running[: max(0, gained)]
+        running = running[: max(0, gained)]
+        self._displaced += len(used & {node for row in running for node in row.nodes})
+        each.started += running
+
+    def _used(self) -> set[str]:
+        return {node for each in self._submissions for row in each.started for node in row.nodes}
 
     def _verdicts(self, each: _Submission, *, has_spare: bool) -> Counter[Verdict]:
         verdicts = Counter({Verdict.PRESENT: each.early, Verdict.NOT_STARTED: each.missing})

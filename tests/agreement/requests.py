@@ -58,6 +58,9 @@ class Requests:
             self._outsized: 0.8,
         }
         options, width = rng.choices([*kinds], [*kinds.values()])[0]()
+        if "thin" in partitions and width == WIDEST_JOB:
+            # Few CPUs of each node count there, so tasks spread further.
+            width *= 2
         return options, max(width, 2) if "wide" in partitions else width
 
     def _memory(self, *, per_node: tuple[int, ...] = (1, 2, 4, 6, 7, 8, 12, 13, 15, 20, 28, 30, 48)) -> list[str]:
@@ -67,7 +70,9 @@ class Requests:
 
     def _threaded(self) -> Size:
         cpus = self.rng.choice([1, 2, 3, 4, 4, 5, 6, 7, 8, 8, 10, 12, 14, 16, 24])
-        memory = [f"--mem={self.rng.choice([0, 60, 100, 200])}G"] if self.rng.random() < 0.1 else self._memory()
+        memory = (
+            [f"--mem={self.rng.choice(['0', '60G', '100G', '200G'])}"] if self.rng.random() < 0.1 else self._memory()
+        )
         return [f"-c{cpus}", *memory], 1
 
     def _parallel(self) -> Size:

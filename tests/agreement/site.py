@@ -62,8 +62,8 @@ class Site:
         self.conf.append(f"SelectTypeParameters={unit}")
         if rng.random() < 0.5:
             self.conf.append(f"DefMemPerCPU={rng.choice([500, 1000, 1800, 2048])}")
-        if rng.random() < 0.15:
-            self.conf.append(f"MaxMemPerCPU={rng.choice([4096, 8192])}")
+            if rng.random() < 0.3:
+                self.conf.append(f"MaxMemPerCPU={rng.choice([4096, 8192])}")
 
     def _add_partitions(self, rng: Random, with_accounting: bool) -> None:
         self.has_house = rng.random() < 0.15

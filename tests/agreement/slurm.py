@@ -6,7 +6,6 @@ import re
 import subprocess
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -97,12 +96,13 @@ class LiveCluster:
             self._until(lambda: not self.queue().keys() & set(jobs), "the jobs to end")
 
     def boot(self, machines: Sequence[Machine]) -> list[str]:
-        """Joins workers, which Slurm gets all at once, so that the order in which they boot decides nothing."""
+        """Joins workers, which Slurm gets all at once, so that no job starts on half of a purchase."""
         new = {f"w{next(self._numbers)}": machine for machine in machines}
         if len(new) > 1:
             self._set_partitions("DOWN")
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(self._boot, new, new.values()))
+        # Slurm breaks ties by the order in which nodes registered, so a seed repeats only if they boot in turn.
+        for name, machine in new.items():
+            self._boot(name, machine)
         if len(new) > 1:
             self._set_partitions("UP")
         self.workers |= new
