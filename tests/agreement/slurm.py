@@ -47,12 +47,13 @@ class LiveCluster:
     def set_up(self) -> None:
         """Brings about all that the cluster has before the controller first looks at it."""
         cluster = self._cluster
-        if cluster.accounting:
-            self._set_up_accounting()
         if cluster.house:
             self._boot("house", cluster.house)
             self.submit(Request(("-phouse", "--exclusive", "--mem=0"), "root"))
             self._until(lambda: all(row.nodes for row in self.queue().values()), "the site's own job to start")
+        # The limits come after that job, which they might keep from starting.
+        if cluster.accounting:
+            self._set_up_accounting()
         # A reservation of all nodes that held the first worker would keep it from being removed.
         if not cluster.first_stays:
             self._reserve()
