@@ -20,7 +20,9 @@ class FlavorRules(Section):
     features: tuple[str, ...] = ()
     """The features that its workers bring."""
     gpu_type: str | None = None
-    """The scheduler's name for its GPUs."""
+    """The scheduler's name for its GPUs. A job that asks for a type gets only a flavor that is known to have it."""
+    resources: Mapping[str, NonNegativeInt] = Field(default_factory=dict)
+    """Its generic resources, such as `{fpga: 1}`. Unset: what its nodes have shown, and until then other flavors'."""
     max_workers: NonNegativeInt | None = None
     """The most workers of this flavor."""
     price: NonNegativeFloat | None = None

@@ -6,14 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters._shared.findings import Finding, Grade
+from adapters.slurm.assoc_mgr import QOS_COMMAND
 from adapters.slurm.client import SlurmClient
 from adapters.slurm.config import Release, SlurmConfig
 from adapters.slurm.hostlist import expand
 from adapters.slurm.node_records import NodeRecord
 from adapters.slurm.nodes import is_placeholder
-from adapters.slurm.placeholders import check_placeholders
+from adapters.slurm.placeholders import check_gpu_types, check_placeholders
 from adapters.slurm.scheduler import Slurm
 from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.slow_facts import read_accounting
 from adapters.slurm.values import names
 from controller.model.cloud import Flavor
 from controller.model.cluster import Node
@@ -59,14 +61,17 @@ async def diagnose(
     widest = max(1, widest_so_far, *(sum(needs.nodes for needs in job.needs) for job in view.jobs))
     if not view.counts_scratch:
         flavors = [replace(flavor, size=flavor.size._replace(tmp_mib=0)) for flavor in flavors]
+    placeholders = [node for node in nodes if is_placeholder(node.name, settings)]
     shown = f"{counted(len(view.jobs), 'job')} and {counted(len(view.nodes), 'node')}"
     return [
         *findings,
         Finding("slurm_queue", Grade.OK, f"Slurm shows {shown}."),
-        check_placeholders([node for node in nodes if is_placeholder(node.name, settings)], flavors, features, widest),
+        check_placeholders(placeholders, flavors, features, widest),
+        check_gpu_types(placeholders, flavors),
         check_reserved(nodes, config.head_nodes, flavors),
         power_saving(config, [node for node in view.nodes if node.name in workers]),
         accounting,
+        await _limits(client, config),
     ]
 
 
@@ -151,6 +156,24 @@ async def _accounting(slurm: Slurm, config: SlurmConfig) -> tuple[Finding, int]:
         detail = "The accounting keeps no comments, which is where Snakemake names its rules."
         return Finding(check, Grade.WARNING, detail, "Add AccountingStoreFlags=job_comment to slurm.conf."), widest
     return Finding(check, Grade.OK, f"The accounting holds {counted(len(jobs), 'job')} of the last week."), widest
+
+
+async def _limits(client: SlurmClient, config: SlurmConfig) -> Finding:
+    """Checks the reads that a poll does without if they fail, and what PrivateData leaves out of them."""
+    check = "slurm_limits"
+    risk = "Workers may be bought for jobs that cannot start."
+    hidden = names(config.get("PrivateData").lower()) & {"reservations", "usage", "users", "accounts"}
+    try:
+        with client.deadline():
+            if hidden and not await client.is_operator(config):
+                detail = f"Slurm's PrivateData hides {' and '.join(sorted(hidden))}. {risk}"
+                return Finding(check, Grade.WARNING, detail, "Run fleetkeeper as root, SlurmUser or an operator.")
+            if not config.enforces_limits:
+                return Finding(check, Grade.OK, "Slurm enforces no limits of users, accounts or QOS.")
+            limits = await read_accounting(client, await client.read(*QOS_COMMAND))
+    except PortError as error:
+        return Finding(check, Grade.WARNING, f"{error.detail} {risk}", error.remedy or "Check that slurmdbd runs.")
+    return Finding(check, Grade.OK, f"The limits of {counted(len(limits.associations), 'association')} can be read.")
 
 
 async def _attempt(check: str, step: Awaitable[None], success: str) -> Finding:

@@ -9,10 +9,11 @@ import anyio
 
 from adapters._shared import process
 from adapters._shared.bulk import Refused, batches, for_each
-from adapters.slurm import node_records, nodes
+from adapters.slurm import node_records, nodes, partitions
 from adapters.slurm.config import SlurmConfig
 from adapters.slurm.hostlist import expand
 from adapters.slurm.node_records import NodeRecord
+from adapters.slurm.partitions import Partition
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Separators
 from adapters.slurm.view import parsing
@@ -111,9 +112,9 @@ class SlurmClient:
         with parsing("squeue"):
             return {name for hosts in output.decode(errors="replace").split() for name in expand(hosts)}
 
-    async def partitions(self) -> dict[str, str]:
+    async def partitions(self) -> dict[str, Partition]:
         with parsing("scontrol"):
-            return nodes.read_partitions(await self.read(*nodes.PARTITIONS_COMMAND))
+            return partitions.read_partitions(await self.read(*partitions.COMMAND))
 
     async def set_partition_state(self, name: str, state: str) -> None:
         command = ("scontrol", "update", f"PartitionName={name}", f"State={state}")
@@ -121,18 +122,24 @@ class SlurmClient:
 
     async def require_visibility(self, config: SlurmConfig) -> None:
         """Raises `Misconfigured` if PrivateData applies to this user, who would see an empty queue and no error."""
-        if not config.hidden_data:
+        if not config.hidden_data or await self.is_operator(config):
             return
-        user = (await self.read("id", "-un")).decode(errors="replace").strip()
-        if user in config.superusers:
-            return
-        if config.has_accounting:
-            level = await self.read("sacctmgr", "-n", "-P", "show", "user", user, "format=AdminLevel")
-            if level.startswith((b"Operator", b"Admin")):
-                return
+        user = await self._user()
         detail = f"Slurm's PrivateData hides {' and '.join(sorted(config.hidden_data))} from the user {user}."
         remedy = f"Run fleetkeeper as root or SlurmUser, or run `sacctmgr modify user {user} set AdminLevel=Admin`."
         raise Misconfigured(detail, remedy)
+
+    async def is_operator(self, config: SlurmConfig) -> bool:
+        """Whether PrivateData hides nothing from the user who reads."""
+        if (user := await self._user()) in config.superusers:
+            return True
+        if not config.has_accounting:
+            return False
+        level = await self.read("sacctmgr", "-n", "-P", "show", "user", user, "format=AdminLevel")
+        return level.startswith((b"Operator", b"Admin"))
+
+    async def _user(self) -> str:
+        return (await self.read("id", "-un")).decode(errors="replace").strip()
 
     async def _run(self, command: Sequence[str]) -> process.Completed:
         env = {name: value for name, value in os.environ.items() if not name.startswith(_USER_VARIABLES)}

@@ -52,6 +52,18 @@ class SlurmConfig:
         return self.get("SelectType") != "select/linear"
 
     @property
+    def allocates_sockets(self) -> bool:
+        return "CR_SOCKET" in self.get("SelectTypeParameters").upper()
+
+    @property
+    def one_task_per_core(self) -> bool:
+        return "CR_ONE_TASK_PER_CORE" in self.get("SelectTypeParameters").upper()
+
+    @property
+    def enforces_limits(self) -> bool:
+        return self.has_accounting and "limits" in names(self.get("AccountingStorageEnforce"))
+
+    @property
     def has_accounting(self) -> bool:
         return self.get("AccountingStorageType").endswith("slurmdbd")
 

@@ -1,7 +1,6 @@
 """What keeps a pending job from starting even on an empty worker: Slurm's reason, an array's throttle, or licences."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 
 from adapters.slurm.values import count
@@ -18,14 +17,21 @@ _REASONS = {
         r"|DeadLine|FedJobLock|.*permitted.to.use"
     ),
 }
+_NO_NODE_WILL_DO = re.compile(
+    r"Resources|ReqNodeNotAvail(?!, Reserved for)|Nodes required|BadConstraints|PartitionConfig|PartitionNodeLimit"
+)
 _TASKS = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 _FREE = re.compile(r"^LicenseName=(\S+) .*\bFree=([0-9]{1,10})\b", re.MULTILINE)
-_LICENCE = re.compile(r"([^:*|]+)(?:[:*]([1-9][0-9]{0,9}))?")
 
 
 @lru_cache(maxsize=1024)
 def hold_for(reason: str) -> Hold | None:
     return next((hold for hold, pattern in _REASONS.items() if re.match(pattern, reason)), None)
+
+
+def lacks_nodes(reason: str) -> bool:
+    """Whether Slurm has looked for nodes for the job, and found none. `Priority` says only that it has not looked."""
+    return bool(_NO_NODE_WILL_DO.match(reason))
 
 
 def array_tasks(text: str) -> tuple[int, int]:
@@ -42,9 +48,3 @@ def array_tasks(text: str) -> tuple[int, int]:
 def free_licences(shown: bytes) -> dict[str, int]:
     """Returns the free count of each licence in the output of `scontrol -o show licenses`."""
     return {name: int(free) for name, free in _FREE.findall(shown.decode(errors="replace"))}
-
-
-def licensed_jobs(asked: str, free: Mapping[str, int]) -> int | None:
-    """Returns how many jobs that each ask for, say, `matlab:2,ansys` the free licences cover, or None if unknown."""
-    licences = [found for item in re.split("[,;]", asked) if (found := _LICENCE.fullmatch(item))]
-    return min((free[found[1]] // int(found[2] or 1) for found in licences if found[1] in free), default=None)

@@ -1,19 +1,23 @@
-"""Parses squeue's output into `Job`s. `needs` works out their sizes, and `holds` what keeps them from starting."""
+"""Parses squeue's output into `Job`s. `needs` works out their sizes, and `eligibility` where they may run."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from adapters.slurm import needs
 from adapters.slurm.config import Release, SlurmConfig
-from adapters.slurm.holds import array_tasks, hold_for, licensed_jobs
+from adapters.slurm.eligibility import ClusterRules, Eligibility, JobStatus
+from adapters.slurm.holds import array_tasks, lacks_nodes
 from adapters.slurm.hostlist import expand
+from adapters.slurm.limits import Limits, Owner, Run
 from adapters.slurm.needs import JobDetails, JobRequest
 from adapters.slurm.table import FormatColumns, Separators, rows
-from adapters.slurm.values import NOTHING, count, require_match, time_limit
+from adapters.slurm.values import NOTHING, count, names, require_match, time_limit
 from controller.model.cluster import Hold, Job
+from controller.model.limits import JobLimit, Scope
 from controller.model.resources import Needs
 
 HAS_EXCLUDED_COLUMN = (24, 5)
@@ -31,13 +35,17 @@ DetailsKey = tuple[str, JobRequest]
 def columns(client: Release) -> FormatColumns:
     """Returns the columns to ask squeue for. `status` and `request` each arrive as one field, which many jobs share."""
     request = (
-        *("Partition", "MaxNodes", "MinCpus", "NumTasks", "cpus-per-task", "NTPerNode", "Sockets"),
+        *("Partition", "MaxNodes", "MinCpus", "NumTasks", "cpus-per-task", "NTPerNode"),
+        *("Sockets", "Cores", "Threads", "NTPerCore", "NTPerSocket"),
         *("MinMemory", "mem-per-tres", "cpus-per-tres", "MinTmpDisk"),
         *("tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket", "tres-alloc", "Feature", "ReqNodes"),
         "Exclusive" if client >= HAS_EXCLUSIVE_COLUMN else "OverSubscribe",
         *(["ExcNodes"] if client >= HAS_EXCLUDED_COLUMN else []),
     )
-    status = ("State", "Reason", "TimeLimit", "Reservation", "Licenses", "Requeue", "BatchFlag", "UserName")
+    status = (
+        *("State", "Reason", "TimeLimit", "MinTime", "Reservation", "Licenses", "Requeue", "BatchFlag"),
+        *("UserName", "Account", "QOS"),
+    )
     own = ("JobArrayID", "PriorityLong", "SubmitTime", "EligibleTime", "StartTime", "NodeList", "Name", "Comment")
     return (*own, status, request)
 
@@ -62,15 +70,15 @@ def _split_id(shown: str) -> tuple[str, str]:
 class _JobTemplate(NamedTuple):
     """The part of a job that follows from the `status` and `request` columns, and is shared by similar jobs."""
 
-    state: str
+    waits: bool
     needs: tuple[Needs]
     user: str
     time_limit: float | None
-    requeueable: bool
-    hold: Hold | None = None
-    note: str = ""
-    licences: str = ""
-    ambiguous_request: JobRequest | None = None
+    hold: Hold | None
+    note: str
+    last_fields: tuple[bool, str, str, tuple[JobLimit, ...], float | None, bool]
+    """The fields of `Job` from `requeueable` on."""
+    ambiguous: tuple[JobRequest, Eligibility] | None = None
 
 
 @dataclass
@@ -79,54 +87,69 @@ class JobReader:
 
     config: SlurmConfig
     separators: Separators
-    closed_partitions: frozenset[str]
+    cluster: ClusterRules
     excluded_nodes: Mapping[str, str]
-    free_licences: Mapping[str, int]
     details: Mapping[DetailsKey, JobDetails]
+    has_threads: bool = False
     ambiguous_jobs: dict[DetailsKey, Needs] = field(default_factory=dict)
     """Filled by `read`: the jobs whose needs depend on `JobDetails`, with their needs according to squeue alone."""
+    owners: set[Owner] = field(default_factory=set)
+    """Filled by `read`: whose limits apply to the waiting jobs."""
 
     def __post_init__(self) -> None:
-        words = {"NODE", "TOPO"} if self.config.client >= HAS_EXCLUSIVE_COLUMN else {"NO", "TOPO"}
-        self._rules = needs.AllocationRules(self.config.counts_memory, self.config.shares_nodes, frozenset(words))
+        config = self.config
+        words = frozenset({"NODE", "TOPO"} if config.client >= HAS_EXCLUSIVE_COLUMN else {"NO", "TOPO"})
+        self._rules = needs.AllocationRules(
+            config.counts_memory, config.shares_nodes, words, config.one_task_per_core, self.has_threads
+        )
+        self._limits = Limits(self.cluster.accounting, ())
         self._templates: dict[tuple[str, str, str], _JobTemplate] = {}
         self._jobs: list[Job] = []
-        # The arrays' throttles and the licences asked for, by the job's index in `_jobs`.
+        # The arrays' throttles, by the job's index in `_jobs`.
         self._throttles: dict[int, int] = {}
-        self._licences: dict[int, str] = {}
         self._het_job_index: dict[str, int] = {}
 
     def read(self, output: bytes) -> tuple[Job, ...]:
-        for row in rows(output, len(columns(self.config.client)), self.separators):
+        table = partial(rows, output, len(columns(self.config.client)), self.separators)
+        if self.cluster.accounting.associations or self.cluster.accounting.qos:
+            self._limits = Limits(self.cluster.accounting, self._runs(table()))
+        for row in table():
             self._add(row)
         self._throttle_arrays()
-        self._ration_licences()
         return tuple(self._jobs)
+
+    def _runs(self, table: Iterable[list[str]]) -> Iterator[Run]:
+        """Yields the jobs that count against the limits. One that is being cleaned up after no longer does."""
+        for *_, hosts, _name, _comment, shown, requested in table:
+            if hosts and (status := self._status(shown)).state not in PENDING | ENDING:
+                request = self._request(requested, "")
+                if partition := self.cluster.partitions.get(request.partition):
+                    yield Run(status.owner(partition), request.totals, expand(hosts))
 
     def _add(self, row: list[str]) -> None:
         shown_id, priority, submitted, eligible, started, hosts, name, comment, status, request = row
         job_id, tasks = (shown_id, "") if shown_id.isdecimal() else _split_id(shown_id)
         key = status, request, self.excluded_nodes.get(job_id, "")
         template = self._templates.get(key) or self._templates.setdefault(key, self._template(*key))
-        state, asked, user, limit, requeueable, hold, note, licences, ambiguous_request = template
+        waits, asked, user, limit, hold, note, rest, ambiguous = template
         rank, eligible_at = count(priority), count(eligible)
         nodes: tuple[str, ...] = ()
-        if state in PENDING:
+        if waits:
             if not rank:
                 hold = Hold.HELD
             elif not (eligible_at or hold or note):
                 # A job with a dependency has no reason until Slurm has looked at it.
                 hold = Hold.DEFERRED
-            if ambiguous_request:
-                asked = self._with_details((job_id, ambiguous_request), asked)
+            if ambiguous:
+                asked = self._with_details(job_id, *ambiguous, asked)
         elif not (nodes := expand(hosts)):
-            if state in ENDING:
+            if (state := self._status(status).state) in ENDING:
                 return
             raise ValueError(f"job {job_id} is {state[:40]!r} on no node")
         comment = "" if comment == "(null)" else comment
         since, started_at = eligible_at or count(submitted), count(started) if nodes else 0
         # Positional arguments take half the time of keywords, which matters in a long queue.
-        job = Job(job_id, asked, name, user, comment, 1, rank, since, limit, hold, note, nodes, started_at, requeueable)
+        job = Job(job_id, asked, name, user, comment, 1, rank, since, limit, hold, note, nodes, started_at, *rest)
         if "+" in job_id and not nodes:
             self._add_component(job._replace(id=job_id.partition("+")[0]))
             return
@@ -134,37 +157,50 @@ class JobReader:
             copies, self._throttles[len(self._jobs)] = array_tasks(tasks)
             # Slurm's reason lags behind the tasks that end, so `_throttle_arrays` counts the active tasks instead.
             job = job._replace(copies=copies, hold=None if hold is Hold.THROTTLED else hold)
-        if licences:
-            self._licences[len(self._jobs)] = licences
         self._jobs.append(job)
 
-    def _template(self, status: str, requested: str, excluded_nodes: str) -> _JobTemplate:
-        state, reason, limit, reservation, licences, requeue, batch, user = status.split(self.separators.part)
-        parts = requested.split(self.separators.part) + [excluded_nodes] * (self.config.client < HAS_EXCLUDED_COLUMN)
+    def _status(self, shown: str) -> JobStatus:
+        if len(parts := shown.split(self.separators.part)) != len(JobStatus._fields):
+            raise ValueError(f"a job's status has {len(parts)} columns")
+        return JobStatus(*parts[:-2], *("" if part in NOTHING else part for part in parts[-2:]))
+
+    def _request(self, shown: str, excluded_nodes: str) -> JobRequest:
+        parts = shown.split(self.separators.part) + [excluded_nodes] * (self.config.client < HAS_EXCLUDED_COLUMN)
         if len(parts) != len(JobRequest._fields):
             raise ValueError(f"a job's request has {len(parts)} columns")
-        request = JobRequest._make(parts)
-        requeueable = is_requeueable(requeue, batch)
-        if state not in PENDING:
-            return _JobTemplate(state, (needs.of_running(request, self._rules),), user, time_limit(limit), requeueable)
+        return JobRequest._make(parts)
 
-        asked, ambiguous, error_note = needs.of_pending(request, self._rules, JobDetails())
-        hold = hold_for(reason)
-        # Go by the partitions' state: the reason `PartitionDown` stays for a while after they reopen.
-        if not hold and asked.queues <= self.closed_partitions:
-            hold = Hold.QUEUE_CLOSED
-        elif not hold and (error_note or reservation not in NOTHING):
-            hold = Hold.BLOCKED
-        return _JobTemplate(state, (asked,), user, time_limit(limit), requeueable, hold)._replace(
-            note=error_note or ("" if reason == "None" else reason),
-            licences="" if licences in NOTHING else licences,
-            ambiguous_request=request if ambiguous else None,
+    def _template(self, shown: str, requested: str, excluded_nodes: str) -> _JobTemplate:
+        status, request = self._status(shown), self._request(requested, excluded_nodes)
+        partitions = tuple(filter(None, map(self.cluster.partitions.get, names(request.partition))))
+        if waits := status.state in PENDING:
+            asked, ambiguous, error_note = needs.of_pending(request, self._rules, JobDetails())
+            eligibility = self.cluster.eligibility(status, request, asked, self._limits)
+            if error_note:
+                eligibility = Eligibility(eligibility.hold or Hold.BLOCKED, error_note)
+            self.owners.update(map(status.owner, partitions))
+        else:
+            asked, ambiguous = needs.of_running(request, self._rules), False
+            eligibility = Eligibility(partitions=partitions)
+        hold, note, _, limits, latest_start, *_ = eligibility
+        requeueable = is_requeueable(status.requeue, status.batch)
+        return _JobTemplate(
+            waits,
+            (eligibility.narrow(asked),),
+            status.user,
+            time_limit(status.time_limit),
+            hold,
+            note,
+            (requeueable, status.account, status.qos, limits, latest_start, lacks_nodes(status.reason)),
+            (request, eligibility) if ambiguous else None,
         )
 
-    def _with_details(self, key: DetailsKey, asked: tuple[Needs]) -> tuple[Needs]:
-        self.ambiguous_jobs[key] = asked[0]
-        details = self.details.get(key)
-        return (needs.of_pending(key[1], self._rules, details).needs,) if details else asked
+    def _with_details(
+        self, job_id: str, request: JobRequest, eligibility: Eligibility, asked: tuple[Needs]
+    ) -> tuple[Needs]:
+        self.ambiguous_jobs[job_id, request] = asked[0]
+        details = self.details.get((job_id, request))
+        return (eligibility.narrow(needs.of_pending(request, self._rules, details).needs),) if details else asked
 
     def _add_component(self, part: Job) -> None:
         """Merges a pending component of a heterogeneous job into one `Job`, since all must start together."""
@@ -174,33 +210,17 @@ class JobReader:
             return
         job = self._jobs[index]
         held = part if part.hold and not job.hold else job
-        self._jobs[index] = job._replace(needs=job.needs + part.needs, hold=held.hold, note=held.note)
+        # Limits for one job apply to each component by itself, and are left to Slurm.
+        limits = tuple({each.name: each for each in part.limits + job.limits if each.scope is Scope.SHARED}.values())
+        self._jobs[index] = job._replace(needs=job.needs + part.needs, hold=held.hold, note=held.note, limits=limits)
 
     def _throttle_arrays(self) -> None:
         if not any(self._throttles.values()):
             return
         active = Counter(job.id.partition("_")[0] for job in self._jobs if "_" in job.id and not job.hold)
         for index, throttle in self._throttles.items():
-            if throttle:
-                self._cap(index, throttle - active[self._jobs[index].id], otherwise=Hold.THROTTLED)
-
-    def _ration_licences(self) -> None:
-        """Blocks the pending jobs that the free licences do not cover, serving the highest priority first.
-
-        Slurm reports `Licenses` only once a worker stands idle for the job, and by then that is paid for. Only jobs
-        with equal needs compete here, so that a job that fits no flavor takes no licence from the others.
-        """
-        taken: Counter[tuple[str, tuple[Needs, ...]]] = Counter()
-        for index in sorted(self._licences, key=lambda index: -self._jobs[index].priority):
-            job, licences = self._jobs[index], self._licences[index]
-            if not job.hold and (enough_for := licensed_jobs(licences, self.free_licences)) is not None:
-                self._cap(index, enough_for - taken[licences, job.needs], otherwise=Hold.BLOCKED, note="Licenses")
-                taken[licences, job.needs] += job.copies
-
-    def _cap(self, index: int, copies: int, *, otherwise: Hold, note: str = "") -> None:
-        """Lets at most `copies` tasks of a job count as demand. If that is none, the job gets the hold `otherwise`."""
-        job = self._jobs[index]
-        if copies > 0:
-            self._jobs[index] = job._replace(copies=min(job.copies, copies))
-        elif not job.hold:
-            self._jobs[index] = job._replace(hold=otherwise, note=note or job.note)
+            job = self._jobs[index]
+            if throttle > active[job.id]:
+                self._jobs[index] = job._replace(copies=min(job.copies, throttle - active[job.id]))
+            elif throttle and not job.hold:
+                self._jobs[index] = job._replace(hold=Hold.THROTTLED)

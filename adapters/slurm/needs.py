@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 
 from adapters.slurm.constraints import alternatives
 from adapters.slurm.hostlist import expand
-from adapters.slurm.values import Tres, ceil_div, count, gpus, mib, names, totals
+from adapters.slurm.values import Tres, ceil_div, count, generic, gpus, mib, names, totals
+from controller.model.cores import CoreNeeds
 from controller.model.resources import Needs, Resources
 
 
@@ -22,6 +23,10 @@ class JobRequest(NamedTuple):
     cpus_per_task: str
     tasks_per_node: str
     sockets: str
+    cores: str
+    threads: str
+    tasks_per_core: str
+    tasks_per_socket: str
     memory: str
     memory_per_gpu: str
     cpus_per_gpu: str
@@ -70,6 +75,9 @@ class AllocationRules(NamedTuple):
     counts_memory: bool
     shares_nodes: bool
     exclusive_words: frozenset[str]
+    one_task_per_core: bool = False
+    has_threads: bool = False
+    """Whether nodes are known to have several CPUs in a core, so that a job may get more CPUs than it asks for."""
 
 
 @lru_cache(maxsize=16384)
@@ -94,20 +102,24 @@ def of_pending(request: JobRequest, rules: AllocationRules, details: JobDetails)
         count(request.cpus_per_task) * node_tasks,
         gpus(request.cpus_per_gpu).amount * node_gpus,
     )
-    needs = _placement(request, rules)._replace(nodes=nodes)
+    needs = _placement(request, rules)._replace(nodes=nodes, gpus_per_node=bool(gpus(request.per_node).amount))
 
     pieces = 1 if needs.named_nodes else _divisible_into(request, node_tasks, cpus, node_gpus)
     # For a job with no limit on its nodes, squeue shows an estimate: `-n 8` looks like `-N 1 -n 8`.
-    ambiguous |= nodes == 1 and pieces > max(1, count(request.max_nodes))
-    if (groups := min(pieces, (details.max_nodes or count(request.max_nodes)) // nodes)) > 1:
-        whole = ceil_div(pieces, groups) * groups
-        cpus, node_gpus = ceil_div(cpus, pieces) * whole, node_gpus // pieces * whole
-        needs = needs._replace(tasks=groups)
+    ambiguous |= pieces * nodes > max(nodes, count(request.max_nodes))
+    if pieces > 1 and (most := details.max_nodes or count(request.max_nodes)) > nodes:
+        total_tasks = tasks if pieces == node_tasks and tasks % nodes else 0
+        needs = needs._replace(tasks=pieces, total_tasks=total_tasks, max_nodes=most if most < pieces * nodes else None)
+        cpus = ceil_div(cpus, pieces) * pieces
 
     # With one CPU counted for each node, the totals are the same for `--mem` and `--mem-per-cpu`.
-    ambiguous |= total.cpus <= total.nodes and mib(request.memory) > 0 and (cpus > 1 or needs.exclusive)
+    may_get_more = cpus > 1 or needs.exclusive or rules.has_threads
+    ambiguous |= total.cpus <= total.nodes and mib(request.memory) > 0 and may_get_more
     memory, scales = _memory(request, total, details, cpus, node_gpus)
-    needs = needs._replace(size=Resources(cpus, memory, node_gpus, mib(request.scratch)), mem_scales=scales)
+    per_gpu = bool(gpus(request.memory_per_gpu).amount and node_gpus)
+    size = Resources(cpus, memory, node_gpus, mib(request.scratch), generic(request.per_node, of_job=True).amounts)
+    size = size.plus(Resources(generic=generic(request.per_task, of_job=True).amounts), node_tasks)
+    needs = needs._replace(size=size, mem_scales=scales, mem_per_gpu=per_gpu)
     try:
         return ParsedNeeds(needs._replace(constraint=alternatives(request.constraint)), ambiguous)
     except ValueError as error:
@@ -120,8 +132,8 @@ def of_running(request: JobRequest, rules: AllocationRules) -> Needs:
     asked = of_pending(request, rules, JobDetails()).needs
     nodes = max(1, total.nodes)
     held_gpus = ceil_div(total.gpus, nodes) or asked.size.gpus
-    size = Resources(ceil_div(total.cpus, nodes), ceil_div(total.mem_mib, nodes), held_gpus, asked.size.tmp_mib)
-    return asked._replace(size=size, nodes=nodes, tasks=1)
+    size = asked.size._replace(cpus=ceil_div(total.cpus, nodes), mem_mib=ceil_div(total.mem_mib, nodes), gpus=held_gpus)
+    return asked._replace(size=size, nodes=nodes, tasks=1, total_tasks=0, max_nodes=None)
 
 
 def _placement(request: JobRequest, rules: AllocationRules) -> Needs:
@@ -130,11 +142,21 @@ def _placement(request: JobRequest, rules: AllocationRules) -> Needs:
         Resources(),
         whole_memory=rules.counts_memory and not mib(request.memory) and not gpus(request.memory_per_gpu).amount,
         exclusive=request.exclusive in rules.exclusive_words or not rules.shares_nodes,
-        gpu_type=max(gpus(spelling).type for spelling in spellings),
+        gpu_type=max(gpus(each).type or generic(each, of_job=True).gpu_type for each in spellings),
         queues=names(request.partition),
         named_nodes=frozenset(expand(request.named_nodes)),
         excluded_nodes=frozenset(expand(request.excluded_nodes)),
+        cores=_cores(request, rules),
     )
+
+
+def _cores(request: JobRequest, rules: AllocationRules) -> CoreNeeds | None:
+    shown = request.sockets, request.cores, request.threads, request.tasks_per_core, request.tasks_per_socket
+    sockets, cores, threads, per_core, per_socket = (0 if each == "UNLIMITED" else count(each) for each in shown)
+    per_core = per_core or int(rules.one_task_per_core)
+    if not (sockets or cores or threads or per_core or per_socket):
+        return None
+    return CoreNeeds(sockets, cores, threads, max(1, count(request.cpus_per_task)), per_core, per_socket)
 
 
 def _gpus(request: JobRequest, nodes: int, node_tasks: int) -> int:
@@ -148,8 +170,13 @@ def _gpus(request: JobRequest, nodes: int, node_tasks: int) -> int:
 
 def _divisible_into(request: JobRequest, tasks: int, cpus: int, node_gpus: int) -> int:
     """Returns the number of equal parts into which Slurm may split one node's share of a job, to use more nodes."""
-    if count(request.tasks_per_node) or gpus(request.per_node).amount or gpus(request.per_socket).amount:
+    if count(request.tasks_per_node) or gpus(request.per_socket).amount:
         return 1
+    if gpus(request.per_node).amount:
+        # Each further node would bring GPUs of its own, and CPUs and memory with them.
+        if gpus(request.cpus_per_gpu).amount or gpus(request.memory_per_gpu).amount or gpus(request.per_job).amount:
+            return 1
+        node_gpus = 0
     least_cpus = max(1, count(request.min_cpus))
     # `--gpus=6` alone gets a task on each node, however few of the GPUs are there.
     pieces = node_gpus if tasks == 1 and gpus(request.per_job).amount else gcd(tasks, node_gpus)

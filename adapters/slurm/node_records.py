@@ -1,17 +1,19 @@
-"""Parses `scontrol show node`, for what sinfo leaves out: reserved resources and FUTURE nodes."""
+"""Parses `scontrol show node`, for what sinfo leaves out: reserved resources, the topology and FUTURE nodes."""
 
 import re
 from typing import NamedTuple
 
 from adapters.slurm.config import SlurmConfig
-from adapters.slurm.values import count, gpus, mib, names
+from adapters.slurm.values import count, generic, gpus, mib, names
+from controller.model.cores import Topology
 from controller.model.resources import Resources
 
 COMMAND = ("scontrol", "--all", "--future", "--oneliner", "show", "node")
 
 # Free text, such as a drain's reason, comes after all of these keys, and may repeat them.
 _KEY = re.compile(
-    r"(?:^| )(NodeName|CPUTot|CPUEfctv|RealMemory|MemSpecLimit|TmpDisk|Gres|AvailableFeatures|State|Partitions)=(\S*)"
+    r"(?:^| )(NodeName|CPUTot|CPUEfctv|Sockets|CoresPerSocket|RealMemory|MemSpecLimit|TmpDisk|Gres"
+    r"|AvailableFeatures|State|Partitions)=(\S*)"
 )
 _FREE_TEXT = " CfgTRES="
 
@@ -26,6 +28,7 @@ class NodeRecord(NamedTuple):
     flags: frozenset[str]
     """The node's state and its flags, in lower case as sinfo prints them."""
     partitions: frozenset[str]
+    topology: Topology | None = None
 
     @property
     def size(self) -> Resources:
@@ -46,12 +49,17 @@ def _record(line: str, config: SlurmConfig) -> NodeRecord:
     cpus, gres = count(shown.get("CPUTot", "")), gpus(shown.get("Gres", ""))
     # Where memory is not a consumable resource, Slurm checks a job against the node's whole memory.
     reserved_mib = mib(shown.get("MemSpecLimit", "")) if config.counts_memory else 0
+    sockets, cores = count(shown.get("Sockets", "")), count(shown.get("CoresPerSocket", ""))
+    # Where a node's CPUs are its cores, its threads are not handed out.
+    threads = max(1, cpus // (sockets * cores or 1))
+    total = Resources(cpus, mib(shown.get("RealMemory", "")), gres.amount, mib(shown.get("TmpDisk", "")))
     return NodeRecord(
         name=shown["NodeName"],
-        total=Resources(cpus, mib(shown.get("RealMemory", "")), gres.amount, mib(shown.get("TmpDisk", ""))),
+        total=total._replace(generic=generic(shown.get("Gres", "")).amounts),
         reserved=Resources(cpus - count(shown.get("CPUEfctv", str(cpus))), reserved_mib),
         gpu_type=gres.type,
         features=names(shown.get("AvailableFeatures", "")),
         flags=frozenset(shown.get("State", "").lower().split("+")),
         partitions=names(shown.get("Partitions", "")),
+        topology=Topology(sockets, cores, threads, config.allocates_sockets) if sockets * cores else None,
     )

@@ -1,4 +1,4 @@
-"""Parses sinfo's output into `Node`s, and scontrol's into the states of the partitions."""
+"""Parses sinfo's output into `Node`s."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from adapters.slurm.config import SlurmConfig
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Separators, format_option, rows
-from adapters.slurm.values import NOTHING, count, gpus, mib, names
+from adapters.slurm.values import NOTHING, count, generic, gpus, mib, names
 from controller.model.cluster import Drain, Node, NodeState
 from controller.model.resources import Resources
 
@@ -18,7 +18,6 @@ COLUMNS = (
     *("NodeList", "Partition", "StateComplete", "CPUsState", "Memory", "AllocMem", "Disk"),
     *("Gres", "GresUsed", "Features", "NodeAddr", "Reason"),
 )
-PARTITIONS_COMMAND = ("scontrol", "--all", "--oneliner", "show", "partition")
 
 _OUT_OF_SERVICE = frozenset({"drain", "down", "fail"})
 _IN_USE = frozenset({"allocated", "mixed", "completing"})
@@ -33,7 +32,6 @@ _SLURMS_REASONS = re.compile(
     r"|Prolog/Epilog failure|Job env setup error|CoreSpec differ|Bad core count|Could not unpack gres data.*"
     r"|gres/\S+ type .*|Reported active features .*|Job step not running"
 )
-_PARTITION = re.compile(r"PartitionName=(\S+) .* State=(UP|DOWN|DRAIN|INACTIVE) ")
 
 
 def sinfo_command(separators: Separators) -> tuple[str, ...]:
@@ -73,15 +71,6 @@ def is_removable(flags: frozenset[str]) -> bool:
     return "dynamic_norm" in flags and "planned" not in flags
 
 
-def read_partitions(output: bytes) -> dict[str, str]:
-    """Returns each partition's state from the output of `scontrol -o show partition`."""
-    *lines, rest = output.decode(errors="replace").split("\n")
-    found = [_PARTITION.match(line) for line in lines if line and line != "No partitions in the system"]
-    if rest or not lines or not all(found):
-        raise ValueError("the list of partitions is cut off or garbled")
-    return {partition[1]: partition[2] for partition in found if partition}
-
-
 def _node(row: list[str], adopted_reasons: Collection[str]) -> Node | None:
     name, partition, state, cpus, memory, used_memory, disk, gres, used_gres, features, address, reason = row
     if not name or not state or cpus.count("/") != 3:
@@ -92,8 +81,8 @@ def _node(row: list[str], adopted_reasons: Collection[str]) -> Node | None:
     reason = reason if flags & _OUT_OF_SERVICE and reason != "none" else ""
     node = Node(
         name=name,
-        size=Resources(all_cpus, mib(memory), gpus(gres).amount, mib(disk)),
-        used=Resources(used_cpus, mib(used_memory), gpus(used_gres).amount),
+        size=Resources(all_cpus, mib(memory), gpus(gres).amount, mib(disk), generic(gres).amounts),
+        used=Resources(used_cpus, mib(used_memory), gpus(used_gres).amount, 0, generic(used_gres).amounts),
         busy=bool(used_cpus or flags & _IN_USE),
         state=_state(flags),
         drain=_drain(flags, reason, adopted_reasons),

@@ -9,6 +9,7 @@ from adapters.slurm.node_records import NodeRecord
 from controller.model.cloud import Flavor
 from controller.model.resources import Resources
 from controller.model.units import counted
+from controller.state.node_specs import gpu_types
 
 CHECK = "slurm_placeholders"
 
@@ -45,6 +46,20 @@ def check_placeholders(
     return Finding(CHECK, Grade.WARNING if usable else Grade.FAILED, detail, remedy)
 
 
+def check_gpu_types(placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor]) -> Finding:
+    """Checks that a job for any type of GPU that sbatch accepts can get a worker."""
+    check = "slurm_gpu_types"
+    accepted = {placeholder.gpu_type.lower() for placeholder in placeholders} - {""}
+    known = gpu_types(flavors, accepted)
+    if not (known and (lacking := accepted - {kind.lower() for kind in known.values()})):
+        return Finding(check, Grade.OK, "No placeholder has a type of GPU that the GPU flavors lack.")
+    detail = f"sbatch accepts jobs for GPUs of type {', '.join(sorted(lacking))}, which no flavor is known to have."
+    if unknown := [flavor.name for flavor, kind in known.items() if not kind]:
+        detail += f" The type of {', '.join(unknown[:5])} is not known."
+    remedy = "Set `gpu_type` under `policy.flavors`, and give the placeholders the types that the flavors have."
+    return Finding(check, Grade.WARNING, detail, remedy)
+
+
 def _covers(placeholder: NodeRecord, flavor: Flavor) -> bool:
     has_the_type = not flavor.size.gpus or flavor.gpu_type in ("", placeholder.gpu_type)
     return placeholder.size.holds(flavor.size) and has_the_type
@@ -61,11 +76,19 @@ def _new_lines(flavors: list[Flavor], features: Collection[str], nodes: int, tak
         kind = flavor.gpu_type if flavor.size.gpus else ""
         sizes[kind] = Resources.largest([sizes.get(kind, Resources()), flavor.size])
     stems = (f"dummy-{n}-" for n in counting(1) if not any(p.name.startswith(f"dummy-{n}-") for p in taken))
-    lines = ["GresTypes=gpu"] if any(size.gpus for size in sizes.values()) else []
+    types = sorted({each.partition(":")[0] for kind, size in sizes.items() for each in _gres(kind, size)})
+    lines = [f"GresTypes={','.join(types)}"] if types else []
     for (kind, size), stem in zip((sizes or {"": Resources(1, 1)}).items(), stems, strict=False):
         words = [f"NodeName={stem}[1-{nodes}]", f"CPUs={ceil(size.cpus)}", f"RealMemory={size.mem_mib}"]
         words += [f"TmpDisk={size.tmp_mib}"] if size.tmp_mib else []
-        words += [f"Gres=gpu:{kind}{':' if kind else ''}{size.gpus}"] if size.gpus else []
+        words += [f"Gres={','.join(gres)}"] if (gres := _gres(kind, size)) else []
         words += [f"Feature={','.join(sorted(features))}"] if features else []
         lines.append(" ".join([*words, "State=DOWN", "Reason=placeholder"]))
     return lines
+
+
+def _gres(gpu_type: str, size: Resources) -> list[str]:
+    # A resource with a type is counted under its bare name too.
+    typed = {name.partition(":")[0] for name, _ in size.generic if ":" in name}
+    gpus = [f"gpu:{gpu_type}:{size.gpus}" if gpu_type else f"gpu:{size.gpus}"] if size.gpus else []
+    return gpus + [f"{name}:{amount:.0f}" for name, amount in size.generic if name not in typed]

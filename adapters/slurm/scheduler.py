@@ -4,6 +4,7 @@ import heapq
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -11,24 +12,24 @@ import anyio
 
 from adapters._shared.bulk import for_each, in_turn
 from adapters._shared.threads import in_thread
-from adapters.slurm import accounting, jobs, node_records
+from adapters.slurm import accounting, jobs, node_records, partitions
+from adapters.slurm.assoc_mgr import Accounting
 from adapters.slurm.client import SlurmClient
-from adapters.slurm.config import SlurmConfig
 from adapters.slurm.eviction import Eviction
 from adapters.slurm.jobs import DetailsKey
+from adapters.slurm.limits import Owner
 from adapters.slurm.needs import JobDetails
-from adapters.slurm.nodes import OUR_REASON, PARTITIONS_COMMAND, may_be_worker, node_list, sinfo_command
+from adapters.slurm.nodes import OUR_REASON, may_be_worker, node_list, sinfo_command
 from adapters.slurm.removal import NodeRemoval
 from adapters.slurm.settings import SlurmSettings
+from adapters.slurm.slow_facts import SlowFacts
 from adapters.slurm.table import Separators, format_option
 from adapters.slurm.view import InconsistentRead, Outputs, ParsedView, parse, parsing
 from controller.model.cluster import ClusterView, Drain, FinishedJob, Job, Node, NodeState
 from controller.model.errors import Unavailable
-from controller.model.units import MINUTE
 
 DETAILS_PER_READ = 32
 
-_CONFIG_LIFETIME = MINUTE
 _PING_TIME = 8
 
 
@@ -37,7 +38,9 @@ class Slurm:
         self._settings = settings
         self._closed_state = stopped_partitions.upper()
         self._client = SlurmClient(settings)
-        self._cached_config: tuple[SlurmConfig, float] | None = None
+        self._facts = SlowFacts(self._client, patience=settings.request_timeout / 10)
+        self._unknown_owners: set[Owner] = set()
+        self._had_threads = False
         self._details: dict[DetailsKey, JobDetails] = {}
 
     async def observe(self) -> ClusterView:
@@ -46,12 +49,12 @@ class Slurm:
                 return await self._read()
             except InconsistentRead:
                 # The last job may have ended between two of the programs.
-                self._cached_config = None
+                self._facts.forget()
                 return await self._read()
 
     async def history(self, since: float) -> Sequence[FinishedJob]:
         with self._client.deadline():
-            if not (await self._config()).has_accounting:
+            if not (await self._facts.config()).has_accounting:
                 return ()
             separators = Separators.random()
             output = await self._client.read(*accounting.command(separators, seconds_back=time.time() - since))
@@ -83,7 +86,7 @@ class Slurm:
     async def forget(self, nodes: Collection[str], *, keep_names: bool = False) -> None:
         """Deletes the nodes that can go safely. With `keep_names`, a FUTURE node takes the place of each."""
         with self._client.deadline():
-            config = await self._config()
+            config = await self._facts.config()
             workers = {name for name in nodes if may_be_worker(name, self._settings, config)}
             removal = NodeRemoval(self._client, config, patience=self._settings.request_timeout / 10)
             await in_turn(
@@ -102,7 +105,7 @@ class Slurm:
         eviction = Eviction(self._client, jobs)
         with self._client.deadline():
             # A queue that PrivateData hides would pass for one whose jobs have ended.
-            await self._config()
+            await self._facts.config()
             await in_turn(eviction.requeue, lambda: self._set_down_if_dead(eviction), eviction.cancel)
 
     async def _set_down_if_dead(self, eviction: Eviction) -> None:
@@ -126,35 +129,45 @@ class Slurm:
         idle = set(nodes) - await self._client.suspended_nodes()
         await self._update(idle, stays_drained, "State=DRAIN", f"Reason={OUR_REASON}")
 
-    async def _config(self) -> SlurmConfig:
-        if not self._cached_config or self._cached_config[1] < anyio.current_time():
-            config = await self._client.config()
-            await self._client.require_visibility(config)
-            self._cached_config = config, anyio.current_time() + _CONFIG_LIFETIME
-        return self._cached_config[0]
-
     async def _read(self) -> ClusterView:
-        config, separators, read = await self._config(), Separators.random(), self._client.read
+        config, separators, read = await self._facts.config(), Separators.random(), self._client.read
         squeue = ("squeue", "--all", "--noheader", "--noconvert")
         # Read the nodes first: a node that is drained by then cannot get a job that the list of jobs misses.
         nodes = await read(*sinfo_command(separators))
         queue = await read(*squeue, "--sort=i", format_option(jobs.columns(config.client), separators))
+        # Every purchase is for a job that waits, and every delete follows a read that shows the node as drained.
+        may_buy = b"PENDING" in queue
+        may_delete = b"drain" in nodes
         lacks_exclusions = queue and config.client < jobs.HAS_EXCLUDED_COLUMN
         outputs = Outputs(
             config=config,
             separators=separators,
             nodes=nodes,
             jobs=queue,
-            partitions=await read(*PARTITIONS_COMMAND),
+            partitions=await read(*partitions.COMMAND),
             node_records=await read(*node_records.COMMAND),
             licences=await read("scontrol", "--oneliner", "show", "licenses") if queue else b"",
             exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
+            reservations=await self._facts.reservations(afresh=may_buy or may_delete),
+            accounting=await self._facts.accounting() if may_buy else Accounting(),
+            had_threads=self._had_threads,
+            now=time.time(),
         )
-        # Parsing shows which jobs squeue leaves ambiguous. New details of those call for a second parse.
+        # Parsing shows which jobs squeue leaves ambiguous, and whose limits are unknown. News calls for a second parse.
         parsed = await self._parse(outputs)
-        if await self._fetch_details(parsed):
+        has_new_owners = config.enforces_limits and self._note_unknown_owners(parsed, outputs.accounting)
+        if has_new_owners:
+            outputs = replace(outputs, accounting=await self._facts.accounting(afresh=True))
+        if await self._fetch_details(parsed) or has_new_owners:
             parsed = await self._parse(outputs)
+        self._had_threads |= any(node.topology and node.topology.threads > 1 for node in parsed.view.nodes)
         return parsed.view
+
+    def _note_unknown_owners(self, parsed: ParsedView, limits: Accounting) -> bool:
+        """Returns whether any is new. One can stay unknown for good, as under PrivateData."""
+        before = self._unknown_owners
+        self._unknown_owners = {o for o in parsed.owners if not limits.knows(o.user, o.account, o.qos, o.partition_qos)}
+        return not self._unknown_owners <= before
 
     async def _parse(self, outputs: Outputs) -> ParsedView:
         return await in_thread(partial(parse, outputs, self._settings, dict(self._details)))
@@ -176,7 +189,7 @@ class Slurm:
         return len(self._details) > known_before
 
     async def _workers(self, names: Collection[str]) -> list[Node]:
-        config, present = await self._config(), await self._client.nodes()
+        config, present = await self._facts.config(), await self._client.nodes()
         return [present[name] for name in names if name in present and may_be_worker(name, self._settings, config)]
 
     async def _update(self, names: Collection[str], needs_it: Callable[[Node], bool], *changes: str) -> None:
@@ -196,5 +209,5 @@ class Slurm:
         await self._set_partitions({queue for node in nodes for queue in node.queues}, "UP", if_in=("UP",))
 
     async def _set_partitions(self, names: Collection[str], state: str, *, if_in: Collection[str]) -> None:
-        due = [name for name, now in (await self._client.partitions()).items() if name in names and now in if_in]
+        due = [name for name, now in (await self._client.partitions()).items() if name in names and now.state in if_in]
         await for_each(due, lambda name: self._client.set_partition_state(name, state))

@@ -1,10 +1,12 @@
-"""Parses Slurm's numbers, sizes, times and GPUs. Text that is not understood raises `ValueError`."""
+"""Parses Slurm's numbers, sizes, times and resources. Text that is not understood raises `ValueError`."""
 
 import re
+from collections import Counter
 from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
+from controller.model.resources import GPU_PARTS, Resources
 from controller.model.units import DAY, HOUR, MINUTE
 
 NOTHING = frozenset({"", "(null)", "N/A", "None", "NONE", "Unknown"})
@@ -14,6 +16,12 @@ _MIB = {"K": 1 / 1024, "": 1, "M": 1, "G": 1 << 10, "T": 1 << 20, "P": 1 << 30}
 _SPAN = re.compile(r"(?:(?:([0-9]{1,9})-)?([0-9]{1,9}):)?([0-9]{1,9}):([0-9]{2})")
 _NO_LIMIT = NOTHING | {"UNLIMITED", "NOT_SET", "INVALID", "Partition_Limit"}
 _GPU = re.compile(r"(?:gres[:/])?gpu(?::(?![0-9]+[KMG]?$)([^:=]*))?(?::no_consume)?(?:[:=]([0-9]{1,12})([KMG]?))?")
+_GENERIC = re.compile(
+    r"(gres[:/])?([^:=/]+)(?::(?![0-9]+[KMGTP]?$|no_consume)([^:=]*))?(:no_consume)?(?:[:=]([0-9]{1,20})([KMGTP]?))?"
+)
+# A resource that jobs do not use up is planned as one that no number of them could.
+_PLENTY = 1 << 50
+_LICENCE = re.compile(r"([^:*|]+)(?:[:*]([1-9][0-9]{0,9}))?")
 _REMARK = re.compile(r"\([^()]*\)")
 
 
@@ -70,8 +78,44 @@ def gpus(text: str) -> Gpus:
     """Returns the GPUs in a list such as `cpu=4,gres/gpu:a100=2` or `gpu:a100:2(S:0-1),shard:8`."""
     items = [found for item in _REMARK.sub("", text).split(",") if (found := _GPU.fullmatch(item))]
     types = {found[1] for found in items if found[1] and found[2] != "0"}
-    amount = sum(int(found[2] or 1) << 10 * " KMG".index(found[3] or " ") for found in items)
-    return Gpus(amount, types.pop() if len(types) == 1 else "")
+    return Gpus(sum(_scaled(found[2], found[3]) for found in items), types.pop() if len(types) == 1 else "")
+
+
+class Generic(NamedTuple):
+    amounts: tuple[tuple[str, float], ...] = ()
+    """As in `Resources.generic`."""
+    gpu_type: str = ""
+    """The type of the GPU of which shards are asked for."""
+
+
+@lru_cache(maxsize=1024)
+def generic(text: str, *, of_job: bool = False) -> Generic:
+    """Returns the generic resources but GPUs in a node's `shard:8,fpga:u250:1` or a job's `gres/fpga:u250=1`.
+
+    One that has a type counts both under its name and as `name:type`, since a job may ask for either.
+    """
+    amounts, gpu_type = Counter[str](), ""
+    for item in _REMARK.sub("", "" if text in NOTHING else text).split(","):
+        if not (found := _GENERIC.fullmatch(item)) or found[2] == "gpu" or (of_job and not found[1]):
+            continue
+        _, name, kind, not_consumed, number, unit = found.groups("")
+        amount = _PLENTY if not_consumed and number != "0" else _scaled(number, unit)
+        amounts[name] += amount
+        if name in GPU_PARTS:
+            gpu_type = kind or gpu_type
+        elif kind:
+            amounts[f"{name}:{kind}"] += amount
+    return Generic(Resources.of(amounts).generic, gpu_type)
+
+
+def _scaled(number: str | None, unit: str | None) -> int:
+    return int(number or 1) << 10 * " KMGTP".index(unit or " ")
+
+
+def licences(text: str) -> dict[str, int]:
+    """Returns the counts in a list such as `matlab:2,ansys`, without a choice among licences such as `a|b`."""
+    items = re.split("[,;]", "" if text in NOTHING else text)
+    return {found[1]: int(found[2] or 1) for item in items if (found := _LICENCE.fullmatch(item))}
 
 
 class Tres(NamedTuple):

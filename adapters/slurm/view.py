@@ -1,20 +1,25 @@
 """Builds the `ClusterView` from the output of Slurm's programs, which `Slurm.observe` has run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple
 
+from adapters.slurm.assoc_mgr import Accounting
 from adapters.slurm.config import SlurmConfig
+from adapters.slurm.eligibility import ClusterRules
 from adapters.slurm.holds import free_licences
 from adapters.slurm.jobs import DetailsKey, JobReader, exclusions
+from adapters.slurm.limits import Owner
 from adapters.slurm.needs import JobDetails
 from adapters.slurm.node_records import NodeRecord, read_node_records
-from adapters.slurm.nodes import may_be_worker, read_nodes, read_partitions
+from adapters.slurm.nodes import is_placeholder, may_be_worker, read_nodes
+from adapters.slurm.partitions import read_partitions
+from adapters.slurm.reservations import Reservation, read_reservations
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.table import Separators
-from controller.model.cluster import ClusterView, Job, Node, Queue
+from controller.model.cluster import ClusterView, Job, Node, Placeholder, Queue
 from controller.model.errors import Unavailable
 from controller.model.resources import Needs, Resources
 
@@ -31,12 +36,19 @@ class Outputs:
     node_records: bytes = b""
     licences: bytes = b""
     exclusions: bytes = b""
+    reservations: bytes = b""
+    accounting: Accounting = field(default_factory=Accounting)
+    had_threads: bool = False
+    """Whether an earlier read has shown a node with several threads in a core."""
+    now: float = 0
 
 
 class ParsedView(NamedTuple):
     view: ClusterView
     ambiguous_jobs: Mapping[DetailsKey, Needs]
     """The jobs whose needs depend on `JobDetails`, whether or not `parse` was given those."""
+    owners: Collection[Owner]
+    """Whose limits apply to the waiting jobs."""
 
 
 class InconsistentRead(Unavailable):
@@ -57,14 +69,10 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey
     with parsing("scontrol"):
         partitions = read_partitions(outputs.partitions)
         records = read_node_records(outputs.node_records, outputs.config)
-    reader = JobReader(
-        outputs.config,
-        outputs.separators,
-        closed_partitions=frozenset(name for name, state in partitions.items() if state in ("DOWN", "INACTIVE")),
-        excluded_nodes=exclusions(outputs.exclusions),
-        free_licences=free_licences(outputs.licences),
-        details=details,
-    )
+        reservations = read_reservations(outputs.reservations)
+    rules = ClusterRules(partitions, reservations, free_licences(outputs.licences), outputs.accounting, outputs.now)
+    has_threads = outputs.had_threads or any(each.topology and each.topology.threads > 1 for each in records.values())
+    reader = JobReader(outputs.config, outputs.separators, rules, exclusions(outputs.exclusions), details, has_threads)
     with parsing("squeue"):
         jobs = reader.read(outputs.jobs)
 
@@ -76,18 +84,22 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey
         raise InconsistentRead("squeue shows no job, although sinfo shows CPUs in use.")
     if occupied and not nodes:
         raise InconsistentRead("sinfo shows no node, although squeue shows running jobs.")
+    workers = (node for node in nodes if may_be_worker(node.name, settings, outputs.config))
+    corrected = (_corrected(node, records.get(node.name), occupied.get(node.name, [])) for node in workers)
+    placeholders = [record for record in records.values() if is_placeholder(record.name, settings)]
+    expecting = {name for record in placeholders for name in record.partitions}
     view = ClusterView(
         jobs=jobs,
-        nodes=tuple(
-            _corrected(node, records.get(node.name), occupied.get(node.name, []))
-            for node in nodes
-            if may_be_worker(node.name, settings, outputs.config)
+        nodes=tuple(_with_reservations(node, reservations.values(), outputs.now) for node in corrected),
+        queues=tuple(
+            Queue(name, open=each.state == "UP", expects_workers=name in expecting or not (expecting and each.nodes))
+            for name, each in partitions.items()
         ),
-        queues=tuple(Queue(name, open=state == "UP") for name, state in partitions.items()),
+        placeholders=frozenset(Placeholder(record.size, record.gpu_type) for record in placeholders),
         counts_memory=outputs.config.counts_memory,
         counts_scratch=any(node.size.tmp_mib for node in nodes),
     )
-    return ParsedView(view, reader.ambiguous_jobs)
+    return ParsedView(view, reader.ambiguous_jobs, reader.owners)
 
 
 def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:
@@ -99,4 +111,16 @@ def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:
     # So squeue wins if it shows less in use, except with a multi-node job, whose share of each node it does not tell.
     sinfo_is_stale = held.cpus < node.used.cpus and all(len(job.nodes) == 1 for job in jobs)
     # A suspended job leaves its node looking idle.
-    return replace(node, size=size, used=held if sinfo_is_stale else node.used, busy=node.busy or bool(jobs))
+    node = replace(node, size=size, used=held if sinfo_is_stale else node.used, busy=node.busy or bool(jobs))
+    return replace(node, topology=record.topology) if record else node
+
+
+def _with_reservations(node: Node, reservations: Iterable[Reservation], now: float) -> Node:
+    """Names a reservation that counts on the node. One of all nodes does not, and the jobs know whom it lets in."""
+    own = [each for each in reservations if node.name in each.nodes and now < each.end]
+    if not own:
+        return node
+    particular = [each for each in own if not each.grows]
+    first = min(particular, key=lambda each: each.start).name if particular else ""
+    is_set_aside = node.reserved and any(each.is_active(now) for each in particular)
+    return replace(node, reservation=first, reserved=is_set_aside)

@@ -56,6 +56,7 @@ class _Joining(TypedDict, total=False):
     probation_ends: float | None
     judged: bool
     purpose: _Purpose
+    blocked_since: float | None
 
 
 class _Health(TypedDict, total=False):
@@ -125,6 +126,8 @@ class _NodeTemplate(TypedDict, total=False):
     seen_at: float
     other_queues: list[str]
     excludes_reserved: bool
+    topology: tuple[int, int, int, bool] | None
+    """The sockets, the cores of each, the threads of each core, and whether jobs get whole sockets."""
 
 
 class _PlaybookState(TypedDict, total=False):
@@ -173,6 +176,12 @@ class _Stall(TypedDict, total=False):
     strikes: int
     at: float
     until: float
+    excluded: list[tuple[str, str]]
+    trials_left: int
+    flavor: str
+    reason: str
+    settings: str
+    jobs: list[str]
 
 
 class _Spending(TypedDict, total=False):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from controller.model.cores import Topology
+from controller.model.limits import JobLimit
 from controller.model.resources import NOTHING, Needs, Resources
 
 
@@ -40,6 +42,14 @@ class Job(NamedTuple):
     """Where the job runs, is suspended or is being cleaned up after. Empty while it waits."""
     started_at: float = 0
     requeueable: bool = True
+    account: str = ""
+    qos: str = ""
+    limits: tuple[JobLimit, ...] = ()
+    """The scheduler's limits that apply to a waiting job."""
+    latest_start: float | None = None
+    """After this moment, the job could not end before a reservation that keeps it off every new worker."""
+    lacks_nodes: bool = False
+    """Whether the scheduler's reason is that no node will do, so that another kind of node might."""
 
 
 class FinishedJob(NamedTuple):
@@ -97,12 +107,24 @@ class Node:
     features: frozenset[str] = frozenset()
     gpu_type: str = ""
     address: str = ""
+    topology: Topology | None = None
+    reservation: str = ""
+    """A present or future reservation that counts on this very node, and would not survive its removal."""
+
+
+class Placeholder(NamedTuple):
+    """A node that only stands for the workers to come, and so tells what the administrator expects of them."""
+
+    size: Resources
+    gpu_type: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Queue:
     name: str
     open: bool = True
+    expects_workers: bool = True
+    """False for a queue that has nodes but no placeholder, and so may be meant for the site's own machines."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +141,7 @@ class ClusterView:
     """False where the scheduler knows of no node's scratch disk."""
     new_node_features: frozenset[str] = frozenset()
     """The features that any new worker will bring, or can be given, besides its flavor's."""
+    placeholders: frozenset[Placeholder] = frozenset()
 
     @property
     def queue_names(self) -> frozenset[str]:

@@ -1,10 +1,11 @@
 """The planner's result, which the actuator, the commands and the logs all read."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from controller.model.actions import Action
 from controller.model.phase import Phase
+from controller.model.pools import OfferingId
 from controller.model.problems import Problem
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.requests import Answer
@@ -52,6 +53,19 @@ class NodeVerdict:
     pool: str = ""
 
 
+class Unstarted(NamedTuple):
+    """The evidence that one kind of job does not start on some workers."""
+
+    kind: str
+    workers: tuple[str, ...]
+    excluded: frozenset[OfferingId]
+    """The offerings that promise no more than those workers."""
+    reason: str
+    """The scheduler's own words."""
+    another_may_do: bool
+    """Whether the cause seems to lie in the nodes, so that another flavor is worth a trial."""
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     fleet_status: FleetStatus
@@ -59,8 +73,8 @@ class Plan:
     """All that could be done now. Within each lane, the most urgent action comes first."""
     jobs: tuple[JobVerdict, ...] = ()
     nodes: tuple[NodeVerdict, ...] = ()
-    unstarted: tuple[str, ...] = ()
-    """Waiting jobs that have just failed to start on an idle node."""
+    unstarted: tuple[Unstarted, ...] = ()
+    """The evidence that this pass has found."""
     overlooked: bool = False
     """Whether jobs wait beside nodes that fit them and have been idle for a while."""
     problems: tuple[Problem, ...] = ()

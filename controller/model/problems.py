@@ -23,7 +23,10 @@ class Trouble(Documented):
     DUPLICATE_WORKER = "duplicate_worker", "The cloud lists one name more than once."
     BOOTS_FAILING = "boots_failing", "New workers have been failing for a while, though too few to stop launches."
     QUEUES_CLOSED = "queues_closed", "Every partition is closed, and not by us, so no job can start."
-    JOBS_NOT_STARTING = "jobs_not_starting", "Jobs do not start on idle workers that seem to fit them."
+    JOBS_NOT_STARTING = (
+        "jobs_not_starting",
+        "A kind of job did not start on an empty worker, and is paused.",
+    )
     BUG = "bug", "A stage of the pass crashes, and the other stages go on; or one pass takes over 5 minutes."
 
 

@@ -3,9 +3,11 @@
 These are named tuples because a pass builds and hashes them by the hundred thousand.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from controller.model.cores import CoreNeeds
 from controller.model.units import counted, format_mib
 
 
@@ -91,7 +93,14 @@ def in_words(name: str, amount: float) -> str:
     return f"{amount:g} {name}"
 
 
+def memory_class(mib: int) -> int:
+    """Returns a number that amounts of memory share only if they differ by less than a tenth."""
+    return math.ceil(math.log(mib + 1, 1.1))
+
+
 NOTHING = Resources()
+# The generic resources that are parts of a node's GPUs: a job that gets a whole GPU takes its parts too.
+GPU_PARTS = frozenset({"shard", "mps"})
 
 
 class Features(NamedTuple):
@@ -122,3 +131,20 @@ class Needs(NamedTuple):
     excluded_nodes: frozenset[str] = frozenset()
     max_per_node: int | None = None
     """How many jobs with these needs may share a node."""
+    total_tasks: int = 0
+    """The tasks on all nodes, if they do not divide evenly among them."""
+    max_nodes: int | None = None
+    """The most nodes that the job may be split over."""
+    gpus_per_node: bool = False
+    """Whether each node needs the GPUs, however far the job is split. Generic resources are always needed so."""
+    mem_per_gpu: bool = False
+    """Whether memory that scales does so with the GPUs, and not with the CPUs."""
+    cores: CoreNeeds | None = None
+    excluded_queues: frozenset[str] = frozenset()
+    """The partitions whose nodes are all reserved for others, including those that are yet to join."""
+    excluded_offerings: frozenset[tuple[str, str]] = frozenset()
+    """The pool and the flavor of the workers on which such a job has failed to start."""
+
+    @property
+    def all_tasks(self) -> int:
+        return self.total_tasks or self.tasks * self.nodes

@@ -69,7 +69,7 @@ def plan(
         actions=tuple(filter(None, (_due_part(action, inputs) for action in actions))),
         jobs=jobs,
         nodes=rows,
-        unstarted=tuple(job.id for job in scaling.unstarted),
+        unstarted=scaling.unstarted,
         overlooked=scaling.overlooked,
         problems=escalation.problems,
         timed_problems=escalation.timed,

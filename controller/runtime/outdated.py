@@ -30,4 +30,4 @@ def still_safe(
 
 def _facts(member: Member) -> object:
     node, runs = member.node, {(job.id, job.started_at) for job in member.jobs}
-    return member.worker, runs, node and (node.name, node.state, node.drain, node.busy, node.reserved)
+    return member.worker, runs, node and (node.name, node.state, node.drain, node.busy, node.reserved, node.reservation)

@@ -4,33 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 
 from controller.model.cloud import Flavor, Market
 from controller.model.cluster import ClusterView
 from controller.model.pools import OfferingId
-from controller.model.resources import Resources
 from controller.model.units import GIB
 from controller.policy import FlavorRules, Policy
+from controller.state.node_specs import NodeSpec, NodeSpecs
 from controller.state.records import NodeTemplate, State
 from controller.state.worker_record import WorkerRecord
 
 _NO_RULES = FlavorRules()
 # A free flavor weighs this share of the cheapest for its size, so that among free ones the smallest that fits wins.
 ALMOST_FREE = 1e-6
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class NodeSpec:
-    """What decides whether a job can run on a node, or on the node that a worker will become."""
-
-    size: Resources
-    queues: frozenset[str] | None = None
-    """The queues that the node serves. None: all of them."""
-    features: frozenset[str] = frozenset()
-    gpu_type: str | None = ""
-    """None while the type is not known, so that a job for any type may try the node."""
-    counts_memory: bool = True
-    counts_scratch: bool = True
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -84,6 +72,10 @@ def list_offerings(state: State, cluster: ClusterView, policy: Policy) -> dict[O
 def _offerings(sources: _Sources) -> dict[OfferingId, Offering]:
     policy = sources.policy
     weight = _weights({OfferingId(pool, flavor.name): flavor for pool, flavor, _ in sources.flavors}, policy)
+    specs = {
+        pool: NodeSpecs({flavor: shown for _, flavor, shown in flavors}, sources.cluster, policy)
+        for pool, flavors in groupby(sources.flavors, key=itemgetter(0))
+    }
     offerings = [
         Offering(
             pool,
@@ -91,12 +83,12 @@ def _offerings(sources: _Sources) -> dict[OfferingId, Offering]:
             flavor.market,
             _price(flavor.name, flavor.price, policy),
             weight[OfferingId(pool, flavor.name)],
-            _spec(flavor, shown, sources.cluster, policy),
+            specs[pool].of(flavor, _rules_for(flavor.name, policy)),
             _is_allowed(flavor, policy),
             _rules_for(flavor.name, policy).max_workers,
             flavor.name == policy.preferred_flavor,
         )
-        for pool, flavor, shown in sources.flavors
+        for pool, flavor, _ in sources.flavors
     ]
     return {offering.id: offering for offering in sorted(offerings, key=lambda offering: offering.weight)}
 
@@ -127,13 +119,6 @@ def _price(flavor: str, listed: float | None, policy: Policy) -> float | None:
     return listed if price is None else price
 
 
-def estimated_size(flavor: Flavor, policy: Policy) -> Resources:
-    """What jobs are expected to get on a flavor until the scheduler has shown a node of it."""
-    if formula := policy.usable_memory:
-        return flavor.size._replace(mem_mib=max(0, int(flavor.ram_mib * formula.share) - formula.minus_mib))
-    return flavor.size
-
-
 def _rules_for(flavor: str, policy: Policy) -> FlavorRules:
     for pattern, rules in policy.flavors.items():
         if _matches(flavor, pattern):
@@ -156,17 +141,3 @@ def _is_allowed(flavor: Flavor, policy: Policy) -> bool:
 
 def _size_rank(flavor: Flavor) -> float:
     return max(1, flavor.size.cpus + flavor.ram_mib / GIB / 4 + 30 * flavor.size.gpus)
-
-
-def _spec(flavor: Flavor, shown: NodeTemplate | None, cluster: ClusterView, policy: Policy) -> NodeSpec:
-    rules, size = _rules_for(flavor.name, policy), estimated_size(flavor, policy)
-    if shown:
-        size = shown.size if cluster.counts_scratch else shown.size._replace(tmp_mib=size.tmp_mib)
-    queues = None if rules.partitions is None else frozenset(rules.partitions)
-    if queues is None and shown and shown.queues:
-        queues = shown.queues | (cluster.queue_names - shown.other_queues)
-    features = cluster.new_node_features | set(rules.features)
-    if shown:
-        features |= shown.features
-    gpu_type = rules.gpu_type or (shown.gpu_type if shown else flavor.gpu_type or None)
-    return NodeSpec(size, queues, features, gpu_type)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from controller.model.cloud import Flavor
+from controller.model.cores import Topology
+from controller.model.pools import OfferingId
 from controller.model.problems import Problem
 from controller.model.purpose import NO_PURPOSE, Purpose
 from controller.model.resources import Resources
@@ -75,6 +77,7 @@ class NodeTemplate:
     """The queues that the node was not in. Of a queue that is created later, nothing is known."""
     excludes_reserved: bool = False
     """False as release 1.0 stored it, with the memory and cores that Slurm keeps from jobs still in `size`."""
+    topology: Topology | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,11 +128,24 @@ class PoolState:
 
 @dataclass(frozen=True, slots=True)
 class Stall:
-    """The back-off of a waiting job that did not start on an idle node, and so buys no worker `until` then."""
+    """The pause of a kind of job that did not start on an empty worker. It buys only trial workers."""
 
     strikes: int
+    """How many pauses there have been in a row."""
     at: Timestamp
     until: Timestamp
+    excluded: frozenset[OfferingId] = frozenset()
+    """The offerings that the kind does not buy during the pause."""
+    trials_left: int = 0
+    """How many more workers of other offerings it may try during the pause."""
+    flavor: str = ""
+    """The flavor of the last worker that it did not start on."""
+    reason: str = ""
+    """The scheduler's words at that time. Without an empty worker, it may give other ones."""
+    settings: str = ""
+    """A digest of the settings under which the pause began."""
+    jobs: tuple[str, ...] = ()
+    """The first of its jobs that wait. A job that runs shows what it got, by which its kind may not be told."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +199,7 @@ class State:
     just_done: Mapping[str, Timestamp] = field(default_factory=dict)
     """When each of the latest scheduler actions ended. One that changed nothing must not be repeated at once."""
     stalls: Mapping[str, Stall] = field(default_factory=dict)
+    """By `stalls.kind_of`, or by a job's id as release 1.0 stored them."""
     has_room_since: Mapping[str, Timer] = field(default_factory=dict)
     """For each waiting job that the plans give room on a ready node, since when they have."""
     overlooked_since: Timer | None = None

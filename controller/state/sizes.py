@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from controller.model.resources import Resources
 from controller.policy import Policy
-from controller.state.offerings import estimated_size
+from controller.state.node_specs import estimated_size
 from controller.state.records import PoolState, State
 from controller.state.roster import Member
 

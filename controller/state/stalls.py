@@ -1,62 +1,142 @@
-"""Tracks jobs that do not start although they have room, so that they do not buy worker after worker.
+"""Pauses the kinds of job that do not start on empty workers, so that they do not buy one worker after the other.
 
-The scheduler may show the true cause, such as a licence, only once a worker stands idle.
+This is the backstop for whatever the planner misjudges. It finds most of the evidence (`scale_up.unstarted`). Found
+here is the cause that the scheduler names only once a worker stands idle, such as a licence.
 """
 
+import hashlib
+import heapq
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
 from controller.model.cluster import Hold, Job
-from controller.model.plan import Plan
-from controller.model.reasons import JobReason
+from controller.model.plan import Plan, Unstarted
+from controller.model.resources import Needs, memory_class
 from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR, MINUTE
+from controller.policy import Policy
 from controller.state.backoff import delay
 from controller.state.changes import updated
 from controller.state.records import Stall, State
 from controller.state.timers import Timer, Timestamp
+from controller.state.worker_record import WorkerRecord
 
-# How long a job with room may take to start: Slurm's backfill scheduler looks every 30 s, its main one every 60 s.
-START_TAKES = 90
-_BOUGHT_FOR = (JobReason.HAS_ROOM, JobReason.WORKER_COMING, JobReason.RESUMING)
+TRIALS_PER_PAUSE = 3
+LONGEST_PAUSE = 6 * HOUR
+# A cause counts once a read this much later shows it again. For a job in several partitions, Slurm's reason alternates.
+SEEN_AGAIN_AFTER = 10
+_FOLLOWED = 20
 
 
-def update_stalls(state: State, snapshot: Snapshot, last_plan: Plan | None, now: float) -> State:
-    overlooked_since = Timer(state.at or now) if state.overlooked_since is None else state.overlooked_since
-    state = updated(state, overlooked_since=overlooked_since if last_plan and last_plan.overlooked else None)
-    verdicts = last_plan.jobs if last_plan else ()
-    had_room = {job for verdict in verdicts if verdict.reason is JobReason.HAS_ROOM for job in verdict.jobs}
-    bought_for = {job for verdict in verdicts if verdict.reason in _BOUGHT_FOR for job in verdict.jobs}
-    unstarted = set(last_plan.unstarted) if last_plan else set()
-    tracked = {*state.stalls, *state.has_room_since, *bought_for, *unstarted}
-    if not tracked and not state.evicted:
+def kind_of(job: Job) -> str:
+    """Returns what like jobs share. A name plays no part, since the scheduler judges none."""
+    return f"{job.user}/{_digest_of_request(job.needs, job.account, job.qos, job.time_limit)}"
+
+
+def stalled_jobs(stalls: Mapping[str, Stall], jobs: Iterable[Job]) -> Iterator[tuple[Job, str]]:
+    """Yields each job of a stalled kind, with the key of its stall."""
+    users = {kind.rpartition("/")[0] for kind in stalls}
+    for job in jobs if stalls else ():
+        if job.user in users and (kind := kind_of(job)) in stalls:
+            yield job, kind
+        elif job.id in stalls:
+            yield job, job.id
+
+
+def update_stalls(state: State, snapshot: Snapshot, last_plan: Plan | None, policy: Policy, now: float) -> State:
+    state, causes = _with_named_causes(state, snapshot, now)
+    evidence = [*(last_plan.unstarted if last_plan else ()), *causes]
+    if not (evidence or state.stalls):
         return state
-
-    jobs = snapshot.cluster.view.jobs
-    running = [job for job in jobs if job.nodes]
-    latest_start = {_kind(job): job.started_at for job in sorted(running, key=lambda job: job.started_at)}
-    stalls, has_room_since = {}, {}
-    for job in jobs:
-        if job.nodes or job.id not in tracked:
-            continue
-        stall = state.stalls.get(job.id)
-        if stall and latest_start.get(_kind(job), 0) > stall.at:
-            stall = None
-        cause_shown = job.hold is Hold.BLOCKED and job.id in bought_for
-        if cause_shown or (job.id in unstarted and not (stall and now < stall.until)):
-            strikes = stall.strikes + 1 if stall else 1
-            stall = Stall(strikes, Timestamp(now), Timestamp(now + delay(strikes, 10 * MINUTE, 6 * HOUR)))
-        if stall:
-            stalls[job.id] = stall
-        since = state.has_room_since.get(job.id, now)
-        if job.hold is None and (job.id in had_room or is_passed_over(since, now)):
-            has_room_since[job.id] = Timer(max(since, latest_start.get(_kind(job), 0)))
-
-    evicted = {job.id: job.started_at for job in running if state.evicted.get(job.id) == job.started_at}
-    return updated(state, stalls=stalls, has_room_since=has_room_since, evicted=evicted)
+    stalls = _still_stalled(stalls_after(evidence, state, policy, now), snapshot.cluster.view.jobs, now)
+    if evidence:
+        state = state.with_workers([name for each in evidence for name in each.workers], WorkerRecord.without_purpose)
+    return updated(state, stalls=stalls)
 
 
-def is_passed_over(has_room_since: float, now: float) -> bool:
-    return now >= has_room_since + START_TAKES
+def stalls_after(evidence: Iterable[Unstarted], state: State, policy: Policy, now: float) -> dict[str, Stall]:
+    """Returns the stalls with the evidence added, and without those that began under other settings."""
+    settings, workers = _digest(policy.model_dump(mode="json")), state.workers
+    stalls = {kind: stall for kind, stall in state.stalls.items() if stall.settings in ("", settings)}
+    for each in evidence:
+        flavor = next((workers[name].flavor for name in each.workers if name in workers), "")
+        if stall := _after(each, stalls.get(each.kind), now):
+            stalls[each.kind] = replace(stall, flavor=flavor, reason=each.reason, settings=settings)
+    return stalls
 
 
-def _kind(job: Job) -> tuple[str, str, float]:
-    """Returns what like jobs share. When one of them starts, whatever held the others back has ended."""
-    return job.user, job.name, job.needs[0].size.cpus
+def _still_stalled(stalls: Mapping[str, Stall], jobs: Sequence[Job], now: float) -> dict[str, Stall]:
+    """Ends the stall of each kind of which a job has started."""
+    waiting, started = defaultdict(list), set()
+    for job, kind in stalled_jobs(stalls, jobs):
+        if not job.nodes:
+            waiting[kind].append(job)
+        elif job.started_at >= int(stalls[kind].at):
+            started.add(kind)
+    # The tasks of an array and the parts of a heterogeneous job run under ids such as `45_3` and `48+0`.
+    in_order = sorted((job for job in jobs if job.nodes), key=lambda job: job.started_at)
+    starts = {name: job.started_at for job in in_order for name in (job.id, re.split("[_+]", job.id)[0])}
+    started |= {kind for kind, each in stalls.items() if any(starts.get(id, 0) >= int(each.at) for id in each.jobs)}
+    first = {kind: heapq.nlargest(_FOLLOWED, alike, key=lambda job: job.priority) for kind, alike in waiting.items()}
+    return {
+        kind: updated(stall, jobs=tuple(job.id for job in first.get(kind, ()) if job.id != kind))
+        for kind, stall in stalls.items()
+        # A kind is remembered for a while without a job, or each resubmission would begin with the shortest pause.
+        if kind not in started and (kind in waiting or now < stall.until + LONGEST_PAUSE)
+    }
+
+
+def _after(evidence: Unstarted, stall: Stall | None, now: float) -> Stall | None:
+    """Returns the stall that follows from the evidence, or None if that is nothing new."""
+    if stall is None or now >= stall.until:
+        strikes = stall.strikes + 1 if stall else 1
+        until = Timestamp(now + delay(strikes, 10 * MINUTE, LONGEST_PAUSE))
+        # After the first pause, the worker that gave the evidence was itself a trial.
+        stall = Stall(strikes, Timestamp(now), until, trials_left=TRIALS_PER_PAUSE - (strikes > 1))
+    elif evidence.excluded <= stall.excluded:
+        return None
+    else:
+        stall = replace(stall, trials_left=max(0, stall.trials_left - 1))
+    trials_left = stall.trials_left if evidence.another_may_do else 0
+    return replace(stall, excluded=stall.excluded | evidence.excluded, trials_left=trials_left)
+
+
+def _with_named_causes(state: State, snapshot: Snapshot, now: float) -> tuple[State, list[Unstarted]]:
+    """Notes each empty worker beside which a job that it was bought for is blocked. The second time is evidence."""
+    records = (record for pool in state.pools.values() for record in pool.workers.values())
+    empty = [record for record in records if record.joining.purpose.tasks and record.removal.idle_since is not None]
+    blocked = {job.id: job for job in snapshot.cluster.view.jobs if job.hold is Hold.BLOCKED} if empty else {}
+    first_seen, evidence = list[str](), list[Unstarted]()
+    for record in empty:
+        jobs = [blocked[each.job] for each in record.joining.purpose.tasks if each.job in blocked]
+        since = record.joining.blocked_since
+        if jobs and since is None:
+            first_seen.append(record.name)
+        elif since is not None and (snapshot.cluster.read_at or 0) >= since + SEEN_AGAIN_AFTER:
+            offerings = frozenset({record.offering})
+            evidence += (Unstarted(kind_of(job), (record.name,), offerings, job.note, False) for job in jobs)
+
+    def noted(record: WorkerRecord) -> WorkerRecord:
+        return replace(record, joining=replace(record.joining, blocked_since=Timer(now)))
+
+    return state.with_workers(first_seen, noted) if first_seen else state, evidence
+
+
+@lru_cache(maxsize=16384)
+def _digest_of_request(parts: tuple[Needs, ...], *rest: object) -> str:
+    return _digest([list(map(_essentials, parts)), rest])
+
+
+def _essentials(needs: Needs) -> object:
+    """Leaves out what reservations add to a request, and what a running job no longer shows of it."""
+    size = float(needs.size.cpus), memory_class(needs.size.mem_mib), needs.size[2:]
+    where = needs.queues, needs.constraint, needs.named_nodes, needs.gpu_type
+    return size, where, needs.nodes, needs.exclusive, needs.whole_memory, needs.cores
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=sorted, sort_keys=True).encode()).hexdigest()[:16]

@@ -16,6 +16,7 @@ from controller.state.failures import has_too_many_boot_failures
 from controller.state.history import learn_run_times
 from controller.state.lasting import time_problems
 from controller.state.listing import apply_listings
+from controller.state.passed_over import time_waits_with_room
 from controller.state.records import PoolState, State
 from controller.state.requests import take_up_requests
 from controller.state.results import apply_result
@@ -49,7 +50,9 @@ def update_state(
     if snapshot.fresh:
         state = update_workers(state, snapshot, policy, now)
     if snapshot.cluster.fresh:
-        state = guard.run("stalls", partial(update_stalls, state, snapshot, last_plan, now), state)
+        state = guard.run("stalls", partial(time_waits_with_room, state, snapshot, last_plan, now), state)
+        state = guard.run("stalls", partial(update_stalls, state, snapshot, last_plan, policy, now), state)
+        state = _without_ended_evictions(state, snapshot)
         state = _update_queues(state, snapshot, now)
     state = take_up_requests(state, snapshot, policy, now)
     for name in snapshot.pools:
@@ -68,7 +71,7 @@ def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
     if fleet.status in START_STATUSES:
         # The operator has mended what failed, so no earlier failure holds anything back.
         pools = {name: _started_afresh(pool, Timestamp(now)) for name, pool in state.pools.items()}
-        state = replace(state, pools=pools, retries={})
+        state = replace(state, pools=pools, retries={}, stalls={})
     stop_began = Timer(now) if state.stop_began is None else state.stop_began
     return updated(state, fleet=fleet, stop_began=stop_began if fleet.status in STOP_STATUSES else None)
 
@@ -76,6 +79,11 @@ def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:
 def _started_afresh(pool: PoolState, now: Timestamp) -> PoolState:
     pool = replace(pool, boot_failures=(), early_failures=(), flavor_failures={}, flavor_backoff={})
     return replace(pool, started_at=now, protected=False)
+
+
+def _without_ended_evictions(state: State, snapshot: Snapshot) -> State:
+    running = (job for job in snapshot.cluster.view.jobs if job.nodes) if state.evicted else ()
+    return updated(state, evicted={j.id: j.started_at for j in running if state.evicted.get(j.id) == j.started_at})
 
 
 def _update_queues(state: State, snapshot: Snapshot, now: float) -> State:

@@ -1,7 +1,8 @@
 """What is remembered of one worker. `controller.state.lifecycle` alone changes its phase, join stage and condition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from typing import Self
 
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId
@@ -34,6 +35,9 @@ class Joining:
     judged: bool = False
     """Whether the worker can no longer count toward `PROTECTED`. See `controller.state.probation`."""
     purpose: Purpose = NO_PURPOSE
+    """What the worker was bought for, until it has run a job or those jobs have failed to start on it."""
+    blocked_since: Timer | None = None
+    """When the scheduler first named a cause that keeps such a job off the empty worker."""
 
 
 class Condition(StrEnum):
@@ -121,3 +125,8 @@ class WorkerRecord:
     @property
     def joined(self) -> bool:
         return self.joining.stage in (JoinStage.JOINED, JoinStage.ADMITTED)
+
+    def without_purpose(self) -> Self:
+        if self.joining.purpose == NO_PURPOSE:
+            return self
+        return replace(self, joining=replace(self.joining, purpose=NO_PURPOSE, blocked_since=None))

@@ -51,6 +51,8 @@ def _update_pool(
             member.record = replace(member.record, joining=replace(member.record.joining, deadline=deadline))
         member.record = _advance_phase(member, now)
         member.record = _update_idle_timer(member, now)
+        if before.joined and member.busy:
+            member.record = member.record.without_purpose()
         if member.record.phase is not before.phase and pool.watching and not before.adopted:
             pool = _learn_boot_times(pool, member.record, before, policy, now)
         if member.record.joined and not before.joined:
@@ -158,7 +160,7 @@ def _learn_from_join(
     if node and (not before.joining.inherited_node or before.joining.stage is JoinStage.CONFIGURED):
         others = snapshot.cluster.view.queue_names - node.queues
         traits = node.size, node.queues, node.features, node.gpu_type
-        seen = NodeTemplate(*traits, Timestamp(now), others, excludes_reserved=True)
+        seen = NodeTemplate(*traits, Timestamp(now), others, excludes_reserved=True, topology=node.topology)
         pool = replace(pool, node_templates={**pool.node_templates, flavor: seen})
     return replace(pool, largest_launch=without(pool.largest_launch, flavor))
 

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
-from adapters.slurm import accounting, constraints, holds, hostlist, values
+from adapters.slurm import accounting, assoc_mgr, constraints, holds, hostlist, values
 from adapters.slurm.config import SlurmConfig
 from adapters.slurm.needs import JobDetails
 from adapters.slurm.node_records import read_node_records
@@ -48,12 +48,14 @@ def squeue(text: str) -> None:
 
 def sinfo_and_scontrol(text: str) -> None:
     data = with_separators(text)
-    for output in ("nodes", "partitions", "licences", "exclusions"):
+    for output in ("nodes", "partitions", "licences", "exclusions", "reservations"):
         with suppress(Unavailable):
             view = parse(replace(CLUSTER, **{output: data}), SETTINGS, {}).view
             assert all(node.name and (node.busy or not node.used.cpus) for node in view.nodes)
     for read in (
         JobDetails.parse,
+        assoc_mgr.read_accounting,
+        lambda d: values.generic(d.decode()),
         lambda d: SlurmConfig.parse(d, d).head_nodes,
         lambda d: read_node_records(d, config()),
     ):
@@ -120,6 +122,8 @@ TARGETS = {
             "NodeName=dummy1 CPUTot=4 RealMemory=9 Gres=gpu:2 State=DOWN Partitions=main NumNodes=1-1 NumCPUs=2\n",
             "PrivateData = jobs\nSelectType = x\nSlurmUser = a(1)\nSLURM_VERSION = 24.11.5\nSlurmctldHost[0] = h\n",
             "1 w[1-3]\n",
+            "ReservationName=r StartTime=0 EndTime=9 Nodes=w[1-2] Flags=MAGNETIC Users=-a Licenses=matlab:2\n",
+            "shard:a100:8(0/4),bw:no_consume:1G,gres/fpga:u250=1",
         ],
     ),
     "sacct": (

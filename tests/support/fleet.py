@@ -46,12 +46,15 @@ socket.send_fds(socket.socket(fileno=0), [b"."], [listener.fileno()])
 class RigMachines:
     def __init__(self, rig: Rig, *, dynamic: bool) -> None:
         self._rig, self._dynamic = rig, dynamic
+        self.threads = 1
+        """Of each core."""
+        self.gres = dict(GRES)
 
     def create(self, worker: Worker) -> str:
         flavor = worker.flavor
         size = {"cpus": flavor.cpus, "mem": flavor.ram_gib * 1024 - RESERVED_MIB, "tmp": flavor.scratch_gb * 1000}
-        gres = GRES.get(flavor.name, "")
-        return self._rig.add_node(worker.name, **size, gres=gres, dynamic=self._dynamic, ssh=True, join=False)
+        traits = {"gres": self.gres.get(flavor.name, ""), "layout": f"{flavor.cpus // self.threads}:1:{self.threads}"}
+        return self._rig.add_node(worker.name, **size, **traits, dynamic=self._dynamic, ssh=True, join=False)
 
     def destroy(self, worker: Worker) -> None:
         self._rig.pull_plug(worker.name)

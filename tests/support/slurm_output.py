@@ -34,7 +34,10 @@ _JOB = {
     "Name": "job",
     "NTPerNode": 0,
     "MinTmpDisk": 0,
-    "Sockets": "*",
+    **dict.fromkeys(("Sockets", "Cores", "Threads"), "*"),
+    **dict.fromkeys(("NTPerCore", "NTPerSocket"), "N/A"),
+    **dict.fromkeys(("Account", "QOS"), "(null)"),
+    "MinTime": "0:00",
     "OverSubscribe": "OK",
     "Exclusive": "NO",
 }

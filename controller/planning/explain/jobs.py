@@ -9,16 +9,15 @@ from controller.model.actions import Launch
 from controller.model.cluster import Hold, Job
 from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason
-from controller.model.resources import Resources, in_words
 from controller.model.schedule import local_time
 from controller.model.units import format_duration
+from controller.planning.explain.no_flavor import no_flavor
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import PendingGroup, Urgency
-from controller.planning.scale_up.fit import suits
 from controller.planning.scale_up.placement import Assignment
 from controller.planning.scale_up.scaling import Scaling
-from controller.planning.scale_up.shapes import Shape
 from controller.planning.scale_up.supply import Bin, Standing
+from controller.planning.scale_up.trials import in_words
 from controller.state.backoff import retry_key
 
 # A reason, and the rest of a sentence that begins with the job.
@@ -41,8 +40,8 @@ def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
     if why := _for_all(inputs, scaling):
         waiting = [job for job in inputs.cluster.jobs if not job.nodes]
         return (_verdict(waiting, why),) if waiting else ()
-    stalled = [*scaling.stalled, *scaling.unstarted]
-    verdicts = (*_for_demand(scaling, inputs), *_for_stalled(stalled), *_for_held(scaling.held))
+    withheld = (_verdict(jobs, (reason, detail)) for reason, detail, jobs in scaling.withheld)
+    verdicts = (*_for_demand(scaling, inputs), *withheld, *_for_held(scaling.held))
     if any(verdict.reason in _CHANGE_WITH_TIME for verdict in verdicts):
         inputs.deadlines.add(inputs.now + LOOK_AGAIN_AFTER)
     return verdicts
@@ -77,15 +76,6 @@ def _for_held(jobs: Iterable[Job]) -> Iterator[JobVerdict]:
         yield _verdict(alike, (reason, f"{detail} ({note})" if note else detail))
 
 
-def _for_stalled(jobs: Sequence[Job]) -> Iterator[JobVerdict]:
-    if jobs:
-        detail = (
-            "did not start on an idle worker that fits it, so it gets a new one only now and then. "
-            "Look for a licence, a reservation or an accounting limit"
-        )
-        yield _verdict(jobs, (JobReason.NOT_STARTING, detail))
-
-
 def _for_demand(scaling: Scaling, inputs: PlanInput) -> Iterator[JobVerdict]:
     capacity, alike = scaling.capacity, defaultdict[Why, list[Job]](list)
     for group in capacity.groups:
@@ -96,7 +86,9 @@ def _for_demand(scaling: Scaling, inputs: PlanInput) -> Iterator[JobVerdict]:
                 why = _unserved(group, scaling, inputs)
             else:
                 why = forecast if forecast and each.forecast else _placed(each.bin, inputs)
-            alike[why] += (job for job, _ in jobs)
+            for job, _ in jobs:
+                stall = scaling.trying.get(job.id)
+                alike[(why[0], f"{why[1]}. It is a trial: {in_words(stall)}") if stall else why].append(job)
     return (_verdict(jobs, why) for why, jobs in alike.items())
 
 
@@ -138,32 +130,9 @@ def _unserved(group: PendingGroup, scaling: Scaling, inputs: PlanInput) -> Why:
     impossible = next(shape for shape in group.parts if not shape.offerings)
     if not group.is_gang and any(impossible.taken_on(bin.spec) for bin in scaling.bins):
         return JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it"
-    return _no_flavor(impossible, inputs)
+    return no_flavor(impossible.needs, group.jobs[0].limits, inputs)
 
 
 def _wanted(group: PendingGroup) -> str:
     nodes = sum(shape.needs.nodes for shape in group.parts)
     return f"a worker with {group.shape.needs.size}" if nodes == 1 else f"{nodes} workers at once"
-
-
-def _no_flavor(shape: Shape, inputs: PlanInput) -> Why:
-    needs = shape.needs
-    if barred := next((offering for offering in inputs.offerings.values() if shape.taken_on(offering.spec)), None):
-        return JobReason.NO_FLAVOR, f"fits {barred.name}, which the policy does not allow"
-    sizes = [o.spec.size for o in inputs.offerings.values() if o.allowed and suits(o.spec, needs)]
-    if not sizes:
-        asks = [f"the partition {' or '.join(sorted(needs.queues))}"] if needs.queues else []
-        asks += [f"GPUs of type {needs.gpu_type}"] if needs.gpu_type else []
-        asks += [f"the features {', '.join(sorted(way.all_of))}" for way in needs.constraint[:1] if way.all_of]
-        if not (asks and inputs.offerings):
-            return JobReason.NO_FLAVOR, "has no room on the present nodes, and there is no flavor that could help it"
-        return JobReason.NO_FLAVOR, f"needs {' and '.join(asks)}, which no flavor offers. See `policy.flavors`"
-    most = Resources.largest(sizes).amounts()
-    for name, asked in needs.size.amounts().items():
-        if asked > (largest := most.get(name, 0)):
-            wanted, offered = in_words(name, asked), in_words(name, largest)
-            if wanted == offered:
-                wanted, offered = f"{asked} MiB", f"{largest} MiB"
-            return JobReason.TOO_LARGE, f"needs {wanted} on one node; the largest flavor offers {offered}"
-    whole = ", and that memory again for all CPUs of the node" if needs.exclusive and needs.mem_scales else ""
-    return JobReason.TOO_LARGE, f"needs {needs.size} on one node{whole}; no flavor offers all of that"

@@ -16,11 +16,13 @@ from controller.planning.explain.alerts import Concern, Severity
 from controller.planning.inputs import STUCK_AFTER, PlanInput, PoolInput
 from controller.planning.scale_down.decisions import Disposition, WorkerDecision
 from controller.planning.scale_up.limits import budget_left, lacks_prices
+from controller.planning.scale_up.trials import in_words
 from controller.state.backoff import retry_key
 from controller.state.failures import failing_flavors
 from controller.state.health import many_look_broken
 from controller.state.lifecycle import ARRIVING, LEAVING
 from controller.state.offerings import price_paid
+from controller.state.records import Stall
 from controller.state.retries import retry_keys
 from controller.state.roster import Member
 from controller.state.worker_record import Override
@@ -104,8 +106,18 @@ def _with_jobs(inputs: PlanInput, jobs: Sequence[JobVerdict]) -> Iterator[Concer
         if verdict.reason is JobReason.QUOTA and not at_work:
             problem = Problem(Trouble.NO_CAPACITY, "quota", detail, "Raise the quota, or allow other flavors.")
             yield _obstacle(problem, Severity.SUSPICION)
-        elif verdict.reason is JobReason.NOT_STARTING:
-            yield Concern(Problem(Trouble.JOBS_NOT_STARTING, "fleet", detail), Severity.SUSPICION)
+    if stall := next((stall for stall in inputs.state.stalls.values() if stall.jobs), None):
+        detail = f"Job {stall.jobs[0]} and its like get only trial workers: {in_words(stall)}."
+        remedy = "Mend or cancel the job, or say in `policy.flavors` what the flavors have. That ends the pause."
+        waits = any(verdict.reason is JobReason.NOT_STARTING for verdict in jobs)
+        # A trial is part of the same trouble, whose time must not begin again with each.
+        goes_on = waits or (stall.strikes > 1 and not _has_named_cause(stall, jobs))
+        problem = Problem(Trouble.JOBS_NOT_STARTING, "fleet", detail, remedy)
+        yield Concern(problem, Severity.PROBLEM if goes_on else Severity.NOTE)
+
+
+def _has_named_cause(stall: Stall, jobs: Sequence[JobVerdict]) -> bool:
+    return any(verdict.reason is JobReason.BLOCKED and stall.jobs[0] in verdict.jobs for verdict in jobs)
 
 
 def _with_boots(pool: PoolInput, launching: set[str], inputs: PlanInput) -> Iterator[Concern]:
@@ -192,6 +204,10 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
         command = f"`fleetkeeper workers remove {'--force ' * member.busy}{member.name}`"
         # Without a view, an operator's drain is still known. Its time must not run down at every gap in the reads.
         still_drained = decision.reason is NodeReason.NO_VIEW and member.record.removal.override is Override.DRAIN
+        if decision.reason is NodeReason.RESERVED and member.node and member.node.reservation:
+            problem = Problem(Trouble.IDLE_COST, member.name, _runs_nothing(member, decision, inputs))
+            yield Concern(replace(problem, remedy="Take it out of the reservation to let it go."), Severity.NOTE)
+            continue
         if decision.reason in _OUT_OF_SERVICE or still_drained:
             remedy, lasts = f"{command} ends that.", _will_stay_so(member, inputs)
         elif decision.disposition in (Disposition.REMOVE, Disposition.EVICT):
@@ -203,10 +219,13 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
             remedy, lasts = f"{command} ends that.", False
         else:
             continue
-        price = price_paid(member.record, inputs.state, inputs.policy)
-        detail = f"{member.name} runs nothing{f' at {price:g} an hour' if price else ''}. {decision.detail}"
-        problem = Problem(Trouble.IDLE_COST, member.name, detail, remedy)
+        problem = Problem(Trouble.IDLE_COST, member.name, _runs_nothing(member, decision, inputs), remedy)
         yield Concern(problem, Severity.PROBLEM if lasts and not member.busy else Severity.SUSPICION)
+
+
+def _runs_nothing(member: Member, decision: WorkerDecision, inputs: PlanInput) -> str:
+    price = price_paid(member.record, inputs.state, inputs.policy)
+    return f"{member.name} runs nothing{f' at {price:g} an hour' if price else ''}. {decision.detail}"
 
 
 def _will_stay_so(member: Member, inputs: PlanInput) -> bool:

@@ -20,6 +20,7 @@ from controller.planning.scale_up.supply import Bin
 from controller.state.lifecycle import ARRIVING
 from controller.state.requests import FOR_EVER
 from controller.state.roster import Member
+from controller.state.stalls import SEEN_AGAIN_AFTER
 from controller.state.worker_record import Condition, Override
 
 # The least time that a worker stays warm: a workflow engine needs a while for its next step, and has no credit yet.
@@ -128,7 +129,7 @@ def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | No
     if node.drain is Drain.SCHEDULER:
         return _leave_alone(NodeReason.SUSPECT, f"The scheduler drained it ({node.note}).")
     if node.reserved:
-        return _serve(NodeReason.RESERVED, f"It is set aside ({node.note or 'by a reservation'}).")
+        return _serve(NodeReason.RESERVED, f"It is set aside ({node.reservation or node.note or 'by a reservation'}).")
     return None
 
 
@@ -151,11 +152,23 @@ def _if_in_use(member: Member, bin: Bin | None, usage: BinUsage | None, inputs: 
         return _serve(NodeReason.BUSY, f"{runs}{room_for}.")
     if planned:
         return _serve(NodeReason.NEEDED, f"It has room for {counted(planned, 'waiting job')}.")
+    if member.node and member.node.reservation:
+        return _serve(NodeReason.RESERVED, f"It stays for the reservation {member.node.reservation}.")
+    if (since := member.record.joining.blocked_since) is not None and _is_unconfirmed(since, inputs):
+        return _serve(NodeReason.NEEDED, "It stays until the scheduler repeats why its job does not start.")
     if kept and kept_until == FOR_EVER:
         return _serve(NodeReason.KEPT, "It is kept until `fleetkeeper workers resume` or `remove`.")
     if kept:
         return _serve(NodeReason.KEPT, "It was added or kept by hand.", kept_until)
     return None
+
+
+def _is_unconfirmed(blocked_since: float, inputs: PlanInput) -> bool:
+    if (inputs.snapshot.cluster.read_at or 0) >= blocked_since + SEEN_AGAIN_AFTER:
+        return False
+    # A read that shows no change begins no pass.
+    inputs.deadlines.add(max(inputs.now + 1, blocked_since + SEEN_AGAIN_AFTER))
+    return True
 
 
 def _decide_idle(

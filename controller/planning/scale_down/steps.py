@@ -26,7 +26,8 @@ def worker_steps(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> 
         return [member for member in members if decisions[member.name].disposition in dispositions]
 
     serving = (member.node for member in those_to(Disposition.SERVE) if member.node)
-    if nodes := tuple(node.name for node in serving if node.drain is Drain.OURS and not node.reserved):
+    ours = (node for node in serving if node.drain is Drain.OURS)
+    if nodes := tuple(node.name for node in ours if node.reservation or not node.reserved):
         yield ResumeNodes(nodes)
     staying = those_to(Disposition.SERVE, Disposition.CLOSE)
     if nodes := tuple(member.node.name for member in staying if member.node and _awaits_admission(member)):

@@ -3,23 +3,26 @@
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from functools import cache
 from itertools import groupby, islice
 from statistics import fmean
+from typing import NamedTuple
 
 from controller.model.cluster import Job
-from controller.model.resources import Needs
+from controller.model.reasons import JobReason
+from controller.model.resources import Needs, memory_class
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.forecast import Forecast
+from controller.planning.scale_up.job_limits import Allowances
 from controller.planning.scale_up.shapes import Shape, Shapes
-from controller.state.stalls import is_passed_over
+from controller.state.passed_over import is_passed_over
 
 # This far into the queue, a change of request starts a new group, so that the order of priority is kept exactly.
+# Further back, the jobs of one `memory_class` are planned as the largest of them.
 EXACT_GROUPS = 100
-# Further back, jobs whose memory differs by less than this factor are planned as the largest of them.
-MEMORY_STEP = 1.1
 # Without forecasts all jobs count as equally long, and the length only weighs a worker's boot against its work.
 NOMINAL_RUN_TIME = 1800
 
@@ -31,7 +34,7 @@ class Urgency(IntEnum):
     OVERDUE = auto()
     """The job has waited `max_wait`, and is no longer asked to wait for a forecast."""
     PASSED_OVER = auto()
-    """The scheduler did not give the job the room that a busy node seemed to have, so it needs an empty one."""
+    """The scheduler did not give the job the room that a node seemed to have, so it needs an empty worker."""
 
 
 @dataclass(eq=False, slots=True)
@@ -58,35 +61,47 @@ class PendingGroup:
         return len(self.parts) > 1 or self.shape.needs.nodes > 1 or bool(self.shape.needs.named_nodes)
 
 
-def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Job]]:
-    """Returns the jobs that count as demand, in order of priority, the held jobs, and the stalled ones."""
-    free, held, stalled = [], [], []
-    stalls, probed = inputs.state.stalls, set()
+class Withheld(NamedTuple):
+    """Waiting jobs that count as no demand, although the scheduler does not hold them."""
+
+    reason: JobReason
+    detail: str
+    """The rest of a sentence that begins with one of the jobs."""
+    jobs: list[Job]
+
+
+def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Withheld]]:
+    """Returns the jobs that a new worker could help, in order of priority, the held jobs, and those that are late."""
+    free, held, late = [], [], []
     for job in inputs.cluster.jobs:
         if job.nodes:
             continue
         if job.hold:
             held.append(job)
-        elif job.id not in stalls:
-            free.append(job)
-        elif inputs.deadlines.passed_or_add(stalls[job.id].until) and (job.user, job.needs) not in probed:
-            # One task is enough to find out whether the cause has gone.
-            probed.add((job.user, job.needs))
-            free.append(job._replace(copies=1))
+        elif job.latest_start and _is_too_late(job.latest_start, inputs):
+            late.append(job)
         else:
-            stalled.append(job)
+            free.append(job)
     free.sort(key=lambda job: -job.priority)
-    return free, held, stalled
+    detail = "could not end before a reservation of all nodes, if it had to wait for a new worker"
+    return free, held, [Withheld(JobReason.BLOCKED, detail, late)] if late else []
 
 
-def group_jobs(jobs: list[Job], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> list[PendingGroup]:
-    """Returns the groups in the order of their first jobs."""
+def _is_too_late(latest_start: float, inputs: PlanInput) -> bool:
+    return inputs.deadlines.passed_or_add(latest_start - min(pool.lead_time for pool in inputs.pools.values()))
+
+
+def group_jobs(
+    jobs: list[Job], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput
+) -> tuple[list[PendingGroup], list[Withheld]]:
+    """Returns the groups in the order of their first jobs, and the jobs that the scheduler's limits leave out."""
     policy, now, had_room = inputs.policy, inputs.now, inputs.state.has_room_since
     overdue_before = now - policy.max_wait
     counts_before = now - policy.launch_delay if policy.launch_delay and inputs.roster.members else math.inf
 
     alike: dict[tuple[_Request, Urgency, int], tuple[list[Job], list[float]]] = defaultdict(lambda: ([], []))
-    for job, request in zip(jobs, _requests(jobs, shapes, inputs), strict=True):
+    over_limits: dict[str, list[Job]] = defaultdict(list)
+    for job, request in _within_limits(zip(jobs, _requests(jobs, shapes, inputs), strict=True), shapes, over_limits):
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
             urgency = Urgency.PASSED_OVER
         elif job.submitted_at <= overdue_before:
@@ -104,7 +119,8 @@ def group_jobs(jobs: list[Job], shapes: Shapes, forecast: Forecast | None, input
         parts, run_time = tuple(map(shapes.of, request.needs)), fmean(run_times)
         for some, their_urgency in _within_share(members, urgency, policy.launch_share):
             groups.append(PendingGroup(parts, some, sum(job.copies for job in some), their_urgency, run_time))
-    return groups
+    detail = "would exceed the scheduler's limit {}, so a new worker would not start it"
+    return groups, [Withheld(JobReason.BLOCKED, detail.format(name), over) for name, over in over_limits.items()]
 
 
 @dataclass(eq=False, slots=True)
@@ -132,14 +148,26 @@ def _requests(jobs: list[Job], shapes: Shapes, inputs: PlanInput) -> list[_Reque
         memory, rest = needs[0].size.mem_mib, needs[0]._replace(size=needs[0].size._replace(mem_mib=0))
         # The same nodes must hold all jobs of a class, or one could be given a dearer flavor than it needs, or none.
         holders = bisect_left(node_sizes, memory), bisect_left(shapes.memory_limits(rest), memory)
-        step = math.ceil(math.log(memory + 1, MEMORY_STEP))
-        request = classes.setdefault((step, holders, rest, needs[1:]), _Request(needs))
+        request = classes.setdefault((memory_class(memory), holders, rest, needs[1:]), _Request(needs))
         if memory > request.needs[0].size.mem_mib:
             request.needs = needs
         return request
 
     known |= {needs: of_its_class(needs) for needs in tasks if needs not in known}
     return requests + [known[job.needs] for job in rest_of_queue]
+
+
+def _within_limits(
+    requests: Iterable[tuple[Job, _Request]], shapes: Shapes, over_limits: dict[str, list[Job]]
+) -> Iterator[tuple[Job, _Request]]:
+    """Yields the jobs with the tasks that may start, and adds each other job to `over_limits` by the limit's name."""
+    allowances, parts = Allowances(), cache(lambda request: tuple(map(shapes.of, request.needs)))
+    for job, request in requests:
+        tasks, limit = allowances.grant(job, parts(request)) if job.limits else (job.copies, None)
+        if tasks:
+            yield job._replace(copies=tasks) if limit else job, request
+        elif limit:
+            over_limits[limit.name].append(job)
 
 
 def _within_share(jobs: list[Job], urgency: Urgency, share: float) -> Iterator[tuple[list[Job], Urgency]]:

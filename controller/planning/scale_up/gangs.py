@@ -8,7 +8,7 @@ from controller.model.resources import NOTHING
 from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.placement import Assignment, BinUsage
 from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import Standing
+from controller.planning.scale_up.supply import Bin, Standing
 
 
 class Nodes(NamedTuple):
@@ -24,6 +24,11 @@ class Gang:
     def __init__(self, group: PendingGroup, usages: Iterable[BinUsage]) -> None:
         self._group = group
         self._with_room = dict.fromkeys(filter(self._has_room, usages))
+
+    @property
+    def bins(self) -> list[Bin]:
+        """The bins that have room for some part."""
+        return [usage.bin for usage in self._with_room]
 
     def add(self, usage: BinUsage) -> None:
         self._with_room[usage] = None
@@ -41,7 +46,7 @@ class Gang:
                     break
             if wanted[True]:
                 # No offering can stand in for a named node.
-                return Nodes({}, [Shape(shape.needs)])
+                return Nodes({}, [Shape(shape.asked, shape.needs)])
             nodes.missing.extend([shape] * wanted[False])
         return nodes
 

@@ -58,7 +58,7 @@ def find_clearing(capacity: Capacity, bins: Sequence[Bin], inputs: PlanInput) ->
 
 def _may_go(bin: Bin, inputs: PlanInput) -> bool:
     record = inputs.roster.records.get(bin.name)
-    if record is None or bin.standing >= Standing.COMING or not inputs.pools[record.pool].may_act:
+    if record is None or bin.standing >= Standing.COMING or bin.reservation or not inputs.pools[record.pool].may_act:
         return False
     return inputs.deadlines.passed_or_add(record.removal.keep_until or 0)
 

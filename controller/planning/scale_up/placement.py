@@ -100,8 +100,12 @@ class BinUsage:
             queue.take(group, tasks[group] - left)
 
     def admits(self, group: PendingGroup, shape: Shape) -> bool:
-        passed_over = self.bin.running and group.urgency is Urgency.PASSED_OVER
-        return not passed_over and self.bin.node not in shape.needs.excluded_nodes
+        bin, needs = self.bin, shape.needs
+        if group.urgency is Urgency.PASSED_OVER and (bin.running or not bin.offering):
+            return False
+        if needs.excluded_offerings and bin.offering and bin.offering.id in needs.excluded_offerings:
+            return False
+        return bin.node not in needs.excluded_nodes
 
     def _start(self, queue: JobQueue, free: Resources, at: float, *, forecast: bool, pinning: bool) -> Resources:
         group = None

@@ -48,13 +48,9 @@ def _choices(shape: Shape, headroom: Headroom) -> Iterator[Offering]:
     preferred = [offering for offering in shape.offerings if offering.preferred and headroom.room_for(offering)]
     most = 0
     for offering in preferred or shape.offerings:
-        if (copies := _copies(shape, offering)) > most and headroom.room_for(offering):
+        if (copies := shape.copies_on(offering)) > most and headroom.room_for(offering):
             most = copies
             yield offering
-
-
-def _copies(shape: Shape, offering: Offering) -> int:
-    return int(1 / shape.offerings[offering] + 1e-9)
 
 
 @dataclass
@@ -72,7 +68,7 @@ def buy_nodes(nodes: Sequence[Shape], headroom: Headroom, *, shared_by: int = 1)
     for shape, alike in groupby(sorted(nodes, key=lambda shape: -shape.worth)):
         wanted = len(list(alike))
         while wanted and (choices := list(_choices(shape, purchase.left))):
-            offering = min(choices, key=lambda each: each.weight / min(shared_by, _copies(shape, each)))
+            offering = min(choices, key=lambda each: each.weight / min(shared_by, shape.copies_on(each)))
             count = min(wanted, purchase.left.room_for(offering))
             purchase.left.spend(offering, count)
             purchase.workers += [offering] * count
@@ -89,7 +85,7 @@ def buy_whole_gang(nodes: Sequence[Shape], jobs: int, headroom: Headroom) -> Pur
     def cost_for_each(purchase: Purchase) -> float:
         if purchase.refusal:
             return math.inf
-        sharing = min(_copies(shape, offering) for shape, offering in zip(nodes, purchase.workers, strict=True))
+        sharing = min(shape.copies_on(offering) for shape, offering in zip(nodes, purchase.workers, strict=True))
         return sum(offering.weight for offering in purchase.workers) / min(jobs, sharing)
 
     return min(buy_nodes(nodes, headroom), buy_nodes(nodes, headroom, shared_by=jobs), key=cost_for_each)

@@ -10,7 +10,7 @@ from typing import Self
 
 from controller.model.resources import Resources
 from controller.planning.scale_up.demand import PendingGroup, Urgency
-from controller.state.offerings import NodeSpec
+from controller.state.node_specs import NodeSpec
 
 
 class JobQueue:

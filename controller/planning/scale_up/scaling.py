@@ -1,15 +1,16 @@
 """Runs the scale-up stages, from the waiting jobs to the workers to launch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 
 from controller.model.actions import Launch
 from controller.model.cluster import Job
+from controller.model.plan import Unstarted
 from controller.model.purpose import Purpose, Tasks
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
-from controller.planning.scale_up.demand import PendingGroup, group_jobs, waiting_jobs
+from controller.planning.scale_up.demand import PendingGroup, Withheld, group_jobs, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import Clearing, find_clearing
@@ -17,7 +18,10 @@ from controller.planning.scale_up.packing import find_capacity
 from controller.planning.scale_up.reserve import Reserve, reserve_launches
 from controller.planning.scale_up.shapes import Shapes
 from controller.planning.scale_up.supply import Bin, is_dependable, offerings_of, present_bins
-from controller.planning.scale_up.unstarted import is_confirmed, overlooked_jobs
+from controller.planning.scale_up.trials import Trials, with_trials
+from controller.planning.scale_up.unstarted import find_misfits, find_overlooked, once_confirmed
+from controller.state.records import Stall
+from controller.state.stalls import stalls_after
 
 LOGGED_JOBS = 20
 
@@ -30,9 +34,10 @@ class Scaling:
     """The nodes and workers that are present or on their way."""
     capacity: Capacity = field(default_factory=Capacity)
     held: Sequence[Job] = ()
-    stalled: Sequence[Job] = ()
-    unstarted: Sequence[Job] = ()
-    """The jobs that this pass finds stalled."""
+    withheld: Sequence[Withheld] = ()
+    trying: Mapping[str, Stall] = field(default_factory=dict)
+    """The stall of each job that tries a worker for its kind."""
+    unstarted: tuple[Unstarted, ...] = ()
     clearing: Clearing | None = None
     overlooked: bool = False
     crashed: bool = False
@@ -74,19 +79,27 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     bins = [bin for bin in bins if is_dependable(bin, inputs)]
 
     shapes = Shapes(inputs.offerings.values(), headroom.is_to_be_had)
-    free, held, stalled = waiting_jobs(inputs)
-    groups = group_jobs(free, shapes, forecast, inputs)
-    overlooked = overlooked_jobs(groups, bins, inputs)
-    unstarted = {job.id: job for job in overlooked} if overlooked and is_confirmed(inputs) else {}
-    if unstarted:
-        groups = group_jobs([job for job in free if job.id not in unstarted], shapes, forecast, inputs)
+    free, held, late = waiting_jobs(inputs)
+
+    def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, list[PendingGroup], list[Withheld]]:
+        trials = with_trials(free, stalls, shapes, bins, inputs)
+        return trials, *group_jobs(trials.jobs, shapes, forecast, inputs)
+
+    trials, groups, over_limits = demand(inputs.state.stalls)
+    overlooked = list(find_overlooked(groups, bins, inputs))
+    if unstarted := (*find_misfits(free, bins, inputs), *once_confirmed(overlooked, inputs)):
+        # The state takes in the evidence only in the next pass, and this one must not buy against it.
+        trials, groups, over_limits = demand(stalls_after(unstarted, inputs.state, inputs.policy, inputs.now))
 
     scaling = _pack(groups, bins, [], headroom, reserve, inputs)
     # To add to an old packing would leave more gaps than to pack anew, so it counts only if it needs no launch.
     if any(_shortfall(scaling)) and (latest := _latest_packing(bins)):
         as_bought = _pack(groups, bins, latest, headroom, reserve, inputs)
         scaling = scaling if as_bought.capacity.planned else min(scaling, as_bought, key=_shortfall)
-    return replace(scaling, held=held, stalled=stalled, unstarted=[*unstarted.values()], overlooked=bool(overlooked))
+    withheld = [*late, *trials.withheld, *over_limits]
+    return replace(
+        scaling, held=held, withheld=withheld, trying=trials.trying, unstarted=unstarted, overlooked=bool(overlooked)
+    )
 
 
 def _shortfall(scaling: Scaling) -> tuple[int, int]:

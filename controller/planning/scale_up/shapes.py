@@ -6,15 +6,18 @@ from functools import cache
 from itertools import accumulate, product
 
 from controller.model.resources import Needs, Resources
-from controller.planning.scale_up.fit import most_memory, spread_to_fit, taken_on
-from controller.state.offerings import NodeSpec, Offering
+from controller.planning.scale_up.fit import fewest_tasks, most_memory, spread_to_fit, taken_on
+from controller.state.node_specs import NodeSpec
+from controller.state.offerings import Offering
 
 
 @dataclass(eq=False, slots=True)
 class Shape:
     """The needs of one node's part of a job, and the offerings that can meet them."""
 
+    asked: Needs
     needs: Needs
+    """What was asked, split over more nodes if no flavor is large enough."""
     offerings: dict[Offering, float] = field(default_factory=dict)
     """The share that the part takes of each flavor that it may buy, cheapest first."""
     worth: float = 0
@@ -25,6 +28,10 @@ class Shape:
         if spec not in self._taken:
             self._taken[spec] = taken_on(spec, self.needs)
         return self._taken[spec]
+
+    def copies_on(self, offering: Offering) -> int:
+        """Returns how many such parts an empty worker of one of `offerings` holds."""
+        return int(1 / self.offerings[offering] + 1e-9)
 
 
 class Shapes:
@@ -50,18 +57,33 @@ class Shapes:
         """Returns each amount of memory above which the request would need a dearer flavor, or find none."""
         if needs not in self._memory_limits:
             choices = (*self._tiers, *(list(filter(self._is_to_be_had, tier)) for tier in self._tiers))
-            ways = product(choices, {1, needs.tasks})
+            ways = product(choices, {fewest_tasks(needs), needs.tasks})
             limits = ([most_memory(each.spec, needs, tasks) for each in offerings] for offerings, tasks in ways)
             self._memory_limits[needs] = sorted({most for each in limits for most in accumulate(each, max)})
         return self._memory_limits[needs]
 
     def _work_out(self, asked: Needs) -> Shape:
+        known_queues_only = False
         for tier in self._tiers:
-            needs = self._spread(asked, tier)
-            if shares := _shares(needs, tier):
-                shares |= _shares(needs, self._preferred)
-                return Shape(needs, shares, min(offering.weight * share for offering, share in shares.items()))
-        return Shape(asked)
+            choice = [each for each in tier if not each.spec.queues_in_doubt] if known_queues_only else tier
+            if (shape := self._shape(asked, choice)).offerings:
+                if asked.excluded_offerings:
+                    return self._shape(asked, [each for each in choice if each.id not in asked.excluded_offerings])
+                return shape
+            # If only its queue keeps the job off these flavors, no dearer one is bought on the chance that it joins.
+            known_queues_only |= self._is_only_in_other_queues(asked, tier)
+        return Shape(asked, asked)
+
+    def _shape(self, asked: Needs, offerings: list[Offering]) -> Shape:
+        needs = self._spread(asked, offerings)
+        if not (shares := _shares(needs, offerings)):
+            return Shape(asked, asked)
+        shares |= _shares(needs, (each for each in self._preferred if each.id not in asked.excluded_offerings))
+        return Shape(asked, needs, shares, min(offering.weight * share for offering, share in shares.items()))
+
+    def _is_only_in_other_queues(self, needs: Needs, offerings: list[Offering]) -> bool:
+        anywhere = needs._replace(queues=frozenset())
+        return bool(needs.queues and spread_to_fit(anywhere, (offering.spec for offering in offerings)))
 
     def _spread(self, needs: Needs, offerings: list[Offering]) -> Needs:
         if needs.tasks <= 1:

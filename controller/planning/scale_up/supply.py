@@ -7,16 +7,18 @@ from enum import IntEnum, auto
 
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain, Job, Node, NodeState
+from controller.model.cores import CoreNeeds
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId
 from controller.model.purpose import NO_PURPOSE, Purpose
-from controller.model.resources import Resources
+from controller.model.resources import NOTHING, Resources
 from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.fit import taken_on
+from controller.planning.scale_up.fit import taken_on, with_parts_of_gpus
 from controller.planning.scale_up.forecast import Forecast
 from controller.state.lifecycle import ARRIVING, LEAVING
-from controller.state.offerings import NodeSpec, Offering
+from controller.state.node_specs import NodeSpec
+from controller.state.offerings import Offering
 from controller.state.roster import Member
 
 # Where jobs run long, a worker is closed to those that it costs over this many times as much as workers of their own.
@@ -54,6 +56,7 @@ class Bin:
     closed: bool = False
     """Whether the worker is kept drained, being a dear one that small jobs could keep alive."""
     purpose: Purpose = NO_PURPOSE
+    reservation: str = ""
 
     @property
     def weight(self) -> float:
@@ -140,20 +143,24 @@ class _BinBuilder:
 
     def _on_node(self, name: str, node: Node, jobs: Sequence[Job], offering: Offering | None) -> Bin:
         spec = self._spec(node)
-        free = node.size.minus(node.used if spec.counts_memory else node.used._replace(mem_mib=0))
+        used = with_parts_of_gpus(node.size, node.used) if node.size.generic else node.used
+        # Where a partition's jobs may have only some CPUs of a node, each of them takes more than the node shows.
+        capped = [job for job in jobs if (cores := job.needs[0].cores) and cores.max_cpus]
+        unusable = sum(max(0, _held_by(job, spec).cpus - job.needs[0].size.cpus) for job in capped)
+        free = node.size.minus(used._replace(cpus=used.cpus + unusable, mem_mib=used.mem_mib * spec.counts_memory))
         serves = node.admitted and node.state is NodeState.UP
         standing = Standing.DRAINED if node.drain else Standing.READY if serves else Standing.COMING
-        bin = Bin(name, standing, spec, free, self._inputs.now, offering, node.name, jobs)
+        bin = Bin(name, standing, spec, free, self._inputs.now, offering, node.name, jobs, reservation=node.reservation)
         if (forecast := self._forecast) and self._jobs_wait:
-            taken = ((job, taken_on(spec, job.needs[0])) for job in jobs)
-            bin.endings = sorted((forecast.end_of(job), size) for job, size in taken if size)
-        bin.closed = offering is not None and self._could_be_pinned(offering, free)
+            taken = ((job, _held_by(job, spec)) for job in jobs)
+            bin.endings = sorted((forecast.end_of(job), size) for job, size in taken if size is not NOTHING)
+        bin.closed = offering is not None and not node.reservation and self._could_be_pinned(offering, free)
         return bin
 
     def _spec(self, node: Node) -> NodeSpec:
         cluster = self._inputs.cluster
         features = node.features if node.admitted else node.features | cluster.new_node_features
-        traits = node.size, node.queues or None, features, node.gpu_type
+        traits = node.size, node.queues or None, features, node.gpu_type, node.topology
         if traits not in self._specs:
             self._specs[traits] = NodeSpec(*traits, cluster.counts_memory, cluster.counts_scratch)
         return self._specs[traits]
@@ -166,6 +173,14 @@ class _BinBuilder:
         if self._forecast and self._forecast.longest < LONG_JOB:
             return False
         return free.cpus > 0 and offering.weight > MUCH_DEARER * self._inputs.cheapest_weight
+
+
+def _held_by(job: Job, spec: NodeSpec) -> Resources:
+    """Returns what a running job frees when it ends. Its size is what it got, in whole cores already."""
+    needs = job.needs[0]
+    if needs.cores:
+        needs = needs._replace(cores=CoreNeeds(max_cpus=needs.cores.max_cpus))
+    return taken_on(spec, needs) or NOTHING
 
 
 def _coming(name: str, offering: Offering, ready_at: float, purpose: Purpose) -> Bin:

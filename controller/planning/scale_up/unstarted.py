@@ -1,13 +1,19 @@
-"""Notices jobs that the scheduler leaves waiting beside idle nodes that fit them."""
+"""Finds the evidence that a kind of job does not start on a flavor, from which `controller.state.stalls` pauses it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from controller.model.actions import Dispatch
 from controller.model.cluster import Job
+from controller.model.plan import Unstarted
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import PendingGroup
+from controller.planning.scale_up.fit import spread_to_fit
 from controller.planning.scale_up.gangs import Gang
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.supply import Bin, Standing
-from controller.state.stalls import START_TAKES
+from controller.state.passed_over import START_TAKES
+from controller.state.stalls import kind_of
 
 # An old job and a long-idle node may only just have met: after a pause, a stop, or an operator's drain. So the last
 # part of `START_TAKES` is counted from the plan that first finds them together.
@@ -15,32 +21,57 @@ CONFIRMED_AFTER = 30
 _SUSPECTED_AFTER = START_TAKES - CONFIRMED_AFTER
 
 
-def is_confirmed(inputs: PlanInput) -> bool:
-    """Whether jobs have been overlooked for so long that they will not start."""
-    since = inputs.state.overlooked_since
-    return inputs.deadlines.passed_or_add((inputs.now if since is None else since) + CONFIRMED_AFTER)
+class Overlooked(NamedTuple):
+    """Jobs that wait beside long-idle workers which seem to fit them."""
+
+    jobs: list[Job]
+    bins: list[Bin]
 
 
-def overlooked_jobs(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInput) -> list[Job]:
-    """Returns every job that fits a long-idle node, not only the first: any that could start there would have."""
+def find_overlooked(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInput) -> Iterator[Overlooked]:
+    """Yields every job that fits a long-idle worker, not only the first: any that could start there would have."""
     if not groups or Dispatch.kind in inputs.state.retries:
-        return []
-    records = inputs.roster.records
+        return
+    records, passed = inputs.roster.records, inputs.deadlines.passed_or_add
     ready = (bin for bin in bins if bin.standing is Standing.READY and bin.name in records)
     idle_since = ((bin, records[bin.name].removal.idle_since) for bin in ready)
-    idle = [
-        BinUsage(bin)
-        for bin, at in idle_since
-        if at is not None and inputs.deadlines.passed_or_add(at + _SUSPECTED_AFTER)
-    ]
-    overlooked: list[Job] = []
+    idle = [BinUsage(bin) for bin, at in idle_since if at is not None and passed(at + _SUSPECTED_AFTER)]
     for group in groups if idle else ():
-        missing = Gang(group, idle).next_nodes().missing
+        gang = Gang(group, idle)
+        missing = gang.next_nodes().missing
         if not missing:
-            overlooked += (
-                job for job in group.jobs if inputs.deadlines.passed_or_add(job.submitted_at + _SUSPECTED_AFTER)
-            )
+            if jobs := [job for job in group.jobs if passed(job.submitted_at + _SUSPECTED_AFTER)]:
+                yield Overlooked(jobs, gang.bins)
         elif group.is_gang and all(shape.offerings for shape in missing):
             # The scheduler may keep idle nodes for this job, and so from the jobs behind it.
             idle = [usage for usage in idle if not any(shape.taken_on(usage.bin.spec) for shape in group.parts)]
-    return overlooked
+
+
+def once_confirmed(overlooked: Sequence[Overlooked], inputs: PlanInput) -> Iterator[Unstarted]:
+    """Yields the evidence, if jobs have been overlooked for so long that they will not start."""
+    since = inputs.state.overlooked_since
+    if not (overlooked and inputs.deadlines.passed_or_add((inputs.now if since is None else since) + CONFIRMED_AFTER)):
+        return
+    # A job on trial is planned with other needs than its own, which make its kind.
+    own = {job.id: job for job in inputs.cluster.jobs}
+    for jobs, bins in overlooked:
+        # Only a flavor that has more of something could do better.
+        failed = [bin.offering.spec.size._replace(tmp_mib=0, generic=()) for bin in bins if bin.offering]
+        sizes = ((id, each.spec.size._replace(tmp_mib=0, generic=())) for id, each in inputs.offerings.items())
+        excluded = frozenset(id for id, size in sizes if any(each.holds(size) for each in set(failed)))
+        workers, by_kind = tuple(bin.name for bin in bins), dict[str, Job]()
+        for job in sorted(jobs, key=lambda job: not job.lacks_nodes):
+            by_kind.setdefault(kind_of(own[job.id]), job)
+        yield from (Unstarted(kind, workers, excluded, job.note, job.lacks_nodes) for kind, job in by_kind.items())
+
+
+def find_misfits(jobs: Iterable[Job], bins: list[Bin], inputs: PlanInput) -> Iterator[Unstarted]:
+    """Yields the evidence of each new worker whose node has turned out unable to run a job that it was bought for."""
+    records = inputs.roster.records
+    joined = ((bin, records[bin.name]) for bin in bins if bin.name in records and records[bin.name].joined)
+    bought = [(bin, record, tasks) for bin, record in joined for tasks in record.joining.purpose.tasks]
+    waiting = {job.id: job for job in jobs} if bought else {}
+    for bin, record, (job_id, part, _) in bought:
+        job = waiting.get(job_id)
+        if job and part < len(job.needs) and not spread_to_fit(job.needs[part], [bin.spec]):
+            yield Unstarted(kind_of(job), (bin.name,), frozenset({record.offering}), job.note, another_may_do=True)

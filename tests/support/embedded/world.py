@@ -44,6 +44,10 @@ class FaultyWorld(World):
         """By job."""
         self.masked = set()
         """Jobs that never start, although the scheduler shows nothing against them."""
+        self.unmasked_by = set()
+        """The flavors whose presence lets those jobs start after all."""
+        self.reasons = {}
+        """The scheduler's words for a waiting job."""
         self.defects = {}
         """By machine."""
         self.lost_jobs = []
@@ -54,7 +58,9 @@ class FaultyWorld(World):
         self.schedule()
 
     def may_start(self, job):
-        return not (job.spec.id in self.holds or job.spec.id in self.masked or self.awaits_dispatch)
+        present = (node.machine.flavor.name for node in self.nodes.values())
+        is_masked = job.spec.id in self.masked and self.unmasked_by.isdisjoint(present)
+        return not (job.spec.id in self.holds or is_masked or self.awaits_dispatch)
 
     def may_finish(self, job):
         return all(node.responds for node in job.nodes)
@@ -114,6 +120,8 @@ class Scheduler(SimScheduler):
 
     def _job(self, job):
         shown = super()._job(job)
+        if reason := not shown.nodes and self._world.reasons.get(shown.id):
+            shown = shown._replace(note=reason, lacks_nodes=reason == "Resources")
         return shown._replace(hold=self._world.holds.get(shown.id, shown.hold))
 
     async def history(self, since):

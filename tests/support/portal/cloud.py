@@ -75,7 +75,7 @@ class Cloud:
         self.workers: dict[str, Worker] = {}
         self.launched: list[Worker] = []
         """Every worker that there ever was."""
-        self._machines = machines or Imaginary()
+        self.machines = machines or Imaginary()
         self._hypervisor = threading.Lock()
         self._boots: list[threading.Timer] = []
 
@@ -113,14 +113,14 @@ class Cloud:
                 self.failing_boots -= 1
                 worker.status = "error"
             else:
-                worker.ip = self._machines.create(worker)
+                worker.ip = self.machines.create(worker)
                 worker.status = "active"
 
     def power_off(self, name: str, status: str = "stopped") -> None:
         with self._hypervisor:
             worker = self.workers[name]
             if worker.ip:
-                self._machines.destroy(worker)
+                self.machines.destroy(worker)
             worker.status = status
 
     def delete(self, name: str) -> None:

@@ -11,7 +11,7 @@ from adapters.dq.view import START_GRACE, Occupancy, view_of
 from controller.model.cluster import Hold, NodeState
 from controller.model.resources import Resources
 from controller.planning.scale_up.fit import suits
-from controller.state.offerings import NodeSpec
+from controller.state.node_specs import NodeSpec
 
 FREE = Probe(Resources(8, 1024, 2), frozenset({0, 1}))
 SILENT = Probe(error="No route to host.")
@@ -58,7 +58,7 @@ def test_a_job_suits_a_new_host_only_if_it_allows_the_next_number(dq, numbers, a
     DispatchState(admitted=admitted).save(dq.jobs / "queue")
     dq.submit(DQ_RANGE=numbers)
     view = look(dq)
-    assert suits(NodeSpec(FREE.size, None, view.new_node_features, "", True, False), view.jobs[0].needs[0]) == buys
+    assert suits(NodeSpec(FREE.size, None, view.new_node_features), view.jobs[0].needs[0]) == buys
 
 
 def test_a_job_that_has_not_said_where_it_runs_may_be_anywhere_for_a_while(dq):

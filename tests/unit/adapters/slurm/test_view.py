@@ -124,13 +124,6 @@ def test_a_job_is_served_while_any_of_its_partitions_starts_jobs():
     assert [queue.open for queue in view.queues] == [False, False, False, True]
 
 
-def test_free_licences_go_to_like_jobs_by_priority_and_a_job_of_another_size_takes_none():
-    rows = [job_row(n, Licenses="matlab:2", PriorityLong=n) for n in (1, 2, 3)]
-    rows += [job_row("4_[1-9]", cpus=999, Licenses="matlab", PriorityLong=9), job_row(5, Licenses="a|b")]
-    jobs = view_of(rows, licences=b"LicenseName=matlab Total=9 Used=4 Free=5 Reserved=0 Remote=no\n").jobs
-    assert [(job.hold, job.copies) for job in jobs] == [(Hold.BLOCKED, 1), (None, 1), (None, 1), (None, 5), (None, 1)]
-
-
 def test_a_job_has_waited_since_it_became_eligible():
     job = only(job_row(EligibleTime=NOW + 9, StartTime=NOW + 99))
     assert (job.submitted_at, job.started_at) == (NOW + 9, 0)

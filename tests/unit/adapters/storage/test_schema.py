@@ -41,6 +41,19 @@ def test_purposes_and_generic_resources_are_stored():
     assert STATE.dump(loaded) == written
 
 
+def test_topologies_and_paused_kinds_are_stored():
+    written = json.loads(FORMAT_2.read_text())
+    (template,) = written["pools"]["default"]["node_templates"].values()
+    template["topology"] = [2, 7, 2, False]
+    written["stalls"]["8"] |= {"excluded": [["default", "große"]], "trials_left": 2, "jobs": ["8"]}
+
+    loaded = STATE.load(written)
+
+    assert [each.topology.threads for each in loaded.pools["default"].node_templates.values()] == [2]
+    assert [each.flavor for each in loaded.stalls["8"].excluded] == ["große"]
+    assert STATE.dump(loaded) == written
+
+
 def test_requests_and_the_published_status_keep_the_keys_of_release_1_0():
     released = json.loads((stored.FOLDER / "state" / "published.json").read_text())
     released["nodes"][0]["pool"] = ""

@@ -3,7 +3,7 @@ import pytest
 from controller.model.cluster import Drain, Hold
 from controller.model.resources import Resources
 from controller.planning.scale_up.fit import suits
-from controller.state.offerings import NodeSpec
+from controller.state.node_specs import NodeSpec
 from tests.unit.adapters.swarm.docker_json import READY, amounts, node, service, snapshot, task
 
 
@@ -13,7 +13,7 @@ def needs_of(waiting, nodes=(), services=()):
 
 def suits_a_new_worker(waiting, **settings):
     view = snapshot(tasks=[waiting], **settings).view()
-    return suits(NodeSpec(Resources(), None, view.new_node_features, "", True, False), view.jobs[0].needs[0])
+    return suits(NodeSpec(Resources(), None, view.new_node_features), view.jobs[0].needs[0])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,180 @@
+"""Works out where and when a waiting job may run, by the partitions, the reservations, the licences and the limits."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from adapters.slurm.assoc_mgr import Accounting
+from adapters.slurm.holds import hold_for, lacks_nodes
+from adapters.slurm.limits import Limits, Owner
+from adapters.slurm.needs import JobRequest
+from adapters.slurm.partitions import Partition
+from adapters.slurm.reservations import Reservation
+from adapters.slurm.values import NOTHING, count, licences, mib, time_limit
+from controller.model.cluster import Hold
+from controller.model.cores import CoreNeeds
+from controller.model.limits import JobLimit, Scope
+from controller.model.resources import Needs
+
+# For a job in several partitions, Slurm shows the reason of whichever it has tried last.
+_OF_ONE_PARTITION = re.compile(r"PartitionTimeLimit|MaxMemPerLimit|.*permitted.to.use")
+
+
+class JobStatus(NamedTuple):
+    """The columns of squeue, besides the request, that many jobs share. They are in the order of `jobs.columns`."""
+
+    state: str
+    reason: str
+    time_limit: str
+    min_time: str
+    reservation: str
+    licences: str
+    requeue: str
+    batch: str
+    user: str
+    account: str
+    qos: str
+
+    @property
+    def least_time(self) -> float | None:
+        """Slurm shortens a job down to its `--time-min` to start it."""
+        return time_limit(self.min_time) or time_limit(self.time_limit)
+
+    def owner(self, partition: Partition) -> Owner:
+        return Owner(self.user, self.account, self.qos, partition.name, partition.qos)
+
+
+class Eligibility(NamedTuple):
+    hold: Hold | None = None
+    note: str = ""
+    partitions: tuple[Partition, ...] = ()
+    """Those of the job's partitions that would let it start."""
+    limits: tuple[JobLimit, ...] = ()
+    latest_start: float | None = None
+    reserved_nodes: frozenset[str] = frozenset()
+    reserved_partitions: frozenset[str] = frozenset()
+
+    def narrow(self, needs: Needs) -> Needs:
+        """Adds to the job's own needs. Of several partitions, the one that allows the most counts."""
+        if partitions := self.partitions:
+            needs = needs._replace(
+                queues=frozenset(partition.name for partition in partitions),
+                exclusive=needs.exclusive or all(partition.exclusive for partition in partitions),
+            )
+            if all(caps := [partition.max_cpus_per_node for partition in partitions]):
+                needs = needs._replace(cores=(needs.cores or CoreNeeds())._replace(max_cpus=max(caps)))
+        of_nodes = (limit for limit in self.limits if (limit.resource, limit.scope) == ("nodes", Scope.JOB))
+        if needs.tasks > 1 and (most := [int(limit.left // limit.factor) for limit in of_nodes]):
+            needs = needs._replace(max_nodes=max(1, min([*most, needs.max_nodes or most[0]])))
+        excluded = needs.excluded_nodes | self.reserved_nodes if needs.excluded_nodes else self.reserved_nodes
+        return needs._replace(excluded_nodes=excluded, excluded_queues=self.reserved_partitions)
+
+
+@dataclass(frozen=True)
+class ClusterRules:
+    """All besides its nodes that decides whether a cluster starts a job, at the time `now`."""
+
+    partitions: Mapping[str, Partition]
+    reservations: Mapping[str, Reservation]
+    free_licences: Mapping[str, int]
+    accounting: Accounting
+    now: float
+
+    def eligibility(self, status: JobStatus, request: JobRequest, needs: Needs, limits: Limits) -> Eligibility:
+        asked = [self.partitions[name] for name in sorted(needs.queues) if name in self.partitions]
+        hold, note = hold_for(status.reason), "" if status.reason == "None" else status.reason
+        own = self.reservations.get(status.reservation)
+        # A reservation is judged by what it is now, since its reason stays for a while after it has begun.
+        if own and status.reason == "Reservation":
+            hold = None
+        if hold and not (len(asked) > 1 and _OF_ONE_PARTITION.match(note)):
+            return Eligibility(hold, note)
+        # So are the partitions: the reason `PartitionDown` stays for a while after they reopen.
+        if asked and all(partition.closed for partition in asked):
+            return Eligibility(Hold.QUEUE_CLOSED, note)
+        if status.reservation not in NOTHING and not (own and own.reaches_new_nodes(self.now)):
+            return Eligibility(Hold.BLOCKED, note or f"the reservation {status.reservation}")
+
+        refusals = {each: self._refusal(each, status, request, needs) for each in asked if not each.closed}
+        usable = [partition for partition, refusal in refusals.items() if not refusal]
+        if hold and len(usable) == len(refusals):
+            return Eligibility(hold, note)
+        if refusals and not usable:
+            # Slurm looks for nodes only for a job that has passed these checks, as one that an operator has exempted.
+            if not lacks_nodes(status.reason) or status.reason.startswith("Partition"):
+                return Eligibility(Hold.BLOCKED, ": ".join(filter(None, (note, next(iter(refusals.values()))))))
+            usable = list(refusals)
+        found = self._beside_reservations(status, usable, own)._replace(note=note)
+        return self._with_limits(found, status, request, limits, own)
+
+    def _refusal(self, partition: Partition, status: JobStatus, request: JobRequest, needs: Needs) -> str:
+        if partition.needs_reservation and status.reservation in NOTHING:
+            return f"ReqResv of the partition {partition.name}"
+        return self._for_qos(partition, status.qos).refusal(
+            nodes=max(needs.nodes, count(request.max_nodes)),
+            seconds=status.least_time,
+            mem_mib=needs.size.mem_mib if count(request.tasks) <= needs.nodes else mib(request.memory),
+            account=status.account,
+            qos=status.qos,
+        )
+
+    def _for_qos(self, partition: Partition, qos: str) -> Partition:
+        """Returns the partition without the limits from which the QOS is exempt."""
+        flags = options.flags if (options := self.accounting.options.get(qos.lower())) else frozenset()
+        return partition._replace(
+            min_nodes=0 if "PartitionMinNodes" in flags else partition.min_nodes,
+            max_nodes=0 if "PartitionMaxNodes" in flags else partition.max_nodes,
+            max_time=0 if "PartitionTimeLimit" in flags else partition.max_time,
+        )
+
+    def _keeping_out(self, status: JobStatus, own: Reservation | None) -> Iterator[Reservation]:
+        for each in self.reservations.values():
+            is_in = own.overrides(each) if own else each.attracts(status.user, status.account, self.now)
+            if not is_in and self.now < each.end:
+                yield each
+
+    def _beside_reservations(self, status: JobStatus, usable: list[Partition], own: Reservation | None) -> Eligibility:
+        seconds, names = status.least_time, {partition.name for partition in usable}
+        others = list(self._keeping_out(status, own))
+        in_the_way = [each for each in others if each.overlaps(self.now, seconds)]
+        closed = frozenset(each.partition for each in in_the_way if "PART_NODES" in each.flags)
+        for each in in_the_way:
+            if "ALL_NODES" in each.flags or ("PART_NODES" in each.flags and each.partition in names <= closed):
+                return Eligibility(Hold.BLOCKED, f"it could not end before the reservation {each.name}")
+        # A floating reservation is always as far ahead as now.
+        ahead = (each for each in others if "TIME_FLOAT" not in each.flags and each not in in_the_way)
+        of_all = (each for each in ahead if "ALL_NODES" in each.flags or (each.grows and names == {each.partition}))
+        return Eligibility(
+            partitions=tuple(partition for partition in usable if partition.name not in closed),
+            latest_start=min((each.start - (seconds or 0) for each in of_all), default=None),
+            reserved_nodes=frozenset[str]().union(*(each.nodes for each in in_the_way)),
+            reserved_partitions=closed,
+        )
+
+    def _with_limits(
+        self, found: Eligibility, status: JobStatus, request: JobRequest, limits: Limits, own: Reservation | None
+    ) -> Eligibility:
+        of_each = [limits.of(status.owner(each), request.totals, status.least_time) for each in found.partitions]
+        applying = [*_in_all(of_each), *self._node_limit(found.partitions, status.qos)]
+        others = [each for each in self._keeping_out(status, own) if each.overlaps(self.now, status.least_time)]
+        for name, wanted in licences(status.licences).items():
+            if name in self.free_licences:
+                left = self.free_licences[name] - sum(each.licences.get(name, 0) for each in others)
+                if left < wanted:
+                    return Eligibility(Hold.BLOCKED, "Licenses")
+                applying.append(JobLimit(f"on licences of {name}", left, factor=wanted))
+        return found._replace(limits=tuple(applying))
+
+    def _node_limit(self, partitions: Sequence[Partition], qos: str) -> Iterator[JobLimit]:
+        """Yields MaxNodes. Slurm names it only if the job asks for more, and not if its tasks would need more."""
+        limited = [self._for_qos(partition, qos) for partition in partitions]
+        if limited and all(partition.max_nodes for partition in limited):
+            widest = max(limited, key=lambda partition: partition.max_nodes)
+            name = f"MaxNodes={widest.max_nodes} of the partition {widest.name}"
+            yield JobLimit(name, widest.max_nodes, "nodes", scope=Scope.JOB)
+
+
+def _in_all(limits: Sequence[tuple[JobLimit, ...]]) -> list[JobLimit]:
+    """Returns the limits that the job cannot escape by starting in another of its partitions."""
+    return [limit for limit in limits[0] if all(limit in others for others in limits[1:])] if limits else []

@@ -1,0 +1,89 @@
+"""Parses `scontrol show partition`, and says which of a partition's own limits keeps a job out."""
+
+import re
+from typing import NamedTuple
+
+from adapters.slurm.values import NOTHING, count, names, time_limit
+from controller.model.units import format_duration
+
+COMMAND = ("scontrol", "--all", "--oneliner", "show", "partition")
+
+_PARTITION = re.compile(r"PartitionName=\S+ .*\bState=(?:UP|DOWN|DRAIN|INACTIVE) .*")
+_KEY = re.compile(r"(?:^| )(\w+)=(\S*)")
+
+
+class Access(NamedTuple):
+    """The accounts or QOS that may use a partition."""
+
+    allowed: frozenset[str]
+    denied: frozenset[str]
+
+    def admits(self, name: str) -> bool:
+        return not name or (name in self.allowed if self.allowed else name not in self.denied)
+
+
+class Partition(NamedTuple):
+    """A limit of 0 is none."""
+
+    name: str
+    state: str
+    nodes: int
+    min_nodes: int
+    max_nodes: int
+    max_time: float
+    max_cpus_per_node: int
+    max_mem_per_node: int
+    exclusive: bool
+    needs_reservation: bool
+    qos: str
+    """The QOS whose limits apply to all of the partition's jobs."""
+    for_accounts: Access
+    for_qos: Access
+
+    @property
+    def closed(self) -> bool:
+        """Whether its waiting jobs cannot start. One that is DRAIN only refuses new jobs."""
+        return self.state in ("DOWN", "INACTIVE")
+
+    def refusal(self, *, nodes: int, seconds: float | None, mem_mib: int, account: str, qos: str) -> str:
+        """Names the limit that a job breaks, or returns "". `nodes` is the upper end of a range, as Slurm takes it."""
+        broken = (
+            (0 < self.max_nodes < nodes, f"MaxNodes={self.max_nodes}"),
+            (nodes < self.min_nodes, f"MinNodes={self.min_nodes}"),
+            (self.max_time and (seconds or 0) > self.max_time, f"MaxTime={format_duration(self.max_time)}"),
+            (0 < self.max_mem_per_node < mem_mib, f"MaxMemPerNode={self.max_mem_per_node}"),
+            (not self.for_accounts.admits(account), "AllowAccounts or DenyAccounts"),
+            (not self.for_qos.admits(qos), "AllowQos or DenyQos"),
+        )
+        return next((f"{limit} of the partition {self.name}" for is_broken, limit in broken if is_broken), "")
+
+
+def read_partitions(output: bytes) -> dict[str, Partition]:
+    *lines, rest = output.decode(errors="replace").split("\n")
+    records = [line for line in lines if line and line != "No partitions in the system"]
+    if rest or not lines or not all(map(_PARTITION.fullmatch, records)):
+        raise ValueError("the list of partitions is cut off or garbled")
+    return {partition.name: partition for partition in map(_partition, records)}
+
+
+def _partition(line: str) -> Partition:
+    shown = {key: value for key, value in _KEY.findall(line) if value not in NOTHING | {"UNLIMITED"}}
+
+    def access(of: str) -> Access:
+        return Access(names(shown.get(f"Allow{of}", "")) - {"ALL"}, names(shown.get(f"Deny{of}", "")))
+
+    return Partition(
+        name=line.removeprefix("PartitionName=").partition(" ")[0],
+        state=shown.get("State", ""),
+        nodes=count(shown.get("TotalNodes", "")),
+        min_nodes=count(shown.get("MinNodes", "")),
+        max_nodes=count(shown.get("MaxNodes", "")),
+        max_time=time_limit(shown.get("MaxTime", "")) or 0,
+        max_cpus_per_node=count(shown.get("MaxCPUsPerNode", "")),
+        max_mem_per_node=count(shown.get("MaxMemPerNode", "")),
+        exclusive=shown.get("OverSubscribe") == "EXCLUSIVE" or shown.get("Exclusive") in ("NODE", "TOPO"),
+        needs_reservation=shown.get("ReqResv") == "YES",
+        qos=shown.get("QoS", ""),
+        for_accounts=access("Accounts"),
+        for_qos=access("Qos"),
+    )

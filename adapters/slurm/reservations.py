@@ -1,0 +1,83 @@
+"""Parses `scontrol show reservation`, and says whom a reservation lets in and keeps out."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from adapters.slurm.hostlist import expand
+from adapters.slurm.values import NOTHING, count, licences, names
+
+COMMAND = ("scontrol", "--oneliner", "show", "reservation")
+
+_RECORD = re.compile(r"^ReservationName=(.*?) (StartTime=\S+ EndTime=.*)$", re.MULTILINE)
+_KEY = re.compile(r"(?:^| )(\w+)=(\S*)")
+
+
+class Reservation(NamedTuple):
+    """A reservation's present or next occurrence."""
+
+    name: str
+    start: float
+    end: float
+    nodes: frozenset[str]
+    partition: str
+    flags: frozenset[str]
+    users: frozenset[str]
+    accounts: frozenset[str]
+    licences: Mapping[str, int]
+
+    @property
+    def grows(self) -> bool:
+        """Whether it is of all nodes, of the cluster or of its partition, and so needs no node in particular."""
+        return bool(self.flags & {"ALL_NODES", "PART_NODES"})
+
+    def is_active(self, now: float) -> bool:
+        return self.start <= now < self.end
+
+    def overlaps(self, now: float, seconds: float | None) -> bool:
+        """Whether a job that starts now, and has this time limit, could run into it."""
+        return now < self.end and (seconds is None or self.start < now + seconds)
+
+    def reaches_new_nodes(self, now: float) -> bool:
+        """Whether a job in it could start now on a node that has just joined."""
+        return "FLEX" in self.flags or (self.is_active(now) and (self.grows or "ANY_NODES" in self.flags))
+
+    def attracts(self, user: str, account: str, now: float) -> bool:
+        """Whether a job that names no reservation may start in this one."""
+        lists = [(listed, name) for listed, name in ((self.users, user), (self.accounts, account)) if listed]
+        is_admitted = bool(lists) and all(_admits(listed, name) for listed, name in lists)
+        return "MAGNETIC" in self.flags and self.is_active(now) and is_admitted
+
+    def overrides(self, other: "Reservation") -> bool:
+        """Whether its jobs may use the nodes that it shares with the other."""
+        may_overlap = "OVERLAP" in self.flags and "MAINT" not in other.flags
+        return other.name == self.name or "MAINT" in self.flags or may_overlap
+
+
+def read_reservations(output: bytes) -> dict[str, Reservation]:
+    """Lines that begin no record are passed over: a comment may have several."""
+    text = output.decode(errors="replace")
+    if text and not text.endswith("\n"):
+        raise ValueError("the list of reservations is cut off")
+    return {name: _reservation(name, keys) for name, keys in _RECORD.findall(text)}
+
+
+def _reservation(name: str, keys: str) -> Reservation:
+    # The comment comes last, and may repeat any key.
+    shown = {key: "" if value in NOTHING else value for key, value in reversed(_KEY.findall(keys))}
+    return Reservation(
+        name=name,
+        start=count(shown["StartTime"]),
+        end=count(shown["EndTime"]),
+        nodes=frozenset(expand(shown.get("Nodes", ""))),
+        partition=shown.get("PartitionName", ""),
+        flags=names(shown.get("Flags", "")),
+        users=names(shown.get("Users", "")),
+        accounts=names(shown.get("Accounts", "")),
+        licences=licences(shown.get("Licenses", "")),
+    )
+
+
+def _admits(listed: frozenset[str], name: str) -> bool:
+    """A list names either those that it admits or, each with a minus, those that it does not."""
+    return f"-{name}" not in listed if min(listed).startswith("-") else name in listed

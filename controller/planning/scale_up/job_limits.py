@@ -1,0 +1,60 @@
+"""Counts as demand only the jobs that the scheduler's own limits would let run at once.
+
+Slurm names most limits only once a worker stands idle for the job, and by then that is paid for.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from controller.model.cluster import Job
+from controller.model.limits import JobLimit, Scope
+from controller.planning.scale_up.fit import allocated_on
+from controller.planning.scale_up.shapes import Shape
+
+
+class Allowances:
+    """Hands out what is left of each shared limit. Ask for the jobs in order of priority, as the scheduler does."""
+
+    def __init__(self) -> None:
+        self._spent: dict[str, float] = defaultdict(float)
+        self._known: dict[tuple[Shape, str], float] = {}
+
+    def grant(self, job: Job, parts: Sequence[Shape]) -> tuple[int, JobLimit | None]:
+        """Returns how many of the job's tasks may start, and the limit that stops the rest."""
+        # A job that no flavor can run takes nothing from the jobs behind it.
+        if not all(shape.offerings for shape in parts):
+            return job.copies, None
+        tasks, tightest = job.copies, None
+        amounts = [(limit, self._amount(limit, job, parts)) for limit in job.limits]
+        for limit, amount in amounts:
+            left = limit.left - self._spent[limit.name] + 1e-6
+            if amount > left or (limit.scope is Scope.SHARED and amount * tasks > left):
+                tasks, tightest = max(0, math.floor(left / amount)) if amount else 0, limit
+        for limit, amount in amounts:
+            self._spent[limit.name] += amount * tasks if limit.scope is Scope.SHARED else 0
+        return tasks, tightest
+
+    def _amount(self, limit: JobLimit, job: Job, parts: Sequence[Shape]) -> float:
+        """Returns what one task of the job takes of the limit, on the cheapest flavor that can run it."""
+        if limit.resource == "jobs":
+            return limit.factor
+        amounts = []
+        for needs, shape in zip(job.needs, parts, strict=True):
+            amount = self._on_one_node(shape, limit.resource)
+            if limit.resource == "nodes" and limit.scope is not Scope.SHARED:
+                amount = 1
+            elif limit.resource == "mem_mib" and shape.asked.size.mem_mib:
+                # The job may be planned as one that asks for a little more.
+                amount *= needs.size.mem_mib / shape.asked.size.mem_mib
+            amounts.append(amount if limit.scope is Scope.NODE else amount * shape.needs.nodes)
+        return limit.factor * (max(amounts) if limit.scope is Scope.NODE else sum(amounts))
+
+    def _on_one_node(self, shape: Shape, resource: str) -> float:
+        if (shape, resource) not in self._known:
+            offering = next(iter(shape.offerings))
+            allocated = allocated_on(offering.spec, shape.needs)
+            # A node counts once, however many jobs share it.
+            is_nodes = resource == "nodes"
+            self._known[shape, resource] = 1 / shape.copies_on(offering) if is_nodes else getattr(allocated, resource)
+        return self._known[shape, resource]
