@@ -81,6 +81,15 @@ class Accounting:
         """Whether the limits of the user in the account, and of each QOS that is not empty, have been read."""
         return (user.lower(), account.lower()) in self.members and all(name.lower() in self.qos for name in qos if name)
 
+    def accounts_from(self, account: str) -> list[str]:
+        """Returns the account and those above it, or none if it has not been read."""
+        key: AssociationKey | None = AssociationKey(account.lower())
+        accounts: list[str] = []
+        while key in self.associations and key and key.account not in accounts:
+            accounts.append(key.account)
+            key = self.associations[key].parent
+        return accounts
+
 
 def read_accounting(output: bytes, qos_output: bytes = b"") -> Accounting:
     """Parses the output of `COMMAND` and, if there is any, of `QOS_COMMAND`."""

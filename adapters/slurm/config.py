@@ -64,6 +64,11 @@ class SlurmConfig:
         return self.has_accounting and "limits" in names(self.get("AccountingStorageEnforce"))
 
     @property
+    def max_nodes(self) -> int:
+        """Exceeds the number of nodes only where there is room for dynamic ones."""
+        return int(most) if (most := self.get("MaxNodeCount")).isdecimal() else 0
+
+    @property
     def has_accounting(self) -> bool:
         return self.get("AccountingStorageType").endswith("slurmdbd")
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from adapters.slurm.assoc_mgr import Accounting
+from adapters.slurm.config import SlurmConfig
 from adapters.slurm.holds import hold_for, lacks_nodes
 from adapters.slurm.limits import Limits, Owner
 from adapters.slurm.needs import JobRequest
 from adapters.slurm.partitions import Partition
 from adapters.slurm.reservations import Reservation
-from adapters.slurm.values import NOTHING, count, licences, mib, time_limit
+from adapters.slurm.values import NOTHING, count, licences, mib, names, time_limit
 from controller.model.cluster import Hold
 from controller.model.cores import CoreNeeds
 from controller.model.limits import JobLimit, Scope
@@ -19,6 +20,8 @@ from controller.model.resources import Needs
 
 # For a job in several partitions, Slurm shows the reason of whichever it has tried last.
 _OF_ONE_PARTITION = re.compile(r"PartitionTimeLimit|MaxMemPerLimit|.*permitted.to.use")
+_OVER_A_TRES_LIMIT = re.compile(r"(Assoc|QOS)?(Grp|Max)(Cpu|Mem|Memory|GRES)(Per(Job|Node|User|Account))?(Limit)?")
+_LISTS_COVER_SUBACCOUNTS = (23, 2)
 
 
 class JobStatus(NamedTuple):
@@ -54,19 +57,26 @@ class Eligibility(NamedTuple):
     latest_start: float | None = None
     reserved_nodes: frozenset[str] = frozenset()
     reserved_partitions: frozenset[str] = frozenset()
+    may_share: bool = False
+    """Whether the job shows as exclusive only while Slurm tries it in another of its partitions."""
 
     def narrow(self, needs: Needs) -> Needs:
         """Adds to the job's own needs. Of several partitions, the one that allows the most counts."""
         if partitions := self.partitions:
             needs = needs._replace(
                 queues=frozenset(partition.name for partition in partitions),
-                exclusive=needs.exclusive or all(partition.exclusive for partition in partitions),
+                exclusive=(needs.exclusive and not self.may_share)
+                or all(partition.exclusive for partition in partitions),
             )
             if all(caps := [partition.max_cpus_per_node for partition in partitions]):
                 needs = needs._replace(cores=(needs.cores or CoreNeeds())._replace(max_cpus=max(caps)))
-        of_nodes = (limit for limit in self.limits if (limit.resource, limit.scope) == ("nodes", Scope.JOB))
-        if needs.tasks > 1 and (most := [int(limit.left // limit.factor) for limit in of_nodes]):
-            needs = needs._replace(max_nodes=max(1, min([*most, needs.max_nodes or most[0]])))
+        # A job whose tasks may be split can keep within these limits by its choice of nodes.
+        for limit in self.limits if needs.tasks > 1 else ():
+            if (limit.resource, limit.scope) == ("nodes", Scope.JOB):
+                most = max(needs.nodes, int(limit.left // limit.factor))
+                needs = needs._replace(max_nodes=min(most, needs.max_nodes or most))
+            elif (limit.resource, limit.scope) == ("cpus", Scope.NODE):
+                needs = needs._replace(max_cpus=limit.left)
         excluded = needs.excluded_nodes | self.reserved_nodes if needs.excluded_nodes else self.reserved_nodes
         return needs._replace(excluded_nodes=excluded, excluded_queues=self.reserved_partitions)
 
@@ -75,48 +85,71 @@ class Eligibility(NamedTuple):
 class ClusterRules:
     """All besides its nodes that decides whether a cluster starts a job, at the time `now`."""
 
+    config: SlurmConfig
     partitions: Mapping[str, Partition]
     reservations: Mapping[str, Reservation]
     free_licences: Mapping[str, int]
     accounting: Accounting
+    is_static: bool
+    """Whether nodes come through slurm.conf. Only then does a reservation of all nodes take in a new one at once."""
     now: float
 
     def eligibility(self, status: JobStatus, request: JobRequest, needs: Needs, limits: Limits) -> Eligibility:
         asked = [self.partitions[name] for name in sorted(needs.queues) if name in self.partitions]
         hold, note = hold_for(status.reason), "" if status.reason == "None" else status.reason
         own = self.reservations.get(status.reservation)
-        # A reservation is judged by what it is now, since its reason stays for a while after it has begun.
-        if own and status.reason == "Reservation":
+        if self._is_misleading(status, needs):
             hold = None
         if hold and not (len(asked) > 1 and _OF_ONE_PARTITION.match(note)):
             return Eligibility(hold, note)
         # So are the partitions: the reason `PartitionDown` stays for a while after they reopen.
         if asked and all(partition.closed for partition in asked):
             return Eligibility(Hold.QUEUE_CLOSED, note)
-        if status.reservation not in NOTHING and not (own and own.reaches_new_nodes(self.now)):
+        if status.reservation not in NOTHING and not (
+            own and own.reaches_new_nodes(self.now, is_static=self.is_static)
+        ):
             return Eligibility(Hold.BLOCKED, note or f"the reservation {status.reservation}")
 
-        refusals = {each: self._refusal(each, status, request, needs) for each in asked if not each.closed}
+        bans = {each: self._ban(each, status) for each in asked if not each.closed}
+        refusals = {each: ban or self._refusal(each, status, request, needs) for each, ban in bans.items()}
         usable = [partition for partition, refusal in refusals.items() if not refusal]
         if hold and len(usable) == len(refusals):
             return Eligibility(hold, note)
+        if not usable and lacks_nodes(status.reason) and not status.reason.startswith("Partition"):
+            # Slurm looks for nodes only for a job that is within the limits, so an operator has exempted this one.
+            usable = [partition for partition, ban in bans.items() if not ban]
         if refusals and not usable:
-            # Slurm looks for nodes only for a job that has passed these checks, as one that an operator has exempted.
-            if not lacks_nodes(status.reason) or status.reason.startswith("Partition"):
-                return Eligibility(Hold.BLOCKED, ": ".join(filter(None, (note, next(iter(refusals.values()))))))
-            usable = list(refusals)
-        found = self._beside_reservations(status, usable, own)._replace(note=note)
+            return Eligibility(Hold.BLOCKED, ": ".join(filter(None, (note, next(iter(refusals.values()))))))
+        may_share = len(asked) > 1 and any(partition.exclusive for partition in asked)
+        found = self._beside_reservations(status, usable, own)._replace(note=note, may_share=may_share)
         return self._with_limits(found, status, request, limits, own)
 
+    def _is_misleading(self, status: JobStatus, needs: Needs) -> bool:
+        """Whether Slurm's reason may not hold for a new worker, and we can work out the truth."""
+        if status.reason == "Reservation":
+            # It stays for a while after the reservation has begun.
+            return status.reservation in self.reservations
+        if status.reason == "PartitionTimeLimit":
+            # Only the backfill scheduler shortens a job.
+            return time_limit(status.min_time) is not None
+        # A job that takes all of a node is charged with all of a placeholder, for want of a worker.
+        takes_all = needs.exclusive or needs.whole_memory
+        is_known = self.accounting.knows(status.user, status.account, status.qos)
+        return takes_all and is_known and bool(_OVER_A_TRES_LIMIT.fullmatch(status.reason))
+
+    def _ban(self, partition: Partition, status: JobStatus) -> str:
+        accounts = [*names(status.account.lower())]
+        if self.config.controller >= _LISTS_COVER_SUBACCOUNTS:
+            # Without the tree of accounts, only Slurm's reason tells that the account is in no listed one.
+            accounts = self.accounting.accounts_from(status.account) or accounts * ("permitted" in status.reason)
+        has_reservation = status.reservation not in NOTHING
+        return partition.ban(accounts=accounts, qos=names(status.qos.lower()), has_reservation=has_reservation)
+
     def _refusal(self, partition: Partition, status: JobStatus, request: JobRequest, needs: Needs) -> str:
-        if partition.needs_reservation and status.reservation in NOTHING:
-            return f"ReqResv of the partition {partition.name}"
         return self._for_qos(partition, status.qos).refusal(
             nodes=max(needs.nodes, count(request.max_nodes)),
             seconds=status.least_time,
             mem_mib=needs.size.mem_mib if count(request.tasks) <= needs.nodes else mib(request.memory),
-            account=status.account,
-            qos=status.qos,
         )
 
     def _for_qos(self, partition: Partition, qos: str) -> Partition:
@@ -135,28 +168,34 @@ class ClusterRules:
                 yield each
 
     def _beside_reservations(self, status: JobStatus, usable: list[Partition], own: Reservation | None) -> Eligibility:
-        seconds, names = status.least_time, {partition.name for partition in usable}
+        seconds, own_names = status.least_time, {partition.name for partition in usable}
         others = list(self._keeping_out(status, own))
         in_the_way = [each for each in others if each.overlaps(self.now, seconds)]
         closed = frozenset(each.partition for each in in_the_way if "PART_NODES" in each.flags)
         for each in in_the_way:
-            if "ALL_NODES" in each.flags or ("PART_NODES" in each.flags and each.partition in names <= closed):
+            if "ALL_NODES" in each.flags or ("PART_NODES" in each.flags and each.partition in own_names <= closed):
                 return Eligibility(Hold.BLOCKED, f"it could not end before the reservation {each.name}")
         # A floating reservation is always as far ahead as now.
         ahead = (each for each in others if "TIME_FLOAT" not in each.flags and each not in in_the_way)
-        of_all = (each for each in ahead if "ALL_NODES" in each.flags or (each.grows and names == {each.partition}))
+        of_all = (
+            each
+            for each in ahead
+            if "ALL_NODES" in each.flags or (each.is_of_all_nodes and own_names == {each.partition})
+        )
         return Eligibility(
             partitions=tuple(partition for partition in usable if partition.name not in closed),
             latest_start=min((each.start - (seconds or 0) for each in of_all), default=None),
             reserved_nodes=frozenset[str]().union(*(each.nodes for each in in_the_way)),
-            reserved_partitions=closed,
+            reserved_partitions=closed if self.is_static else frozenset(),
         )
 
     def _with_limits(
         self, found: Eligibility, status: JobStatus, request: JobRequest, limits: Limits, own: Reservation | None
     ) -> Eligibility:
         of_each = [limits.of(status.owner(each), request.totals, status.least_time) for each in found.partitions]
-        applying = [*_in_all(of_each), *self._node_limit(found.partitions, status.qos)]
+        # Where memory is not set aside, a job is charged with none.
+        applying = [limit for limit in _in_all(of_each) if self.config.counts_memory or limit.resource != "mem_mib"]
+        applying += self._node_limit(found.partitions, status.qos)
         others = [each for each in self._keeping_out(status, own) if each.overlaps(self.now, status.least_time)]
         for name, wanted in licences(status.licences).items():
             if name in self.free_licences:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from adapters.slurm import needs
-from adapters.slurm.config import Release, SlurmConfig
+from adapters.slurm.config import Release
 from adapters.slurm.eligibility import ClusterRules, Eligibility, JobStatus
 from adapters.slurm.holds import array_tasks, lacks_nodes
 from adapters.slurm.hostlist import expand
@@ -85,9 +85,8 @@ class _JobTemplate(NamedTuple):
 class JobReader:
     """Parses one output of squeue. A queue is long but has few kinds of jobs, so each kind is parsed only once."""
 
-    config: SlurmConfig
-    separators: Separators
     cluster: ClusterRules
+    separators: Separators
     excluded_nodes: Mapping[str, str]
     details: Mapping[DetailsKey, JobDetails]
     has_threads: bool = False
@@ -97,7 +96,7 @@ class JobReader:
     """Filled by `read`: whose limits apply to the waiting jobs."""
 
     def __post_init__(self) -> None:
-        config = self.config
+        config = self.cluster.config
         words = frozenset({"NODE", "TOPO"} if config.client >= HAS_EXCLUSIVE_COLUMN else {"NO", "TOPO"})
         self._rules = needs.AllocationRules(
             config.counts_memory, config.shares_nodes, words, config.one_task_per_core, self.has_threads
@@ -110,7 +109,7 @@ class JobReader:
         self._het_job_index: dict[str, int] = {}
 
     def read(self, output: bytes) -> tuple[Job, ...]:
-        table = partial(rows, output, len(columns(self.config.client)), self.separators)
+        table = partial(rows, output, len(columns(self.cluster.config.client)), self.separators)
         if self.cluster.accounting.associations or self.cluster.accounting.qos:
             self._limits = Limits(self.cluster.accounting, self._runs(table()))
         for row in table():
@@ -165,7 +164,9 @@ class JobReader:
         return JobStatus(*parts[:-2], *("" if part in NOTHING else part for part in parts[-2:]))
 
     def _request(self, shown: str, excluded_nodes: str) -> JobRequest:
-        parts = shown.split(self.separators.part) + [excluded_nodes] * (self.config.client < HAS_EXCLUDED_COLUMN)
+        parts = shown.split(self.separators.part) + [excluded_nodes] * (
+            self.cluster.config.client < HAS_EXCLUDED_COLUMN
+        )
         if len(parts) != len(JobRequest._fields):
             raise ValueError(f"a job's request has {len(parts)} columns")
         return JobRequest._make(parts)

@@ -107,10 +107,10 @@ def of_pending(request: JobRequest, rules: AllocationRules, details: JobDetails)
     pieces = 1 if needs.named_nodes else _divisible_into(request, node_tasks, cpus, node_gpus)
     # For a job with no limit on its nodes, squeue shows an estimate: `-n 8` looks like `-N 1 -n 8`.
     ambiguous |= pieces * nodes > max(nodes, count(request.max_nodes))
-    if pieces > 1 and (most := details.max_nodes or count(request.max_nodes)) > nodes:
+    if pieces > 1 and (most := max(nodes, details.max_nodes or count(request.max_nodes))) > 1:
         total_tasks = tasks if pieces == node_tasks and tasks % nodes else 0
         needs = needs._replace(tasks=pieces, total_tasks=total_tasks, max_nodes=most if most < pieces * nodes else None)
-        cpus = ceil_div(cpus, pieces) * pieces
+        needs, cpus = needs._replace(min_cpus=count(request.min_cpus)), ceil_div(cpus, pieces) * pieces
 
     # With one CPU counted for each node, the totals are the same for `--mem` and `--mem-per-cpu`.
     may_get_more = cpus > 1 or needs.exclusive or rules.has_threads
@@ -133,7 +133,7 @@ def of_running(request: JobRequest, rules: AllocationRules) -> Needs:
     nodes = max(1, total.nodes)
     held_gpus = ceil_div(total.gpus, nodes) or asked.size.gpus
     size = asked.size._replace(cpus=ceil_div(total.cpus, nodes), mem_mib=ceil_div(total.mem_mib, nodes), gpus=held_gpus)
-    return asked._replace(size=size, nodes=nodes, tasks=1, total_tasks=0, max_nodes=None)
+    return asked._replace(size=size, nodes=nodes, tasks=1, total_tasks=0, max_nodes=None, min_cpus=0)
 
 
 def _placement(request: JobRequest, rules: AllocationRules) -> Needs:
@@ -180,7 +180,8 @@ def _divisible_into(request: JobRequest, tasks: int, cpus: int, node_gpus: int) 
     least_cpus = max(1, count(request.min_cpus))
     # `--gpus=6` alone gets a task on each node, however few of the GPUs are there.
     pieces = node_gpus if tasks == 1 and gpus(request.per_job).amount else gcd(tasks, node_gpus)
-    return pieces if ceil_div(cpus, pieces) >= least_cpus else 1
+    cpus_are_the_tasks = tasks > 1 and cpus == tasks * max(1, count(request.cpus_per_task))
+    return pieces if cpus_are_the_tasks or ceil_div(cpus, pieces) >= least_cpus else 1
 
 
 def _memory(request: JobRequest, total: Tres, details: JobDetails, cpus: int, node_gpus: int) -> tuple[int, bool]:

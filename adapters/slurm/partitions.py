@@ -1,6 +1,7 @@
 """Parses `scontrol show partition`, and says which of a partition's own limits keeps a job out."""
 
 import re
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from adapters.slurm.values import NOTHING, count, names, time_limit
@@ -18,8 +19,9 @@ class Access(NamedTuple):
     allowed: frozenset[str]
     denied: frozenset[str]
 
-    def admits(self, name: str) -> bool:
-        return not name or (name in self.allowed if self.allowed else name not in self.denied)
+    def admits(self, names: Collection[str]) -> bool:
+        """`names` are the job's QOS, or its account with those above it. None means that they are not known."""
+        return not names or (not self.allowed.isdisjoint(names) if self.allowed else self.denied.isdisjoint(names))
 
 
 class Partition(NamedTuple):
@@ -45,16 +47,26 @@ class Partition(NamedTuple):
         """Whether its waiting jobs cannot start. One that is DRAIN only refuses new jobs."""
         return self.state in ("DOWN", "INACTIVE")
 
-    def refusal(self, *, nodes: int, seconds: float | None, mem_mib: int, account: str, qos: str) -> str:
+    def refusal(self, *, nodes: int, seconds: float | None, mem_mib: int) -> str:
         """Names the limit that a job breaks, or returns "". `nodes` is the upper end of a range, as Slurm takes it."""
         broken = (
             (0 < self.max_nodes < nodes, f"MaxNodes={self.max_nodes}"),
             (nodes < self.min_nodes, f"MinNodes={self.min_nodes}"),
             (self.max_time and (seconds or 0) > self.max_time, f"MaxTime={format_duration(self.max_time)}"),
             (0 < self.max_mem_per_node < mem_mib, f"MaxMemPerNode={self.max_mem_per_node}"),
-            (not self.for_accounts.admits(account), "AllowAccounts or DenyAccounts"),
-            (not self.for_qos.admits(qos), "AllowQos or DenyQos"),
         )
+        return self._first(broken)
+
+    def ban(self, *, accounts: Collection[str], qos: Collection[str], has_reservation: bool) -> str:
+        """Names the rule on access that keeps a job out, or returns "". Unlike with limits, no job is exempt."""
+        broken = (
+            (not self.for_accounts.admits(accounts), "AllowAccounts or DenyAccounts"),
+            (not self.for_qos.admits(qos), "AllowQos or DenyQos"),
+            (self.needs_reservation and not has_reservation, "ReqResv"),
+        )
+        return self._first(broken)
+
+    def _first(self, broken: Iterable[tuple[object, str]]) -> str:
         return next((f"{limit} of the partition {self.name}" for is_broken, limit in broken if is_broken), "")
 
 
@@ -70,7 +82,7 @@ def _partition(line: str) -> Partition:
     shown = {key: value for key, value in _KEY.findall(line) if value not in NOTHING | {"UNLIMITED"}}
 
     def access(of: str) -> Access:
-        return Access(names(shown.get(f"Allow{of}", "")) - {"ALL"}, names(shown.get(f"Deny{of}", "")))
+        return Access(names(shown.get(f"Allow{of}", "").lower()) - {"all"}, names(shown.get(f"Deny{of}", "").lower()))
 
     return Partition(
         name=line.removeprefix("PartitionName=").partition(" ")[0],

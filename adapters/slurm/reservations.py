@@ -27,7 +27,7 @@ class Reservation(NamedTuple):
     licences: Mapping[str, int]
 
     @property
-    def grows(self) -> bool:
+    def is_of_all_nodes(self) -> bool:
         """Whether it is of all nodes, of the cluster or of its partition, and so needs no node in particular."""
         return bool(self.flags & {"ALL_NODES", "PART_NODES"})
 
@@ -38,9 +38,10 @@ class Reservation(NamedTuple):
         """Whether a job that starts now, and has this time limit, could run into it."""
         return now < self.end and (seconds is None or self.start < now + seconds)
 
-    def reaches_new_nodes(self, now: float) -> bool:
+    def reaches_new_nodes(self, now: float, *, is_static: bool) -> bool:
         """Whether a job in it could start now on a node that has just joined."""
-        return "FLEX" in self.flags or (self.is_active(now) and (self.grows or "ANY_NODES" in self.flags))
+        has_them = "ANY_NODES" in self.flags or (self.is_of_all_nodes and is_static)
+        return "FLEX" in self.flags or (has_them and self.is_active(now))
 
     def attracts(self, user: str, account: str, now: float) -> bool:
         """Whether a job that names no reservation may start in this one."""

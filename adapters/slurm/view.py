@@ -70,9 +70,10 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey
         partitions = read_partitions(outputs.partitions)
         records = read_node_records(outputs.node_records, outputs.config)
         reservations = read_reservations(outputs.reservations)
-    rules = ClusterRules(partitions, reservations, free_licences(outputs.licences), outputs.accounting, outputs.now)
+    licences, is_static = free_licences(outputs.licences), outputs.config.max_nodes <= len(records)
+    rules = ClusterRules(outputs.config, partitions, reservations, licences, outputs.accounting, is_static, outputs.now)
     has_threads = outputs.had_threads or any(each.topology and each.topology.threads > 1 for each in records.values())
-    reader = JobReader(outputs.config, outputs.separators, rules, exclusions(outputs.exclusions), details, has_threads)
+    reader = JobReader(rules, outputs.separators, exclusions(outputs.exclusions), details, has_threads)
     with parsing("squeue"):
         jobs = reader.read(outputs.jobs)
 
@@ -95,7 +96,7 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey
             Queue(name, open=each.state == "UP", expects_workers=name in expecting or not (expecting and each.nodes))
             for name, each in partitions.items()
         ),
-        placeholders=frozenset(Placeholder(record.size, record.gpu_type) for record in placeholders),
+        placeholders=frozenset(Placeholder(record.size, record.gpu_type, record.topology) for record in placeholders),
         counts_memory=outputs.config.counts_memory,
         counts_scratch=any(node.size.tmp_mib for node in nodes),
     )
@@ -120,7 +121,7 @@ def _with_reservations(node: Node, reservations: Iterable[Reservation], now: flo
     own = [each for each in reservations if node.name in each.nodes and now < each.end]
     if not own:
         return node
-    particular = [each for each in own if not each.grows]
+    particular = [each for each in own if not each.is_of_all_nodes]
     first = min(particular, key=lambda each: each.start).name if particular else ""
     is_set_aside = node.reserved and any(each.is_active(now) for each in particular)
     return replace(node, reservation=first, reserved=is_set_aside)

@@ -98,7 +98,7 @@ class Node:
     note: str = ""
     """The reason given for the drain or the state."""
     reserved: bool = False
-    """Whether a reservation sets the node aside, so that it offers no room and is not idle."""
+    """Whether a reservation sets the node aside, so that it is not idle."""
     admitted: bool = True
     """False for a node that takes no job until `Scheduler.admit`."""
     removable: bool = True
@@ -111,12 +111,18 @@ class Node:
     reservation: str = ""
     """A present or future reservation that counts on this very node, and would not survive its removal."""
 
+    @property
+    def takes_no_job(self) -> bool:
+        """Whether it is set aside for nothing that we know of. Each job knows which reservations keep it out."""
+        return self.reserved and not self.reservation
+
 
 class Placeholder(NamedTuple):
     """A node that only stands for the workers to come, and so tells what the administrator expects of them."""
 
     size: Resources
     gpu_type: str = ""
+    topology: Topology | None = None
 
 
 @dataclass(frozen=True, slots=True)

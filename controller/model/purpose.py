@@ -9,7 +9,7 @@ class Tasks(NamedTuple):
     job: str
     """The last job of the group, which is the last to start. Once it has gone, the room is free for any job."""
     part: int
-    """Which part of a heterogeneous job they are."""
+    """Which part of a heterogeneous job they are. Of a job whose tasks may be split in any way, how many a node has."""
     number: int
 
 

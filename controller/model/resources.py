@@ -116,7 +116,7 @@ class Needs(NamedTuple):
     size: Resources
     nodes: int = 1
     tasks: int = 1
-    """The number of equal tasks in each node's part. Above 1, the part may be split over more nodes."""
+    """The number of equal tasks in each node's part. Above 1, they may be split over more nodes, and unevenly."""
     mem_scales: bool = False
     """Whether memory was asked for each CPU or GPU, and so follows them when the job is split or gets a whole node."""
     whole_memory: bool = False
@@ -135,6 +135,10 @@ class Needs(NamedTuple):
     """The tasks on all nodes, if they do not divide evenly among them."""
     max_nodes: int | None = None
     """The most nodes that the job may be split over."""
+    min_cpus: int = 0
+    """The fewest CPUs on a node, however few tasks are there."""
+    max_cpus: float | None = None
+    """The most CPUs on a node, beyond which the tasks must be split over more."""
     gpus_per_node: bool = False
     """Whether each node needs the GPUs, however far the job is split. Generic resources are always needed so."""
     mem_per_gpu: bool = False

@@ -84,6 +84,7 @@ class NodeSpecs:
             cluster.new_node_features.union(rules.features, shown.features if shown else ()),
             rules.gpu_type or (shown.gpu_type if shown else self._gpu_types.get(flavor, "")),
             shown.topology if shown else self._guess_topology(flavor),
+            cluster.counts_memory,
             queues_in_doubt=queues_in_doubt,
         )
 
@@ -114,7 +115,15 @@ class NodeSpecs:
         model = max(known, key=lambda each: each.sockets * each.cores)
         threads = model.threads if flavor.size.cpus % model.threads == 0 else 1
         cores = max(1, int(flavor.size.cpus) // threads)
-        sockets = cores if model.cores == 1 < model.sockets else model.sockets if cores % model.sockets == 0 else 1
+        # Two sockets of one core could be either, but not if a placeholder has as many sockets of more cores.
+        sockets_stay = any(
+            each.topology.sockets == model.sockets and each.topology.cores > 1
+            for each in self._cluster.placeholders
+            if each.topology
+        )
+        sockets = model.sockets if cores % model.sockets == 0 else 1
+        if model.cores == 1 < model.sockets and not sockets_stay:
+            sockets = cores
         return model._replace(sockets=sockets, cores=cores // sockets, threads=threads)
 
 

@@ -26,8 +26,7 @@ def worker_steps(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> 
         return [member for member in members if decisions[member.name].disposition in dispositions]
 
     serving = (member.node for member in those_to(Disposition.SERVE) if member.node)
-    ours = (node for node in serving if node.drain is Drain.OURS)
-    if nodes := tuple(node.name for node in ours if node.reservation or not node.reserved):
+    if nodes := tuple(node.name for node in serving if node.drain is Drain.OURS and not node.takes_no_job):
         yield ResumeNodes(nodes)
     staying = those_to(Disposition.SERVE, Disposition.CLOSE)
     if nodes := tuple(member.node.name for member in staying if member.node and _awaits_admission(member)):

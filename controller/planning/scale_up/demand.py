@@ -56,6 +56,17 @@ class PendingGroup:
         return self.urgency is not Urgency.GATHERING and all(shape.offerings for shape in self.parts)
 
     @property
+    def is_malleable(self) -> bool:
+        """Whether each job needs several nodes, and takes any split of its tasks among them."""
+        return len(self.parts) == 1 and self.shape.with_tasks is not None
+
+    def part(self, number: int) -> Shape:
+        """Returns one of `parts`, or for a malleable job, the part that has this many tasks."""
+        with_tasks = self.shape.with_tasks if len(self.parts) == 1 else None
+        # A worker's purpose can date from before the job was changed, or was known to be malleable.
+        return with_tasks(max(1, number)) if with_tasks else self.parts[min(number, len(self.parts) - 1)]
+
+    @property
     def is_gang(self) -> bool:
         """Whether each job needs several nodes at once, or particular ones."""
         return len(self.parts) > 1 or self.shape.needs.nodes > 1 or bool(self.shape.needs.named_nodes)

@@ -1,7 +1,8 @@
 """Whether a job can run on a node, and what it takes of it."""
 
 import math
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 
 from controller.model.cores import CoreNeeds, Topology
 from controller.model.resources import GPU_PARTS, Needs, Resources
@@ -19,7 +20,7 @@ def allocated_on(spec: NodeSpec, needs: Needs) -> Resources | None:
     cpus = size.cpus if needs.exclusive else asked.cpus
     if topology and (needs.cores or topology.threads > 1 or topology.whole_sockets):
         cpus = max(cpus, _in_whole_cores(asked.cpus, cores, topology))
-    if cpus > min(size.cpus, cores.max_cpus or size.cpus):
+    if cpus > min(size.cpus, cores.max_cpus or size.cpus, needs.max_cpus or size.cpus):
         return None
     memory = asked.mem_mib
     if needs.mem_per_gpu and needs.exclusive:
@@ -30,9 +31,9 @@ def allocated_on(spec: NodeSpec, needs: Needs) -> Resources | None:
         memory = math.ceil(memory * cpus / unused / asked.cpus)
     if memory > size.mem_mib:
         return None
-    if needs.exclusive:
-        return size._replace(tmp_mib=0)
     memory = size.mem_mib if needs.whole_memory else memory
+    if needs.exclusive:
+        return size._replace(mem_mib=memory, tmp_mib=0)
     is_as_asked = (cpus, memory, 0) == (asked.cpus, asked.mem_mib, asked.tmp_mib)
     return asked if is_as_asked else asked._replace(cpus=cpus, mem_mib=memory, tmp_mib=0)
 
@@ -42,7 +43,9 @@ def taken_on(spec: NodeSpec, needs: Needs) -> Resources | None:
     taken, size = allocated_on(spec, needs), spec.size
     if taken is None:
         return None
-    if needs.cores and 0 < needs.cores.max_cpus < size.cpus:
+    if needs.exclusive:
+        taken = size._replace(tmp_mib=0)
+    elif needs.cores and 0 < needs.cores.max_cpus < size.cpus:
         taken = taken._replace(cpus=_nth(size.cpus, needs.cores.max_cpus // taken.cpus))
     if size.generic and size.gpus and not needs.exclusive:
         taken = _on_whole_gpus(size, taken)
@@ -69,13 +72,13 @@ def suits(spec: NodeSpec, needs: Needs) -> bool:
 
 def spread_to_fit(needs: Needs, specs: Iterable[NodeSpec]) -> Needs | None:
     """Splits a job over the fewest equal nodes of one of these kinds. None if it may not have enough of any."""
-    most = max((_tasks_held(spec, needs) for spec in specs), default=0)
+    most = max((tasks_held(spec, needs, needs.tasks) for spec in specs), default=0)
     if most < fewest_tasks(needs):
         return None
     if most == needs.tasks:
         return needs
     nodes = math.ceil(needs.all_tasks / most)
-    return _part(needs, math.ceil(needs.all_tasks / nodes))._replace(nodes=nodes)
+    return part_of(needs, math.ceil(needs.all_tasks / nodes))._replace(nodes=nodes)
 
 
 def fewest_tasks(needs: Needs) -> int:
@@ -85,17 +88,43 @@ def fewest_tasks(needs: Needs) -> int:
 
 def most_memory(spec: NodeSpec, needs: Needs, tasks: int) -> int:
     """Returns the most memory that the request could ask for, if such a node is to hold this many of its tasks."""
-    part = needs if tasks == needs.tasks else _part(needs, tasks)
+    part = needs if tasks == needs.tasks else part_of(needs, tasks)
     if not allocated_on(spec, part):
         return 0
     if not needs.mem_scales:
         return spec.size.mem_mib
-    fits, too_much = 0, spec.size.mem_mib + 1
-    while too_much - fits > 1:
-        tried = (fits + too_much) // 2
-        is_held = allocated_on(spec, part._replace(size=part.size._replace(mem_mib=tried)))
-        fits, too_much = (tried, too_much) if is_held else (fits, tried)
-    return fits * needs.tasks // tasks
+
+    def is_held(mib: int) -> bool:
+        return allocated_on(spec, part._replace(size=part.size._replace(mem_mib=mib))) is not None
+
+    return most_that(is_held, spec.size.mem_mib) * needs.tasks // tasks
+
+
+def tasks_held(spec: NodeSpec, needs: Needs, at_most: int) -> int:
+    return most_that(lambda tasks: taken_on(spec, part_of(needs, tasks)) is not None, at_most)
+
+
+def part_of(needs: Needs, tasks: int) -> Needs:
+    """Returns what this many of the job's tasks need of the node that they share."""
+    size = needs.size
+
+    def share(amount: float) -> int:
+        return math.ceil(amount * tasks / needs.tasks)
+
+    memory = share(size.mem_mib) if needs.mem_scales else size.mem_mib
+    gpus = size.gpus if needs.gpus_per_node else share(size.gpus)
+    size = size._replace(cpus=max(share(size.cpus), needs.min_cpus), mem_mib=memory, gpus=gpus)
+    return needs._replace(size=size, nodes=1, tasks=1, total_tasks=0)
+
+
+def evenly(tasks: int, nodes: int) -> list[int]:
+    """Returns each node's number of tasks, the larger first."""
+    return [(tasks + nodes - 1 - node) // nodes for node in range(nodes)]
+
+
+def most_that(fits: Callable[[int], bool], at_most: int) -> int:
+    """Returns the largest number that fits, or 0. Every smaller one must fit too."""
+    return bisect_left(range(1, at_most + 1), True, key=lambda number: not fits(number))
 
 
 def _in_whole_cores(cpus: float, needs: CoreNeeds, topology: Topology) -> float:
@@ -107,8 +136,7 @@ def _in_whole_cores(cpus: float, needs: CoreNeeds, topology: Topology) -> float:
         cores = math.ceil(cpus / needs.cpus_per_task) * math.ceil(needs.cpus_per_task / threads)
     else:
         cores = math.ceil(cpus / min(threads, needs.tasks_per_core * needs.cpus_per_task or threads))
-    per_socket = math.ceil(needs.tasks_per_socket * needs.cpus_per_task / threads)
-    if per_socket and cores > per_socket * topology.sockets:
+    if needs.tasks_per_socket and cpus // needs.cpus_per_task > needs.tasks_per_socket * topology.sockets:
         return math.inf
     if topology.whole_sockets:
         cores = math.ceil(cores / topology.cores) * topology.cores
@@ -129,22 +157,3 @@ def _on_whole_gpus(size: Resources, taken: Resources) -> Resources | None:
 def _nth(total: float, parts: float) -> float:
     """Rounds down to a binary fraction, so that so many parts add up exactly, and to no more than the total."""
     return math.floor(total / parts * 1024) / 1024
-
-
-def _tasks_held(spec: NodeSpec, needs: Needs) -> int:
-    fits, too_many = 0, needs.tasks + 1
-    while too_many - fits > 1:
-        tried = (fits + too_many) // 2
-        fits, too_many = (tried, too_many) if taken_on(spec, _part(needs, tried)) else (fits, tried)
-    return fits
-
-
-def _part(needs: Needs, tasks: int) -> Needs:
-    size = needs.size
-
-    def share(amount: float) -> int:
-        return math.ceil(amount * tasks / needs.tasks)
-
-    memory = share(size.mem_mib) if needs.mem_scales else size.mem_mib
-    gpus = size.gpus if needs.gpus_per_node else share(size.gpus)
-    return needs._replace(size=size._replace(cpus=share(size.cpus), mem_mib=memory, gpus=gpus), tasks=1, total_tasks=0)

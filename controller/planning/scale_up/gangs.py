@@ -1,11 +1,15 @@
 """Finds nodes for gangs: jobs that need several nodes at once, or particular ones."""
 
+import heapq
+import math
 from collections import Counter
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 from controller.model.resources import NOTHING
 from controller.planning.scale_up.demand import PendingGroup
+from controller.planning.scale_up.fit import evenly, most_that
 from controller.planning.scale_up.placement import Assignment, BinUsage
 from controller.planning.scale_up.shapes import Shape
 from controller.planning.scale_up.supply import Bin, Standing
@@ -18,28 +22,33 @@ class Nodes(NamedTuple):
     missing: list[Shape]
 
 
+def gang_of(group: PendingGroup, usages: Iterable[BinUsage]) -> "Gang":
+    return (MalleableGang if group.is_malleable else Gang)(group, usages)
+
+
 class Gang:
     """Places the jobs of one group one after the other, each in the first bins that have room for it."""
 
     def __init__(self, group: PendingGroup, usages: Iterable[BinUsage]) -> None:
         self._group = group
-        self._with_room = dict.fromkeys(filter(self._has_room, usages))
+        self._room = {usage: room for usage in usages if self._may_use(usage) and (room := self._room_in(usage))}
 
     @property
     def bins(self) -> list[Bin]:
         """The bins that have room for some part."""
-        return [usage.bin for usage in self._with_room]
+        return [usage.bin for usage in self._room]
 
     def add(self, usage: BinUsage) -> None:
-        self._with_room[usage] = None
+        if room := self._room_in(usage):
+            self._room[usage] = room
 
     def next_nodes(self) -> Nodes:
         nodes = Nodes({}, [])
         for part, shape in sorted(enumerate(self._group.parts), key=lambda each: -each[1].worth):
             named = shape.needs.named_nodes
             wanted = Counter({True: len(named), False: max(0, shape.needs.nodes - len(named))})
-            for usage in self._with_room:
-                if wanted[usage.bin.node in named] and usage not in nodes.found and self._holds(usage, shape):
+            for usage in self._room:
+                if wanted[usage.bin.node in named] and usage not in nodes.found and self._takes(usage, shape):
                     wanted[usage.bin.node in named] -= 1
                     nodes.found[usage] = part
                 if not wanted.total():
@@ -53,10 +62,11 @@ class Gang:
     def place(self, nodes: Nodes) -> None:
         """Takes the room that was found. The job counts as placed only if it lacks no node."""
         for usage, part in nodes.found.items():
-            usage.free = usage.free.minus(self._group.parts[part].taken_on(usage.bin.spec) or NOTHING)
+            usage.free = usage.free.minus(self._group.part(part).taken_on(usage.bin.spec) or NOTHING)
             usage.taken[self._group, part] += 1
-            if not self._has_room(usage):
-                del self._with_room[usage]
+            self._room[usage] = self._room_in(usage)
+            if not self._room[usage]:
+                del self._room[usage]
         if not nodes.missing:
             last = max(nodes.found, key=lambda usage: usage.bin.standing)
             last.assignments.append(Assignment(self._group, 1, last.bin, last.bin.ready_at))
@@ -68,14 +78,59 @@ class Gang:
             jobs -= 1
         return jobs
 
-    def _has_room(self, usage: BinUsage) -> bool:
-        return any(self._holds(usage, shape) for shape in self._group.parts)
+    def _may_use(self, usage: BinUsage) -> bool:
+        return True
+
+    def _room_in(self, usage: BinUsage) -> int:
+        return any(self._takes(usage, shape) for shape in self._group.parts)
+
+    def _takes(self, usage: BinUsage, shape: Shape) -> bool:
+        return not _is_meant_for_others(usage.bin, shape) and self._holds(usage, shape)
 
     def _holds(self, usage: BinUsage, shape: Shape) -> bool:
-        bin = usage.bin
-        is_special = bin.standing is Standing.COMING and bin.offering is not None and bin.offering.special
-        if (is_special or bin.purpose.rank or bin.standing is Standing.PLANNED) and bin.offering not in shape.offerings:
-            # A GPU worker on its way, say, is left to the jobs that need it, and cannot complete a refused gang.
-            return False
-        size = shape.taken_on(bin.spec)
+        size = shape.taken_on(usage.bin.spec)
         return size is not None and usage.free.holds(size) and usage.admits(self._group, shape)
+
+
+class MalleableGang(Gang):
+    """Jobs whose tasks the scheduler deals out to whatever room there is, so that only the rest needs new workers.
+
+    A part is a number of tasks, and so is a bin's room.
+    """
+
+    def next_nodes(self) -> Nodes:
+        shape = self._group.shape
+        tasks, fewest = shape.asked.all_tasks, shape.asked.nodes
+        most = min(tasks, shape.asked.max_nodes or tasks)
+        roomiest = heapq.nlargest(most, self._room, key=self._room.__getitem__)
+        held = list(accumulate((self._room[usage] for usage in roomiest), initial=0))
+
+        def lacking(used: int) -> int:
+            return max(0, math.ceil((tasks - held[used]) / shape.most_tasks), fewest - used)
+
+        # As few new workers as can be, then as few tasks for them, and then as few present nodes.
+        choices = (used for used in range(len(held)) if used + lacking(used) <= most)
+        used = min(choices, key=lambda used: (lacking(used), max(lacking(used), tasks - held[used])))
+        new = lacking(used)
+        for_new = max(new, tasks - held[used])
+        found, left = {}, tasks - for_new
+        # The smaller gaps are filled first, so that what stays free is in one piece.
+        for others in reversed(range(used)):
+            found[roomiest[others]] = min(self._room[roomiest[others]], left - others)
+            left -= found[roomiest[others]]
+        return Nodes(found, [self._group.part(part) for part in evenly(for_new, new)])
+
+    def _may_use(self, usage: BinUsage) -> bool:
+        """What other jobs leave of a worker is open to it, whatever the flavor."""
+        return bool(usage.taken or usage.held_for) or not _is_meant_for_others(usage.bin, self._group.shape)
+
+    def _room_in(self, usage: BinUsage) -> int:
+        group = self._group
+        return most_that(lambda tasks: self._holds(usage, group.part(tasks)), group.shape.asked.all_tasks)
+
+
+def _is_meant_for_others(bin: Bin, shape: Shape) -> bool:
+    """A GPU worker on its way, say, is left to the jobs that need it, and cannot complete a refused gang."""
+    is_special = bin.standing is Standing.COMING and bin.offering is not None and bin.offering.special
+    is_new = is_special or bin.purpose.rank > 0 or bin.standing is Standing.PLANNED
+    return is_new and bin.offering not in shape.offerings

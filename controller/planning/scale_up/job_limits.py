@@ -4,12 +4,12 @@ Slurm names most limits only once a worker stands idle for the job, and by then 
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from controller.model.cluster import Job
 from controller.model.limits import JobLimit, Scope
-from controller.planning.scale_up.fit import allocated_on
+from controller.planning.scale_up.fit import allocated_on, evenly
 from controller.planning.scale_up.shapes import Shape
 
 
@@ -41,13 +41,16 @@ class Allowances:
             return limit.factor
         amounts = []
         for needs, shape in zip(job.needs, parts, strict=True):
-            amount = self._on_one_node(shape, limit.resource)
-            if limit.resource == "nodes" and limit.scope is not Scope.SHARED:
-                amount = 1
-            elif limit.resource == "mem_mib" and shape.asked.size.mem_mib:
-                # The job may be planned as one that asks for a little more.
-                amount *= needs.size.mem_mib / shape.asked.size.mem_mib
-            amounts.append(amount if limit.scope is Scope.NODE else amount * shape.needs.nodes)
+            # The job may be planned as one that asks for a little more memory.
+            own = (
+                needs.size.mem_mib / shape.asked.size.mem_mib
+                if limit.resource == "mem_mib" and needs.size.mem_mib
+                else 1
+            )
+            for part, nodes in _on_its_nodes(shape):
+                is_whole = limit.resource == "nodes" and limit.scope is not Scope.SHARED
+                amount = 1 if is_whole else own * self._on_one_node(part, limit.resource)
+                amounts.append(amount if limit.scope is Scope.NODE else amount * nodes)
         return limit.factor * (max(amounts) if limit.scope is Scope.NODE else sum(amounts))
 
     def _on_one_node(self, shape: Shape, resource: str) -> float:
@@ -58,3 +61,11 @@ class Allowances:
             is_nodes = resource == "nodes"
             self._known[shape, resource] = 1 / shape.copies_on(offering) if is_nodes else getattr(allocated, resource)
         return self._known[shape, resource]
+
+
+def _on_its_nodes(shape: Shape) -> list[tuple[Shape, int]]:
+    """Returns each distinct part of a request with its number of nodes."""
+    if not shape.with_tasks:
+        return [(shape, shape.needs.nodes)]
+    tasks = Counter(evenly(shape.asked.all_tasks, shape.needs.nodes))
+    return [(shape.with_tasks(each), nodes) for each, nodes in tasks.items()]

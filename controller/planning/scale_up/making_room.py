@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from controller.planning.inputs import STUCK_AFTER, PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup
-from controller.planning.scale_up.gangs import Gang
+from controller.planning.scale_up.gangs import gang_of
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.purchases import within_reach
@@ -43,7 +43,7 @@ def find_clearing(capacity: Capacity, bins: Sequence[Bin], inputs: PlanInput) ->
         if any(bin.standing is Standing.PLANNED for bin in own):
             return None
         if group in capacity.refusals:
-            found, missing = Gang(group, emptied).next_nodes()
+            found, missing = gang_of(group, emptied).next_nodes()
             if not missing:
                 return None
             overdue = inputs.deadlines.passed_or_add(group.jobs[0].submitted_at + inputs.policy.max_wait)

@@ -1,13 +1,13 @@
 """Finds every waiting job a place: on the nodes, on the workers on their way, or on workers to buy."""
 
-import math
-from collections.abc import Iterable
-from itertools import groupby
+from collections import deque
+from collections.abc import Container, Iterable
+from itertools import groupby, takewhile
 
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup
-from controller.planning.scale_up.gangs import Gang
+from controller.planning.scale_up.gangs import Gang, gang_of
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.placement import BinUsage, GroupTasks
 from controller.planning.scale_up.purchases import best_worker, buy_nodes, buy_whole_gang, refusal_of
@@ -26,17 +26,21 @@ def find_capacity(
     """
     if not groups:
         return Capacity()
-    by_size = sorted(groups, key=_largest_first)
-    capacity = Packer(groups, bins, latest, headroom, inputs).pack(by_size, give_up=True)
+    orders = [sorted(groups, key=_largest_first)]
+    if any(group.is_malleable for group in groups):
+        # Malleable gangs fill any gap that others leave, but can also leave gaps that others would fill.
+        orders.append(sorted(orders[0], key=lambda group: group.is_malleable))
+    tried = [Packer(groups, bins, latest, headroom, inputs).pack(order, give_up=True) for order in orders]
+    capacity = min(tried, key=lambda each: (bool(each.refusals), sum(bin.weight for bin in each.planned)))
     if capacity.refusals:
         largest = any(refusal.by_count for refusal in capacity.refusals.values())
-        order = by_size if inputs.policy.order == "largest_first" else groups
+        order = orders[0] if inputs.policy.order == "largest_first" else groups
         capacity = Packer(groups, bins, latest, headroom, inputs).pack(order, largest=largest)
     return capacity
 
 
-def _largest_first(group: PendingGroup) -> float:
-    return -math.inf if group.is_gang else -group.shape.worth
+def _largest_first(group: PendingGroup) -> tuple[bool, float]:
+    return not group.is_gang, -group.shape.worth
 
 
 class Packer:
@@ -83,7 +87,7 @@ class Packer:
         for are_gangs, groups in _runs(self._left):
             if are_gangs:
                 for group in groups:
-                    gang = Gang(group, for_gangs)
+                    gang = gang_of(group, for_gangs)
                     self._left[group] = gang.place_whole(group.tasks)
                     if self._left[group] and group.may_buy:
                         for usage, part in gang.next_nodes().found.items():
@@ -143,13 +147,21 @@ class Packer:
 
     def _buy_for_gangs(self, group: PendingGroup) -> None:
         """Buys each job all the nodes that it lacks or none, unless only a passing limit is in the way."""
-        gang, jobs = self._gang(group), self._left[group]
+        # A malleable gang meets its workers one purchase at a time, as when they were bought. If it saw them all at
+        # once, it would deal out its tasks otherwise, and might lack room.
+        later = self._bought_since(group) if group.is_malleable else {}
+        own = deque(usage for usage, buyer in later.items() if buyer is group and usage.is_open_to_gangs)
+        gang, jobs = self._gang(group, without=later), self._left[group]
         while jobs := gang.place_whole(jobs):
             found, missing = gang.next_nodes()
+            if own:
+                for _ in range(min(len(own), len(missing))):
+                    gang.add(own.popleft())
+                continue
             if not all(shape.offerings for shape in missing):
                 return
             # The limits must allow the job without other jobs' new workers, or their launch would bring on its own.
-            borrowed = [group.parts[part] for usage, part in found.items() if self._is_borrowed(usage, group)]
+            borrowed = [group.part(part) for usage, part in found.items() if self._is_borrowed(usage, group)]
             reach = buy_nodes([*missing, *borrowed], self._headroom.copy(lasting_only=True))
             purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
             if refusal := reach.refusal or purchase.refusal:
@@ -164,8 +176,15 @@ class Packer:
                 gang.place(gang.next_nodes())
                 return
 
-    def _gang(self, group: PendingGroup) -> Gang:
-        return Gang(group, (usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs))
+    def _gang(self, group: PendingGroup, without: Container[BinUsage] = ()) -> Gang:
+        usages = self._capacity.usages.values()
+        return gang_of(group, (usage for usage in usages if usage.is_open_to_gangs and usage not in without))
+
+    def _bought_since(self, group: PendingGroup) -> dict[BinUsage, PendingGroup | None]:
+        """Returns the latest workers that no group before this one has bought, each with the group that has."""
+        earlier = set(takewhile(lambda other: other is not group, self._capacity.groups))
+        buyers = ((usage, tasks[0].group if tasks else None) for usage, tasks in self._bought_for.items())
+        return {usage: buyer for usage, buyer in buyers if buyer not in earlier}
 
     def _is_borrowed(self, usage: BinUsage, group: PendingGroup) -> bool:
         return usage in self._bought_for and all(each.group is not group for each in self._bought_for[usage])
@@ -185,8 +204,8 @@ def _runs(groups: Iterable[PendingGroup]) -> list[tuple[bool, list[PendingGroup]
 def _bought_for(usages: Iterable[BinUsage], groups: list[PendingGroup]) -> dict[BinUsage, list[GroupTasks]]:
     """Returns what each of these workers was bought for, as far as those jobs still wait."""
     purposes = {usage: usage.bin.purpose.tasks for usage in usages}
-    parts = {(job.id, part): g for g in groups if purposes for job in g.jobs for part in range(len(g.parts))}
+    of_job = {job.id: group for group in groups if purposes for job in group.jobs}
     return {
-        usage: [GroupTasks(parts[job, part], part, count) for job, part, count in tasks if (job, part) in parts]
+        usage: [GroupTasks(of_job[job], part, count) for job, part, count in tasks if job in of_job]
         for usage, tasks in purposes.items()
     }

@@ -66,7 +66,7 @@ class BinUsage:
     def hold(self, group: PendingGroup, part: int, tasks: int) -> None:
         """Keeps room for a gang from single-node jobs, until `release`."""
         self.held_for.add(group)
-        size = group.parts[part].taken_on(self.bin.spec) or NOTHING
+        size = group.part(part).taken_on(self.bin.spec) or NOTHING
         tasks = self.free.times_held(size, at_most=tasks)
         self.free, self._held = self.free.minus(size, tasks), self._held.plus(size, tasks)
 

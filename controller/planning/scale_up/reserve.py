@@ -46,7 +46,7 @@ def reserve_launches(
 def _is_taken(bin: Bin, capacity: Capacity) -> bool:
     """A spare on its way stays one until it joins, or jobs that the limits refuse would get one spare after another."""
     bought_as_spare = bin.purpose.rank and not bin.purpose.tasks
-    return bool(bin.running) or (capacity.is_used(bin) and not bought_as_spare)
+    return bool(bin.running or bin.reservation) or (capacity.is_used(bin) and not bought_as_spare)
 
 
 def is_worth_keeping(offering: Offering | None, inputs: PlanInput) -> bool:

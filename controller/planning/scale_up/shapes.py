@@ -6,7 +6,7 @@ from functools import cache
 from itertools import accumulate, product
 
 from controller.model.resources import Needs, Resources
-from controller.planning.scale_up.fit import fewest_tasks, most_memory, spread_to_fit, taken_on
+from controller.planning.scale_up.fit import fewest_tasks, most_memory, part_of, spread_to_fit, taken_on, tasks_held
 from controller.state.node_specs import NodeSpec
 from controller.state.offerings import Offering
 
@@ -22,6 +22,10 @@ class Shape:
     """The share that the part takes of each flavor that it may buy, cheapest first."""
     worth: float = 0
     """The weight of the cheapest of those shares."""
+    most_tasks: int = 0
+    """How many tasks one new worker can hold, if the job has several nodes and its tasks may be split among them."""
+    with_tasks: Callable[[int], "Shape"] | None = None
+    """For such a job, gives the shape of one node's part by its number of tasks."""
     _taken: dict[NodeSpec, Resources | None] = field(default_factory=dict)
 
     def taken_on(self, spec: NodeSpec) -> Resources | None:
@@ -79,7 +83,12 @@ class Shapes:
         if not (shares := _shares(needs, offerings)):
             return Shape(asked, asked)
         shares |= _shares(needs, (each for each in self._preferred if each.id not in asked.excluded_offerings))
-        return Shape(asked, needs, shares, min(offering.weight * share for offering, share in shares.items()))
+        shape = Shape(asked, needs, shares, min(offering.weight * share for offering, share in shares.items()))
+        if asked.tasks > 1 and needs.nodes > 1:
+            to_be_had = list(filter(self._is_to_be_had, shares)) or shares
+            shape.most_tasks = max(tasks_held(offering.spec, asked, asked.all_tasks) for offering in to_be_had)
+            shape.with_tasks = cache(lambda tasks: self.of(part_of(asked, tasks)))
+        return shape
 
     def _is_only_in_other_queues(self, needs: Needs, offerings: list[Offering]) -> bool:
         anywhere = needs._replace(queues=frozenset())

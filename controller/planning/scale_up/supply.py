@@ -109,7 +109,7 @@ def _is_supply(member: Member, inputs: PlanInput) -> bool:
         inputs.snapshot.playbook_is_running or inputs.now < (record.health.unhealthy_since or 0) + REGISTERS_WITHIN
     )
     alive = member.healthy or (member.cloud_state is WorkerState.ACTIVE and just_silent)
-    return alive and node is not None and node.drain in (None, Drain.OURS) and not node.reserved
+    return alive and node is not None and node.drain in (None, Drain.OURS) and not node.takes_no_job
 
 
 def present_bins(inputs: PlanInput, forecast: Forecast | None) -> list[Bin]:
@@ -125,7 +125,7 @@ class _BinBuilder:
     def bins(self) -> Iterator[Bin]:
         inputs = self._inputs
         for node in inputs.roster.others:
-            if node.state is NodeState.UP and node.admitted and not (node.drain or node.reserved):
+            if node.state is NodeState.UP and node.admitted and not (node.drain or node.takes_no_job):
                 yield self._on_node(node.name, node, inputs.roster.jobs_on.get(node.name, []), None)
         for member in (member for member in inputs.roster.members if _is_supply(member, inputs)):
             record, offering = member.record, inputs.offerings.get(member.record.offering)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from controller.model.actions import Dispatch
 from controller.model.cluster import Job
 from controller.model.plan import Unstarted
+from controller.model.resources import Needs
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import PendingGroup
-from controller.planning.scale_up.fit import spread_to_fit
-from controller.planning.scale_up.gangs import Gang
+from controller.planning.scale_up.fit import tasks_held
+from controller.planning.scale_up.gangs import gang_of
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.supply import Bin, Standing
 from controller.state.passed_over import START_TAKES
@@ -37,14 +38,14 @@ def find_overlooked(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInp
     idle_since = ((bin, records[bin.name].removal.idle_since) for bin in ready)
     idle = [BinUsage(bin) for bin, at in idle_since if at is not None and passed(at + _SUSPECTED_AFTER)]
     for group in groups if idle else ():
-        gang = Gang(group, idle)
+        gang = gang_of(group, idle)
         missing = gang.next_nodes().missing
         if not missing:
             if jobs := [job for job in group.jobs if passed(job.submitted_at + _SUSPECTED_AFTER)]:
                 yield Overlooked(jobs, gang.bins)
         elif group.is_gang and all(shape.offerings for shape in missing):
             # The scheduler may keep idle nodes for this job, and so from the jobs behind it.
-            idle = [usage for usage in idle if not any(shape.taken_on(usage.bin.spec) for shape in group.parts)]
+            idle = [usage for usage in idle if not any(_has_use_for(usage.bin, shape.asked) for shape in group.parts)]
 
 
 def once_confirmed(overlooked: Sequence[Overlooked], inputs: PlanInput) -> Iterator[Unstarted]:
@@ -73,5 +74,9 @@ def find_misfits(jobs: Iterable[Job], bins: list[Bin], inputs: PlanInput) -> Ite
     waiting = {job.id: job for job in jobs} if bought else {}
     for bin, record, (job_id, part, _) in bought:
         job = waiting.get(job_id)
-        if job and part < len(job.needs) and not spread_to_fit(job.needs[part], [bin.spec]):
+        if job and not _has_use_for(bin, job.needs[min(part, len(job.needs) - 1)]):
             yield Unstarted(kind_of(job), (bin.name,), frozenset({record.offering}), job.note, another_may_do=True)
+
+
+def _has_use_for(bin: Bin, needs: Needs) -> bool:
+    return tasks_held(bin.spec, needs, at_most=1) > 0

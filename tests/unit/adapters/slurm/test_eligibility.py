@@ -5,7 +5,7 @@ import pytest
 from controller.model.cluster import Hold
 from controller.model.reasons import JobReason, NodeReason
 from tests.support.builders import LARGE, SMALL, launches, plain_plan, row_of, verdict_of, worker
-from tests.support.slurm_output import NOW, job_row, node_record, node_row, view_of
+from tests.support.slurm_output import NOW, config, job_row, node_record, node_row, view_of
 
 MATLAB = b"LicenseName=matlab Total=9 Used=4 Free=5 Reserved=0 Remote=no\n"
 
@@ -55,13 +55,25 @@ def test_a_job_in_several_partitions_counts_for_those_that_let_it_in(limit, reas
     assert (one.hold, one.needs[0].queues, bool(none.hold)) == (None, {"main"}, True)
 
 
+def test_a_qos_that_is_not_allowed_buys_nothing_even_before_slurm_says_so():
+    (job,) = view_of([in_two("Resources")], partitions=partition("main", AllowQos="high")).jobs
+    assert job.hold is Hold.BLOCKED
+
+
+@pytest.mark.parametrize(("version", "hold"), [("22.05", Hold.BLOCKED), ("24.11", None)])
+def test_an_account_that_is_not_listed_may_be_below_one_that_is_where_slurm_allows_that(version, hold):
+    view = view_of([in_two("Resources")], partitions=partition("main", AllowAccounts="science"), config=config(version))
+    assert view.jobs[0].hold is hold
+
+
 def test_a_job_that_slurm_finds_no_nodes_for_has_passed_its_partitions_limits():
     (job,) = view_of([in_two("Resources")], partitions=partition("main", MaxTime="00:30:00")).jobs
     assert job.hold is None
 
 
-def test_a_job_that_may_be_shortened_is_judged_by_its_least_time():
-    (job,) = view_of([in_two("None", MinTime="10:00")], partitions=partition("main", MaxTime="00:30:00")).jobs
+@pytest.mark.parametrize("reason", ["None", "PartitionTimeLimit"])
+def test_a_job_that_may_be_shortened_is_judged_by_its_least_time(reason):
+    (job,) = view_of([in_two(reason, MinTime="10:00")], partitions=partition("main", MaxTime="00:30:00")).jobs
     assert job.hold is None
 
 
@@ -79,6 +91,11 @@ def test_a_job_is_spread_over_no_more_nodes_than_its_partition_allows():
 def test_a_partition_of_whole_nodes_gives_each_job_a_worker():
     whole = partition("main", OverSubscribe="EXCLUSIVE")
     assert launches(planned([job_row("1_[1-3]")], partitions=whole)) == {"small": 3}
+
+
+def test_a_job_is_not_exclusive_for_showing_so_in_one_of_its_partitions():
+    both = partition("main") + partition("other", OverSubscribe="EXCLUSIVE")
+    assert not view_of([in_two("Resources", OverSubscribe="NO")], partitions=both).jobs[0].needs[0].exclusive
 
 
 def test_a_partition_without_a_placeholder_gets_one_worker_for_all_its_jobs():
@@ -129,6 +146,23 @@ def test_a_worker_stays_for_a_future_reservation_and_is_room_only_for_jobs_that_
     plan = planned([job_row(TimeLimit=limit)], [node_row()], reservations=reservation(600, "SPEC_NODES", "w1"))
     assert launches(plan) == bought
     assert row_of(plan, "w1").reason is (NodeReason.RESERVED if bought else NodeReason.NEEDED)
+
+
+def test_a_reservation_of_all_nodes_does_not_reach_a_new_dynamic_node():
+    rows = [job_row(1, Partition="other", Reservation="r"), job_row(2), job_row(3, Partition="other")]
+    plan = planned(
+        rows,
+        partitions=partition("main") + partition("other"),
+        reservations=reservation(-60, "SPEC_NODES,PART_NODES", PartitionName="other"),
+        config=config(MaxNodeCount="250"),
+    )
+    assert [verdict_of(plan, id).reason for id in "123"] == ["blocked", "launching", "blocked"]
+
+
+def test_a_reserved_worker_is_room_for_the_jobs_in_its_reservation():
+    rows = [job_row(1, Reservation="r"), job_row(2)]
+    plan = planned(rows, [node_row(StateComplete="idle+reserved")], reservations=reservation(-60, "FLEX", "w1"))
+    assert [verdict_of(plan, id).reason for id in "12"] == ["has_room", "launching"]
 
 
 def test_a_worker_does_not_stay_for_a_reservation_of_all_nodes():

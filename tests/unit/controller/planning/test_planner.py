@@ -146,8 +146,18 @@ def cases(limited=True):
     return st.integers(0, 2**32).map(lambda seed: any_case(Random(seed).choice, limited))
 
 
+def with_malleable_jobs(case):
+    """Every other job has four tasks on each of its nodes, which may be split among them or among more."""
+
+    def split(part):
+        return part._replace(tasks=4, mem_scales=True, max_nodes=part.nodes + 1)
+
+    jobs = [each._replace(needs=tuple(map(split, each.needs))) if n % 2 else each for n, each in enumerate(case.jobs)]
+    return replace(case, jobs=[old if old.nodes else new for old, new in zip(case.jobs, jobs, strict=True)])
+
+
 @quickly
-@given(cases())
+@given(cases() | cases().map(with_malleable_jobs))
 def test_no_limit_or_quota_is_exceeded(mode, case):
     new = case.launched_by(case.plan(mode))
     fleet = case.present + new
@@ -235,13 +245,15 @@ MINIMUM_BESIDE_A_SPECIAL_WORKER = Case(
 @example(case=any_case(Random(22800).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(35920).choice, limited=True), listed=False, came_later=0)
 @example(case=any_case(Random(42912).choice, limited=True), listed=False, came_later=2)
+@example(case=with_malleable_jobs(any_case(Random(602).choice, limited=True)), listed=False, came_later=0)
+@example(case=with_malleable_jobs(any_case(Random(1068).choice, limited=True)), listed=False, came_later=0)
 @example(case=MINIMUM_BESIDE_A_SPECIAL_WORKER, listed=False, came_later=0)
 @example(case=SPARES_BESIDE_GANGS, listed=False, came_later=0)
 @example(case=SPARES_BESIDE_A_FORECAST, listed=False, came_later=0)
 @example(case=GANGS_UNDER_A_QUOTA, listed=False, came_later=0)
 @example(case=GANGS_UNDER_A_LIMIT, listed=False, came_later=0)
 @quickly
-@given(cases(), st.booleans(), st.integers(0, 3))
+@given(cases() | cases().map(with_malleable_jobs), st.booleans(), st.integers(0, 3))
 def test_once_its_launches_are_under_way_the_same_queue_launches_nothing_more(mode, case, listed, came_later):
     with_rules = rules(mode, **case.policy)
     # The workers for some of the jobs may be on their way already.

@@ -257,3 +257,9 @@ def test_a_job_that_names_an_idle_node_waits_for_the_launch_delay_and_not_for_th
     plan = plain_plan([job(needs(nodes=2, named_nodes=frozenset({"w1"})), id="7")], launch_delay=60, **IDLE)
 
     assert (verdict_of(plan, "7").reason, row_of(plan, "w1").reason) == (JobReason.GATHERING, NodeReason.NEEDED)
+
+
+@pytest.mark.parametrize(("counts_memory", "workers"), [(True, 4), (False, 1)])
+def test_jobs_share_a_new_workers_memory_where_the_scheduler_does_not_set_it_aside(counts_memory, workers):
+    cluster = ClusterView((job(needs(1, 6), copies=4),), counts_memory=counts_memory)
+    assert launches(plain_plan(cluster=cluster, flavors=[SMALL])) == {"small": workers}

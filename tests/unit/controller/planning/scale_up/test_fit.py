@@ -1,4 +1,4 @@
-"""What a job gets of a node. The figures on two sockets of two cores with two threads are real Slurm 22.05's."""
+"""What a job gets of a node. The figures on two sockets of two cores with two threads are real Slurm's."""
 
 import pytest
 
@@ -27,7 +27,8 @@ def shards(number):
         pytest.param(needs(3, 3, mem_scales=True, cores=CoreNeeds(tasks_per_core=1)), (6, 6), id="-n 3 one per core"),
         pytest.param(needs(6, 1, cores=CoreNeeds(cpus_per_task=3, tasks_per_core=1)), (8, 1), id="-n 2 -c 3 per core"),
         pytest.param(needs(4, 1, cores=CoreNeeds(cpus_per_task=2, tasks_per_core=1)), (4, 1), id="-n 2 -c 2 per core"),
-        pytest.param(needs(3, 1, cores=CoreNeeds(tasks_per_socket=1)), (4, 1), id="-n 3 one per socket"),
+        pytest.param(needs(2, 1, cores=CoreNeeds(tasks_per_socket=1)), (2, 1), id="-n 2 one per socket"),
+        pytest.param(needs(4, 1, cores=CoreNeeds(tasks_per_socket=1)), None, id="-n 4 one per socket"),
         pytest.param(needs(1, 1, cores=CoreNeeds(sockets=2, cores=2)), (2, 1), id="-B 2:2"),
         pytest.param(needs(1, 1, cores=CoreNeeds(cores=3)), None, id="--cores-per-socket=3"),
         pytest.param(needs(1, 3, exclusive=True, mem_scales=True), None, id="--exclusive --mem-per-cpu=3G"),
