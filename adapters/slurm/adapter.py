@@ -42,7 +42,7 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
 
         return await diagnose(
             self,
-            flavors=[replace(o.flavor, size=o.spec.size, gpu_type=o.spec.gpu_type) for o in offerings],
+            flavors=[replace(o.flavor, size=o.spec.size, gpu_type=o.spec.gpu_type or "") for o in offerings],
             workers=[name for worker in cloud.workers for name in (worker.name, *worker.aliases)],
             features={feature for offering in offerings for feature in offering.spec.features},
         )

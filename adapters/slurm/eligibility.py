@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from adapters.slurm.assoc_mgr import Accounting
@@ -63,11 +64,9 @@ class Eligibility(NamedTuple):
     def narrow(self, needs: Needs) -> Needs:
         """Adds to the job's own needs. Of several partitions, the one that allows the most counts."""
         if partitions := self.partitions:
-            needs = needs._replace(
-                queues=frozenset(partition.name for partition in partitions),
-                exclusive=(needs.exclusive and not self.may_share)
-                or all(partition.exclusive for partition in partitions),
-            )
+            exclusive = (needs.exclusive and not self.may_share) or all(partition.exclusive for partition in partitions)
+            if exclusive != needs.exclusive or len(partitions) != len(needs.queues):
+                needs = needs._replace(queues=frozenset(each.name for each in partitions), exclusive=exclusive)
             if all(caps := [partition.max_cpus_per_node for partition in partitions]):
                 needs = needs._replace(cores=(needs.cores or CoreNeeds())._replace(max_cpus=max(caps)))
         # A job whose tasks may be split can keep within these limits by its choice of nodes.
@@ -77,6 +76,8 @@ class Eligibility(NamedTuple):
                 needs = needs._replace(max_nodes=min(most, needs.max_nodes or most))
             elif (limit.resource, limit.scope) == ("cpus", Scope.NODE):
                 needs = needs._replace(max_cpus=limit.left)
+        if not (self.reserved_nodes or self.reserved_partitions):
+            return needs
         excluded = needs.excluded_nodes | self.reserved_nodes if needs.excluded_nodes else self.reserved_nodes
         return needs._replace(excluded_nodes=excluded, excluded_queues=self.reserved_partitions)
 
@@ -94,6 +95,12 @@ class ClusterRules:
     """Whether nodes come through slurm.conf. Only then does a reservation of all nodes take in a new one at once."""
     now: float
 
+    @cached_property
+    def weighs_size(self) -> bool:
+        """Whether a job's CPUs and memory play a part in its eligibility."""
+        has_limits = bool(self.accounting.associations or self.accounting.qos)
+        return has_limits or any(partition.max_mem_per_node for partition in self.partitions.values())
+
     def eligibility(self, status: JobStatus, request: JobRequest, needs: Needs, limits: Limits) -> Eligibility:
         asked = [self.partitions[name] for name in sorted(needs.queues) if name in self.partitions]
         hold, note = hold_for(status.reason), "" if status.reason == "None" else status.reason
@@ -102,7 +109,7 @@ class ClusterRules:
             hold = None
         if hold and not (len(asked) > 1 and _OF_ONE_PARTITION.match(note)):
             return Eligibility(hold, note)
-        # So are the partitions: the reason `PartitionDown` stays for a while after they reopen.
+        # Go by the partitions' state: the reason `PartitionDown` stays for a while after they reopen.
         if asked and all(partition.closed for partition in asked):
             return Eligibility(Hold.QUEUE_CLOSED, note)
         if status.reservation not in NOTHING and not (
@@ -121,8 +128,10 @@ class ClusterRules:
         if refusals and not usable:
             return Eligibility(Hold.BLOCKED, ": ".join(filter(None, (note, next(iter(refusals.values()))))))
         may_share = len(asked) > 1 and any(partition.exclusive for partition in asked)
-        found = self._beside_reservations(status, usable, own)._replace(note=note, may_share=may_share)
-        return self._with_limits(found, status, request, limits, own)
+        found = self._beside_reservations(status, usable, own)
+        if found.hold:
+            return found
+        return self._with_limits(found._replace(note=note, may_share=may_share), status, request, limits, own)
 
     def _is_misleading(self, status: JobStatus, needs: Needs) -> bool:
         """Whether Slurm's reason may not hold for a new worker, and we can work out the truth."""
@@ -185,7 +194,7 @@ class ClusterRules:
         return Eligibility(
             partitions=tuple(partition for partition in usable if partition.name not in closed),
             latest_start=min((each.start - (seconds or 0) for each in of_all), default=None),
-            reserved_nodes=frozenset[str]().union(*(each.nodes for each in in_the_way)),
+            reserved_nodes=_union(*(each.nodes for each in in_the_way)),
             reserved_partitions=closed if self.is_static else frozenset(),
         )
 
@@ -217,3 +226,9 @@ class ClusterRules:
 def _in_all(limits: Sequence[tuple[JobLimit, ...]]) -> list[JobLimit]:
     """Returns the limits that the job cannot escape by starting in another of its partitions."""
     return [limit for limit in limits[0] if all(limit in others for others in limits[1:])] if limits else []
+
+
+@lru_cache(maxsize=256)
+def _union(*nodes: frozenset[str]) -> frozenset[str]:
+    """The jobs of a long queue share one set."""
+    return frozenset[str]().union(*nodes)

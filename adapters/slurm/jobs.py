@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from adapters.slurm import needs
@@ -14,6 +14,7 @@ from adapters.slurm.holds import array_tasks, lacks_nodes
 from adapters.slurm.hostlist import expand
 from adapters.slurm.limits import Limits, Owner, Run
 from adapters.slurm.needs import JobDetails, JobRequest
+from adapters.slurm.partitions import Partition
 from adapters.slurm.table import FormatColumns, Separators, rows
 from adapters.slurm.values import NOTHING, count, names, require_match, time_limit
 from controller.model.cluster import Hold, Job
@@ -76,7 +77,7 @@ class _JobTemplate(NamedTuple):
     time_limit: float | None
     hold: Hold | None
     note: str
-    last_fields: tuple[bool, str, str, tuple[JobLimit, ...], float | None, bool]
+    last_fields: tuple[bool, str, str, str, tuple[JobLimit, ...], float | None, bool]
     """The fields of `Job` from `requeueable` on."""
     ambiguous: tuple[JobRequest, Eligibility] | None = None
 
@@ -94,6 +95,8 @@ class JobReader:
     """Filled by `read`: the jobs whose needs depend on `JobDetails`, with their needs according to squeue alone."""
     owners: set[Owner] = field(default_factory=set)
     """Filled by `read`: whose limits apply to the waiting jobs."""
+    named_reservations: set[str] = field(default_factory=set)
+    """Filled by `read`: the reservations that the waiting jobs ask for."""
 
     def __post_init__(self) -> None:
         config = self.cluster.config
@@ -103,6 +106,8 @@ class JobReader:
         )
         self._limits = Limits(self.cluster.accounting, ())
         self._templates: dict[tuple[str, str, str], _JobTemplate] = {}
+        self._eligibilities: dict[object, Eligibility] = {}
+        self._status = cache(self._parse_status)
         self._jobs: list[Job] = []
         # The arrays' throttles, by the job's index in `_jobs`.
         self._throttles: dict[int, int] = {}
@@ -158,7 +163,7 @@ class JobReader:
             job = job._replace(copies=copies, hold=None if hold is Hold.THROTTLED else hold)
         self._jobs.append(job)
 
-    def _status(self, shown: str) -> JobStatus:
+    def _parse_status(self, shown: str) -> JobStatus:
         if len(parts := shown.split(self.separators.part)) != len(JobStatus._fields):
             raise ValueError(f"a job's status has {len(parts)} columns")
         return JobStatus(*parts[:-2], *("" if part in NOTHING else part for part in parts[-2:]))
@@ -173,28 +178,47 @@ class JobReader:
 
     def _template(self, shown: str, requested: str, excluded_nodes: str) -> _JobTemplate:
         status, request = self._status(shown), self._request(requested, excluded_nodes)
-        partitions = tuple(filter(None, map(self.cluster.partitions.get, names(request.partition))))
         if waits := status.state in PENDING:
             asked, ambiguous, error_note = needs.of_pending(request, self._rules, JobDetails())
-            eligibility = self.cluster.eligibility(status, request, asked, self._limits)
+            eligibility = self._eligibility(status, request, asked)
             if error_note:
                 eligibility = Eligibility(eligibility.hold or Hold.BLOCKED, error_note)
-            self.owners.update(map(status.owner, partitions))
         else:
             asked, ambiguous = needs.of_running(request, self._rules), False
-            eligibility = Eligibility(partitions=partitions)
-        hold, note, _, limits, latest_start, *_ = eligibility
+            eligibility = Eligibility(partitions=self._partitions(request))
+        other_needs = f"{status.licences} {status.reservation}"
         requeueable = is_requeueable(status.requeue, status.batch)
         return _JobTemplate(
             waits,
             (eligibility.narrow(asked),),
             status.user,
             time_limit(status.time_limit),
-            hold,
-            note,
-            (requeueable, status.account, status.qos, limits, latest_start, lacks_nodes(status.reason)),
+            eligibility.hold,
+            eligibility.note,
+            (
+                requeueable,
+                status.account,
+                status.qos,
+                other_needs,
+                eligibility.limits,
+                eligibility.latest_start,
+                lacks_nodes(status.reason),
+            ),
             (request, eligibility) if ambiguous else None,
         )
+
+    def _eligibility(self, status: JobStatus, request: JobRequest, asked: Needs) -> Eligibility:
+        """In a workflow each job may have a size of its own, which on most clusters makes no difference here."""
+        nodes = request.max_nodes, asked.nodes, asked.exclusive, asked.whole_memory
+        key = status, request if self.cluster.weighs_size else (request.partition, nodes)
+        if key not in self._eligibilities:
+            self._eligibilities[key] = self.cluster.eligibility(status, request, asked, self._limits)
+            self.named_reservations.add(status.reservation)
+            self.owners.update(map(status.owner, self._partitions(request)))
+        return self._eligibilities[key]
+
+    def _partitions(self, request: JobRequest) -> tuple[Partition, ...]:
+        return tuple(filter(None, map(self.cluster.partitions.get, names(request.partition))))
 
     def _with_details(
         self, job_id: str, request: JobRequest, eligibility: Eligibility, asked: tuple[Needs]

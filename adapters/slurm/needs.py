@@ -118,7 +118,8 @@ def of_pending(request: JobRequest, rules: AllocationRules, details: JobDetails)
     memory, scales = _memory(request, total, details, cpus, node_gpus)
     per_gpu = bool(gpus(request.memory_per_gpu).amount and node_gpus)
     size = Resources(cpus, memory, node_gpus, mib(request.scratch), generic(request.per_node, of_job=True).amounts)
-    size = size.plus(Resources(generic=generic(request.per_task, of_job=True).amounts), node_tasks)
+    if per_task := generic(request.per_task, of_job=True).amounts:
+        size = size.plus(Resources(generic=per_task), node_tasks)
     needs = needs._replace(size=size, mem_scales=scales, mem_per_gpu=per_gpu)
     try:
         return ParsedNeeds(needs._replace(constraint=alternatives(request.constraint)), ambiguous)

@@ -4,13 +4,12 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from adapters.slurm.values import NOTHING, count, names, time_limit
+from adapters.slurm.values import count, keys_of, names, time_limit
 from controller.model.units import format_duration
 
 COMMAND = ("scontrol", "--all", "--oneliner", "show", "partition")
 
 _PARTITION = re.compile(r"PartitionName=\S+ .*\bState=(?:UP|DOWN|DRAIN|INACTIVE) .*")
-_KEY = re.compile(r"(?:^| )(\w+)=(\S*)")
 
 
 class Access(NamedTuple):
@@ -79,7 +78,7 @@ def read_partitions(output: bytes) -> dict[str, Partition]:
 
 
 def _partition(line: str) -> Partition:
-    shown = {key: value for key, value in _KEY.findall(line) if value not in NOTHING | {"UNLIMITED"}}
+    shown = keys_of(line)
 
     def access(of: str) -> Access:
         return Access(names(shown.get(f"Allow{of}", "").lower()) - {"all"}, names(shown.get(f"Deny{of}", "").lower()))

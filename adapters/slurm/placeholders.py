@@ -51,11 +51,13 @@ def check_gpu_types(placeholders: Sequence[NodeRecord], flavors: Sequence[Flavor
     check = "slurm_gpu_types"
     accepted = {placeholder.gpu_type.lower() for placeholder in placeholders} - {""}
     known = gpu_types(flavors, accepted)
-    if not (known and (lacking := accepted - {kind.lower() for kind in known.values()})):
+    lacking = accepted - {(kind or "").lower() for kind in known.values()} if known else set()
+    unknown = [flavor.name for flavor, kind in known.items() if accepted and not kind]
+    if not (lacking or unknown):
         return Finding(check, Grade.OK, "No placeholder has a type of GPU that the GPU flavors lack.")
-    detail = f"sbatch accepts jobs for GPUs of type {', '.join(sorted(lacking))}, which no flavor is known to have."
-    if unknown := [flavor.name for flavor, kind in known.items() if not kind]:
-        detail += f" The type of {', '.join(unknown[:5])} is not known."
+    details = [f"No flavor is known to have the placeholders' type {', '.join(sorted(lacking))}."] * bool(lacking)
+    details += [f"No job that asks for a type gets {', '.join(unknown[:5])}, whose type is not known."] * bool(unknown)
+    detail = " ".join(details)
     remedy = "Set `gpu_type` under `policy.flavors`, and give the placeholders the types that the flavors have."
     return Finding(check, Grade.WARNING, detail, remedy)
 

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from adapters.slurm.hostlist import expand
-from adapters.slurm.values import NOTHING, count, licences, names
+from adapters.slurm.values import count, keys_of, licences, names
+from controller.model.units import DAY
 
 COMMAND = ("scontrol", "--oneliner", "show", "reservation")
 
 _RECORD = re.compile(r"^ReservationName=(.*?) (StartTime=\S+ EndTime=.*)$", re.MULTILINE)
-_KEY = re.compile(r"(?:^| )(\w+)=(\S*)")
+_YEAR = 365 * DAY
 
 
 class Reservation(NamedTuple):
@@ -35,8 +36,8 @@ class Reservation(NamedTuple):
         return self.start <= now < self.end
 
     def overlaps(self, now: float, seconds: float | None) -> bool:
-        """Whether a job that starts now, and has this time limit, could run into it."""
-        return now < self.end and (seconds is None or self.start < now + seconds)
+        """Whether a job that starts now, and has this time limit, could run into it. Slurm takes none for a year."""
+        return now < self.end and self.start < now + (seconds or _YEAR)
 
     def reaches_new_nodes(self, now: float, *, is_static: bool) -> bool:
         """Whether a job in it could start now on a node that has just joined."""
@@ -46,7 +47,8 @@ class Reservation(NamedTuple):
     def attracts(self, user: str, account: str, now: float) -> bool:
         """Whether a job that names no reservation may start in this one."""
         lists = [(listed, name) for listed, name in ((self.users, user), (self.accounts, account)) if listed]
-        is_admitted = bool(lists) and all(_admits(listed, name) for listed, name in lists)
+        # One that lists only groups is taken to admit the job, since that costs a worker at worst.
+        is_admitted = all(_admits(listed, name) for listed, name in lists)
         return "MAGNETIC" in self.flags and self.is_active(now) and is_admitted
 
     def overrides(self, other: "Reservation") -> bool:
@@ -64,12 +66,11 @@ def read_reservations(output: bytes) -> dict[str, Reservation]:
 
 
 def _reservation(name: str, keys: str) -> Reservation:
-    # The comment comes last, and may repeat any key.
-    shown = {key: "" if value in NOTHING else value for key, value in reversed(_KEY.findall(keys))}
+    shown = keys_of(keys)
     return Reservation(
         name=name,
-        start=count(shown["StartTime"]),
-        end=count(shown["EndTime"]),
+        start=count(shown.get("StartTime", "")),
+        end=count(shown.get("EndTime", "")),
         nodes=frozenset(expand(shown.get("Nodes", ""))),
         partition=shown.get("PartitionName", ""),
         flags=names(shown.get("Flags", "")),

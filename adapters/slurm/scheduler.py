@@ -160,7 +160,7 @@ class Slurm:
             outputs = replace(outputs, accounting=await self._facts.accounting(afresh=True))
         if await self._fetch_details(parsed) or has_new_owners:
             parsed = await self._parse(outputs)
-        self._had_threads |= any(node.topology and node.topology.threads > 1 for node in parsed.view.nodes)
+        self._had_threads = parsed.has_threads
         return parsed.view
 
     def _note_unknown_owners(self, parsed: ParsedView, limits: Accounting) -> bool:

@@ -22,6 +22,7 @@ _GENERIC = re.compile(
 # A resource that jobs do not use up is planned as one that no number of them could.
 _PLENTY = 1 << 50
 _LICENCE = re.compile(r"([^:*|]+)(?:[:*]([1-9][0-9]{0,9}))?")
+_KEY = re.compile(r"(?:^| )(\w+)=(\S*)")
 _REMARK = re.compile(r"\([^()]*\)")
 
 
@@ -65,6 +66,12 @@ def time_limit(text: str) -> float | None:
 
 def names(text: str) -> frozenset[str]:
     return frozenset() if text in NOTHING else frozenset(text.split(","))
+
+
+def keys_of(line: str) -> dict[str, str]:
+    """Returns the keys that are set in a line of scontrol. Of each the first counts: free text may repeat it."""
+    first = dict(reversed(_KEY.findall(line)))
+    return {key: value for key, value in first.items() if value not in NOTHING and value != "UNLIMITED"}
 
 
 class Gpus(NamedTuple):

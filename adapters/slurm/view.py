@@ -22,6 +22,7 @@ from adapters.slurm.table import Separators
 from controller.model.cluster import ClusterView, Job, Node, Placeholder, Queue
 from controller.model.errors import Unavailable
 from controller.model.resources import Needs, Resources
+from controller.model.units import HOUR
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,7 @@ class ParsedView(NamedTuple):
     """The jobs whose needs depend on `JobDetails`, whether or not `parse` was given those."""
     owners: Collection[Owner]
     """Whose limits apply to the waiting jobs."""
+    has_threads: bool
 
 
 class InconsistentRead(Unavailable):
@@ -89,9 +91,12 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey
     corrected = (_corrected(node, records.get(node.name), occupied.get(node.name, [])) for node in workers)
     placeholders = [record for record in records.values() if is_placeholder(record.name, settings)]
     expecting = {name for record in placeholders for name in record.partitions}
+    # A new dynamic node would not be in a reservation of all nodes, so the jobs that wait for it need these.
+    soon = {name for name, each in reservations.items() if not is_static and each.start < outputs.now + HOUR}
+    awaited = soon & reader.named_reservations
     view = ClusterView(
         jobs=jobs,
-        nodes=tuple(_with_reservations(node, reservations.values(), outputs.now) for node in corrected),
+        nodes=tuple(_with_reservations(node, reservations.values(), awaited, outputs.now) for node in corrected),
         queues=tuple(
             Queue(name, open=each.state == "UP", expects_workers=name in expecting or not (expecting and each.nodes))
             for name, each in partitions.items()
@@ -100,7 +105,7 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey
         counts_memory=outputs.config.counts_memory,
         counts_scratch=any(node.size.tmp_mib for node in nodes),
     )
-    return ParsedView(view, reader.ambiguous_jobs, reader.owners)
+    return ParsedView(view, reader.ambiguous_jobs, reader.owners, has_threads)
 
 
 def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:
@@ -113,15 +118,15 @@ def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:
     sinfo_is_stale = held.cpus < node.used.cpus and all(len(job.nodes) == 1 for job in jobs)
     # A suspended job leaves its node looking idle.
     node = replace(node, size=size, used=held if sinfo_is_stale else node.used, busy=node.busy or bool(jobs))
-    return replace(node, topology=record.topology) if record else node
+    return replace(node, topology=record.topology, for_system=record.reserved) if record else node
 
 
-def _with_reservations(node: Node, reservations: Iterable[Reservation], now: float) -> Node:
-    """Names a reservation that counts on the node. One of all nodes does not, and the jobs know whom it lets in."""
+def _with_reservations(node: Node, reservations: Iterable[Reservation], awaited: Collection[str], now: float) -> Node:
+    """Names a reservation that counts on the node. One of all nodes does so only if it is `awaited`."""
     own = [each for each in reservations if node.name in each.nodes and now < each.end]
     if not own:
         return node
-    particular = [each for each in own if not each.is_of_all_nodes]
+    particular = [each for each in own if not each.is_of_all_nodes or each.name in awaited]
     first = min(particular, key=lambda each: each.start).name if particular else ""
     is_set_aside = node.reserved and any(each.is_active(now) for each in particular)
     return replace(node, reservation=first, reserved=is_set_aside)

@@ -128,6 +128,7 @@ class _NodeTemplate(TypedDict, total=False):
     excludes_reserved: bool
     topology: tuple[int, int, int, bool] | None
     """The sockets, the cores of each, the threads of each core, and whether jobs get whole sockets."""
+    for_system: _Resources
 
 
 class _PlaybookState(TypedDict, total=False):

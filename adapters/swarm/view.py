@@ -56,6 +56,7 @@ class SwarmSnapshot:
             hold=Hold.BLOCKED if task.state == "new" else None,
             note=task.error,
             requeueable=task.restart != "none",
+            other_needs=service.name if service else "",
         )
 
     def _node(self, same_name: list[WorkerNode]) -> Node:

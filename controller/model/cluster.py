@@ -44,6 +44,8 @@ class Job(NamedTuple):
     requeueable: bool = True
     account: str = ""
     qos: str = ""
+    other_needs: str = ""
+    """What else sets the job's request apart, such as its licences, in the scheduler's own words."""
     limits: tuple[JobLimit, ...] = ()
     """The scheduler's limits that apply to a waiting job."""
     latest_start: float | None = None
@@ -108,6 +110,8 @@ class Node:
     gpu_type: str = ""
     address: str = ""
     topology: Topology | None = None
+    for_system: Resources = NOTHING
+    """The cores and memory that the scheduler keeps from jobs. They are not in `size`."""
     reservation: str = ""
     """A present or future reservation that counts on this very node, and would not survive its removal."""
 

@@ -48,6 +48,6 @@ def name_key(name: str, comment: str, rules: HistoryRules) -> str:
     return (_VARYING.sub("", text) if rules.clean_names else text).strip("_-. ")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def size_key(size: Resources) -> str:
     return str(size._replace(tmp_mib=0))

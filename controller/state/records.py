@@ -9,7 +9,7 @@ from controller.model.cores import Topology
 from controller.model.pools import OfferingId
 from controller.model.problems import Problem
 from controller.model.purpose import NO_PURPOSE, Purpose
-from controller.model.resources import Resources
+from controller.model.resources import NOTHING, Resources
 from controller.model.snapshot import Boot
 from controller.model.status import FleetState
 from controller.state.changes import updated
@@ -78,6 +78,8 @@ class NodeTemplate:
     excludes_reserved: bool = False
     """False as release 1.0 stored it, with the memory and cores that Slurm keeps from jobs still in `size`."""
     topology: Topology | None = None
+    """None where the scheduler tells none, or as stored by a release that read neither it nor generic resources."""
+    for_system: Resources = NOTHING
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,7 +34,7 @@ _FOLLOWED = 20
 
 def kind_of(job: Job) -> str:
     """Returns what like jobs share. A name plays no part, since the scheduler judges none."""
-    return f"{job.user}/{_digest_of_request(job.needs, job.account, job.qos, job.time_limit)}"
+    return f"{job.user}/{_digest_of_request(job.needs, job.account, job.qos, job.other_needs, job.time_limit)}"
 
 
 def stalled_jobs(stalls: Mapping[str, Stall], jobs: Iterable[Job]) -> Iterator[tuple[Job, str]]:
@@ -70,24 +70,30 @@ def stalls_after(evidence: Iterable[Unstarted], state: State, policy: Policy, no
 
 
 def _still_stalled(stalls: Mapping[str, Stall], jobs: Sequence[Job], now: float) -> dict[str, Stall]:
-    """Ends the stall of each kind of which a job has started."""
-    waiting, started = defaultdict(list), set()
+    waiting, running = defaultdict[str, list[Job]](list), defaultdict[str, list[Job]](list)
     for job, kind in stalled_jobs(stalls, jobs):
-        if not job.nodes:
-            waiting[kind].append(job)
-        elif job.started_at >= int(stalls[kind].at):
-            started.add(kind)
-    # The tasks of an array and the parts of a heterogeneous job run under ids such as `45_3` and `48+0`.
-    in_order = sorted((job for job in jobs if job.nodes), key=lambda job: job.started_at)
-    starts = {name: job.started_at for job in in_order for name in (job.id, re.split("[_+]", job.id)[0])}
-    started |= {kind for kind, each in stalls.items() if any(starts.get(id, 0) >= int(each.at) for id in each.jobs)}
-    first = {kind: heapq.nlargest(_FOLLOWED, alike, key=lambda job: job.priority) for kind, alike in waiting.items()}
-    return {
-        kind: updated(stall, jobs=tuple(job.id for job in first.get(kind, ()) if job.id != kind))
-        for kind, stall in stalls.items()
-        # A kind is remembered for a while without a job, or each resubmission would begin with the shortest pause.
-        if kind not in started and (kind in waiting or now < stall.until + LONGEST_PAUSE)
-    }
+        (running if job.nodes else waiting)[kind].append(job)
+    followed = {id: kind for kind, stall in stalls.items() for id in stall.jobs}
+    for job in (job for job in jobs if job.nodes):
+        # The tasks of an array and the parts of a heterogeneous job run under ids such as `45_3` and `48+0`.
+        if its_kind := followed.get(job.id) or followed.get(re.split("[_+]", job.id)[0]):
+            running[its_kind].append(job)
+    kept = ((kind, _following(kind, stall, waiting[kind], running[kind], now)) for kind, stall in stalls.items())
+    return {kind: stall for kind, stall in kept if stall}
+
+
+def _following(kind: str, stall: Stall, waiting: list[Job], running: list[Job], now: float) -> Stall | None:
+    """Returns what is left of the stall, given the jobs of its kind."""
+    if started := [job for job in running if job.started_at >= int(stall.at)]:
+        # If a later job has passed those that did not start, it differs from them unseen. They still try one by one.
+        if min(job.submitted_at for job in started) <= stall.at or all(job.submitted_at > stall.at for job in waiting):
+            return None
+        stall = updated(stall, until=min(stall.until, now))
+    # A kind is remembered for a while without a job, or each resubmission would begin with the shortest pause.
+    if not waiting and now >= stall.until + LONGEST_PAUSE:
+        return None
+    first = heapq.nlargest(_FOLLOWED, waiting, key=lambda job: job.priority)
+    return updated(stall, jobs=tuple(job.id for job in first if job.id != kind))
 
 
 def _after(evidence: Unstarted, stall: Stall | None, now: float) -> Stall | None:
@@ -135,7 +141,7 @@ def _essentials(needs: Needs) -> object:
     """Leaves out what reservations add to a request, and what a running job no longer shows of it."""
     size = float(needs.size.cpus), memory_class(needs.size.mem_mib), needs.size[2:]
     where = needs.queues, needs.constraint, needs.named_nodes, needs.gpu_type
-    return size, where, needs.nodes, needs.exclusive, needs.whole_memory, needs.cores
+    return size, where, needs.nodes, needs.exclusive, needs.whole_memory, needs.cores, needs.max_per_node
 
 
 def _digest(value: object) -> str:

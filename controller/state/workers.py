@@ -160,7 +160,8 @@ def _learn_from_join(
     if node and (not before.joining.inherited_node or before.joining.stage is JoinStage.CONFIGURED):
         others = snapshot.cluster.view.queue_names - node.queues
         traits = node.size, node.queues, node.features, node.gpu_type
-        seen = NodeTemplate(*traits, Timestamp(now), others, excludes_reserved=True, topology=node.topology)
+        seen = NodeTemplate(*traits, Timestamp(now), others, excludes_reserved=True)
+        seen = replace(seen, topology=node.topology, for_system=node.for_system)
         pool = replace(pool, node_templates={**pool.node_templates, flavor: seen})
     return replace(pool, largest_launch=without(pool.largest_launch, flavor))
 

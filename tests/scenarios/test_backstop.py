@@ -58,6 +58,26 @@ def test_a_trial_is_never_of_a_gpu_or_high_memory_flavor(new_fleet):
     assert fleet.bought == ["small"] * 3
 
 
+def test_a_trial_has_no_more_gpus_than_the_first_worker(new_fleet):
+    fleet = new_fleet(GPU, flavor("more", 32, 128, gpus=8), flavor("larger", 16, 64, gpus=2))
+    misjudged(fleet, gpus=1)
+
+    fleet.wait(9 * MINUTE)
+
+    assert fleet.bought == ["gpu", "larger"]
+
+
+def test_later_jobs_that_start_do_not_let_those_that_never_do_buy_all_at_once_again(fleet):
+    first, *_ = misjudged(fleet, 5, reason="Priority")
+    until_paused(fleet, first)
+
+    for _ in range(12):
+        fleet.submit(runtime=30)
+        fleet.wait(5 * MINUTE)
+
+    assert {launch.args[1] for launch in fleet.calls["provider.launch"][1:]} == {1}
+
+
 def test_no_other_flavor_is_tried_unless_the_scheduler_finds_fault_with_the_nodes(new_fleet):
     fleet = new_fleet(*LADDER)
     misjudged(fleet, reason="Priority")

@@ -45,7 +45,7 @@ def _queues(needs: Needs) -> str:
 
 
 def _lacked_by_all(needs: Needs, specs: Sequence[NodeSpec]) -> tuple[JobReason, str] | None:
-    if needs.gpu_type and all(spec.gpu_type.lower() != needs.gpu_type.lower() for spec in specs):
+    if needs.gpu_type and not any(suits(spec, Needs(needs.size, gpu_type=needs.gpu_type)) for spec in specs):
         article = "an" if needs.gpu_type[0].lower() in "aehl" else "a"
         known = f"no flavor is known to have {article} {needs.gpu_type}"
         return JobReason.NO_FLAVOR, f"needs GPUs of type {needs.gpu_type}, and {known}. {_SEE_RULES}"
@@ -60,13 +60,14 @@ def _lacked_by_all(needs: Needs, specs: Sequence[NodeSpec]) -> tuple[JobReason, 
 
 
 def _too_large(needs: Needs, specs: Sequence[NodeSpec]) -> tuple[JobReason, str]:
+    which = f"flavor that is known to have the type {needs.gpu_type}" if needs.gpu_type else "flavor"
     most = Resources.largest(spec.size for spec in specs).amounts()
     for name, asked in needs.size.amounts().items():
         if asked > (largest := most.get(name, 0)):
             wanted, offered = in_words(name, asked), in_words(name, largest)
             if wanted == offered:
                 wanted, offered = f"{asked} MiB", f"{largest} MiB"
-            return JobReason.TOO_LARGE, f"needs {wanted} on one node; the largest flavor offers {offered}"
+            return JobReason.TOO_LARGE, f"needs {wanted} on one node; the largest {which} offers {offered}"
     if needs.cores and spread_to_fit(needs._replace(cores=None), specs):
         arranged = " and ".join(_arrangement(needs.cores))
         return JobReason.NO_FLAVOR, f"needs {needs.size} on one node with {arranged}, which no flavor offers"

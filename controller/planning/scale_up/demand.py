@@ -103,7 +103,7 @@ def _is_too_late(latest_start: float, inputs: PlanInput) -> bool:
 
 
 def group_jobs(
-    jobs: list[Job], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput
+    jobs: list[Job], shapes: Shapes, allowances: Allowances, forecast: Forecast | None, inputs: PlanInput
 ) -> tuple[list[PendingGroup], list[Withheld]]:
     """Returns the groups in the order of their first jobs, and the jobs that the scheduler's limits leave out."""
     policy, now, had_room = inputs.policy, inputs.now, inputs.state.has_room_since
@@ -112,7 +112,8 @@ def group_jobs(
 
     alike: dict[tuple[_Request, Urgency, int], tuple[list[Job], list[float]]] = defaultdict(lambda: ([], []))
     over_limits: dict[str, list[Job]] = defaultdict(list)
-    for job, request in _within_limits(zip(jobs, _requests(jobs, shapes, inputs), strict=True), shapes, over_limits):
+    requests = zip(jobs, _requests(jobs, shapes, inputs), strict=True)
+    for job, request in _within_limits(requests, shapes, allowances, over_limits):
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
             urgency = Urgency.PASSED_OVER
         elif job.submitted_at <= overdue_before:
@@ -169,10 +170,10 @@ def _requests(jobs: list[Job], shapes: Shapes, inputs: PlanInput) -> list[_Reque
 
 
 def _within_limits(
-    requests: Iterable[tuple[Job, _Request]], shapes: Shapes, over_limits: dict[str, list[Job]]
+    requests: Iterable[tuple[Job, _Request]], shapes: Shapes, allowances: Allowances, over_limits: dict[str, list[Job]]
 ) -> Iterator[tuple[Job, _Request]]:
     """Yields the jobs with the tasks that may start, and adds each other job to `over_limits` by the limit's name."""
-    allowances, parts = Allowances(), cache(lambda request: tuple(map(shapes.of, request.needs)))
+    parts = cache(lambda request: tuple(map(shapes.of, request.needs)))
     for job, request in requests:
         tasks, limit = allowances.grant(job, parts(request)) if job.limits else (job.copies, None)
         if tasks:

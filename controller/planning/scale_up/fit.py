@@ -23,12 +23,8 @@ def allocated_on(spec: NodeSpec, needs: Needs) -> Resources | None:
     if cpus > min(size.cpus, cores.max_cpus or size.cpus, needs.max_cpus or size.cpus):
         return None
     memory = asked.mem_mib
-    if needs.mem_per_gpu and needs.exclusive:
-        memory = math.ceil(memory * size.gpus / asked.gpus)
-    elif needs.mem_scales and not needs.mem_per_gpu and asked.cpus:
-        # Memory comes with each CPU that the job may use, whether or not it asked for that one.
-        unused = topology.threads / cores.threads if topology and cores.threads else 1
-        memory = math.ceil(memory * cpus / unused / asked.cpus)
+    if needs.mem_scales and spec.counts_memory:
+        memory = math.ceil(memory * _got_for_asked(spec, needs, cpus) - 1e-6)
     if memory > size.mem_mib:
         return None
     memory = size.mem_mib if needs.whole_memory else memory
@@ -46,7 +42,7 @@ def taken_on(spec: NodeSpec, needs: Needs) -> Resources | None:
     if needs.exclusive:
         taken = size._replace(tmp_mib=0)
     elif needs.cores and 0 < needs.cores.max_cpus < size.cpus:
-        taken = taken._replace(cpus=_nth(size.cpus, needs.cores.max_cpus // taken.cpus))
+        taken = taken._replace(cpus=_nth(size.cpus, needs.cores.max_cpus / taken.cpus))
     if size.generic and size.gpus and not needs.exclusive:
         taken = _on_whole_gpus(size, taken)
     return taken if spec.counts_memory or not taken else taken._replace(mem_mib=0)
@@ -64,7 +60,7 @@ def suits(spec: NodeSpec, needs: Needs) -> bool:
         return False
     if needs.excluded_queues and (spec.queues is None or not needs.excluded_queues.isdisjoint(spec.queues)):
         return False
-    if needs.gpu_type and needs.gpu_type.lower() != spec.gpu_type.lower():
+    if needs.gpu_type and spec.gpu_type is not None and needs.gpu_type.lower() != spec.gpu_type.lower():
         return False
     has = spec.features
     return not needs.constraint or any(way.all_of <= has and way.none_of.isdisjoint(has) for way in needs.constraint)
@@ -127,6 +123,15 @@ def most_that(fits: Callable[[int], bool], at_most: int) -> int:
     return bisect_left(range(1, at_most + 1), True, key=lambda number: not fits(number))
 
 
+def _got_for_asked(spec: NodeSpec, needs: Needs, cpus: float) -> float:
+    """Memory comes with each CPU or GPU that the job may use, whether or not it has asked for that one."""
+    if needs.mem_per_gpu:
+        return spec.size.gpus / needs.size.gpus if needs.exclusive else 1
+    if spec.topology and needs.cores and needs.cores.threads:
+        cpus = cpus * needs.cores.threads / spec.topology.threads
+    return cpus / needs.size.cpus if needs.size.cpus else 1
+
+
 def _in_whole_cores(cpus: float, needs: CoreNeeds, topology: Topology) -> float:
     """Returns the CPUs that the job gets, or infinity if the node's topology does not allow the job."""
     if needs.sockets > topology.sockets or needs.cores > topology.cores or needs.threads > topology.threads:
@@ -155,5 +160,5 @@ def _on_whole_gpus(size: Resources, taken: Resources) -> Resources | None:
 
 
 def _nth(total: float, parts: float) -> float:
-    """Rounds down to a binary fraction, so that so many parts add up exactly, and to no more than the total."""
+    """Rounds down to a binary fraction, so that the parts add up exactly, and to no more than the total."""
     return math.floor(total / parts * 1024) / 1024

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
-from controller.model.resources import NOTHING
+from controller.model.resources import NOTHING, Resources
 from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.fit import evenly, most_that
 from controller.planning.scale_up.placement import Assignment, BinUsage
 from controller.planning.scale_up.shapes import Shape
 from controller.planning.scale_up.supply import Bin, Standing
+from controller.state.node_specs import NodeSpec
 
 
 class Nodes(NamedTuple):
@@ -98,6 +99,10 @@ class MalleableGang(Gang):
     A part is a number of tasks, and so is a bin's room.
     """
 
+    def __init__(self, group: PendingGroup, usages: Iterable[BinUsage]) -> None:
+        self._known_room: dict[tuple[NodeSpec, Resources], int] = {}
+        super().__init__(group, usages)
+
     def next_nodes(self) -> Nodes:
         shape = self._group.shape
         tasks, fewest = shape.asked.all_tasks, shape.asked.nodes
@@ -125,8 +130,13 @@ class MalleableGang(Gang):
         return bool(usage.taken or usage.held_for) or not _is_meant_for_others(usage.bin, self._group.shape)
 
     def _room_in(self, usage: BinUsage) -> int:
-        group = self._group
-        return most_that(lambda tasks: self._holds(usage, group.part(tasks)), group.shape.asked.all_tasks)
+        group, key = self._group, (usage.bin.spec, usage.free)
+        if not self._holds(usage, group.part(1)):
+            return 0
+        if key not in self._known_room:
+            tasks = group.shape.asked.all_tasks
+            self._known_room[key] = most_that(lambda number: self._holds(usage, group.part(number)), tasks)
+        return self._known_room[key]
 
 
 def _is_meant_for_others(bin: Bin, shape: Shape) -> bool:

@@ -5,7 +5,8 @@ Slurm names most limits only once a worker stands idle for the job, and by then 
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from controller.model.cluster import Job
 from controller.model.limits import JobLimit, Scope
@@ -16,13 +17,13 @@ from controller.planning.scale_up.shapes import Shape
 class Allowances:
     """Hands out what is left of each shared limit. Ask for the jobs in order of priority, as the scheduler does."""
 
-    def __init__(self) -> None:
+    def __init__(self, can_get_nodes: Callable[[tuple[Shape, ...]], bool]) -> None:
+        self._can_get_nodes = cache(can_get_nodes)
         self._spent: dict[str, float] = defaultdict(float)
         self._known: dict[tuple[Shape, str], float] = {}
 
-    def grant(self, job: Job, parts: Sequence[Shape]) -> tuple[int, JobLimit | None]:
+    def grant(self, job: Job, parts: tuple[Shape, ...]) -> tuple[int, JobLimit | None]:
         """Returns how many of the job's tasks may start, and the limit that stops the rest."""
-        # A job that no flavor can run takes nothing from the jobs behind it.
         if not all(shape.offerings for shape in parts):
             return job.copies, None
         tasks, tightest = job.copies, None
@@ -31,7 +32,8 @@ class Allowances:
             left = limit.left - self._spent[limit.name] + 1e-6
             if amount > left or (limit.scope is Scope.SHARED and amount * tasks > left):
                 tasks, tightest = max(0, math.floor(left / amount)) if amount else 0, limit
-        for limit, amount in amounts:
+        # The scheduler counts only the jobs that run, so one that gets no nodes takes nothing from those behind it.
+        for limit, amount in amounts if tasks and self._can_get_nodes(parts) else ():
             self._spent[limit.name] += amount * tasks if limit.scope is Scope.SHARED else 0
         return tasks, tightest
 

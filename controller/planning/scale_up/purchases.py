@@ -12,7 +12,7 @@ from controller.planning.scale_up.limits import Headroom, Refusal
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import planned_bin
+from controller.planning.scale_up.supply import Bin, planned_bin
 from controller.state.offerings import Offering
 
 # A worker is paid for until its slowest job ends. With n jobs, that is this share of a run time later, times ln n.
@@ -97,6 +97,21 @@ def within_reach(nodes: Sequence[Shape], headroom: Headroom) -> Counter[Offering
         return None
     purchase = buy_nodes(nodes, headroom.copy(lasting_only=True))
     return None if purchase.refusal else Counter(purchase.workers)
+
+
+def can_get_nodes(parts: Sequence[Shape], bins: Sequence[Bin], headroom: Headroom) -> bool:
+    """Whether one such job could have its nodes, from the free room and by buying, if no other job were there."""
+    if any(shape.needs.named_nodes for shape in parts):
+        return False
+    nodes = [shape for shape in parts for _ in range(shape.needs.nodes)]
+    if within_reach(nodes, headroom) is not None:
+        return True
+
+    def lacking(shape: Shape) -> int:
+        sizes = ((bin, shape.taken_on(bin.spec)) for bin in bins)
+        return shape.needs.nodes - sum(size is not None and bin.free.holds(size) for bin, size in sizes)
+
+    return within_reach([shape for shape in parts for _ in range(lacking(shape))], headroom) is not None
 
 
 def refusal_of(shape: Shape, headroom: Headroom) -> Refusal:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count, islice
 
 from controller.model.actions import Launch
@@ -12,9 +13,11 @@ from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup, Withheld, group_jobs, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
+from controller.planning.scale_up.job_limits import Allowances
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import Clearing, find_clearing
 from controller.planning.scale_up.packing import find_capacity
+from controller.planning.scale_up.purchases import can_get_nodes
 from controller.planning.scale_up.reserve import Reserve, reserve_launches
 from controller.planning.scale_up.shapes import Shapes
 from controller.planning.scale_up.supply import Bin, is_dependable, offerings_of, present_bins
@@ -83,7 +86,8 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
 
     def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, list[PendingGroup], list[Withheld]]:
         trials = with_trials(free, stalls, shapes, bins, inputs)
-        return trials, *group_jobs(trials.jobs, shapes, forecast, inputs)
+        allowances = Allowances(partial(can_get_nodes, bins=bins, headroom=headroom))
+        return trials, *group_jobs(trials.jobs, shapes, allowances, forecast, inputs)
 
     trials, groups, over_limits = demand(inputs.state.stalls)
     overlooked = list(find_overlooked(groups, bins, inputs))

@@ -30,7 +30,7 @@ def with_trials(
     jobs: list[Job], stalls: Mapping[str, Stall], shapes: Shapes, bins: Sequence[Bin], inputs: PlanInput
 ) -> Trials:
     trials = Trials(jobs)
-    changed = dict(_in_doubtful_queues(jobs, trials, inputs))
+    changed = dict(_in_doubtful_queues(jobs, trials, shapes, inputs))
     counted = [job for job in jobs if changed.get(job.id, job)] if changed else jobs
     changed |= _of_stalled_kinds(counted, stalls, trials, shapes, bins, inputs)
     if changed:
@@ -52,8 +52,8 @@ def _of_stalled_kinds(
         by_kind[kind].append(job)
     for kind, alike in by_kind.items():
         stall, first = stalls[kind], alike[0]
-        # A job that nothing can run buys nothing anyway, and is better told so.
-        if not all(shapes.of(needs).offerings or _fits_one_of(bins, needs) for needs in first.needs):
+        # A job that no worker can run buys nothing anyway, and is better told so.
+        if not all(shapes.of(needs).offerings or _fits_a_worker(bins, needs) for needs in first.needs):
             continue
         paused = not inputs.deadlines.passed_or_add(stall.until)
         needs = tuple(each._replace(excluded_offerings=stall.excluded) for each in first.needs)
@@ -67,23 +67,27 @@ def _of_stalled_kinds(
         yield from ((job.id, None) for job in alike)
 
 
-def _fits_one_of(bins: Sequence[Bin], needs: Needs) -> bool:
-    return spread_to_fit(needs, {bin.spec for bin in bins}) is not None
+def _fits_a_worker(bins: Sequence[Bin], needs: Needs) -> bool:
+    return spread_to_fit(needs, {bin.spec for bin in bins if bin.offering}) is not None
 
 
-def _in_doubtful_queues(jobs: list[Job], trials: Trials, inputs: PlanInput) -> Iterator[tuple[str, Job | None]]:
+def _in_doubtful_queues(
+    jobs: list[Job], trials: Trials, shapes: Shapes, inputs: PlanInput
+) -> Iterator[tuple[str, Job | None]]:
     """A queue without a placeholder may be for the site's own machines. The first worker shows whether it is."""
     doubtful = {queue.name for queue in inputs.cluster.queues if not queue.expects_workers}
-    for spec in (offering.spec for offering in inputs.offerings.values()) if doubtful else ():
-        # A worker has settled it, either by joining the queue or by leaving it out of the other flavors' guesses.
-        if spec.queues is not None:
-            doubtful = doubtful & spec.queues if spec.queues_in_doubt else doubtful - spec.queues
+    for offering in inputs.offerings.values() if doubtful else ():
+        doubtful -= set() if offering.spec.queues_in_doubt else offering.spec.queues or set()
     by_queues: Mapping[frozenset[str], list[Job]] = defaultdict(list)
     for job in jobs if doubtful else ():
-        if (queues := job.needs[0].queues) and queues <= doubtful:
+        if (queues := job.needs[0].queues) and queues <= doubtful and _could_buy(job, shapes):
             by_queues[queues].append(job)
     for queues, (first, *others) in by_queues.items():
         yield first.id, first._replace(copies=1)
         yield from ((job.id, None) for job in others)
         detail = f"asks for {' or '.join(sorted(queues))}, which no worker is known to join. Job {first.id} tries one"
         trials.withheld += [Withheld(JobReason.NO_FLAVOR, detail, others)] if others else []
+
+
+def _could_buy(job: Job, shapes: Shapes) -> bool:
+    return all(shapes.of(needs).offerings and not needs.named_nodes for needs in job.needs)

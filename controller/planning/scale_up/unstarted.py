@@ -1,6 +1,6 @@
 """Finds the evidence that a kind of job does not start on a flavor, from which `controller.state.stalls` pauses it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from controller.model.actions import Dispatch
@@ -13,6 +13,7 @@ from controller.planning.scale_up.fit import tasks_held
 from controller.planning.scale_up.gangs import gang_of
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.supply import Bin, Standing
+from controller.state.offerings import Offering
 from controller.state.passed_over import START_TAKES
 from controller.state.stalls import kind_of
 
@@ -56,14 +57,21 @@ def once_confirmed(overlooked: Sequence[Overlooked], inputs: PlanInput) -> Itera
     # A job on trial is planned with other needs than its own, which make its kind.
     own = {job.id: job for job in inputs.cluster.jobs}
     for jobs, bins in overlooked:
-        # Only a flavor that has more of something could do better.
-        failed = [bin.offering.spec.size._replace(tmp_mib=0, generic=()) for bin in bins if bin.offering]
-        sizes = ((id, each.spec.size._replace(tmp_mib=0, generic=())) for id, each in inputs.offerings.items())
-        excluded = frozenset(id for id, size in sizes if any(each.holds(size) for each in set(failed)))
+        failed = {bin.offering for bin in bins if bin.offering}
+        excluded = frozenset(id for id, each in inputs.offerings.items() if not _is_worth_a_trial(each, failed))
         workers, by_kind = tuple(bin.name for bin in bins), dict[str, Job]()
         for job in sorted(jobs, key=lambda job: not job.lacks_nodes):
             by_kind.setdefault(kind_of(own[job.id]), job)
         yield from (Unstarted(kind, workers, excluded, job.note, job.lacks_nodes) for kind, job in by_kind.items())
+
+
+def _is_worth_a_trial(offering: Offering, failed: Collection[Offering]) -> bool:
+    """It must have more CPUs or memory than each that has failed, and be of no dearer kind."""
+    size = offering.spec.size
+    is_larger = all(size.cpus > each.spec.size.cpus or size.mem_mib > each.spec.size.mem_mib for each in failed)
+    has_no_more_gpus = any(size.gpus <= each.spec.size.gpus for each in failed)
+    is_as_plain = not offering.flavor.high_memory or any(each.flavor.high_memory for each in failed)
+    return is_larger and has_no_more_gpus and is_as_plain
 
 
 def find_misfits(jobs: Iterable[Job], bins: list[Bin], inputs: PlanInput) -> Iterator[Unstarted]:

@@ -7,11 +7,12 @@ import pytest
 from adapters._shared.findings import Grade
 from adapters.slurm import checks
 from adapters.slurm.node_records import read_node_records
-from adapters.slurm.placeholders import check_placeholders
+from adapters.slurm.placeholders import check_gpu_types, check_placeholders
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cloud import Flavor
 from controller.model.cluster import Node
 from controller.model.resources import Resources
+from tests.support.builders import flavor
 from tests.support.slurm_output import config, node_record
 
 FLAVOR = Flavor("large", Resources(28, 60000), 65536)
@@ -74,3 +75,11 @@ def test_a_placeholder_that_slurm_would_power_up_is_a_warning():
 
 def test_a_placeholder_in_no_partition_is_none():
     assert check_placeholders(placeholders("dummy1", partitions=""), [FLAVOR], (), widest_job=1).grade is Grade.FAILED
+
+
+@pytest.mark.parametrize(
+    ("names", "grade"), [(["T4", "V100"], Grade.WARNING), (["A100", "other"], Grade.WARNING), (["gpu"], Grade.OK)]
+)
+def test_each_gpu_flavor_needs_a_known_type_and_each_placeholders_type_a_flavor(names, grade):
+    placeholders = read_node_records(node_record("dummy1", Gres="gpu:a100:8"), config()).values()
+    assert check_gpu_types([*placeholders], [flavor(name, 4, 8, gpus=1) for name in names]).grade is grade

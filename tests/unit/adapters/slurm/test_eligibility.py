@@ -4,6 +4,7 @@ import pytest
 
 from controller.model.cluster import Hold
 from controller.model.reasons import JobReason, NodeReason
+from controller.state.stalls import kind_of
 from tests.support.builders import LARGE, SMALL, launches, plain_plan, row_of, verdict_of, worker
 from tests.support.slurm_output import NOW, config, job_row, node_record, node_row, view_of
 
@@ -99,19 +100,26 @@ def test_a_job_is_not_exclusive_for_showing_so_in_one_of_its_partitions():
 
 
 def test_a_partition_without_a_placeholder_gets_one_worker_for_all_its_jobs():
-    rows = [job_row(id, cpus=4, Partition="house") for id in ("1_[1-9]", 2)]
+    rows = [job_row(id, cpus=cpus, Partition="house") for id, cpus in ((9, 64), ("1_[1-9]", 4), (2, 4))]
     plan = planned(rows, partitions=partition("main") + partition("house"), node_records=node_record("dummy1"))
     assert (launches(plan), verdict_of(plan, "2").reason) == ({"small": 1}, JobReason.NO_FLAVOR)
 
 
 @pytest.mark.parametrize(
     ("starts_in", "limit", "buys"),
-    [(-60, "1:00", False), (3600, "UNLIMITED", False), (3600, "30:00", True), (1900, "30:00", False)],
-    ids=["under way", "no limit", "ends in time", "only without a boot"],
+    [
+        (-60, "1:00", False),
+        (3600, "UNLIMITED", False),
+        (3600, "30:00", True),
+        (1900, "30:00", False),
+        (4 * 10**7, "UNLIMITED", True),
+    ],
+    ids=["under way", "no limit", "ends in time", "only without a boot", "over a year off"],
 )
 def test_maintenance_of_all_nodes_keeps_out_the_jobs_that_could_not_end_before_it(starts_in, limit, buys):
     plan = planned([job_row(TimeLimit=limit)], reservations=reservation(starts_in, "MAINT,SPEC_NODES,ALL_NODES"))
     assert verdict_of(plan, "1").reason is (JobReason.LAUNCHING if buys else JobReason.BLOCKED)
+    assert buys or "could not end before" in verdict_of(plan, "1").detail
 
 
 def test_a_reservation_of_a_partition_keeps_out_the_jobs_of_others_that_share_its_workers():
@@ -159,6 +167,13 @@ def test_a_reservation_of_all_nodes_does_not_reach_a_new_dynamic_node():
     assert [verdict_of(plan, id).reason for id in "123"] == ["blocked", "launching", "blocked"]
 
 
+@pytest.mark.parametrize(("starts_in", "reason"), [(40, NodeReason.RESERVED), (7200, NodeReason.UNNEEDED)])
+def test_a_dynamic_worker_stays_for_a_job_that_will_soon_start_in_a_reservation_of_all_nodes(starts_in, reason):
+    reserved, dynamic = reservation(starts_in, "SPEC_NODES,ALL_NODES"), config(MaxNodeCount="250")
+    plan = planned([job_row(Reservation="r")], [node_row()], reservations=reserved, config=dynamic)
+    assert row_of(plan, "w1").reason is reason
+
+
 def test_a_reserved_worker_is_room_for_the_jobs_in_its_reservation():
     rows = [job_row(1, Reservation="r"), job_row(2)]
     plan = planned(rows, [node_row(StateComplete="idle+reserved")], reservations=reservation(-60, "FLEX", "w1"))
@@ -183,6 +198,13 @@ def test_free_licences_go_to_the_jobs_by_priority_and_one_that_fits_no_flavor_ta
     plan = planned(rows, licences=MATLAB, flavors=[LARGE])
     reasons = [verdict_of(plan, id).reason for id in "12345"]
     assert reasons == ["blocked", "launching", "launching", "too_large", "launching"]
+
+
+def test_jobs_that_differ_in_their_licences_or_their_reservation_are_paused_apart():
+    rows = [job_row(1), job_row(2, Licenses="matlab"), job_row(3, Reservation="r"), job_row(4, on="w1", Name="other")]
+    first, licensed, reserved, running = map(kind_of, view_of(rows, [node_row()]).jobs)
+    assert len({first, licensed, reserved}) == 3
+    assert running == first
 
 
 def test_reserved_licences_are_only_for_the_jobs_in_the_reservation():

@@ -4,7 +4,7 @@ import pytest
 
 from controller.model.limits import JobLimit, Scope
 from controller.model.reasons import JobReason
-from tests.support.builders import SMALL, job, launches, needs, plain_plan, verdict_of
+from tests.support.builders import GPU, SMALL, job, launches, needs, plain_plan, sold_out, verdict_of
 
 
 def bought(*jobs):
@@ -45,3 +45,9 @@ def test_a_job_over_the_limit_is_told_its_name_and_a_smaller_one_passes_it():
 
     assert [verdict_of(plan, id).reason for id in "abc"] == [JobReason.LAUNCHING, "blocked", JobReason.LAUNCHING]
     assert "GrpTRES=cpu=6 of the account lab" in verdict_of(plan, "b").detail
+
+
+@pytest.mark.parametrize("hopeless", [needs(gpus=1), needs(nodes=5), needs(named_nodes=frozenset({"absent"}))])
+def test_a_job_that_can_get_no_nodes_leaves_the_limit_to_the_next(hopeless):
+    jobs = [job(each, limits=(JobLimit("one job", 1),)) for each in (hopeless, needs(2))]
+    assert launches(plain_plan(jobs, flavors=[SMALL, sold_out(GPU)], max_workers=3)) == {"small": 1}
