@@ -5,13 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from controller.model.resources import Resources
 from controller.model.schedule import Period, Timezone
 from controller.model.section import Section
 from controller.model.units import DAY, MINUTE, Duration, Interval
 
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _generic_name(name: str) -> str:
+    if name.lower().partition(":")[0] in {"cpu", "gpu", "mem", *Resources._fields}:
+        raise ValueError(f"{name} is no generic resource: the provider and the nodes tell a flavor's size")
+    return name
 
 
 class FlavorRules(Section):
@@ -21,7 +28,7 @@ class FlavorRules(Section):
     """The features that its workers bring."""
     gpu_type: str | None = None
     """The scheduler's name for its GPUs. A job that asks for a type gets only a flavor that is known to have it."""
-    resources: Mapping[str, NonNegativeInt] = Field(default_factory=dict)
+    resources: Mapping[Annotated[str, AfterValidator(_generic_name)], NonNegativeInt] = Field(default_factory=dict)
     """Its generic resources, such as `{fpga: 1}`. Unset: what its nodes have shown, and until then other flavors'."""
     max_workers: NonNegativeInt | None = None
     """The most workers of this flavor."""

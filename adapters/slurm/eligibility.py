@@ -112,9 +112,8 @@ class ClusterRules:
         # Go by the partitions' state: the reason `PartitionDown` stays for a while after they reopen.
         if asked and all(partition.closed for partition in asked):
             return Eligibility(Hold.QUEUE_CLOSED, note)
-        if status.reservation not in NOTHING and not (
-            own and own.reaches_new_nodes(self.now, is_static=self.is_static)
-        ):
+        reaches_new_nodes = own is not None and own.reaches_new_nodes(self.now, is_static=self.is_static)
+        if status.reservation not in NOTHING and not reaches_new_nodes:
             return Eligibility(Hold.BLOCKED, note or f"the reservation {status.reservation}")
 
         bans = {each: self._ban(each, status) for each in asked if not each.closed}
@@ -141,10 +140,13 @@ class ClusterRules:
         if status.reason == "PartitionTimeLimit":
             # Only the backfill scheduler shortens a job.
             return time_limit(status.min_time) is not None
+        if not self.accounting.knows(status.user, status.account, status.qos):
+            return False
+        if len(needs.queues) > 1 and status.reason.startswith(("QOS", "Max")):
+            # The limit may be that of one partition's QOS.
+            return any(self.partitions[name].qos for name in needs.queues if name in self.partitions)
         # A job that takes all of a node is charged with all of a placeholder, for want of a worker.
-        takes_all = needs.exclusive or needs.whole_memory
-        is_known = self.accounting.knows(status.user, status.account, status.qos)
-        return takes_all and is_known and bool(_OVER_A_TRES_LIMIT.fullmatch(status.reason))
+        return (needs.exclusive or needs.whole_memory) and bool(_OVER_A_TRES_LIMIT.fullmatch(status.reason))
 
     def _ban(self, partition: Partition, status: JobStatus) -> str:
         accounts = [*names(status.account.lower())]

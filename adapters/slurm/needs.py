@@ -110,7 +110,9 @@ def of_pending(request: JobRequest, rules: AllocationRules, details: JobDetails)
     if pieces > 1 and (most := max(nodes, details.max_nodes or count(request.max_nodes))) > 1:
         total_tasks = tasks if pieces == node_tasks and tasks % nodes else 0
         needs = needs._replace(tasks=pieces, total_tasks=total_tasks, max_nodes=most if most < pieces * nodes else None)
-        needs, cpus = needs._replace(min_cpus=count(request.min_cpus)), ceil_div(cpus, pieces) * pieces
+        cpus = ceil_div(cpus, pieces) * pieces
+        if count(request.min_cpus) > cpus // pieces:
+            needs = needs._replace(min_cpus=count(request.min_cpus))
 
     # With one CPU counted for each node, the totals are the same for `--mem` and `--mem-per-cpu`.
     may_get_more = cpus > 1 or needs.exclusive or rules.has_threads

@@ -12,8 +12,10 @@ from adapters.slurm.sacct_export import parse_sacct
 from adapters.slurm.scheduler import DETAILS_PER_READ, Slurm
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cluster import Drain, Hold, NodeState
+from controller.model.cores import CoreNeeds
 from controller.model.errors import Misconfigured, Unavailable
 from controller.model.resources import Needs, Resources
+from tests.support.builders import plain_plan, verdict_of
 from tests.support.rig import running, wait_for
 
 MAIN = frozenset({"main"})
@@ -59,13 +61,16 @@ REQUESTS = {
     "-n 8 --mem=10": Needs(Resources(8, 10), tasks=8),
     "-n 300 --mem=10": Needs(Resources(300, 10), tasks=300),
     "-N 1 -n 8 --mem=10": Needs(Resources(8, 10)),
-    "-N 1-2 -n 8 --mem=10": Needs(Resources(8, 10), tasks=2),
-    "-N 2-4 -n 40 --mem=10": Needs(Resources(20, 10), nodes=2, tasks=2),
+    "-N 1-2 -n 8 --mem=10": Needs(Resources(8, 10), tasks=8, max_nodes=2),
+    "-n 8 --mincpus=2 --mem=10": Needs(Resources(8, 10), tasks=8, min_cpus=2),
+    "-N 2-4 -n 40 --mem=10": Needs(Resources(20, 10), nodes=2, tasks=20, max_nodes=4),
     "-n 40 --overcommit --mem=10": Needs(Resources(1, 10)),
     "-N 2 -n 8 -c 3 --overcommit --mem=10": Needs(Resources(3, 10), nodes=2),
     "-n 8 --ntasks-per-gpu=2 --mem=10": Needs(Resources(8, 10, 4), tasks=4),
-    "-N 2 -n 8 --ntasks-per-gpu=2 --mem=10": Needs(Resources(4, 10, 2), nodes=2),
-    "-N 2 -n 5 -c 3 --mem-per-cpu=10": Needs(Resources(9, 90), nodes=2, mem_scales=True),
+    "-N 2 -n 8 --ntasks-per-gpu=2 --mem=10": Needs(Resources(4, 10, 2), nodes=2, tasks=2, max_nodes=2),
+    "-N 2 -n 5 -c 3 --mem-per-cpu=10": Needs(
+        Resources(9, 90), nodes=2, tasks=3, total_tasks=5, max_nodes=2, mem_scales=True
+    ),
     "-n 7 --ntasks-per-node=6 --mem=10": Needs(Resources(6, 10), nodes=2),
     "--exclusive --mem=10": Needs(Resources(1, 10), exclusive=True),
     "--exclusive --mem-per-cpu=10": Needs(Resources(1, 10), exclusive=True, mem_scales=True),
@@ -74,10 +79,14 @@ REQUESTS = {
     "--gpus=2 -c 8 --mem=10": Needs(Resources(8, 10, 2)),
     "--gpus=4 --ntasks-per-gpu=2 --mem=10": Needs(Resources(8, 10, 4), tasks=4),
     "-n 3 --gpus-per-task=a100:2 --mem-per-gpu=10": Needs(
-        Resources(3, 60, 6), tasks=3, mem_scales=True, gpu_type="a100"
+        Resources(3, 60, 6), tasks=3, mem_scales=True, mem_per_gpu=True, gpu_type="a100"
     ),
-    "--sockets-per-node=2 --gpus-per-socket=2 --mem=10": Needs(Resources(1, 10, 4)),
-    "--gpus-per-node=2 --cpus-per-gpu=5 --mem-per-cpu=10": Needs(Resources(10, 100, 2), mem_scales=True),
+    "--sockets-per-node=2 --gpus-per-socket=2 --mem=10": Needs(Resources(1, 10, 4), cores=CoreNeeds(sockets=2)),
+    "-c 6 --threads-per-core=1 --mem=10": Needs(Resources(6, 10), cores=CoreNeeds(threads=1, cpus_per_task=6)),
+    "-n 8 --gres=gpu:1 --mem=10": Needs(Resources(8, 10, 1), tasks=8, gpus_per_node=True),
+    "--gpus-per-node=2 --cpus-per-gpu=5 --mem-per-cpu=10": Needs(
+        Resources(10, 100, 2), mem_scales=True, gpus_per_node=True
+    ),
     "-x dummy[1-2] --mem=10": Needs(Resources(1, 10), excluded_nodes=frozenset({"dummy1", "dummy2"})),
     "-a 1-9 -x dummy3 --mem=10": Needs(Resources(1, 10), excluded_nodes=frozenset({"dummy3"})),
     "-a 1-9 -n 4 --mem=10": Needs(Resources(4, 10), tasks=4),
@@ -114,7 +123,8 @@ async def test_jobs_beyond_the_free_licences_are_blocked_before_slurm_says_so():
     with running(conf=["Licenses=matlab:5"]) as rig:
         for _ in range(3):
             rig.submit("--mem=10", "-L", "matlab:2")
-        assert [job.hold for job in (await slurm_of(rig).observe()).jobs] == [None, None, Hold.BLOCKED]
+        plan = plain_plan(cluster=await slurm_of(rig).observe())
+        assert [verdict_of(plan, job).reason for job in "123"] == ["launching", "launching", "blocked"]
 
 
 async def test_names_and_comments_stay_text(rig):

@@ -29,7 +29,7 @@ async def test_a_sound_cluster_passes_every_check_and_is_left_as_it_was():
         before = rig.run("scontrol", "show", "partition")
         findings = await findings_of(rig, flavors=[SMALL])
         assert rig.run("scontrol", "show", "partition") == before
-    assert [finding.grade for finding in findings.values()] == [Grade.OK] * 10
+    assert [finding.grade for finding in findings.values()] == [Grade.OK] * 12
     assert "up to 4 nodes" in findings["slurm_placeholders"].detail
 
 
