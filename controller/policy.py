@@ -1,8 +1,10 @@
 """What an operator can tune. The modes are presets of it."""
 
+import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -166,6 +168,13 @@ class Rules:
     policy: Policy
     fleet: FleetRules = FleetRules()  # noqa: RUF009
     scheduler_interval: float = 5
+    adapters: str = field(default="", repr=False, compare=False)
+    """The settings of the scheduler, the provider and the playbook as text, only so that a change can be noticed."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any setting that could change what a new worker is like, or which one is bought."""
+        return hashlib.sha256(f"{self.policy.model_dump_json()}{self.adapters}".encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,8 @@ class Settings(Section):
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.policy, self.fleet, self.scheduler.poll_interval)
+        adapters = "".join(each.model_dump_json() for each in (self.scheduler, self.provider, self.configurator))
+        return Rules(self.policy, self.fleet, self.scheduler.poll_interval, adapters)
 
 
 def _invalid(key: tuple[str, ...], error: ValueError) -> ValidationError:

@@ -72,6 +72,7 @@ class PlanInput:
     state: State
     policy: Policy
     fleet_rules: FleetRules
+    settings_digest: str
     now: float
     pools: Mapping[str, PoolInput]
     roster: Roster
@@ -96,9 +97,8 @@ class PlanInput:
         cheapest = next((offering.weight for offering in offerings.values() if offering.allowed), math.inf)
         lead_time = min(pool.lead_time for pool in pools.values())
         horizon = now + lead_time + rules.policy.patience if rules.policy.forecast else -math.inf
-        return cls(
-            snapshot, state, rules.policy, rules.fleet, now, pools, roster, offerings, cheapest, horizon, Deadlines(now)
-        )
+        settings = rules.policy, rules.fleet, rules.digest
+        return cls(snapshot, state, *settings, now, pools, roster, offerings, cheapest, horizon, Deadlines(now))
 
     def pool_of(self, member: Member) -> PoolInput:
         return self.pools[member.record.pool]

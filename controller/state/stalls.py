@@ -18,7 +18,6 @@ from controller.model.plan import Plan, Unstarted
 from controller.model.resources import Needs, memory_class
 from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR, MINUTE
-from controller.policy import Policy
 from controller.state.backoff import delay
 from controller.state.changes import updated
 from controller.state.records import Stall, State
@@ -47,20 +46,20 @@ def stalled_jobs(stalls: Mapping[str, Stall], jobs: Iterable[Job]) -> Iterator[t
             yield job, job.id
 
 
-def update_stalls(state: State, snapshot: Snapshot, last_plan: Plan | None, policy: Policy, now: float) -> State:
+def update_stalls(state: State, snapshot: Snapshot, last_plan: Plan | None, settings: str, now: float) -> State:
     state, causes = _with_named_causes(state, snapshot, now)
     evidence = [*(last_plan.unstarted if last_plan else ()), *causes]
     if not (evidence or state.stalls):
         return state
-    stalls = _still_stalled(stalls_after(evidence, state, policy, now), snapshot.cluster.view.jobs, now)
+    stalls = _still_stalled(stalls_after(evidence, state, settings, now), snapshot.cluster.view.jobs, now)
     if evidence:
         state = state.with_workers([name for each in evidence for name in each.workers], WorkerRecord.without_purpose)
     return updated(state, stalls=stalls)
 
 
-def stalls_after(evidence: Iterable[Unstarted], state: State, policy: Policy, now: float) -> dict[str, Stall]:
-    """Returns the stalls with the evidence added, and without those that began under other settings."""
-    settings, workers = _digest(policy.model_dump(mode="json")), state.workers
+def stalls_after(evidence: Iterable[Unstarted], state: State, settings: str, now: float) -> dict[str, Stall]:
+    """Returns the stalls with the evidence added, and without those that began under other `settings`, a digest."""
+    workers = state.workers
     stalls = {kind: stall for kind, stall in state.stalls.items() if stall.settings in ("", settings)}
     for each in evidence:
         flavor = next((workers[name].flavor for name in each.workers if name in workers), "")
@@ -134,7 +133,8 @@ def _with_named_causes(state: State, snapshot: Snapshot, now: float) -> tuple[St
 
 @lru_cache(maxsize=16384)
 def _digest_of_request(parts: tuple[Needs, ...], *rest: object) -> str:
-    return _digest([list(map(_essentials, parts)), rest])
+    text = json.dumps([list(map(_essentials, parts)), rest], default=sorted)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _essentials(needs: Needs) -> object:
@@ -142,7 +142,3 @@ def _essentials(needs: Needs) -> object:
     size = float(needs.size.cpus), memory_class(needs.size.mem_mib), needs.size[2:]
     where = needs.queues, needs.constraint, needs.named_nodes, needs.gpu_type
     return size, where, needs.nodes, needs.exclusive, needs.whole_memory, needs.cores, needs.max_per_node
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=sorted, sort_keys=True).encode()).hexdigest()[:16]

@@ -51,7 +51,7 @@ def update_state(
         state = update_workers(state, snapshot, policy, now)
     if snapshot.cluster.fresh:
         state = guard.run("stalls", partial(time_waits_with_room, state, snapshot, last_plan, now), state)
-        state = guard.run("stalls", partial(update_stalls, state, snapshot, last_plan, policy, now), state)
+        state = guard.run("stalls", partial(update_stalls, state, snapshot, last_plan, rules.digest, now), state)
         state = _without_ended_evictions(state, snapshot)
         state = _update_queues(state, snapshot, now)
     state = take_up_requests(state, snapshot, policy, now)

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import pairwise
 
+import pytest
+
 from controller.model.cluster import Hold
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
@@ -127,12 +129,13 @@ def test_the_pause_outlasts_its_job_and_a_restart_but_holds_up_no_other_kind(fle
     fleet.run_job(cpus=2)
 
 
-def test_a_change_of_the_settings_ends_the_pause(fleet):
+@pytest.mark.parametrize("change", [{"policy": rules(**PLAIN, max_workers=9).policy}, {"adapters": "another image"}])
+def test_a_change_of_the_settings_ends_the_pause(fleet, change):
     jobs = misjudged(fleet, 2)
     until_paused(fleet, jobs[0])
     fleet.world.masked.clear()
 
-    fleet.rules = rules(**PLAIN, max_workers=9)
+    fleet.rules = replace(fleet.rules, **change)
     fleet.restart_controller()
 
     fleet.until(lambda: all(job.runs for job in jobs), within=2 * MINUTE)

@@ -93,7 +93,7 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     overlooked = list(find_overlooked(groups, bins, inputs))
     if unstarted := (*find_misfits(free, bins, inputs), *once_confirmed(overlooked, inputs)):
         # The state takes in the evidence only in the next pass, and this one must not buy against it.
-        trials, groups, over_limits = demand(stalls_after(unstarted, inputs.state, inputs.policy, inputs.now))
+        trials, groups, over_limits = demand(stalls_after(unstarted, inputs.state, inputs.settings_digest, inputs.now))
 
     scaling = _pack(groups, bins, [], headroom, reserve, inputs)
     # To add to an old packing would leave more gaps than to pack anew, so it counts only if it needs no launch.
