@@ -137,11 +137,14 @@ class ClusterRules:
         if status.reason == "Reservation":
             # It stays for a while after the reservation has begun.
             return status.reservation in self.reservations
+        # Only the backfill scheduler shortens a job, so the main one gives a reason that is about its full length.
+        may_be_shortened = time_limit(status.min_time) is not None
         if status.reason == "PartitionTimeLimit":
-            # Only the backfill scheduler shortens a job.
-            return time_limit(status.min_time) is not None
+            return may_be_shortened
         if not self.accounting.knows(status.user, status.account, status.qos):
             return False
+        if may_be_shortened and "MinutesPerJob" in status.reason:
+            return True
         if len(needs.queues) > 1 and status.reason.startswith(("QOS", "Max")):
             # The limit may be that of one partition's QOS.
             return any(self.partitions[name].qos for name in needs.queues if name in self.partitions)
@@ -203,7 +206,8 @@ class ClusterRules:
     def _with_limits(
         self, found: Eligibility, status: JobStatus, request: JobRequest, limits: Limits, own: Reservation | None
     ) -> Eligibility:
-        of_each = [limits.of(status.owner(each), request.totals, status.least_time) for each in found.partitions]
+        times = time_limit(status.time_limit), time_limit(status.min_time)
+        of_each = [limits.of(status.owner(each), request.totals, *times) for each in found.partitions]
         # Where memory is not set aside, a job is charged with none.
         applying = [limit for limit in _in_all(of_each) if self.config.counts_memory or limit.resource != "mem_mib"]
         applying += self._node_limit(found.partitions, status.qos)

@@ -85,18 +85,22 @@ class Limits:
             for pool in pools:
                 self._runs[pool] += own
 
-    def of(self, owner: Owner, tres: str, time_limit: float | None) -> tuple[JobLimit, ...]:
-        """Returns the limits of a waiting job, given its `tres-alloc` and its time limit in seconds."""
+    def of(
+        self, owner: Owner, tres: str, time_limit: float | None, min_time: float | None = None
+    ) -> tuple[JobLimit, ...]:
+        """Returns the limits of a waiting job, given its `tres-alloc`, time limit and `--time-min` in seconds."""
         if owner not in self._rules:
             self._rules[owner] = tuple(self._applying(_lower(owner)))
-        asked, minutes = _amounts(tres), self._minutes(owner, time_limit)
+        # Slurm checks MaxWall before it shortens a job, and the TRES minutes afterwards.
+        seconds = {"MaxWall": time_limit, "MaxTRESMinsPerJob": min_time or time_limit}
+        asked = _amounts(tres)
         limits = []
         for kind, counted, name, left in self._rules[owner]:
-            timed = kind in ("MaxWall", "MaxTRESMinsPerJob")
-            if (counted and not asked.get(counted)) or (timed and not minutes):
+            minutes = self._minutes(owner, seconds[kind]) if kind in seconds else 1
+            if (counted and not asked.get(counted)) or not minutes:
                 continue
             resource = _RESOURCES.get(counted)
-            factor = (asked[counted] if counted and not resource else 1) * (minutes if timed else 1)
+            factor = (asked[counted] if counted and not resource else 1) * minutes
             scope = Scope.JOB if kind in _PER_JOB else Scope.SHARED
             if kind == "MaxTRESPerNode" and resource:
                 scope = Scope.NODE

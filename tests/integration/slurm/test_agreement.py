@@ -1,5 +1,7 @@
 """Real Slurm agrees with the planner on seeded cases, and the judge finds fault with plans that are wrong."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.agreement.advice import FixedPlanner
@@ -48,6 +50,25 @@ def test_the_judge_tells_a_right_plan_from_a_wrong_one(cpus, launches, verdict):
     outcome = run_case(case_of(Request((f"-c{cpus}", "--mem=1G"))), FixedPlanner(launches))
     assert outcome.verdicts == {verdict: 1}, describe(outcome, whole=True)
     assert outcome.agrees == (verdict in (Verdict.BOUGHT, Verdict.REFUSED))
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict"),
+    [
+        ("MaxWall=60", Verdict.REFUSED),
+        ("MaxTRESMinsPerJob=cpu=100", Verdict.REFUSED),
+        ("MaxTRESMinsPerJob=cpu=200", Verdict.BOUGHT),
+    ],
+)
+def test_slurm_shortens_a_job_to_fit_its_cpu_minutes_but_not_its_max_wall(limit, verdict):
+    cluster = replace(
+        CLUSTER,
+        conf=(f"{CLUSTER.conf[0]} MaxTime=120", "AccountingStorageEnforce=limits,qos"),
+        accounting=("add account lab", "add user daemon Account=lab", f"modify qos normal set {limit}"),
+    )
+    rounds = [Round((Request(("-c6", "--mem=1G", f"-t{minutes}", "--time-min=20")),)) for minutes in (90, 240)]
+    outcome = run_case(Case(0, cluster, tuple(rounds)))
+    assert outcome.verdicts == {verdict: 2}, describe(outcome, whole=True)
 
 
 def test_each_task_of_an_array_is_judged():

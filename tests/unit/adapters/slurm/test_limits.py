@@ -124,6 +124,12 @@ def test_limits_on_one_job_have_their_scope_and_ignore_running_jobs():
     }
 
 
+def test_a_job_that_may_be_shortened_must_be_within_max_wall_at_its_full_length():
+    limits = Limits(accounting(), []).of(owner(qos="size"), SMALL, 4 * 3600, 1200)
+    minutes = {limit.name.partition("=")[0]: limit.factor for limit in limits}
+    assert (minutes["MaxWall"], minutes["MaxTRESMinsPerJob"]) == (240, 20)
+
+
 def test_a_limit_per_node_on_another_tres_counts_the_share_of_one_node():
     known = read_accounting(shown().replace(b"MaxTRESPN=mem=1000", b"MaxTRESPN=gres/gpu:a100=2"))
     limit = JobLimit("MaxTRESPerNode=gres/gpu:a100=2 of the QOS size", 2, "jobs", 3, Scope.JOB)
