@@ -13,7 +13,7 @@ from adapters.slurm.limits import Limits, Owner
 from adapters.slurm.needs import JobRequest
 from adapters.slurm.partitions import Partition
 from adapters.slurm.reservations import Reservation
-from adapters.slurm.values import NOTHING, count, licences, mib, names, time_limit
+from adapters.slurm.values import NOTHING, count, licences, mib, names, time_limit, totals
 from controller.model.cluster import Hold
 from controller.model.cores import CoreNeeds
 from controller.model.limits import JobLimit, Scope
@@ -97,9 +97,11 @@ class ClusterRules:
 
     @cached_property
     def weighs_size(self) -> bool:
-        """Whether a job's CPUs and memory play a part in its eligibility."""
+        """Whether a job's CPUs, memory and totals play a part in its eligibility."""
         has_limits = bool(self.accounting.associations or self.accounting.qos)
-        return has_limits or any(partition.max_mem_per_node for partition in self.partitions.values())
+        return has_limits or any(
+            each.max_mem_per_node or each.max_cpus_per_node or each.min_nodes > 1 for each in self.partitions.values()
+        )
 
     def eligibility(self, status: JobStatus, request: JobRequest, needs: Needs, limits: Limits) -> Eligibility:
         asked = [self.partitions[name] for name in sorted(needs.queues) if name in self.partitions]
@@ -160,10 +162,14 @@ class ClusterRules:
         return partition.ban(accounts=accounts, qos=names(status.qos.lower()), has_reservation=has_reservation)
 
     def _refusal(self, partition: Partition, status: JobStatus, request: JobRequest, needs: Needs) -> str:
+        may_split = count(request.tasks) > needs.nodes and not count(request.tasks_per_node)
         return self._for_qos(partition, status.qos).refusal(
-            nodes=max(needs.nodes, count(request.max_nodes)),
+            # Slurm checks the number that it has stored, which on 22.05 is 1 for `-n 12 --ntasks-per-node=6`.
+            min_nodes=totals(request.totals).nodes or needs.nodes,
+            max_nodes=max(needs.nodes, count(request.max_nodes)),
             seconds=status.least_time,
-            mem_mib=needs.size.mem_mib if count(request.tasks) <= needs.nodes else mib(request.memory),
+            cpus=count(request.min_cpus),
+            mem_mib=mib(request.memory) if may_split else needs.size.mem_mib,
         )
 
     def _for_qos(self, partition: Partition, qos: str) -> Partition:

@@ -46,12 +46,16 @@ class Partition(NamedTuple):
         """Whether its waiting jobs cannot start. One that is DRAIN only refuses new jobs."""
         return self.state in ("DOWN", "INACTIVE")
 
-    def refusal(self, *, nodes: int, seconds: float | None, mem_mib: int) -> str:
-        """Names the limit that a job breaks, or returns "". `nodes` is the upper end of a range, as Slurm takes it."""
+    def refusal(self, *, min_nodes: int, max_nodes: int, seconds: float | None, cpus: float, mem_mib: int) -> str:
+        """Names the limit that a job breaks, or returns "". `cpus` and `mem_mib` are the least that it needs on a node.
+
+        Slurm wants both ends of a job's range of nodes to be within the partition's.
+        """
         broken = (
-            (0 < self.max_nodes < nodes, f"MaxNodes={self.max_nodes}"),
-            (nodes < self.min_nodes, f"MinNodes={self.min_nodes}"),
+            (0 < self.max_nodes < max_nodes, f"MaxNodes={self.max_nodes}"),
+            (min_nodes < self.min_nodes, f"MinNodes={self.min_nodes}"),
             (self.max_time and (seconds or 0) > self.max_time, f"MaxTime={format_duration(self.max_time)}"),
+            (0 < self.max_cpus_per_node < cpus, f"MaxCPUsPerNode={self.max_cpus_per_node}"),
             (0 < self.max_mem_per_node < mem_mib, f"MaxMemPerNode={self.max_mem_per_node}"),
         )
         return self._first(broken)
