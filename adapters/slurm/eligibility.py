@@ -122,7 +122,10 @@ class ClusterRules:
         refusals = {each: ban or self._refusal(each, status, request, needs) for each, ban in bans.items()}
         usable = [partition for partition, refusal in refusals.items() if not refusal]
         if hold and len(usable) == len(refusals):
-            return Eligibility(hold, note)
+            # Slurm sees a cause that we do not, so only the partitions that cannot be behind it are left.
+            usable = [partition for partition in usable if not partition.may_be_behind(note)]
+            if len(usable) in (0, len(refusals)):
+                return Eligibility(hold, note)
         if not usable and lacks_nodes(status.reason) and not status.reason.startswith("Partition"):
             # Slurm looks for nodes only for a job that is within the limits, so an operator has exempted this one.
             usable = [partition for partition, ban in bans.items() if not ban]

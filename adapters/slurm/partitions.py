@@ -69,6 +69,11 @@ class Partition(NamedTuple):
         )
         return self._first(broken)
 
+    def may_be_behind(self, reason: str) -> bool:
+        """Whether the partition has a limit or a rule of the kind that Slurm gives as a job's reason."""
+        limits = {"PartitionTimeLimit": self.max_time, "MaxMemPerLimit": self.max_mem_per_node}
+        return bool(limits.get(reason, any((*self.for_accounts, *self.for_qos))))
+
     def _first(self, broken: Iterable[tuple[object, str]]) -> str:
         return next((f"{limit} of the partition {self.name}" for is_broken, limit in broken if is_broken), "")
 

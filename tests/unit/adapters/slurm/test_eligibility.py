@@ -57,24 +57,31 @@ def test_a_job_in_several_partitions_counts_for_those_that_let_it_in(limit, reas
 
 
 @pytest.mark.parametrize(
-    ("limit", "reason", "columns"),
+    ("limit", "columns"),
     [
-        pytest.param({"MinNodes": 2}, "PartitionNodeLimit", {"MaxNodes": 2}, id="-c 1, with the estimate of 2 nodes"),
-        pytest.param({"MinNodes": 2}, "PartitionNodeLimit", {"NumTasks": 4, "NTPerNode": 2}, id="stored with 1 node"),
-        pytest.param({"MaxCPUsPerNode": 6}, "Resources", {"cpus": 8}, id="-c 8"),
+        pytest.param({"MinNodes": 2}, {"MaxNodes": 2}, id="-c 1, with the estimate of 2 nodes"),
+        pytest.param({"MinNodes": 2}, {"NumTasks": 4, "NTPerNode": 2}, id="stored with 1 node"),
+        pytest.param({"MaxCPUsPerNode": 6}, {"cpus": 8}, id="-c 8"),
         pytest.param(
             {"MaxMemPerNode": 300},
-            "MaxMemPerLimit",
             {"NumTasks": 8, "NTPerNode": 4, "tres-alloc": "cpu=8,mem=800M,node=1"},
             id="--mem-per-cpu for each task of a node",
         ),
     ],
 )
-def test_a_partition_is_left_out_for_the_job_whose_size_breaks_its_limit(limit, reason, columns):
-    fitting = in_two(reason, job_id=2, MaxNodes=2, NumTasks=2, **{"tres-alloc": "cpu=2,mem=200M,node=2"})
-    view = view_of([in_two(reason, **columns), fitting], partitions=partition("main") + partition("other", **limit))
+def test_a_partition_is_left_out_for_the_job_whose_size_breaks_its_limit(limit, columns):
+    fitting = in_two("None", job_id=2, MaxNodes=2, NumTasks=2, **{"tres-alloc": "cpu=2,mem=200M,node=2"})
+    view = view_of([in_two("None", **columns), fitting], partitions=partition("main") + partition("other", **limit))
     jobs = {job.id: job for job in view.jobs}
     assert (jobs["1"].hold, jobs["1"].needs[0].queues, jobs["2"].needs[0].queues) == (None, {"main"}, {"main", "other"})
+
+
+@pytest.mark.parametrize(("limited", "queues"), [((), None), (("other",), {"main"}), (("main", "other"), None)])
+def test_a_limit_that_only_slurm_sees_broken_rules_out_the_partitions_that_have_one(limited, queues):
+    """Slurm counts the memory of an exclusive job for all CPUs of the partition's first node."""
+    shown = (partition(name, **{"MaxMemPerNode": 24576} if name in limited else {}) for name in ("main", "other"))
+    (job,) = view_of([in_two("MaxMemPerLimit", OverSubscribe="NO")], partitions=b"".join(shown)).jobs
+    assert (None if job.hold else job.needs[0].queues) == queues
 
 
 def test_a_qos_that_is_not_allowed_buys_nothing_even_before_slurm_says_so():
