@@ -116,8 +116,12 @@ def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:
     # A job can start or end between sinfo and squeue. Counting it both as waiting and as load would buy a worker.
     # So squeue wins if it shows less in use, except with a multi-node job, whose share of each node it does not tell.
     sinfo_is_stale = held.cpus < node.used.cpus and all(len(job.nodes) == 1 for job in jobs)
+    used = held if sinfo_is_stale else node.used
+    if held.generic:
+        # For the shards in use, 22.05's sinfo shows the number of GPUs that they are on.
+        used = used._replace(generic=Resources.largest((used, held)).generic)
     # A suspended job leaves its node looking idle.
-    node = replace(node, size=size, used=held if sinfo_is_stale else node.used, busy=node.busy or bool(jobs))
+    node = replace(node, size=size, used=used, busy=node.busy or bool(jobs))
     return replace(node, topology=record.topology, for_system=record.reserved) if record else node
 
 

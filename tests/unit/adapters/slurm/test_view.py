@@ -155,3 +155,10 @@ def test_a_long_queue_shares_one_value_among_the_jobs_of_a_kind():
     waiting = [job for job in view.jobs if not job.nodes]
     assert (len(waiting), len(view.nodes)) == (1000, 5)
     assert len({id(job.needs) for job in waiting}) <= 20
+
+
+@pytest.mark.parametrize("in_use", ["shard:t4:1(IDX:0)", "shard:t4:3(3/4)"], ids=["22.05", "24.11"])
+def test_the_shards_in_use_are_those_of_the_jobs(in_use):
+    jobs = [job_row(shards, on="w1", **{"tres-per-node": f"gres:shard:{shards}"}) for shards in (1, 2)]
+    shown = node_row(CPUsState="2/26/0/28", Gres="gpu:t4:1,shard:t4:4", GresUsed=f"gpu:t4:0(IDX:N/A),{in_use}")
+    assert view_of(jobs, [shown]).nodes[0].used.generic == (("shard", 3),)
