@@ -117,6 +117,8 @@ class ProviderAdapter(Adapter):
     """False where the machines are fixed, so that the scheduler's limit on workers does not apply."""
     has_inventory: ClassVar[bool] = False
     """Whether `open` gives an inventory renderer, without which no playbook can run."""
+    expects_playbook: ClassVar[bool] = True
+    """False where workers usually join by themselves, so that settings without a `configurator` mean none."""
 
     @abstractmethod
     def open(self, state_dir: Path, playbook_dir: Path | None) -> AbstractAsyncContextManager[ProviderPorts]: ...

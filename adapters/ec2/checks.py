@@ -5,11 +5,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from adapters._shared.findings import Finding, Grade
+from adapters._shared.inventory import InventoryFile
 from adapters.ec2.api import Api, Payload
 from adapters.ec2.errors import DryRunSucceeded
 from adapters.ec2.flavors import read_flavors
 from adapters.ec2.instances import Instance, Instances, Role, Tag, tag_list
-from adapters.ec2.inventory import FILE, written_records
+from adapters.ec2.inventory import FILE
 from adapters.ec2.launching import run_parameters, targets_for, template_spec
 from adapters.ec2.settings import Ec2Settings
 from controller.model.errors import Misconfigured, PortError
@@ -115,7 +116,7 @@ async def _instance_rights(settings: Ec2Settings, api: Api, alive: list[Instance
 
 
 async def _inventory(playbook_dir: Path) -> str:
-    return f"{playbook_dir / FILE} holds {counted(len(written_records(playbook_dir)), 'worker')}."
+    return f"{playbook_dir / FILE} holds {counted(len(InventoryFile(FILE, playbook_dir).written()), 'worker')}."
 
 
 async def _dry_run(api: Api, action: str, **parameters: object) -> None:

@@ -1,29 +1,18 @@
 """The settings of `provider.kind: ec2`."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, HttpUrl, NonNegativeFloat, NonNegativeInt, model_validator
 
-from controller.model.section import AnyCase, Section
+from controller.model.section import AnyCase, Section, like
 from controller.model.units import MINUTE, Duration, Interval
 
-
-def _like(pattern: str, advice: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"write {advice}")
-        return text
-
-    return AfterValidator(check)
-
-
-InstanceType = Annotated[str, AnyCase, _like(r"[a-z0-9-]+\.[a-z0-9-]+", "an instance type, such as c6i.2xlarge")]
-Region = Annotated[str, AnyCase, _like(r"[a-z]+(-[a-z]+)+-[0-9]+", "a region, such as eu-central-1")]
-Subnet = Annotated[str, AnyCase, _like(r"subnet-[0-9a-f]+", "a subnet's id, such as subnet-0a1b2c3d")]
+InstanceType = Annotated[str, AnyCase, like(r"[a-z0-9-]+\.[a-z0-9-]+", "an instance type, such as c6i.2xlarge")]
+Region = Annotated[str, AnyCase, like(r"[a-z]+(-[a-z]+)+-[0-9]+", "a region, such as eu-central-1")]
+Subnet = Annotated[str, AnyCase, like(r"subnet-[0-9a-f]+", "a subnet's id, such as subnet-0a1b2c3d")]
 # In EC2's filters, * and ? would match the instances of other clusters.
-ClusterId = Annotated[str, _like(r"[A-Za-z0-9._-]{1,128}", "up to 128 letters, digits, dots, hyphens and underscores")]
+ClusterId = Annotated[str, like(r"[A-Za-z0-9._-]{1,128}", "up to 128 letters, digits, dots, hyphens and underscores")]
 
 
 def _version(text: str) -> str:

@@ -43,7 +43,7 @@ def _apply_mode(section: object) -> object:
 
 def _lacks_inventory(provider: object) -> bool:
     adapter = ADAPTERS["provider"].get(provider["kind"]) if isinstance(provider, dict) else None
-    return not getattr(adapter, "has_inventory", True)
+    return not (getattr(adapter, "has_inventory", True) and getattr(adapter, "expects_playbook", True))
 
 
 class Settings(Section):

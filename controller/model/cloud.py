@@ -80,6 +80,11 @@ class Worker:
     """What an hour of this worker costs, if that is not its flavor's price."""
     reclaimed: bool = False
     """Whether the cloud has ended the worker for want of capacity, as with spot. That is no boot failure."""
+    refusal: str = ""
+    """Why a `FAILED` worker never started, if the cloud took the order and then found no capacity or quota for it.
+
+    Its flavor then backs off as after `NoCapacity`, and the worker counts as no boot failure.
+    """
 
 
 @dataclass(frozen=True, slots=True)

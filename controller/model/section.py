@@ -1,8 +1,9 @@
 """The base of every group of settings."""
 
+import re
 from typing import Literal, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 
 def _lower(word: object) -> object:
@@ -10,6 +11,17 @@ def _lower(word: object) -> object:
 
 
 AnyCase = BeforeValidator(_lower)
+
+
+def like(pattern: str, advice: str) -> AfterValidator:
+    """Requires a setting's text to match `pattern`. `advice` completes the error message "Write ..."."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"write {advice}")
+        return text
+
+    return AfterValidator(check)
 
 
 class Section(BaseModel):

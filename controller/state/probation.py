@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
+from controller.model.pools import in_pool
+from controller.model.problems import Problem, Trouble
 from controller.model.units import MINUTE, format_duration
 from controller.policy import Policy
 from controller.state.backoff import back_off_flavor, without
@@ -36,6 +38,10 @@ def judge(
     # operator has withdrawn proves nothing either way.
     if before.health.fault or record.removal.override or (member.worker and member.worker.reclaimed):
         member.record = as_judged(record)
+    elif member.worker and member.worker.refusal:
+        member.record = as_judged(record)
+        refusal = Problem(Trouble.NO_CAPACITY, record.flavor, member.worker.refusal)
+        return back_off_flavor(pool, record.flavor, in_pool(refusal, record.pool), now)
     elif failure := _why_of_no_use(member, policy, now, just_joined=just_joined):
         member.record = as_judged(record)
         return pool if joining.judged else _count(pool, record, f"{record.name}: {failure}", now)
