@@ -6,18 +6,18 @@ BIN = $(VENV)/bin
 READY = $(VENV)/.ready
 PYTEST = $(BIN)/pytest
 
-.PHONY: demo test test-fast test-ansible test-slurm test-slurm-24.11 test-ec2 test-swarm test-dq test-package test-image image \
-	agreement agreement-24.11 check bench soak mutants picture fuzz lock
+.PHONY: demo test test-fast test-ansible test-slurm test-slurm-24.11 test-ec2 test-openstack test-swarm test-dq test-package \
+	test-image image agreement agreement-24.11 check bench soak mutants picture fuzz lock
 
 $(READY): pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev,ec2,report]'
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev,ec2,openstack,report]'
 	touch $@
 
 demo: $(READY)
 	$(BIN)/fleetkeeper demo
 
-test: test-fast test-ansible test-slurm test-ec2 test-swarm test-dq test-package test-image
+test: test-fast test-ansible test-slurm test-ec2 test-openstack test-swarm test-dq test-package test-image
 
 test-fast: $(READY)
 	$(PYTEST) -n auto tests/unit tests/scenarios tests/interface
@@ -29,6 +29,11 @@ test-ansible test-slurm test-ec2 test-swarm test-dq test-package test-image: tes
 
 # These mostly wait for daemons, and each has a rig of its own.
 test-slurm test-slurm-24.11: SIDE_BY_SIDE = -n 3 --dist worksteal
+
+# These share one OpenStack, in which each test has a project of its own.
+test-openstack: $(READY)
+	tests/integration/openstack/prepare
+	$(BIN)/python -m tests.support.openstack $(PYTEST) -n 3 --dist worksteal tests/integration/openstack
 
 test-slurm-24.11: $(READY)
 	tests/integration/slurm/prepare-24.11
@@ -79,5 +84,5 @@ check: $(READY)
 
 lock:
 	$(PYTHON) -m venv --clear .cache/lock
-	.cache/lock/bin/pip install --quiet --editable '.[dev,ec2,report]'
+	.cache/lock/bin/pip install --quiet --editable '.[dev,ec2,openstack,report]'
 	.cache/lock/bin/pip freeze --exclude-editable > requirements.lock

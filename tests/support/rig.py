@@ -29,12 +29,12 @@ SCRIPT = Path(__file__).with_name("rig.sh")
 CHECKOUT = SCRIPT.parents[2]
 
 
-def wait_for(condition: Callable[[], T], what: str, *, timeout: float = 60) -> T:
+def wait_for(condition: Callable[[], T], what: str, *, timeout: float = 60, interval: float = 0.1) -> T:
     """The first true value of the condition."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {timeout:g} s for {what}"
-        time.sleep(0.1)
+        time.sleep(interval)
     return value
 
 

@@ -1,0 +1,1 @@
+"""A throw-away OpenStack of real services, and what connects it to the Slurm rig."""
