@@ -91,6 +91,8 @@ class Policy(Section):
     history: HistoryRules = HistoryRules()
     """How jobs are matched to the run times of earlier ones."""
 
+    currency: str | None = None
+    """The unit that the prices of all pools are in, as reports name it. Unset: the provider's, such as USD on EC2."""
     max_workers: NonNegativeInt | None = None
     """The most workers, counting those on their way."""
     max_cost_per_hour: NonNegativeFloat | None = None
@@ -117,7 +119,7 @@ class Policy(Section):
     """For the schedule and the budgets, such as `Europe/Berlin`."""
 
     allowed_flavors: tuple[str, ...] = ()
-    """Names or patterns such as `de.NBI *`. Empty allows all."""
+    """Names or patterns such as `de.NBI *`, or `POOL/gpu*` for one pool's. Empty allows all."""
     denied_flavors: tuple[str, ...] = ()
     """Names or patterns that are never launched."""
     gpu_flavors: Literal["allow", "deny", "only"] = "allow"
@@ -127,7 +129,7 @@ class Policy(Section):
     preferred_flavor: str | None = None
     """A flavor to launch for every job that fits it, while it can be had."""
     flavors: Mapping[str, FlavorRules] = Field(default_factory=dict)
-    """Rules by flavor name or pattern. The first that matches counts."""
+    """Rules by flavor name or pattern, such as `POOL/*` for all of one pool. The first that matches counts."""
     usable_memory: MemoryFormula | None = None
     """A flavor's memory until the scheduler has shown a node of it. Unset: the provider's estimate."""
 

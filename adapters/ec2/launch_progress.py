@@ -49,10 +49,13 @@ class LaunchStore:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "ec2-launches.json"
-        self._launches: dict[str, LaunchProgress] = {}
+        self._launches = self._stored()
+
+    def _stored(self) -> dict[str, LaunchProgress]:
         # If the file is lost, a repeat starts at the first target, with the same client token as the first time.
         with suppress(OSError, ValidationError):
-            self._launches = _LAUNCHES.validate_json(self._path.read_bytes())
+            return _LAUNCHES.validate_json(self._path.read_bytes())
+        return {}
 
     def get(self, token: str) -> LaunchProgress | None:
         return self._launches.get(token)
@@ -61,7 +64,8 @@ class LaunchStore:
         return {instance for launch in self._launches.values() if launch.saved_at > since for instance in launch.warm}
 
     def save(self, token: str, launch: LaunchProgress) -> None:
-        launches = dict(list({**self._launches, token: launch}.items())[-_MAX_LAUNCHES:])
+        # Another pool may have written the file since.
+        launches = dict(list({**self._launches, **self._stored(), token: launch}.items())[-_MAX_LAUNCHES:])
         try:
             write_atomically(self._path, _LAUNCHES.dump_json(launches, by_alias=True).decode())
         except OSError as error:

@@ -9,7 +9,7 @@ import anyio
 
 from adapters._shared.errors import Failure, UsageError, as_usage_error
 from adapters._shared.files import read_text
-from adapters.service.wiring import read_cloud, read_finished_jobs
+from adapters.service.wiring import read_clouds, read_finished_jobs
 from adapters.settings.loading import load_settings
 from adapters.simulation.readers.accounting import workload_of
 from adapters.simulation.readers.flavors import parse_flavors, site_of
@@ -55,7 +55,7 @@ def fetch_workload(config: Path | None, seconds: float) -> Workload:
 
 
 def fetch_flavors(config: Path | None) -> Site:
-    site = site_of(anyio.run(read_cloud, load_settings(config)))
+    site = site_of(next(iter(anyio.run(read_clouds, load_settings(config)).views.values())))
     if not site.flavors:
         raise UsageError("The provider lists no flavors.", "Give --flavors FILE.")
     return site

@@ -12,7 +12,7 @@ from adapters.settings.model import MODES
 from adapters.settings.translated import translated
 from controller.policy import Rules
 
-_NO_ADAPTERS = {"scheduler": {}, "provider": {"kind": "none"}, "configurator": {"kind": "none"}}
+_NO_ADAPTERS = {"scheduler": {}, "provider": {"kind": "none"}, "configurator": {"kind": "none"}, "pools": {}}
 """Replaces the sections that a simulation does not need, so that they may be missing or incomplete."""
 
 

@@ -19,6 +19,7 @@ from adapters.simulation.workload import Site, WorkloadJob
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.report import write_report
 from adapters.telemetry.timeline import Sample, Timeline
+from controller.model.pools import DEFAULT_POOL
 from controller.policy import Rules
 from controller.runtime.controller import HEARTBEAT_EVERY
 
@@ -50,7 +51,7 @@ class ReplayRun:
 
 
 def replay_run(jobs: Sequence[WorkloadJob], site: Site, rules: Rules, *, sampled: bool) -> ReplayRun:
-    prices = {offering.name: offering.price for offering in offerings_of(site.flavors, rules.policy)}
+    prices = {offering.name: offering.price for offering in offerings_of({DEFAULT_POOL: site.flavors}, rules.policy)}
     site = replace(site, flavors=[replace(flavor, price=prices[flavor.name]) for flavor in site.flavors])
     samples: list[Sample] = []
     span = max(job.submit_s + job.runtime_s for job in jobs)

@@ -1,12 +1,11 @@
-"""The provider's flavors as the planner's offerings, and the check that they have prices if the cost is limited."""
+"""The pools' flavors as the planner's offerings, and the check that they have prices if the cost is limited."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from adapters._shared.errors import UsageError
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView
-from controller.model.pools import DEFAULT_POOL
 from controller.model.units import some_of
 from controller.policy import Policy
 from controller.state.offerings import Offering, list_offerings
@@ -15,14 +14,20 @@ from controller.state.records import PoolState, State
 _LIMITS = ("max_cost_per_hour", "budget_per_day", "budget_per_month")
 
 
-def offerings_of(flavors: Sequence[Flavor], policy: Policy, state: State | None = None) -> list[Offering]:
+FlavorsByPool = Mapping[str, Sequence[Flavor]]
+
+
+def offerings_of(flavors: FlavorsByPool, policy: Policy, state: State | None = None) -> list[Offering]:
     """Return the offerings, cheapest first. With `state`, they have the sizes that the controller has learnt."""
-    pool = (state or State()).pools.get(DEFAULT_POOL, PoolState())
-    listed = State().with_pool(DEFAULT_POOL, replace(pool, flavors={flavor.name: flavor for flavor in flavors}))
-    return list(list_offerings(listed, ClusterView(counts_scratch=False), policy).values())
+    learnt = state.pools if state else {}
+    pools = {
+        name: replace(learnt.get(name, PoolState()), flavors={flavor.name: flavor for flavor in listed})
+        for name, listed in flavors.items()
+    }
+    return list(list_offerings(State(pools=pools), pools, ClusterView(counts_scratch=False), policy).values())
 
 
-def allowed_offerings(flavors: Sequence[Flavor], policy: Policy) -> list[Offering]:
+def allowed_offerings(flavors: FlavorsByPool, policy: Policy) -> list[Offering]:
     return [offering for offering in offerings_of(flavors, policy) if offering.allowed]
 
 
@@ -30,7 +35,7 @@ def cost_limits(policy: Policy) -> list[str]:
     return [f"policy.{key}" for key in _LIMITS if getattr(policy, key) is not None]
 
 
-def require_prices(policy: Policy, flavors: Sequence[Flavor]) -> None:
+def require_prices(policy: Policy, flavors: FlavorsByPool) -> None:
     limits = cost_limits(policy)
     unpriced = [offering.name for offering in allowed_offerings(flavors, policy) if offering.price is None]
     if limits and unpriced:

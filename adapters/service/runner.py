@@ -72,9 +72,10 @@ async def read_once(settings: Settings, differences: Differences = ()) -> Public
         _log_differences(differences, log)
         async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
             publication = await plan_once(ports, settings.rules)
-    for cloud in publication.snapshot.clouds.values():
-        require_prices(settings.policy, cloud.view.flavors)
-    if problem := publication.snapshot.read_problem:
+    snapshot = publication.snapshot
+    require_prices(settings.policy, {pool: cloud.view.flavors for pool, cloud in snapshot.clouds.items()})
+    # While some pool can be read there is a plan, and the others' outages are among its problems.
+    if not snapshot.fresh and (problem := snapshot.read_problem):
         raise Failure(problem.detail, problem.remedy)
     return publication
 
@@ -85,10 +86,12 @@ async def _run(settings: Settings, ports: Ports, lock: FolderLock | None) -> Non
     # On its way out, Python searches for garbage several times. With a large queue, that takes seconds.
     atexit.register(gc.freeze)
     async with _until_told_to_end(controller.shut_down, lock):
-        for pool in ports.pools if cost_limits(settings.policy) else ():
+        # Of several pools, a flavor without a price is not bought, so that a limit on cost holds anyway.
+        if len(ports.pools) == 1 and cost_limits(settings.policy):
+            (pool,) = ports.pools
             # The controller must start even while the cloud is down.
             with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
-                require_prices(settings.policy, (await pool.provider.observe()).flavors)
+                require_prices(settings.policy, {pool.name: (await pool.provider.observe()).flavors})
         await controller.run()
 
 

@@ -11,7 +11,8 @@ from pydantic_core import ErrorDetails
 from adapters._shared.errors import UsageError
 from adapters._shared.variables import variable_of
 from adapters.settings.document import Document, Key, dotted
-from adapters.settings.model import DEFAULT_KINDS, Settings
+from adapters.settings.kinds import DEFAULT_KINDS
+from adapters.settings.model import Settings
 
 _ANY_NAME = "*"
 _SECTION = "Write its keys on the lines below it, indented."
@@ -37,7 +38,7 @@ class InvalidSetting(UsageError):
 def usage_error(errors: Sequence[ErrorDetails], document: Document) -> UsageError:
     # A misspelt key also leaves the right one missing, so it is the better one to name.
     error = min(errors, key=lambda error: (error["type"] != "extra_forbidden", error["type"] == "missing"))
-    key = _without_kind(error["loc"])
+    key = _without_kind(tuple(part for part in error["loc"] if part != "[key]"))
     if error["type"] == "union_tag_invalid":
         key = (*key, "kind")
     if error["type"] == "missing" and document.path is None:
@@ -88,7 +89,14 @@ def _variable(key: Key) -> str:
 
 def _without_kind(location: Key) -> Key:
     """Remove the kind that pydantic puts after a section's name, as in `provider.ec2.region`."""
-    return (location[0], *location[2:]) if location and location[0] in DEFAULT_KINDS else location
+    section = _section_with_kinds(location)
+    return (*section, *location[len(section) + 1 :]) if section else location
+
+
+def _section_with_kinds(location: Key) -> Key:
+    """Return the start of the location, if that is a section with several kinds. It may lie within a pool."""
+    section = location[: 3 if location[:1] == ("pools",) else 1]
+    return section if len(section) % 2 and section[-1] in DEFAULT_KINDS else ()
 
 
 def _suggestion(location: Key) -> str:
@@ -101,7 +109,7 @@ def _suggestion(location: Key) -> str:
         for key in reversed(known)
         for whole in (True, False)
         # The keys of the section's other kinds are no help.
-        if _ANY_NAME not in key and not (key[0] in DEFAULT_KINDS and key[0] == location[0])
+        if _ANY_NAME not in key and not (key[0] in DEFAULT_KINDS and key[0] in _section_with_kinds(location)[-1:])
     }
     for candidates, likeness in ((siblings, 0.8), (elsewhere, 0.8), (siblings, 0.5)):
         if nearest := get_close_matches(word, candidates, n=1, cutoff=likeness):
@@ -118,7 +126,7 @@ def _matches(pattern: Key, key: Key) -> bool:
 
 def _keys(annotation: Any, path: Key) -> Iterator[Key]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        if len(path) == 1 and path[0] in DEFAULT_KINDS:
+        if path and path == _section_with_kinds(path):
             path = (*path, *get_args(annotation.model_fields["kind"].annotation))
         for name, field in annotation.model_fields.items():
             yield (*path, name)

@@ -1,10 +1,11 @@
-"""`doctor`'s checks of our files, the container and the policy, and those of each adapter. They change nothing."""
+"""`doctor`'s checks of our files and the container, with those of the policy and each adapter. They change nothing."""
 
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from adapters._shared.errors import UsageError
@@ -12,9 +13,10 @@ from adapters._shared.findings import Finding, Grade
 from adapters._shared.machine import LocalMachine
 from adapters._shared.variables import variable_of
 from adapters.denbi.files import takeover
-from adapters.service.prices import allowed_offerings, require_prices
-from adapters.service.wiring import read_cloud
+from adapters.service.prices import offerings_of
+from adapters.service.wiring import Clouds, read_clouds
 from adapters.settings.model import Settings
+from adapters.setup import policy_checks
 from adapters.storage.database import Damaged
 from adapters.storage.folder import JOURNAL_FILE
 from adapters.storage.journal import check_journal
@@ -24,50 +26,36 @@ from adapters.telemetry import checks as telemetry
 from controller.model.cloud import CloudView
 from controller.model.errors import PortError
 from controller.model.units import format_mib
-from controller.policy import Policy
-from controller.state.offerings import Offering
 
 MIN_FREE_MIB = 200
 _WEBHOOK = variable_of("notifications.webhook")
 
 
 async def diagnose(settings: Settings, file: Path | None, machine: LocalMachine) -> list[Finding]:
-    cloud = CloudView()
-    # If the cloud cannot be read, the provider's own checks say why.
+    clouds = Clouds(dict.fromkeys(settings.all_pools, CloudView()), {})
+    # If a cloud cannot be read, its provider's own checks say why.
     with suppress(PortError, UsageError):
-        cloud = await read_cloud(settings)
-    folder, provider = settings.state_dir, settings.provider
-    offerings = allowed_offerings(cloud.flavors, settings.policy)
+        clouds = await read_clouds(settings)
+    folder, offerings = settings.state_dir, offerings_of(clouds.flavors, settings.policy)
     findings = [_state_folder(folder), _status_file(folder), _journal(folder), _file_modes(settings, file)]
     if machine.in_container:
-        findings += [provider.diagnose_host_name(machine.host_name), _mounts(settings, machine)]
-    return [
-        *findings,
-        *takeover.diagnose(settings.denbi_folder),
-        *await settings.scheduler.diagnose(folder, cloud, offerings),
-        *await provider.diagnose(folder, settings.playbook_dir),
-        *(_policy(settings.policy, cloud, offerings) if cloud.flavors else ()),
-        *await settings.configurator.diagnose(provider.placeholder_hosts()),
-        *await telemetry.diagnose(metrics=settings.metrics, notifications=settings.notifications),
-    ]
+        for name, pool in settings.all_pools.items():
+            findings += _of_pool(name, [pool.provider.diagnose_host_name(machine.host_name)], settings)
+        findings.append(_mounts(settings, machine))
+    findings += takeover.diagnose(settings.denbi_folder)
+    findings += await settings.scheduler.diagnose(folder, clouds.as_one, [each for each in offerings if each.allowed])
+    for name, pool in settings.all_pools.items():
+        findings += _of_pool(name, await pool.provider.diagnose(folder, pool.playbook_dir), settings)
+    findings += policy_checks.diagnose(settings, clouds, offerings)
+    for name, pool in settings.all_pools.items():
+        findings += _of_pool(name, await pool.configurator.diagnose(pool.provider.placeholder_hosts()), settings)
+    return [*findings, *await telemetry.diagnose(metrics=settings.metrics, notifications=settings.notifications)]
 
 
-def _policy(policy: Policy, cloud: CloudView, offerings: Sequence[Offering]) -> Iterator[Finding]:
-    check, allowed = "policy_flavors", [offering.name for offering in offerings]
-    if not allowed:
-        remedy = "Compare policy.allowed_flavors and denied_flavors with `fleetkeeper flavors`."
-        yield Finding(check, Grade.FAILED, "The policy allows none of the provider's flavors.", remedy)
-        return
-    finding = Finding(check, Grade.OK, f"The policy allows {len(allowed)} of {len(cloud.flavors)} flavors.")
-    for key, name in (("spare_flavor", policy.spare_flavor), ("preferred_flavor", policy.preferred_flavor)):
-        if name and name not in allowed:
-            detail = f"policy.{key} is {name}, which is not listed or not allowed."
-            finding = Finding(check, Grade.WARNING, detail, "Choose one from `fleetkeeper flavors`.")
-    yield finding
-    try:
-        require_prices(policy, cloud.flavors)
-    except UsageError as error:
-        yield Finding("policy_prices", Grade.FAILED, error.detail, error.remedy)
+def _of_pool(name: str, findings: list[Finding], settings: Settings) -> list[Finding]:
+    if len(settings.all_pools) == 1:
+        return findings
+    return [replace(finding, detail=f"Pool {name}: {finding.detail}") for finding in findings]
 
 
 def _state_folder(folder: Path) -> Finding:
@@ -133,7 +121,7 @@ def _mode_has(path: Path, bit: int) -> bool | None:
 
 def _mounts(settings: Settings, machine: LocalMachine) -> Finding:
     check, status_file = "container_mounts", settings.state_dir / STATUS_FILE
-    adapters = settings.provider, settings.configurator, settings.scheduler
+    adapters = *settings.providers, *(pool.configurator for pool in settings.all_pools.values()), settings.scheduler
     for path in (status_file, *(file for adapter in adapters for file in adapter.replaced_files())):
         if path.resolve() in machine.mounts:
             detail = f"{path} is mounted by itself. It is replaced by renaming, which such a mount misses or refuses."

@@ -20,8 +20,9 @@ from adapters.registry import kinds_in_words
 from adapters.settings import source
 from adapters.settings.document import Document, create_document, parse_value, read_document
 from adapters.settings.errors import InvalidSetting
+from adapters.settings.kinds import ADAPTERS
 from adapters.settings.loading import check_settings, overlaid
-from adapters.settings.model import ADAPTERS, Settings
+from adapters.settings.model import Settings
 
 _HEADER = "# Written by `fleetkeeper init`. `fleetkeeper doctor` checks it, and `fleetkeeper modes` lists the modes.\n"
 _LIMITS = "  # max_workers: 10\n  # max_cost_per_hour: 5\n"
@@ -35,7 +36,7 @@ def initialise(file: Path | None, pairs: Iterable[str]) -> None:
     say(f"Wrote {file}.")
     if old_config := _denbi_file(machine):
         say(f"The mode and the limits in {old_config} were not taken over; `fleetkeeper migrate` does that.")
-    steps = [*settings.provider.next_commands(), "doctor", "run"]
+    steps = [*(step for provider in settings.providers for step in provider.next_commands()), "doctor", "run"]
     say(f"Next: {', '.join(f'`fleetkeeper {step}`' for step in steps)}.")
 
 

@@ -38,6 +38,7 @@ class _Problem(TypedDict, total=False):
     remedy: str
     lasting: bool
     blocks_jobs: bool
+    pool: str
 
 
 class _Backoff(TypedDict, total=False):

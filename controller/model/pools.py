@@ -1,6 +1,7 @@
 """A pool is one provider, with the playbook that joins its workers and limits of its own."""
 
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from controller.model.problems import Problem
@@ -13,6 +14,18 @@ class OfferingId(NamedTuple):
 
     pool: str
     flavor: str
+
+    def __str__(self) -> str:
+        return f"{self.pool}/{self.flavor}"
+
+    def is_named(self, name: str | None) -> bool:
+        """Whether an operator means this offering by `name`: the flavor in any pool, or `pool/flavor`."""
+        return name in (self.flavor, str(self))
+
+    def matches(self, pattern: str) -> bool:
+        """A pattern sees the pool's name only if it has a slash, or `i*` would match all of the pool `institute`."""
+        in_pool = "/" in pattern and fnmatchcase(str(self), pattern)
+        return in_pool or self.is_named(pattern) or fnmatchcase(self.flavor, pattern)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,4 +43,5 @@ class PoolSpec:
 
 def in_pool(problem: Problem, pool: str) -> Problem:
     """Puts the pool's name before the problem's subject, so that like problems of two pools stay apart."""
-    return problem if pool in ("", DEFAULT_POOL) else replace(problem, subject=f"{pool}/{problem.subject}")
+    subject = problem.subject if pool in ("", DEFAULT_POOL) else f"{pool}/{problem.subject}"
+    return replace(problem, subject=subject, pool=pool)

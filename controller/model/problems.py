@@ -53,6 +53,8 @@ class Problem:
     """Whether the problem has lasted for `fleet.alert_after`, and so is no longer expected to pass by itself."""
     blocks_jobs: bool = False
     """Whether a job that is submitted now may get no worker, or not start, because of the problem."""
+    pool: str = ""
+    """The pool that has the problem, if it is one pool's."""
 
     @property
     def key(self) -> str:

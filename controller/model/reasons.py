@@ -44,7 +44,11 @@ class NodeReason(Documented):
     RESERVED = "reserved", "It is set aside, as by a reservation."
     UNNEEDED = "unneeded", "It is idle and no waiting job can use it, so it goes."
     OVERSIZED = "oversized", "It is expensive, and drained so that a small, long job cannot keep it alive."
-    IN_THE_WAY = "in_the_way", "It goes, because it fills a limit and cannot run the job whose turn it is."
+    DEARER_POOL = "dearer_pool", "It is drained while it works, so that new jobs go to a cheaper pool that has room."
+    IN_THE_WAY = (
+        "in_the_way",
+        "It goes, because it fills a limit or quota and cannot run the job whose turn it is.",
+    )
     REMOVED = "removed", "An operator removes it."
     DRAINED = "drained", "An operator drained it with `workers drain`."
     ADMIN_DRAIN = "admin_drain", "An administrator drained it in the scheduler."

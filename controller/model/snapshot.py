@@ -1,13 +1,13 @@
 """Everything that one pass knows of the outside."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
 
 from controller.model.actions import Action, Configure
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, FinishedJob
-from controller.model.pools import PoolSpec
+from controller.model.pools import OfferingId, PoolSpec, in_pool
 from controller.model.problems import Problem, Trouble
 from controller.model.requests import Request
 from controller.model.status import FleetState
@@ -83,7 +83,22 @@ class Snapshot:
 
     @property
     def cloud_problem(self) -> Problem | None:
-        return next((cloud.problem for cloud in self.clouds.values() if cloud.problem), None)
+        return next(filter(None, map(self.problem_of, self.clouds)), None)
+
+    def problem_of(self, pool: str) -> Problem | None:
+        """Why the pool's cloud cannot be read."""
+        problem = self.clouds[pool].problem
+        return problem and self.as_shown(in_pool(problem, pool))
+
+    def as_shown(self, problem: Problem) -> Problem:
+        """Puts the problem's pool into its words, unless there is only one pool."""
+        if not problem.pool or len(self.pools) == 1:
+            return problem
+        return replace(problem, detail=f"Pool {problem.pool}: {problem.detail}")
+
+    def name_of(self, offering: OfferingId) -> str:
+        """The offering's name for people, which has its pool's only where there are several."""
+        return offering.flavor if len(self.pools) == 1 else str(offering)
 
     @property
     def read_problem(self) -> Problem | None:

@@ -60,6 +60,7 @@ def following_status(inputs: PlanInput) -> FleetStatus | None:
 def _nothing_is_left(inputs: PlanInput) -> bool:
     return (
         all(map(inputs.snapshot.is_fresh, inputs.pools))
+        and inputs.state.pools.keys() == inputs.pools.keys()
         and not (inputs.state.pending_launches or inputs.snapshot.under_way)
         and not any(queue.open for queue in inputs.cluster.queues)
         and not any(_awaits_clean_up(pool, inputs) for pool in inputs.pools.values())

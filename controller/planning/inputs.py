@@ -93,8 +93,8 @@ class PlanInput:
             protected = too_many_failures or snapshot.fleet.status is FleetStatus.PROTECTED
             pools[name] = PoolInput(name, spec, snapshot.clouds[name], pool, may_act, protected)
         roster = build_roster(snapshot, state, rules.policy.ignore_workers)
-        offerings = list_offerings(state, snapshot.cluster.view, rules.policy)
-        cheapest = next((offering.weight for offering in offerings.values() if offering.allowed), math.inf)
+        offerings = list_offerings(state, snapshot.pools, snapshot.cluster.view, rules.policy)
+        cheapest = min((offering.weight for offering in offerings.values() if offering.allowed), default=math.inf)
         lead_time = min(pool.lead_time for pool in pools.values())
         horizon = now + lead_time + rules.policy.patience if rules.policy.forecast else -math.inf
         settings = rules.policy, rules.fleet, rules.digest
@@ -103,8 +103,11 @@ class PlanInput:
     def pool_of(self, member: Member) -> PoolInput:
         return self.pools[member.record.pool]
 
-    def offerings_named(self, flavor: str) -> list[Offering]:
-        return [offering for offering in self.offerings.values() if offering.name == flavor]
+    def offerings_named(self, name: str) -> list[Offering]:
+        return [offering for offering in self.offerings.values() if offering.id.is_named(name)]
+
+    def name_of(self, offering: Offering) -> str:
+        return self.snapshot.name_of(offering.id)
 
     @property
     def cluster(self) -> ClusterView:

@@ -60,14 +60,16 @@ def only_requested(
 
 def _launch(request: Request, headroom: Headroom, inputs: PlanInput) -> Iterator[Launch | Answer]:
     spares = spare_offerings(inputs)
-    choices = inputs.offerings_named(request.flavor) or (spares and inputs.offerings_named(spares[0].name))
-    offering = min(choices, key=lambda each: headroom.room_for(each) < request.count, default=None)
+    best_of_each_pool = [each for each in spares if each is next(s for s in spares if s.pool == each.pool)]
+    choices = inputs.offerings_named(request.flavor) or best_of_each_pool
+    offering = min(choices, key=lambda each: (not each.allowed, headroom.room_for(each) < request.count), default=None)
+    name = inputs.name_of(offering) if offering else "any flavor"
     if offering is None or not offering.allowed:
-        yield Answer(request.id, False, f"The policy does not allow {offering.name if offering else 'any flavor'}.")
+        yield Answer(request.id, False, f"The policy does not allow {name}.")
     elif inputs.stopping:
         yield Answer(request.id, False, "The fleet is stopping.")
     elif refusal := headroom.refusal(offering, request.count):
-        yield Answer(request.id, False, f"Cannot add {request.count} x {offering.name}: {refusal.detail}.")
+        yield Answer(request.id, False, f"Cannot add {request.count} x {name}: {refusal.detail}.")
     elif inputs.may_act:
         headroom.spend(offering, request.count)
         yield Launch(offering.name, request.count, request=request.id, pool=offering.pool)

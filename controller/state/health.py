@@ -74,7 +74,7 @@ def _find_fault(member: Member, dead: bool, policy: Policy, now: float) -> str:
     admin_drained = node is not None and node.drain is Drain.ADMIN
     in_maintenance = admin_drained and record.joined and member.cloud_state is WorkerState.OFF and not member.busy
     if (dead and not in_maintenance) or (member.cloud_state is WorkerState.FAILED and not record.joined):
-        return f"The cloud {shown}."
+        return member.refusal or f"The cloud {shown}."
     if member.busy or member.cloud_state in (None, WorkerState.UNKNOWN) or admin_drained:
         return ""
     if node and node.drain is Drain.SCHEDULER and member.responds and not record.joining.inherited_node:

@@ -1,10 +1,9 @@
 """What can be bought: each pool's flavors, as the policy and the scheduler's own nodes correct them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import itemgetter
 
 from controller.model.cloud import Flavor, Market
@@ -33,6 +32,8 @@ class Offering:
     allowed: bool
     max_workers: int | None
     preferred: bool
+    held_for_price: bool = False
+    """Whether only its missing price keeps the offering from being `allowed`, as one of several pools'."""
 
     @property
     def id(self) -> OfferingId:
@@ -43,54 +44,70 @@ class Offering:
         return self.flavor.name
 
     @property
+    def weight_for_size(self) -> float:
+        """Rounded, so that flavors whose prices go with their size come out equal."""
+        return float(f"{self.weight / _size_rank(self.flavor):.9g}")
+
+    @property
     def special(self) -> bool:
         """Whether the offering is bought only for jobs that need its GPUs or its memory."""
         return self.flavor.special and not self.preferred
+
+
+Offerings = dict[OfferingId, Offering]
 
 
 @dataclass(frozen=True, slots=True)
 class _Sources:
     """All that the offerings depend on. It seldom changes from one pass to the next."""
 
+    pools: tuple[str, ...]
     flavors: tuple[tuple[str, Flavor, NodeTemplate | None], ...]
     """Each flavor, with its pool and with what its nodes have shown."""
     cluster: ClusterView
     policy: Policy = field(hash=False)
 
 
-def list_offerings(state: State, cluster: ClusterView, policy: Policy) -> dict[OfferingId, Offering]:
-    """Returns the offerings of all pools, cheapest first. At equal weights, the earlier pool comes first."""
+def list_offerings(state: State, pools: Collection[str], cluster: ClusterView, policy: Policy) -> Offerings:
+    """Returns the offerings of the pools, cheapest first. At equal prices, the earlier pool's, and then the smaller."""
     flavors = tuple(
-        (pool_name, flavor, pool.node_templates.get(name))
-        for pool_name, pool in state.pools.items()
-        for name, flavor in sorted(pool.flavors.items())
+        (pool, flavor, state.pools[pool].node_templates.get(name))
+        for pool in pools
+        for name, flavor in sorted(state.pools[pool].flavors.items())
     )
-    return dict(_offerings(_Sources(flavors, replace(cluster, jobs=(), nodes=()), policy)))
+    return dict(_offerings(_Sources(tuple(pools), flavors, replace(cluster, jobs=(), nodes=()), policy)))
 
 
 @lru_cache(maxsize=1)
-def _offerings(sources: _Sources) -> dict[OfferingId, Offering]:
-    policy = sources.policy
-    weight = _weights({OfferingId(pool, flavor.name): flavor for pool, flavor, _ in sources.flavors}, policy)
+def _offerings(sources: _Sources) -> Offerings:
+    policy, flavors = sources.policy, {OfferingId(pool, flavor.name): flavor for pool, flavor, _ in sources.flavors}
+    weight = _weights(flavors, policy)
     specs = {
-        pool: NodeSpecs({flavor: shown for _, flavor, shown in flavors}, sources.cluster, policy)
-        for pool, flavors in groupby(sources.flavors, key=itemgetter(0))
+        pool: NodeSpecs({flavor: shown for _, flavor, shown in of_pool}, sources.cluster, policy)
+        for pool, of_pool in groupby(sources.flavors, key=itemgetter(0))
     }
-    offerings = [
-        Offering(
-            pool,
+
+    def offering(id: OfferingId, flavor: Flavor) -> Offering:
+        rules, price, wanted = _rules_for(id, policy), _price(id, flavor.price, policy), _is_allowed(id, flavor, policy)
+        # Within one pool, size can stand in for a missing price. It cannot tell which of two pools is the cheaper.
+        lacks_price = wanted and price is None and len(sources.pools) > 1
+        return Offering(
+            id.pool,
             flavor,
             flavor.market,
-            _price(flavor.name, flavor.price, policy),
-            weight[OfferingId(pool, flavor.name)],
-            specs[pool].of(flavor, _rules_for(flavor.name, policy)),
-            _is_allowed(flavor, policy),
-            _rules_for(flavor.name, policy).max_workers,
-            flavor.name == policy.preferred_flavor,
+            price,
+            weight[id],
+            specs[id.pool].of(flavor, rules),
+            allowed=wanted and not lacks_price,
+            max_workers=rules.max_workers,
+            preferred=id.is_named(policy.preferred_flavor),
+            held_for_price=lacks_price,
         )
-        for pool, flavor, _ in sources.flavors
-    ]
-    return {offering.id: offering for offering in sorted(offerings, key=lambda offering: offering.weight)}
+
+    def order(each: Offering) -> tuple[float, int, float]:
+        return 0 if each.price == 0 else each.weight, sources.pools.index(each.pool), _size_rank(each.flavor)
+
+    return {each.id: each for each in sorted(starmap(offering, flavors.items()), key=order)}
 
 
 def weights(state: State, policy: Policy) -> dict[OfferingId, float]:
@@ -100,7 +117,7 @@ def weights(state: State, policy: Policy) -> dict[OfferingId, float]:
 
 
 def _weights(flavors: Mapping[OfferingId, Flavor], policy: Policy) -> dict[OfferingId, float]:
-    prices = {id: _price(flavor.name, flavor.price, policy) for id, flavor in flavors.items()}
+    prices = {id: _price(id, flavor.price, policy) for id, flavor in flavors.items()}
     rates = [price / _size_rank(flavors[id]) for id, price in prices.items() if price]
     rate_of = {None: max(rates, default=1), 0: min(rates, default=1) * ALMOST_FREE}
     return {
@@ -111,29 +128,25 @@ def _weights(flavors: Mapping[OfferingId, Flavor], policy: Policy) -> dict[Offer
 def price_paid(record: WorkerRecord, state: State, policy: Policy) -> float | None:
     """Returns what an hour of this worker costs: by the policy, else by its own listing, else by its flavor's."""
     flavor = state.pools[record.pool].flavors.get(record.flavor)
-    return _price(record.flavor, flavor.price if flavor and record.price is None else record.price, policy)
+    return _price(record.offering, flavor.price if flavor and record.price is None else record.price, policy)
 
 
-def _price(flavor: str, listed: float | None, policy: Policy) -> float | None:
-    price = _rules_for(flavor, policy).price
+def _price(id: OfferingId, listed: float | None, policy: Policy) -> float | None:
+    price = _rules_for(id, policy).price
     return listed if price is None else price
 
 
-def _rules_for(flavor: str, policy: Policy) -> FlavorRules:
+def _rules_for(id: OfferingId, policy: Policy) -> FlavorRules:
     for pattern, rules in policy.flavors.items():
-        if _matches(flavor, pattern):
+        if id.matches(pattern):
             return rules
     return _NO_RULES
 
 
-def _matches(flavor: str, pattern: str) -> bool:
-    return flavor == pattern or fnmatchcase(flavor, pattern)
-
-
-def _is_allowed(flavor: Flavor, policy: Policy) -> bool:
+def _is_allowed(id: OfferingId, flavor: Flavor, policy: Policy) -> bool:
     return (
-        (not policy.allowed_flavors or any(_matches(flavor.name, pattern) for pattern in policy.allowed_flavors))
-        and not any(_matches(flavor.name, pattern) for pattern in policy.denied_flavors)
+        (not policy.allowed_flavors or any(map(id.matches, policy.allowed_flavors)))
+        and not any(map(id.matches, policy.denied_flavors))
         and policy.gpu_flavors != ("deny" if flavor.size.gpus else "only")
         and (flavor.size.tmp_mib > 0 or not policy.require_scratch)
     )

@@ -38,9 +38,9 @@ def judge(
     # operator has withdrawn proves nothing either way.
     if before.health.fault or record.removal.override or (member.worker and member.worker.reclaimed):
         member.record = as_judged(record)
-    elif member.worker and member.worker.refusal:
+    elif member.refusal:
         member.record = as_judged(record)
-        refusal = Problem(Trouble.NO_CAPACITY, record.flavor, member.worker.refusal)
+        refusal = Problem(Trouble.NO_CAPACITY, record.flavor, member.refusal)
         return back_off_flavor(pool, record.flavor, in_pool(refusal, record.pool), now)
     elif failure := _why_of_no_use(member, policy, now, just_joined=just_joined):
         member.record = as_judged(record)

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from controller.model.cluster import Drain
 from controller.model.phase import Phase
+from controller.model.pools import OfferingId
 from controller.model.requests import Request, RequestKind
 from controller.model.snapshot import Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.policy import Policy
 from controller.state.changes import updated
-from controller.state.lifecycle import LEAVING
+from controller.state.lifecycle import LEAVING, Trigger, advance
 from controller.state.records import RequestProgress, State
 from controller.state.timers import Timestamp
 from controller.state.worker_record import Override, Removal, WorkerRecord
@@ -26,7 +27,7 @@ def take_up_requests(state: State, snapshot: Snapshot, policy: Policy, now: floa
         clouds = [snapshot.clouds[pool] for pool in pools]
         if request.kind in (RequestKind.PAUSE, RequestKind.UNPAUSE):
             state, progress = replace(state, paused=request.kind is RequestKind.PAUSE), RequestProgress()
-        elif problem := snapshot.scheduler_problem or next((cloud.problem for cloud in clouds if cloud.problem), None):
+        elif problem := snapshot.scheduler_problem or next(filter(None, map(snapshot.problem_of, pools)), None):
             progress = RequestProgress(error=str(problem))
         elif not all(map(snapshot.is_fresh, pools)) or any(cloud.overdue for cloud in clouds):
             # An answer is final, so it must not rest on an old quota or list of workers.
@@ -35,6 +36,9 @@ def take_up_requests(state: State, snapshot: Snapshot, policy: Policy, now: floa
             progress = RequestProgress(error=error)
         else:
             state = _apply_to_workers(request, state, policy, now)
+            # Nothing can delete the worker of a dropped pool. To force its removal says that it is gone.
+            dropped = [record.name for record in named_workers(request, state) if record.pool not in snapshot.pools]
+            state = state.with_workers(dropped, lambda record: advance(record, Trigger.VANISHED, now))
             runs = (pool for pool in pools if request.kind is RequestKind.CONFIGURE and snapshot.pools[pool].configures)
             progress = RequestProgress(request.count, frozenset(runs))
         state = replace(state, requests={**state.requests, request.id: progress})
@@ -56,11 +60,15 @@ def named_workers(request: Request, state: State) -> list[WorkerRecord]:
 def pools_concerned(request: Request, state: State, snapshot: Snapshot) -> list[str]:
     """The pools that have the request's workers or flavor. If none has, the request concerns all of them."""
     of_workers = {record.pool for record in named_workers(request, state)}
-    pools = [name for name in snapshot.pools if name in of_workers or request.flavor in state.pools[name].flavors]
+    pools = [name for name in snapshot.pools if name in of_workers or _has_flavor(name, request.flavor, state)]
     pools = pools or list(snapshot.pools)
     # Any one pool can serve an addition, so a stale one does not hold it up.
     usable = [pool for pool in pools if request.kind is not RequestKind.ADD or snapshot.is_fresh(pool)]
     return usable or pools
+
+
+def _has_flavor(pool: str, name: str, state: State) -> bool:
+    return any(OfferingId(pool, flavor).is_named(name) for flavor in state.pools[pool].flavors)
 
 
 def _objection(request: Request, state: State, snapshot: Snapshot) -> str:
@@ -73,7 +81,7 @@ def _objection(request: Request, state: State, snapshot: Snapshot) -> str:
     if request.kind is RequestKind.ADD:
         if snapshot.fleet.status in {*STOP_STATUSES, FleetStatus.PROTECTED}:
             return f"The fleet is {snapshot.fleet.status}. Run `fleetkeeper start` first."
-        if request.flavor and not any(request.flavor in pool.flavors for pool in state.pools.values()):
+        if request.flavor and not any(_has_flavor(pool, request.flavor, state) for pool in snapshot.pools):
             return f"There is no flavor {request.flavor!r}. `fleetkeeper flavors` lists them."
         return ""
     return _objection_to_workers(request, state, snapshot)
@@ -86,6 +94,8 @@ def _objection_to_workers(request: Request, state: State, snapshot: Snapshot) ->
         return f"{', '.join(unknown)}: no such worker of ours. `fleetkeeper workers list` lists them."
     drains = {node.name: node.drain for node in snapshot.cluster.view.nodes}
     for record in records:
+        if record.pool not in snapshot.pools and not request.force:
+            return f"{record.name} is of the pool {record.pool}, which the settings no longer have."
         if record.phase in LEAVING and request.kind is not RequestKind.REMOVE:
             return f"{record.name} is being deleted already."
         if request.kind is RequestKind.KEEP and record.removal.requested:

@@ -40,6 +40,10 @@ class Member:
         return self.worker.state if self.worker else None
 
     @property
+    def refusal(self) -> str:
+        return self.worker.refusal if self.worker else ""
+
+    @property
     def busy(self) -> bool:
         """Whether the queue or the node shows a job. They are not read at one instant, so either one is enough."""
         return bool(self.jobs) or (self.node is not None and self.node.busy)

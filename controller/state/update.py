@@ -12,6 +12,7 @@ from controller.model.status import START_STATUSES, STOP_STATUSES
 from controller.policy import Rules
 from controller.state.changes import updated
 from controller.state.clock import follow_clock
+from controller.state.dropped_pools import update_dropped_pools
 from controller.state.failures import has_too_many_boot_failures
 from controller.state.history import learn_run_times
 from controller.state.lasting import time_problems
@@ -45,6 +46,7 @@ def update_state(
     state = _update_fleet_status(state, snapshot, now)
     for result in results:
         state = apply_result(state, result, snapshot, now)
+    state = update_dropped_pools(state, snapshot, now)
     state = apply_listings(state, snapshot, policy, now)
     state = charge_new_workers(state, snapshot, policy, now)
     if snapshot.fresh:

@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 
 from adapters.cli.main import COMMANDS
 from adapters.denbi.flags.table import FLAGS
-from adapters.settings.model import DEFAULT_KINDS
+from adapters.settings.kinds import DEFAULT_KINDS
 from adapters.telemetry.metrics import Metric
 from controller.model.actions import Action
 from controller.model.events import Event
@@ -74,6 +74,8 @@ def as_typed(value: object, field: FieldInfo) -> str:
 
 
 def _type_of(field: FieldInfo) -> str:
+    if sections_in(field):
+        return "section"
     if is_duration(field):
         return "duration"
     if get_origin(field.annotation) is Mapping:
@@ -89,6 +91,8 @@ def _type_of(field: FieldInfo) -> str:
 def _default_of(group: Group, name: str, field: FieldInfo) -> str:
     if group.path == "policy" and name in _SET_BY_MODES:
         return "[by mode](#modes)"
+    if sections_in(field):
+        return "as there"
     if field.is_required():
         return "required"
     return code(as_typed(field.get_default(call_default_factory=True), field))
@@ -105,7 +109,7 @@ def _section(group: Group) -> Iterator[str]:
     rows = [
         (code(name), _type_of(field), _default_of(group, name, field), field.description or "")
         for name, field in group.fields.items()
-        if name != "kind" and not sections_in(field)
+        if name != "kind" and (not sections_in(field) or (group.path and name in DEFAULT_KINDS))
     ]
     if rows:
         yield table(("Key", "Type", "Default", "Meaning"), rows)

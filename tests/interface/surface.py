@@ -9,6 +9,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from adapters.cli.main import app
+from adapters.registry import KINDS
 from adapters.settings.model import Settings
 from controller.model.section import Section
 
@@ -47,7 +48,8 @@ def groups(section: type[Section] = Settings, path: str = "", kind: str = "", me
     fields = section.model_fields
     group = Group(path, fields["kind"].default if "kind" in fields else kind, meaning, fields)
     yield group
-    for name, field in fields.items():
+    # A pool's provider and configurator are the same sections as those at the top.
+    for name, field in (each for each in fields.items() if not (path and each[0] in KINDS)):
         each = {tuple: "[]", Mapping: ".*"}.get(get_origin(field.annotation), "")
         for inner in sections_in(field):
             yield from groups(inner, group.key(name) + each, group.kind, field.description or "")

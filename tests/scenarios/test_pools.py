@@ -252,7 +252,7 @@ def test_a_request_fails_only_if_its_own_pool_cannot_be_read(new_fleet):
 
     fleet.have(RequestKind.REMOVE, "overflow1")
 
-    assert fleet.answer_to(fleet.ask(RequestKind.REMOVE, "own1")).message == "The cloud is down."
+    assert fleet.answer_to(fleet.ask(RequestKind.REMOVE, "own1")).message == "Pool own: The cloud is down."
     assert fleet.workers == ["own1", "own2"]
 
 

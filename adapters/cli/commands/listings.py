@@ -36,12 +36,12 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
 
     from adapters.cli.views import listings
     from adapters.service.prices import offerings_of
-    from adapters.service.wiring import read_cloud
+    from adapters.service.wiring import read_clouds
     from adapters.settings.loading import load_settings
     from adapters.storage.journal import ReadOnlyJournal
 
     settings = load_settings(config)
-    listed, state = anyio.run(read_cloud, settings).flavors, ReadOnlyJournal(settings.state_dir).load()
+    listed, state = anyio.run(read_clouds, settings).flavors, ReadOnlyJournal(settings.state_dir).load()
     listings.of_flavors(offerings_of(listed, settings.policy, state)).show(as_json)
 
 

@@ -40,8 +40,8 @@ def report(
         raise UsageError("--since is not before --until.")
     timeline = read_timeline(
         settings.state_dir,
-        title=settings.provider.cluster_name() or socket.gethostname(),
-        currency=settings.provider.currency,
+        title=settings.cluster_name or socket.gethostname(),
+        currency=settings.currency,
         since=first,
         until=last,
     )

@@ -82,8 +82,8 @@ def password(
     config: Config = None,
 ) -> None:
     """Store the portal's password, from a hidden prompt or from standard input."""
+    from adapters.portal.adapter import PortalAdapter
     from adapters.portal.password import save_password
-    from adapters.portal.settings import PortalSettings
     from adapters.settings.loading import load_settings
     from adapters.storage.folder import create_folder
 
@@ -91,9 +91,12 @@ def password(
         remedy = "Generate a new one, and give it at the prompt or on standard input."
         raise UsageError("A password is never taken from the command line, where other users can see it.", remedy)
     settings = load_settings(config)
-    if not isinstance(settings.provider, PortalSettings):
-        raise UsageError(f"`provider.kind: {settings.provider.kind}` has no password.", "Only the portal has one.")
-    file = settings.provider.password_file
+    files = [each.password_file for each in settings.providers if isinstance(each, PortalAdapter)]
+    if not files:
+        raise UsageError(f"`provider.kind: {settings.providers[0].kind}` has no password.", "Only the portal has one.")
+    if len(files) > 1:
+        raise UsageError("Several pools use the portal.", "Name settings that have only one of them with --config.")
+    (file,) = files
     typed = typer.prompt("Password", hide_input=True, err=True) if sys.stdin.isatty() else _piped()
     if file.parent == settings.state_dir:
         create_folder(settings.state_dir)

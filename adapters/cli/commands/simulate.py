@@ -11,6 +11,7 @@ from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json
 from adapters.cli.options import Config, Json, duration_option, file_option, report_option
 from adapters.settings.source import open_settings
+from controller.model.pools import DEFAULT_POOL
 from controller.model.units import some_of
 
 _MAX_STEP_SECONDS = 3600
@@ -66,12 +67,12 @@ def simulate(
     _check_outputs([events, report], inputs=[workload, flavors, document.path])
     all_rules = rules_in_modes(document, modes or ())
     site = inputs.read_flavors(flavors) if flavors else inputs.fetch_flavors(config)
-    currency = ProviderAdapter.currency if flavors else load_settings(config).provider.currency
+    currency = all_rules[0].policy.currency or (ProviderAdapter.currency if flavors else load_settings(config).currency)
     boot_s = _whole_seconds("--boot-time", boot, site.boot_s)
     site = replace(site, boot_s=boot_s, playbook_s=_whole_seconds("--playbook-time", playbook, site.playbook_s))
     for rules in all_rules:
-        require_prices(rules.policy, site.flavors)
-        if not allowed_offerings(site.flavors, rules.policy):
+        require_prices(rules.policy, {DEFAULT_POOL: site.flavors})
+        if not allowed_offerings({DEFAULT_POOL: site.flavors}, rules.policy):
             detail = f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.flavors])}."
             raise UsageError(detail, "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch.")
         if site.boot_s + site.playbook_s >= rules.policy.boot_timeout:

@@ -15,7 +15,7 @@ from adapters.denbi.flags.menus import choose_one, choose_some
 from adapters.denbi.settings import find_settings
 from adapters.portal.settings import PortalSettings
 from adapters.service.prices import allowed_offerings
-from adapters.service.wiring import read_cloud
+from adapters.service.wiring import read_clouds
 from adapters.settings.loading import load_settings
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
@@ -150,7 +150,7 @@ def _menu() -> dict[str, str]:
 def _available_offerings() -> list[Offering]:
     """Return the offerings that are allowed and not sold out, cheapest first."""
     settings = load_settings(find_settings())
-    offerings = allowed_offerings(anyio.run(read_cloud, settings).flavors, settings.policy)
+    offerings = allowed_offerings(anyio.run(read_clouds, settings).flavors, settings.policy)
     if usable := [offering for offering in offerings if offering.flavor.available != 0]:
         return usable
     raise Failure("No flavor is both allowed and available.", "See `autoscaling -fv`.")

@@ -43,7 +43,7 @@ def escalate(concerns: Iterable[Concern], inputs: PlanInput) -> Escalation:
             ):
                 problem = replace(problem, lasting=True)
         if severity is not Severity.SUSPICION or problem.lasting:
-            shown.append(problem)
+            shown.append(inputs.snapshot.as_shown(problem))
     alerts = {problem.key for problem in shown if problem.needs_a_person}
     alerts |= {key for key in state.alerts if _may_only_be_hidden(key, inputs)}
     return Escalation(tuple(dict.fromkeys(shown)), frozenset(timed), frozenset(alerts))

@@ -102,7 +102,7 @@ def _forecast(group: PendingGroup, assignments: Sequence[Assignment], inputs: Pl
 
 
 def _placed(bin: Bin, inputs: PlanInput) -> Why:
-    flavor = bin.offering.name if bin.offering else "its"
+    flavor = inputs.name_of(bin.offering) if bin.offering else "its"
     match bin.standing:
         case Standing.READY:
             return JobReason.HAS_ROOM, f"has room on {bin.name}"

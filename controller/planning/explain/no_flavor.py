@@ -18,8 +18,10 @@ def no_flavor(needs: Needs, limits: Sequence[JobLimit], inputs: PlanInput) -> tu
     """Returns the reason, and the rest of a sentence that begins with the job."""
     for offering in inputs.offerings.values():
         if spread_to_fit(needs, [offering.spec]):
+            if offering.held_for_price:
+                return JobReason.NO_FLAVOR, f"fits {inputs.name_of(offering)}, which has no price. {_SEE_RULES}"
             if not offering.allowed:
-                return JobReason.NO_FLAVOR, f"fits {offering.name}, which the policy does not allow"
+                return JobReason.NO_FLAVOR, f"fits {inputs.name_of(offering)}, which the policy does not allow"
             return JobReason.NO_FLAVOR, f"asks for {_queues(needs)}, which no flavor is known to join. {_SEE_RULES}"
     allowed = [offering.spec for offering in inputs.offerings.values() if offering.allowed]
     if allowed and (lacking := _lacked_by_all(needs, allowed)):

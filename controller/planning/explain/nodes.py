@@ -23,7 +23,9 @@ def node_verdicts(
     usages = {bin.name: usage for bin, usage in scaling.capacity.usages.items()}
     shown = (member for member in inputs.roster.members if member.record.phase is not Phase.GONE or member.node)
     workers = (_worker_row(member, decisions[member.name], usages.get(member.name), inputs) for member in shown)
-    return (*workers, *_unmanaged_rows(inputs.roster), *_future_rows(scaling))
+    dropped = list(_dropped_rows(inputs))
+    unmanaged = (row for row in _unmanaged_rows(inputs.roster) if all(row.name != each.node for each in dropped))
+    return (*workers, *dropped, *unmanaged, *_future_rows(scaling))
 
 
 def _worker_row(member: Member, decision: WorkerDecision, usage: BinUsage | None, inputs: PlanInput) -> NodeVerdict:
@@ -48,6 +50,15 @@ def _worker_row(member: Member, decision: WorkerDecision, usage: BinUsage | None
         decision.until,
         record.pool,
     )
+
+
+def _dropped_rows(inputs: PlanInput) -> Iterator[NodeVerdict]:
+    for name in (name for name in inputs.state.pools if name not in inputs.pools):
+        detail = f"The settings no longer have its pool, {name}."
+        for record in inputs.state.pools[name].workers.values():
+            row = NodeVerdict(record.name, NodeReason.NO_VIEW, detail, record.phase, record.node, record.flavor)
+            running = tuple(job.id for job in inputs.roster.jobs_on.get(record.node, ()))
+            yield replace(row, price=price_paid(record, inputs.state, inputs.policy), running=running, pool=name)
 
 
 def _unmanaged_rows(roster: Roster) -> Iterator[NodeVerdict]:

@@ -1,6 +1,6 @@
 """Finds what is wrong with the fleet, for the log and for `status`."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -11,13 +11,14 @@ from controller.model.pools import in_pool
 from controller.model.problems import Problem, Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.status import FleetStatus
-from controller.model.units import MINUTE, counted
+from controller.model.units import MINUTE, counted, some_of
 from controller.planning.explain.alerts import Concern, Severity
 from controller.planning.inputs import STUCK_AFTER, PlanInput, PoolInput
 from controller.planning.scale_down.decisions import Disposition, WorkerDecision
 from controller.planning.scale_up.limits import budget_left, lacks_prices
 from controller.planning.scale_up.trials import in_words
 from controller.state.backoff import retry_key
+from controller.state.dropped_pools import dropped_pool_problems
 from controller.state.failures import failing_flavors
 from controller.state.health import many_look_broken
 from controller.state.lifecycle import ARRIVING, LEAVING
@@ -44,6 +45,8 @@ def find_concerns(
     for problem in snapshot.problems:
         yield Concern(replace(problem, blocks_jobs=problem.trouble is Trouble.CANNOT_WRITE))
     yield from _with_reads(inputs)
+    # Until every cloud has been tried, a pool that seems dropped may only have a new name.
+    yield from map(Concern, dropped_pool_problems(inputs.state, inputs.pools) if snapshot.fresh else ())
     yield from _with_actions(inputs, {key for action in (*wanted, *snapshot.under_way) for key in retry_keys(action)})
     yield from _with_flavors(inputs, jobs)
     yield from _with_jobs(inputs, jobs)
@@ -92,6 +95,11 @@ def _with_flavors(inputs: PlanInput, jobs: Sequence[JobVerdict]) -> Iterator[Con
     for backoff in (each for pool in inputs.pools.values() for each in pool.state.flavor_backoff.values()):
         if backoff.problem and not inputs.deadlines.passed_or_add(backoff.until + SHOWN_FOR):
             yield _obstacle(backoff.problem) if holds_up_jobs else Concern(backoff.problem, Severity.NOTE)
+    for pool in inputs.pools:
+        if unpriced := [each.name for each in inputs.offerings.values() if each.held_for_price and each.pool == pool]:
+            detail = f"Flavors without a price are not bought: {some_of(unpriced)}."
+            remedy = "Give each a `price` under `policy.flavors`, or deny it."
+            yield Concern(in_pool(Problem(Trouble.MISCONFIGURED, "prices", detail, remedy), pool))
     spare_flavor = inputs.policy.spare_flavor
     if spare_flavor and inputs.offerings and not inputs.offerings_named(spare_flavor):
         detail = f"The provider does not list {spare_flavor!r}, which is `policy.spare_flavor`."
@@ -184,13 +192,18 @@ def _with_queues(inputs: PlanInput) -> Iterator[Problem]:
 
 
 def _with_the_listing(inputs: PlanInput) -> Iterator[Problem]:
-    if any(many_look_broken(inputs.roster.members_of(pool)) for pool in inputs.pools):
+    for pool in (pool for pool in inputs.pools if many_look_broken(inputs.roster.members_of(pool))):
         detail = "At least half of the workers look broken at once, so one is replaced a minute."
-        yield Problem(Trouble.MANY_BROKEN, "fleet", detail, "Check the network, the scheduler and the cloud.")
-    listed = Counter(worker.name for cloud in inputs.snapshot.clouds.values() for worker in cloud.view.workers)
-    for name, times in listed.items():
-        if times > 1:
-            detail = f"The cloud lists {name} {times} times."
+        remedy = "Check the network, the scheduler and the cloud."
+        yield in_pool(Problem(Trouble.MANY_BROKEN, "fleet", detail, remedy), pool)
+    listed_by = defaultdict(list)
+    for pool, cloud in inputs.snapshot.clouds.items():
+        for worker in cloud.view.workers:
+            listed_by[worker.name].append(pool)
+    for name, pools in listed_by.items():
+        if len(pools) > 1:
+            where = f", in the pools {' and '.join(dict.fromkeys(pools))}" if len(inputs.pools) > 1 else ""
+            detail = f"The cloud lists {name} {len(pools)} times{where}."
             yield Problem(Trouble.DUPLICATE_WORKER, name, detail, "Delete the spare machine by its id in the cloud.")
 
 

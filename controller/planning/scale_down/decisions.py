@@ -70,8 +70,9 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
             decisions[member.name] = decision
         else:
             idle.append(member)
-    closed = {name for name, bin in bins.items() if bin.closed}
-    in_use = sum(name in bins for name in decisions)
+    closed = {name for name, bin in bins.items() if bin.closed or bin.undercut}
+    # If a dearer pool's last jobs made up the minimum, the cheaper workers would go and leave the dear ones for good.
+    in_use = sum(name in bins and not bins[name].undercut for name in decisions)
     return decisions | _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
 
 
@@ -98,7 +99,9 @@ def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:
         return WorkerDecision(disposition, NodeReason.REMOVED, f"It goes at an operator's request{waits}.")
     if health.fault:
         kept_until = max((health.failed_at or 0) + inputs.policy.keep_failed, record.removal.keep_until or 0)
-        if not (dead and member.busy) and inputs.policy.keep_failed and not inputs.deadlines.passed_or_add(kept_until):
+        # A refused worker has nothing to look at, and its share of the quota is needed for another flavor.
+        worth_a_look = inputs.policy.keep_failed and not (member.refusal or (dead and member.busy))
+        if worth_a_look and not inputs.deadlines.passed_or_add(kept_until):
             return _close(NodeReason.DEBUGGING, f"{health.fault} It is kept for debugging.", kept_until)
         return WorkerDecision(disposition, NodeReason.FAILED, health.fault)
     return None
@@ -148,6 +151,8 @@ def _if_in_use(member: Member, bin: Bin | None, usage: BinUsage | None, inputs: 
         runs = f"It runs {counted(len(member.jobs), 'job')}" if member.jobs else "It is cleaning up after a job"
         if bin and bin.closed and not (planned or kept):
             return _close(NodeReason.OVERSIZED, f"{runs}, and is closed to small ones that would keep it alive.")
+        if bin and bin.undercut and not (planned or kept):
+            return _close(NodeReason.DEARER_POOL, f"{runs}, and takes no more while a cheaper pool has room.")
         room_for = f", and has room for {counted(planned, 'waiting job')}" if planned else ""
         return _serve(NodeReason.BUSY, f"{runs}{room_for}.")
     if planned:
@@ -214,6 +219,6 @@ def _keep_first(member: Member, inputs: PlanInput) -> tuple[bool, float, bool, f
     """
     record = member.record
     offering = inputs.offerings.get(record.offering)
-    is_spare_flavor = record.flavor == inputs.policy.spare_flavor
+    is_spare_flavor = record.offering.is_named(inputs.policy.spare_flavor)
     must_change = (record.phase is Phase.DRAINING) != (inputs.policy.drain_spares and inputs.policy.spare_workers > 0)
     return not is_spare_flavor, offering.weight if offering else 0, must_change, -(record.removal.idle_since or 0)

@@ -1,18 +1,19 @@
-"""Finds nodes for gangs: jobs that need several nodes at once, or particular ones."""
+"""Finds nodes for gangs: jobs that need several nodes at once, or particular ones. Each job's are of one pool."""
 
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
 from controller.model.resources import NOTHING, Resources
+from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.fit import evenly, most_that
 from controller.planning.scale_up.placement import Assignment, BinUsage
 from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import Bin, Standing
+from controller.planning.scale_up.supply import Bin, Standing, pool_of
 from controller.state.node_specs import NodeSpec
 
 
@@ -23,15 +24,31 @@ class Nodes(NamedTuple):
     missing: list[Shape]
 
 
-def gang_of(group: PendingGroup, usages: Iterable[BinUsage]) -> "Gang":
-    return (MalleableGang if group.is_malleable else Gang)(group, usages)
+def gangs_of(group: PendingGroup, usages: Collection[BinUsage], inputs: PlanInput) -> list["Gang"]:
+    """Returns the group's gang in each pool, beginning with the pool of its cheapest offering."""
+    kind = MalleableGang if group.is_malleable else Gang
+    pools = dict.fromkeys([*(offering.pool for offering in group.shape.offerings), *inputs.pools])
+    return [kind(group, pool, (each for each in usages if pool_of(each.bin, inputs) == pool)) for pool in pools]
+
+
+def place_whole(gangs: Iterable["Gang"], jobs: int) -> int:
+    """Places up to this many jobs, as long as they lack no node in some pool. Returns how many are left."""
+    for gang in gangs:
+        while jobs and not (nodes := gang.next_nodes()).missing:
+            gang.place(nodes)
+            jobs -= 1
+    return jobs
+
+
+def nearest_to_whole(gangs: list["Gang"]) -> "Gang":
+    return max(gangs, key=lambda gang: len(gang.next_nodes().found)) if len(gangs) > 1 else gangs[0]
 
 
 class Gang:
-    """Places the jobs of one group one after the other, each in the first bins that have room for it."""
+    """Places the jobs of one group one after the other, each in the first bins of one pool that have room for it."""
 
-    def __init__(self, group: PendingGroup, usages: Iterable[BinUsage]) -> None:
-        self._group = group
+    def __init__(self, group: PendingGroup, pool: str, usages: Iterable[BinUsage]) -> None:
+        self._group, self.pool = group, pool
         self._room = {usage: room for usage in usages if self._may_use(usage) and (room := self._room_in(usage))}
 
     @property
@@ -57,7 +74,7 @@ class Gang:
             if wanted[True]:
                 # No offering can stand in for a named node.
                 return Nodes({}, [Shape(shape.asked, shape.needs)])
-            nodes.missing.extend([shape] * wanted[False])
+            nodes.missing.extend([shape.in_pool(self.pool)] * wanted[False])
         return nodes
 
     def place(self, nodes: Nodes) -> None:
@@ -71,13 +88,6 @@ class Gang:
         if not nodes.missing:
             last = max(nodes.found, key=lambda usage: usage.bin.standing)
             last.assignments.append(Assignment(self._group, 1, last.bin, last.bin.ready_at))
-
-    def place_whole(self, jobs: int) -> int:
-        """Places up to this many jobs, as long as they lack no node. Returns how many are left."""
-        while jobs and not (nodes := self.next_nodes()).missing:
-            self.place(nodes)
-            jobs -= 1
-        return jobs
 
     def _may_use(self, usage: BinUsage) -> bool:
         return True
@@ -99,19 +109,20 @@ class MalleableGang(Gang):
     A part is a number of tasks, and so is a bin's room.
     """
 
-    def __init__(self, group: PendingGroup, usages: Iterable[BinUsage]) -> None:
+    def __init__(self, group: PendingGroup, pool: str, usages: Iterable[BinUsage]) -> None:
         self._known_room: dict[tuple[NodeSpec, Resources], int] = {}
-        super().__init__(group, usages)
+        super().__init__(group, pool, usages)
 
     def next_nodes(self) -> Nodes:
         shape = self._group.shape
         tasks, fewest = shape.asked.all_tasks, shape.asked.nodes
         most = min(tasks, shape.asked.max_nodes or tasks)
+        on_a_new_one = shape.most_tasks.get(self.pool) or max(shape.most_tasks.values())
         roomiest = heapq.nlargest(most, self._room, key=self._room.__getitem__)
         held = list(accumulate((self._room[usage] for usage in roomiest), initial=0))
 
         def lacking(used: int) -> int:
-            return max(0, math.ceil((tasks - held[used]) / shape.most_tasks), fewest - used)
+            return max(0, math.ceil((tasks - held[used]) / on_a_new_one), fewest - used)
 
         # As few new workers as can be, then as few tasks for them, and then as few present nodes.
         choices = (used for used in range(len(held)) if used + lacking(used) <= most)
@@ -123,7 +134,7 @@ class MalleableGang(Gang):
         for others in reversed(range(used)):
             found[roomiest[others]] = min(self._room[roomiest[others]], left - others)
             left -= found[roomiest[others]]
-        return Nodes(found, [self._group.part(part) for part in evenly(for_new, new)])
+        return Nodes(found, [self._group.part(part).in_pool(self.pool) for part in evenly(for_new, new)])
 
     def _may_use(self, usage: BinUsage) -> bool:
         """What other jobs leave of a worker is open to it, whatever the flavor."""

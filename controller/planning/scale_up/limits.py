@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from controller.model.actions import Launch
 from controller.model.cloud import Quota
+from controller.model.phase import Phase
 from controller.model.pools import OfferingId, PoolSpec
 from controller.model.reasons import JobReason
 from controller.model.units import GIB, format_duration
@@ -19,6 +20,7 @@ from controller.policy import Policy
 from controller.state.backoff import retry_key
 from controller.state.failures import failing_flavors
 from controller.state.offerings import Offering, price_paid
+from controller.state.worker_record import WorkerRecord
 
 # The most workers in one plan, which bounds a pass where no limit does. The next pass launches the rest.
 MAX_IN_ONE_PLAN = 1000
@@ -53,15 +55,18 @@ class _Limit:
 class _Limits(dict[Offering, list[tuple[_Limit, float]]]):
     """Each offering's limits, with what a worker takes of them. Most passes buy nothing, and so never ask."""
 
-    def __init__(self, inputs: PlanInput, gone: Counter[OfferingId]) -> None:
+    def __init__(self, inputs: PlanInput, gone: Collection[WorkerRecord]) -> None:
         self._inputs = inputs
         self._ordered = Counter[OfferingId]()
         for name, pool in inputs.pools.items():
             for launch in pool.state.pending_launches:
                 self._ordered[OfferingId(name, launch.flavor)] += launch.awaited
-        # A worker counts while it costs money: also one that is being deleted, or whose pool is stale.
-        present = Counter(m.record.offering for m in inputs.roster.members if not m.record.removal.surely_gone)
-        self.fleet = present + self._ordered - gone
+        # A worker counts while it costs money: also one that is being deleted, or whose pool is stale or dropped.
+        present = Counter(each.offering for each in inputs.state.workers.values() if not each.removal.surely_gone)
+        self.fleet = present + self._ordered - Counter(record.offering for record in gone)
+        # The quota that a cloud states is that of its listing, with no share for a worker that the listing lacks.
+        self._beyond_listing = self._ordered.copy()
+        self._beyond_listing.subtract(record.offering for record in gone if record.phase is not Phase.GONE)
 
     def __missing__(self, offering: Offering) -> list[tuple[_Limit, float]]:
         limits = (*self._ours, *self.of_flavor(offering), *self._quotas)
@@ -77,13 +82,17 @@ class _Limits(dict[Offering, list[tuple[_Limit, float]]]):
 
     @cached_property
     def _quotas(self) -> list[_Limit]:
-        return [limit for pool in self._inputs.pools.values() for limit in _quota(self._inputs, pool, self._ordered)]
+        pools = self._inputs.pools.values()
+        return [limit for pool in pools for limit in _quota(self._inputs, pool, self._beyond_listing)]
 
 
 class Headroom:
-    def __init__(self, inputs: PlanInput, gone: Counter[OfferingId] | None = None) -> None:
-        """Our own limits count as if the workers in `gone` were deleted. The cloud's quota stays as it is."""
-        self._limits = _Limits(inputs, gone or Counter())
+    def __init__(self, inputs: PlanInput, gone: Collection[WorkerRecord] = ()) -> None:
+        """Our limits and the stated quotas count as if the workers in `gone` were deleted.
+
+        A flavor's `available` stays as it is, since nothing tells what a deletion would add to it.
+        """
+        self._limits = _Limits(inputs, gone)
         self._spent: dict[_Limit, float] = {}
         self._lasting_only = False
         self._known_room: dict[Offering, int] = {}
@@ -185,7 +194,7 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
 
 def _policy_limits(inputs: PlanInput, fleet: Counter[OfferingId]) -> Iterable[_Limit]:
     policy = inputs.policy
-    yield from _caps(inputs, fleet, "policy", policy, inputs.pools)
+    yield from _caps(inputs, fleet, "policy", policy, inputs.state.pools)
     for name, pool in inputs.pools.items():
         yield from _caps(inputs, fleet, f"pools.{name}", pool.spec, [name])
     if (most := policy.max_memory_gib) is not None:
@@ -230,13 +239,14 @@ def _gib(offering: Offering) -> float:
     return offering.flavor.ram_mib / GIB
 
 
-def _quota(inputs: PlanInput, pool: PoolInput, ordered: Counter[OfferingId]) -> Iterable[_Limit]:
-    """Yields what is left of each total that the provider states, less the workers that it does not list yet."""
+def _quota(inputs: PlanInput, pool: PoolInput, changes: Counter[OfferingId]) -> Iterable[_Limit]:
+    """Yields what is left of each total that the provider states, once these workers have come or gone."""
+    whose = "the cloud's quota" if len(inputs.pools) == 1 else f"the quota of the pool {pool.name}"
     for resource, left in pool.cloud.view.quota._asdict().items():
         if left is not None:
             cost = _only_in(pool.name, partial(_quota_taken, resource))
-            refusal = Refusal(JobReason.QUOTA, "the cloud's quota is used up", by_count=resource == "workers")
-            yield _Limit(left - _used(inputs, ordered, cost), cost, refusal)
+            refusal = Refusal(JobReason.QUOTA, f"{whose} is used up", by_count=resource == "workers")
+            yield _Limit(left - _used(inputs, changes, cost), cost, refusal)
 
 
 def _quota_taken(resource: str, offering: Offering) -> float:
@@ -244,12 +254,12 @@ def _quota_taken(resource: str, offering: Offering) -> float:
 
 
 def _flavor_limits(inputs: PlanInput, offering: Offering, in_fleet: int, ordered: int) -> Iterable[_Limit]:
-    name, backoff = offering.name, inputs.state.pools[offering.pool].flavor_backoff.get(offering.name)
+    name, backoff = inputs.name_of(offering), inputs.state.pools[offering.pool].flavor_backoff.get(offering.name)
 
     def this_one(other: Offering) -> float:
         return other is offering
 
-    if name in failing_flavors(inputs.state.pools[offering.pool], inputs.fleet_rules):
+    if offering.name in failing_flavors(inputs.state.pools[offering.pool], inputs.fleet_rules):
         detail = f"too many workers of {name} in a row were of no use. Mend the cause and run `fleetkeeper start`"
         yield _Limit(0, this_one, Refusal(JobReason.PROTECTED, detail))
     if offering.max_workers is not None:

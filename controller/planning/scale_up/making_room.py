@@ -1,4 +1,4 @@
-"""Removes workers that fill a limit, when the job whose turn it is can run on none of them.
+"""Removes workers that fill a limit or a stated quota, when the job whose turn it is can run on none of them.
 
 The scheduler cannot keep room for such a job, so later jobs would pass it for ever.
 """
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from controller.planning.inputs import STUCK_AFTER, PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup
-from controller.planning.scale_up.gangs import gang_of
+from controller.planning.scale_up.gangs import gangs_of
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.purchases import within_reach
@@ -43,14 +43,16 @@ def find_clearing(capacity: Capacity, bins: Sequence[Bin], inputs: PlanInput) ->
         if any(bin.standing is Standing.PLANNED for bin in own):
             return None
         if group in capacity.refusals:
-            found, missing = gang_of(group, emptied).next_nodes()
-            if not missing:
+            in_each_pool = [gang.next_nodes() for gang in gangs_of(group, emptied, inputs)]
+            if not all(nodes.missing for nodes in in_each_pool):
                 return None
             overdue = inputs.deadlines.passed_or_add(group.jobs[0].submitted_at + inputs.policy.max_wait)
-            held = {emptied[usage] for usage in found}
-            unused = (bin for bin in free_to_go if overdue or not (bin.running or capacity.is_used(bin)))
-            if clearing := _fewest_to_go(group, missing, [bin for bin in unused if bin not in held], inputs):
-                return clearing
+            unused = [bin for bin in free_to_go if overdue or not (bin.running or capacity.is_used(bin))]
+            can_buy_soon = any(within_reach(nodes.missing, Headroom(inputs)) for nodes in in_each_pool)
+            for found, missing in () if can_buy_soon else in_each_pool:
+                held = {emptied[usage] for usage in found}
+                if clearing := _fewest_to_go(group, missing, [bin for bin in unused if bin not in held], inputs):
+                    return clearing
         for bin in own:
             free_to_go.pop(bin, None)
     return None
@@ -64,14 +66,14 @@ def _may_go(bin: Bin, inputs: PlanInput) -> bool:
 
 
 def _fewest_to_go(group: PendingGroup, missing: list[Shape], bins: list[Bin], inputs: PlanInput) -> Clearing | None:
-    records = inputs.roster.records.values()
-    deleting = (record for record in records if record.phase in LEAVING and not record.removal.surely_gone)
-    going = Counter(record.offering for record in deleting if inputs.now < record.since + STUCK_AFTER)
+    records = inputs.roster.records
+    deleting = (record for record in records.values() if record.phase in LEAVING and not record.removal.surely_gone)
+    going = [record for record in deleting if inputs.now < record.since + STUCK_AFTER]
 
     def bought_without(gone: Iterable[Bin]) -> Counter[Offering] | None:
-        return within_reach(missing, Headroom(inputs, going + Counter(bin.offering.id for bin in gone if bin.offering)))
+        return within_reach(missing, Headroom(inputs, [*going, *(records[bin.name] for bin in gone)]))
 
-    if not (bins or going) or within_reach(missing, Headroom(inputs)) or not (to_buy := bought_without(bins)):
+    if not (bins or going) or not (to_buy := bought_without(bins)):
         return None
     for bin in sorted(bins, key=_stays_first):
         others = [other for other in bins if other is not bin]

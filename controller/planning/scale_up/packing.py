@@ -3,16 +3,17 @@
 from collections import deque
 from collections.abc import Container, Iterable
 from itertools import groupby, takewhile
+from typing import NamedTuple
 
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup
-from controller.planning.scale_up.gangs import Gang, gang_of
-from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.gangs import Gang, gangs_of, nearest_to_whole, place_whole
+from controller.planning.scale_up.limits import Headroom, Refusal
 from controller.planning.scale_up.placement import BinUsage, GroupTasks
-from controller.planning.scale_up.purchases import best_worker, buy_nodes, buy_whole_gang, refusal_of
+from controller.planning.scale_up.purchases import Purchase, best_worker, buy_nodes, buy_whole_gang, refusal_of
 from controller.planning.scale_up.queue import JobQueue
-from controller.planning.scale_up.supply import Bin, Standing, planned_bin
+from controller.planning.scale_up.supply import MUCH_DEARER, Bin, Standing, planned_bin, pool_of
 from controller.state.offerings import Offering
 
 
@@ -43,6 +44,19 @@ def _largest_first(group: PendingGroup) -> tuple[bool, float]:
     return not group.is_gang, -group.shape.worth
 
 
+class _Quote(NamedTuple):
+    """What one pool would have to buy for a gang's next job."""
+
+    gang: Gang
+    purchase: Purchase
+    lasting_refusal: Refusal | None
+
+    def rank(self) -> tuple[bool, bool, float]:
+        """Sorts first what can be had, at once, and cheaply. Of two free purchases, the earlier pool's stays first."""
+        price = sum(offering.price or 0 for offering in self.purchase.workers)
+        return bool(self.lasting_refusal), bool(self.purchase.refusal), 0 if self.purchase.refusal else price
+
+
 class Packer:
     """One attempt to place all groups. A single is a job that needs one node, and a gang one that needs several."""
 
@@ -54,6 +68,7 @@ class Packer:
         # Small workers come first, so that small jobs leave the large ones to those that need them.
         in_turn = sorted(bins, key=lambda bin: (place.get(bin, 0), bin.standing, bin.weight))
         self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
+        self._closed = {bin: usage for bin, usage in self._capacity.usages.items() if bin.closed or bin.undercut}
         self._bought_for = _bought_for([self._capacity.usages[bin] for bin in latest], groups)
         self._left = {group: group.tasks for group in groups}
         """How many tasks of each group have no place in the room that we have, in the order of priority."""
@@ -87,10 +102,10 @@ class Packer:
         for are_gangs, groups in _runs(self._left):
             if are_gangs:
                 for group in groups:
-                    gang = gang_of(group, for_gangs)
-                    self._left[group] = gang.place_whole(group.tasks)
+                    gangs = gangs_of(group, for_gangs, self._inputs)
+                    self._left[group] = place_whole(gangs, group.tasks)
                     if self._left[group] and group.may_buy:
-                        for usage, part in gang.next_nodes().found.items():
+                        for usage, part in nearest_to_whole(gangs).next_nodes().found.items():
                             usage.hold(group, part, 1)
             else:
                 queue = JobQueue({group: group.tasks for group in groups})
@@ -123,8 +138,9 @@ class Packer:
     def _use_leftovers(self) -> None:
         """Places the jobs that get no worker of their own. Such a single may also keep an oversized worker alive."""
         for group in (group for group in self._left if group.is_gang and not group.may_buy):
-            gang = self._gang(group)
-            if gang.place_whole(self._left[group]) and all(shape.offerings for shape in group.parts):
+            gangs = self._gangs(group)
+            if place_whole(gangs, self._left[group]) and all(shape.offerings for shape in group.parts):
+                gang = nearest_to_whole(gangs)
                 gang.place(gang.next_nodes())
         if self._refused:
             refused = JobQueue(self._refused)
@@ -139,11 +155,21 @@ class Packer:
                 self._refused[head] = queue.left[head]
                 queue.take(head, queue.left[head])
                 return
+            if offering.pool != next(iter(head.shape.offerings)).pool and self._reopen(offering, queue):
+                continue
             tasks = self._capacity.tasks_in(best)
             alike = min(self._headroom.room_for(offering), *(queue.left[group] // n for group, _, n in tasks))
             self._headroom.spend(offering, alike)
             for usage in self._add([offering] * alike):
                 usage.play_only(tasks, queue, self._inputs.horizon)
+
+    def _reopen(self, overflow: Offering, queue: JobQueue) -> bool:
+        """Fills the workers that were closed in favour of a pool that has run out. Returns whether any took a job."""
+        before = sum(queue.left.values())
+        for bin, usage in self._closed.items():
+            if not bin.closed or bin.weight <= MUCH_DEARER * overflow.weight:
+                usage.fill(queue, pinning=True)
+        return sum(queue.left.values()) < before
 
     def _buy_for_gangs(self, group: PendingGroup) -> None:
         """Buys each job all the nodes that it lacks or none, unless only a passing limit is in the way."""
@@ -151,34 +177,44 @@ class Packer:
         # once, it would deal out its tasks otherwise, and might lack room.
         later = self._bought_since(group) if group.is_malleable else {}
         own = deque(usage for usage, buyer in later.items() if buyer is group and usage.is_open_to_gangs)
-        gang, jobs = self._gang(group, without=later), self._left[group]
-        while jobs := gang.place_whole(jobs):
-            found, missing = gang.next_nodes()
+        gangs, jobs = {gang.pool: gang for gang in self._gangs(group, without=later)}, self._left[group]
+        while jobs := place_whole(gangs.values(), jobs):
             if own:
-                for _ in range(min(len(own), len(missing))):
-                    gang.add(own.popleft())
+                gang = gangs[pool := pool_of(own[0].bin, self._inputs)]
+                for _ in gang.next_nodes().missing:
+                    if own and pool_of(own[0].bin, self._inputs) == pool:
+                        gang.add(own.popleft())
                 continue
-            if not all(shape.offerings for shape in missing):
+            quotes = filter(None, (self._quote(gang, group, jobs) for gang in gangs.values()))
+            if not (quote := min(quotes, key=_Quote.rank, default=None)):
                 return
-            # The limits must allow the job without other jobs' new workers, or their launch would bring on its own.
-            borrowed = [group.part(part) for usage, part in found.items() if self._is_borrowed(usage, group)]
-            reach = buy_nodes([*missing, *borrowed], self._headroom.copy(lasting_only=True))
-            purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
-            if refusal := reach.refusal or purchase.refusal:
+            if refusal := quote.lasting_refusal or quote.purchase.refusal:
                 self._capacity.refusals[group] = refusal
-            if reach.refusal:
+            if quote.lasting_refusal:
                 return
-            self._headroom = purchase.left
-            for usage in self._add(purchase.workers):
-                gang.add(usage)
-            if purchase.refusal:
+            self._headroom = quote.purchase.left
+            for usage in self._add(quote.purchase.workers):
+                quote.gang.add(usage)
+            if quote.purchase.refusal:
                 # The job will get its other nodes in a while, and keeps those that it has.
-                gang.place(gang.next_nodes())
+                quote.gang.place(quote.gang.next_nodes())
                 return
 
-    def _gang(self, group: PendingGroup, without: Container[BinUsage] = ()) -> Gang:
-        usages = self._capacity.usages.values()
-        return gang_of(group, (usage for usage in usages if usage.is_open_to_gangs and usage not in without))
+    def _quote(self, gang: Gang, group: PendingGroup, jobs: int) -> _Quote | None:
+        """Returns None if the gang's pool has no flavor for a node that the next job lacks."""
+        found, missing = gang.next_nodes()
+        if not all(shape.offerings for shape in missing):
+            return None
+        # The limits must allow the job without other jobs' new workers, or their launch would bring on its own.
+        borrowed = (group.part(part) for usage, part in found.items() if self._is_borrowed(usage, group))
+        wanted = [*missing, *(shape.in_pool(gang.pool) for shape in borrowed)]
+        reach = buy_nodes([shape for shape in wanted if shape.offerings], self._headroom.copy(lasting_only=True))
+        purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
+        return _Quote(gang, purchase, reach.refusal)
+
+    def _gangs(self, group: PendingGroup, without: Container[BinUsage] = ()) -> list[Gang]:
+        usages = [usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs and usage not in without]
+        return gangs_of(group, usages, self._inputs)
 
     def _bought_since(self, group: PendingGroup) -> dict[BinUsage, PendingGroup | None]:
         """Returns the latest workers that no group before this one has bought, each with the group that has."""

@@ -132,7 +132,7 @@ class BinUsage:
 
     def _is_closed_to(self, group: PendingGroup, free: Resources, size: Resources) -> bool:
         """Run times play no part here: one job that far outlives its forecast would cost more than the rest save."""
-        if not (self.bin.closed and group.shape.offerings):
+        if not ((self.bin.closed or self.bin.undercut) and group.shape.offerings):
             return False
         alone = next(iter(group.shape.offerings)).weight
         together = free.times_held(size, at_most=group.tasks) * group.shape.worth

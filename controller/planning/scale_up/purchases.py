@@ -12,7 +12,7 @@ from controller.planning.scale_up.limits import Headroom, Refusal
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import Bin, planned_bin
+from controller.planning.scale_up.supply import Bin, planned_bin, pool_of
 from controller.state.offerings import Offering
 
 # A worker is paid for until its slowest job ends. With n jobs, that is this share of a run time later, times ln n.
@@ -38,17 +38,24 @@ def best_worker(
         tail = TAIL * math.log(usage.jobs) * max(each.group.run_time for each in usage.assignments)
         cost = usage.bin.weight * (usage.last_end + tail - inputs.now) + start_cost
         # Between flavors that are equally good, the one that holds more makes for fewer workers.
-        return (work, -cost) if largest else (round(work / cost, 9), work)
+        return (work, -cost) if largest else (float(f"{work / cost:.9g}"), work)
 
     return max(map(trial, _choices(head, headroom)), key=merit, default=None)
 
 
 def _choices(shape: Shape, headroom: Headroom) -> Iterator[Offering]:
-    """Yields the preferred flavor if it can be had, and else each that holds more such tasks than any cheaper one."""
+    """Yields the preferred flavor if it can be had, and else each that holds more such tasks than any cheaper one.
+
+    At one price, only the first pool that has room takes part.
+    """
     preferred = [offering for offering in shape.offerings if offering.preferred and headroom.room_for(offering)]
-    most = 0
+    most, pool_at = 0, dict[float | None, str]()
     for offering in preferred or shape.offerings:
-        if (copies := shape.copies_on(offering)) > most and headroom.room_for(offering):
+        if (
+            (copies := shape.copies_on(offering)) > most
+            and headroom.room_for(offering)
+            and pool_at.setdefault(offering.price, offering.pool) == offering.pool
+        ):
             most = copies
             yield offering
 
@@ -99,19 +106,23 @@ def within_reach(nodes: Sequence[Shape], headroom: Headroom) -> Counter[Offering
     return None if purchase.refusal else Counter(purchase.workers)
 
 
-def can_get_nodes(parts: Sequence[Shape], bins: Sequence[Bin], headroom: Headroom) -> bool:
+def can_get_nodes(parts: Sequence[Shape], bins: Sequence[Bin], headroom: Headroom, inputs: PlanInput) -> bool:
     """Whether one such job could have its nodes, from the free room and by buying, if no other job were there."""
     if any(shape.needs.named_nodes for shape in parts):
         return False
-    nodes = [shape for shape in parts for _ in range(shape.needs.nodes)]
-    if within_reach(nodes, headroom) is not None:
-        return True
 
-    def lacking(shape: Shape) -> int:
-        sizes = ((bin, shape.taken_on(bin.spec)) for bin in bins)
-        return shape.needs.nodes - sum(size is not None and bin.free.holds(size) for bin, size in sizes)
+    def lacking(shape: Shape, pool: str) -> list[Shape]:
+        sizes = ((bin, shape.taken_on(bin.spec)) for bin in bins if pool_of(bin, inputs) == pool)
+        found = sum(size is not None and bin.free.holds(size) for bin, size in sizes)
+        return [shape.in_pool(pool)] * (shape.needs.nodes - found)
 
-    return within_reach([shape for shape in parts for _ in range(lacking(shape))], headroom) is not None
+    def is_possible(pool: str) -> bool:
+        nodes = [shape.in_pool(pool) for shape in parts for _ in range(shape.needs.nodes)]
+        if within_reach(nodes, headroom) is not None:
+            return True
+        return within_reach([node for shape in parts for node in lacking(shape, pool)], headroom) is not None
+
+    return any(map(is_possible, inputs.pools))
 
 
 def refusal_of(shape: Shape, headroom: Headroom) -> Refusal:

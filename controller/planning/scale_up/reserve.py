@@ -58,6 +58,6 @@ def spare_offerings(inputs: PlanInput) -> list[Offering]:
     """Returns the offerings to launch for the reserve, in order of preference."""
     allowed = [offering for offering in inputs.offerings.values() if offering.allowed]
     if chosen := inputs.policy.spare_flavor:
-        return [offering for offering in allowed if offering.name == chosen]
+        return [offering for offering in allowed if offering.id.is_named(chosen)]
     plain = [offering for offering in allowed if not offering.special] or allowed
     return sorted(plain, key=lambda offering: not offering.preferred)

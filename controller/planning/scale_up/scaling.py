@@ -11,6 +11,7 @@ from controller.model.plan import Unstarted
 from controller.model.purpose import Purpose, Tasks
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
+from controller.planning.scale_up.dearer_pools import mark_undercut
 from controller.planning.scale_up.demand import PendingGroup, Withheld, group_jobs, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.job_limits import Allowances
@@ -80,13 +81,14 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     if inputs.stopping or not inputs.may_act:
         return Scaling(bins)
     bins = [bin for bin in bins if is_dependable(bin, inputs)]
+    mark_undercut(bins, headroom, inputs)
 
     shapes = Shapes(inputs.offerings.values(), headroom.is_to_be_had)
     free, held, late = waiting_jobs(inputs)
 
     def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, list[PendingGroup], list[Withheld]]:
         trials = with_trials(free, stalls, shapes, bins, inputs)
-        allowances = Allowances(partial(can_get_nodes, bins=bins, headroom=headroom))
+        allowances = Allowances(partial(can_get_nodes, bins=bins, headroom=headroom, inputs=inputs))
         return trials, *group_jobs(trials.jobs, shapes, allowances, forecast, inputs)
 
     trials, groups, over_limits = demand(inputs.state.stalls)

@@ -55,6 +55,8 @@ class Bin:
     """When running jobs are expected to free what, in order of time. It is worked out only if jobs wait."""
     closed: bool = False
     """Whether the worker is kept drained, being a dear one that small jobs could keep alive."""
+    undercut: bool = False
+    """Whether the worker is kept drained because a cheaper pool has room for work like its own."""
     purpose: Purpose = NO_PURPOSE
     reservation: str = ""
 
@@ -85,6 +87,11 @@ def is_dependable(bin: Bin, inputs: PlanInput) -> bool:
     return bin.standing is Standing.COMING and not inputs.deadlines.passed_or_add(
         (pool.cloud.read_at or 0) + pool.lead_time
     )
+
+
+def pool_of(bin: Bin, inputs: PlanInput) -> str:
+    """A node that is not ours counts with the first pool, which is most likely to stand beside it."""
+    return bin.offering.pool if bin.offering else next(iter(inputs.pools))
 
 
 def offerings_of(bins: Iterable[Bin]) -> Counter[Offering]:

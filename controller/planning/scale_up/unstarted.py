@@ -10,7 +10,7 @@ from controller.model.resources import Needs
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.fit import tasks_held
-from controller.planning.scale_up.gangs import gang_of
+from controller.planning.scale_up.gangs import gangs_of
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.supply import Bin, Standing
 from controller.state.offerings import Offering
@@ -39,12 +39,11 @@ def find_overlooked(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInp
     idle_since = ((bin, records[bin.name].removal.idle_since) for bin in ready)
     idle = [BinUsage(bin) for bin, at in idle_since if at is not None and passed(at + _SUSPECTED_AFTER)]
     for group in groups if idle else ():
-        gang = gang_of(group, idle)
-        missing = gang.next_nodes().missing
-        if not missing:
+        missing = {gang: gang.next_nodes().missing for gang in gangs_of(group, idle, inputs)}
+        if whole := [gang for gang, nodes in missing.items() if not nodes]:
             if jobs := [job for job in group.jobs if passed(job.submitted_at + _SUSPECTED_AFTER)]:
-                yield Overlooked(jobs, gang.bins)
-        elif group.is_gang and all(shape.offerings for shape in missing):
+                yield Overlooked(jobs, [bin for gang in whole for bin in gang.bins])
+        elif group.is_gang and any(all(shape.offerings for shape in nodes) for nodes in missing.values()):
             # The scheduler may keep idle nodes for this job, and so from the jobs behind it.
             idle = [usage for usage in idle if not any(_has_use_for(usage.bin, shape.asked) for shape in group.parts)]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from adapters.settings.model import ADAPTERS
+from adapters.settings.kinds import ADAPTERS
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.samples import SampleFiles
 from tests.support.dq.folder import DqFolder

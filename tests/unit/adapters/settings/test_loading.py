@@ -44,7 +44,7 @@ def test_paths_are_relative_to_the_file_and_not_to_the_shell(tmp_path):
     settings = load_settings(Path("site/ours.yaml"))
     assert settings.state_dir == tmp_path / "site" / "state"
     assert settings.provider.password_file == tmp_path / "site" / "cluster_pw.json"
-    assert settings.playbook_dir == tmp_path / "home" / "playbook"
+    assert settings.configurator.playbook_dir == tmp_path / "home" / "playbook"
 
 
 def test_the_operators_keys_lie_on_top_of_the_mode():

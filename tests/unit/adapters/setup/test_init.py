@@ -41,7 +41,7 @@ def test_only_what_is_not_found_is_asked_and_a_wrong_answer_is_asked_again(head_
     assert "provider.url is wrong" in outcome.err
     settings = load_settings(None)
     assert (settings.scheduler.kind, settings.provider.url) == ("slurm", URL)
-    assert settings.playbook_dir == head_node / "playbook"
+    assert settings.configurator.playbook_dir == head_node / "playbook"
     assert "`fleetkeeper password`" in outcome.out
     assert len(Path("fleetkeeper.yaml").read_text().splitlines()) < 25
 

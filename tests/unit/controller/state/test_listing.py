@@ -1,6 +1,6 @@
 import pytest
 
-from controller.model.cloud import CloudView
+from controller.model.cloud import CloudView, Quota
 from controller.model.cluster import ClusterView, NodeState
 from controller.model.phase import Phase
 from controller.model.pools import PoolSpec
@@ -15,7 +15,8 @@ POOLS = dict.fromkeys(("spot", "on-demand"), PoolSpec(configures=False))
 
 
 def seen_at(now, workers, of_node, *jobs):
-    clouds = {pool: Reading(CloudView(tuple(workers.get(pool, ())), (SMALL,)), now, NOW) for pool in POOLS}
+    views = {pool: CloudView(tuple(workers.get(pool, ())), (SMALL,), quota=Quota(workers=0)) for pool in POOLS}
+    clouds = {pool: Reading(view, now, NOW) for pool, view in views.items()}
     return Snapshot(Reading(ClusterView(jobs, (of_node,)), now, NOW), clouds, POOLS)
 
 

@@ -7,8 +7,8 @@ STATE, CLUSTER, POLICY = with_pool(flavors={"small": SMALL}), ClusterView(), rul
 
 
 def after_an_earlier_pass(state=STATE, cluster=CLUSTER, policy=POLICY):
-    list_offerings(STATE, CLUSTER, POLICY).clear()
-    (offering,) = list_offerings(state, cluster, policy).values()
+    list_offerings(STATE, STATE.pools, CLUSTER, POLICY).clear()
+    (offering,) = list_offerings(state, state.pools, cluster, policy).values()
     return offering
 
 

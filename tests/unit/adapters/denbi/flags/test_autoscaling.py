@@ -421,5 +421,5 @@ def test_after_migrating_the_flags_use_our_file_and_leave_theirs(home):
 def test_the_state_and_the_password_are_beside_their_file_and_the_playbook_is_at_home(tmp_path):
     settings = load_settings(write_their_file(tmp_path / "there"))
     assert {settings.state_dir.parent, settings.provider.password_file.parent} == {tmp_path / "there"}
-    assert settings.playbook_dir == tmp_path / "home" / "playbook"
+    assert settings.configurator.playbook_dir == tmp_path / "home" / "playbook"
     assert settings.scheduler.change_prefix == (("sudo", "-n") if os.geteuid() else ())
