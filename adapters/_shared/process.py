@@ -24,6 +24,14 @@ class Completed:
     stderr: str
 
 
+class Killed(Unavailable):
+    """The command began, and was killed for taking too long or printing too much. It may have had its effect."""
+
+    def __init__(self, detail: str, stderr: str) -> None:
+        super().__init__(detail)
+        self.stderr = stderr
+
+
 async def run(
     command: Sequence[str],
     *,
@@ -31,6 +39,7 @@ async def run(
     env: Mapping[str, str] | None = None,
     stdin: bytes | None = None,
     stop: bytes = b"",
+    max_output_mib: int = MAX_OUTPUT_MIB,
 ) -> Completed:
     """Run a command without a shell. After `deadline` seconds, or on cancellation, kill it with its children.
 
@@ -45,23 +54,27 @@ async def run(
     except OSError as error:
         raise Unavailable(f"Cannot run {command[0]}: {error.strerror}.") from None
 
-    stdout, stderr = bytearray(), bytearray()
+    stdout, stderr, max_bytes = bytearray(), bytearray(), max_output_mib << 20
     async with process:
         try:
             with anyio.move_on_after(deadline) as timer:
                 async with anyio.create_task_group() as pipes:
-                    pipes.start_soon(_collect, process, process.stdout, stdout)
-                    pipes.start_soon(_collect, process, process.stderr, stderr)
+                    pipes.start_soon(_collect, process, process.stdout, stdout, max_bytes)
+                    pipes.start_soon(_collect, process, process.stderr, stderr, max_bytes)
                     await _feed(process, stdin, close=not stop)
                 status = await process.wait()
             if timer.cancelled_caught:
-                raise Unavailable(f"{command[0]} gave no answer within {format_duration(deadline)}.")
+                raise Killed(f"{command[0]} gave no answer within {format_duration(deadline)}.", _text(stderr))
         except BaseException:
             await _end(process, stop)
             raise
-    if max(len(stdout), len(stderr)) > MAX_OUTPUT_MIB << 20:
-        raise Unavailable(f"{command[0]} printed more than {MAX_OUTPUT_MIB} MiB.")
-    return Completed(status, bytes(stdout), stderr.decode(errors="replace").strip())
+    if max(len(stdout), len(stderr)) > max_bytes:
+        raise Killed(f"{command[0]} printed more than {max_output_mib} MiB.", _text(stderr))
+    return Completed(status, bytes(stdout), _text(stderr))
+
+
+def _text(output: bytearray) -> str:
+    return output.decode(errors="replace").strip()
 
 
 async def _feed(process: Process, data: bytes | None, *, close: bool) -> None:
@@ -72,12 +85,12 @@ async def _feed(process: Process, data: bytes | None, *, close: bool) -> None:
                 await process.stdin.aclose()
 
 
-async def _collect(process: Process, stream: ByteReceiveStream | None, into: bytearray) -> None:
+async def _collect(process: Process, stream: ByteReceiveStream | None, into: bytearray, max_bytes: int) -> None:
     if stream is None:
         return
     async for chunk in stream:
         into += chunk
-        if len(into) > MAX_OUTPUT_MIB << 20:
+        if len(into) > max_bytes:
             _kill(process)
             return
 
