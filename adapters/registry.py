@@ -12,6 +12,7 @@ KINDS = {
     "provider": {
         "portal": "adapters.portal.adapter:PortalAdapter",
         "ec2": "adapters.ec2.adapter:Ec2Adapter",
+        "command": "adapters.command.adapter:CommandAdapter",
         "none": "adapters.none.adapter:NoProviderAdapter",
     },
     "configurator": {
