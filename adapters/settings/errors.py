@@ -111,6 +111,9 @@ def _suggestion(location: Key) -> str:
         # The keys of the section's other kinds are no help.
         if _ANY_NAME not in key and not (key[0] in DEFAULT_KINDS and key[0] in _section_with_kinds(location)[-1:])
     }
+    section = _section_with_kinds(location)
+    if kinds := [str(key[-2]) for key in known if section and _matches(key[:-2], section) and key[-1] == typed]:
+        return f"It belongs to `kind: {'` or `'.join(kinds)}`, and the kind here is {location[len(section)]}."
     for candidates, likeness in ((siblings, 0.8), (elsewhere, 0.8), (siblings, 0.5)):
         if nearest := get_close_matches(word, candidates, n=1, cutoff=likeness):
             meant = _without_kind(candidates[nearest[0]])

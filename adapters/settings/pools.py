@@ -20,7 +20,7 @@ class PoolSettings(Section):
     configurator: AnyConfigurator = Field(discriminator="kind")
     """How they join the cluster, with the keys of [`configurator`](#configurator-with-kind-ansible)."""
     max_workers: NonNegativeInt | None = None
-    """The most workers in this pool, counting those on their way. 0 launches none, so that the pool empties."""
+    """The most workers in this pool, counting those on their way. 0 also drains and deletes those that it has."""
     max_cost_per_hour: NonNegativeFloat | None = None
     """The most that this pool's workers may cost in an hour."""
 

@@ -40,6 +40,11 @@ class PoolSpec:
     max_workers: int | None = None
     max_cost_per_hour: float | None = None
 
+    @property
+    def retired(self) -> bool:
+        """Whether the pool is to be emptied, so that it can leave the settings."""
+        return self.max_workers == 0
+
 
 def in_pool(problem: Problem, pool: str) -> Problem:
     """Puts the pool's name before the problem's subject, so that like problems of two pools stay apart."""

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.embedded.fleet import Fleet
+from tests.support.embedded.pools import TwoPools
 
 
 @pytest.fixture
@@ -19,3 +20,16 @@ def new_fleet():
 @pytest.fixture
 def fleet(new_fleet):
     return new_fleet()
+
+
+@pytest.fixture
+def new_two_pools():
+    fleets = []
+
+    def build(**settings):
+        fleets.append(TwoPools(**settings))
+        return fleets[-1]
+
+    yield build
+    for fleet in fleets:
+        fleet.close()

@@ -1,100 +1,24 @@
 """Two pools behind one scheduler: `own` is cheap and holds two workers, and `overflow` is dear and has no bounds."""
 
 from dataclasses import replace
-from itertools import count
 
 import pytest
 
-from controller.model.cloud import CloudView, Quota, Worker, WorkerState
-from controller.model.errors import NoCapacity, Unavailable
+from controller.model.cloud import Worker, WorkerState
+from controller.model.errors import Unavailable
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.requests import RequestKind
 from controller.model.status import FleetState, FleetStatus
 from controller.model.units import HOUR, MINUTE
-from controller.ports import Pool
-from tests.support.builders import SMALL
-from tests.support.embedded.fleet import Fleet
-from tests.support.embedded.world import Cloud, Defect, Playbook
+from tests.support.embedded.world import Defect
 
 DOWN = Unavailable("The cloud is down.")
 
 
-class PoolCloud(Cloud):
-    """Lists only its own machines, which bear its name, and states its quota as a total."""
-
-    def __init__(self, world, name, price, most=None):
-        super().__init__(world)
-        self.name, self.flavor, self.most = name, replace(SMALL, price=price), most
-        self.worker_price = None
-        self._numbers = count(1)
-
-    @property
-    def machines(self):
-        return [machine for machine in self._world.machines if machine.name.startswith(self.name)]
-
-    async def observe(self):
-        self._world.catch_up()
-        workers = [Worker(each.name, "small", each.state, price=self.worker_price) for each in self.machines]
-        quota = Quota(workers=None if self.most is None else self.most - len(workers))
-        return CloudView((*workers, *self.twins), (self.flavor,), quota=quota)
-
-    async def launch(self, flavor, count, token):
-        if self.most is not None and len(self.machines) + count > self.most:
-            raise NoCapacity("The quota is used up.")
-        for _ in range(count):
-            self.create(self.flavor).name = f"{self.name}{next(self._numbers)}"
-        return count
-
-    async def release(self, workers):
-        assert all(name.startswith(self.name) for name in workers)
-        await super().release(workers)
-
-    async def inventory(self, workers):
-        return await super().inventory([name for name in workers if name.startswith(self.name)])
-
-
-class PoolPlaybook(Playbook):
-    """Adds and removes the nodes of its own pool, and leaves the others alone."""
-
-    def __init__(self, world, name):
-        super().__init__(world)
-        self._name = name
-
-    def _is_managed(self, node):
-        return node.startswith(self._name)
-
-
-class TwoPools(Fleet):
-    def __init__(self, *, own_limits=None, **settings):
-        super().__init__(running=False, **settings)
-        self.own, self.overflow = PoolCloud(self.world, "own", 1, most=2), PoolCloud(self.world, "overflow", 5)
-        self.playbooks = {name: PoolPlaybook(self.world, name) for name in ("own", "overflow")}
-        self._limits = {"own": own_limits or {}, "overflow": {}}
-        self.run_controller()
-
-    def _pools(self):
-        return [
-            Pool(name=name, provider=port, inventory=port, configurator=self.playbooks[name], **self._limits[name])
-            for name, cloud in (("own", self.own), ("overflow", self.overflow))
-            for port in [self.calls.through(name, cloud)]
-        ]
-
-    def troubles(self):
-        return {(problem.trouble, problem.subject) for problem in self.plan.problems}
-
-
 @pytest.fixture
-def new_fleet():
-    fleets = []
-
-    def build(**settings):
-        fleets.append(TwoPools(**settings))
-        return fleets[-1]
-
-    yield build
-    for fleet in fleets:
-        fleet.close()
+def new_fleet(new_two_pools):
+    return new_two_pools
 
 
 def test_the_cheaper_pool_is_filled_up_to_the_quota_that_it_states_and_the_other_takes_the_rest(fleet):

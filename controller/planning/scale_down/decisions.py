@@ -97,6 +97,9 @@ def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:
         return WorkerDecision(disposition, NodeReason.STOPPING, f"It goes because the fleet stops{waits}.")
     if record.removal.requested:
         return WorkerDecision(disposition, NodeReason.REMOVED, f"It goes at an operator's request{waits}.")
+    if inputs.pool_of(member).spec.retired:
+        detail = f"It goes because `pools.{record.pool}.max_workers` is 0{waits}."
+        return WorkerDecision(disposition, NodeReason.REMOVED, detail)
     if health.fault:
         kept_until = max((health.failed_at or 0) + inputs.policy.keep_failed, record.removal.keep_until or 0)
         # A refused worker has nothing to look at, and its share of the quota is needed for another flavor.
