@@ -162,6 +162,7 @@ class _PoolState(TypedDict, total=False):
     playbook: _PlaybookState
     warm_pool_tended_at: float
     warm_pool_emptied: bool
+    stale_since: float | None
 
 
 class _FleetState(TypedDict, total=False):

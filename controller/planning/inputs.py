@@ -22,6 +22,8 @@ FIRST_BOOT_GUESS = 120
 FIRST_JOIN_GUESS = 90
 # A delete or a stop that has taken this long will not end by itself.
 STUCK_AFTER = 30 * MINUTE
+# Jobs wait this long for a pool that cannot be read, since one lost reply must not send hours of work to a dearer one.
+STALE_POOL_WAIT = MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +104,13 @@ class PlanInput:
 
     def pool_of(self, member: Member) -> PoolInput:
         return self.pools[member.record.pool]
+
+    def counts_on(self, pool: PoolInput) -> bool:
+        """Whether jobs are planned into the pool: it may act, or is expected to again in a moment."""
+        if pool.may_act:
+            return True
+        needs_a_person = pool.cloud.problem is not None and pool.cloud.problem.needs_a_person
+        return not (needs_a_person or self.deadlines.passed_or_add((pool.state.stale_since or 0) + STALE_POOL_WAIT))
 
     def offerings_named(self, name: str) -> list[Offering]:
         return [offering for offering in self.offerings.values() if offering.id.is_named(name)]

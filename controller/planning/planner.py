@@ -120,6 +120,8 @@ def _due_part(action: Action, inputs: PlanInput) -> Action | None:
     if action.lane is Lane.PROVIDER and inputs.pools[action.pool].cloud.overdue:
         # The quota or the fleet may have changed since the last read. A plan that is not steady brings on the next.
         return None
+    if isinstance(action, Launch) and not inputs.pools[action.pool].may_act:
+        return None
     part = due_part(action, inputs.state.retries, inputs.deadlines.passed_or_add)
     done_at = inputs.state.just_done.get(str(part))
     return part if done_at is None or inputs.deadlines.passed_or_add(done_at + REPEAT_AFTER) else None

@@ -122,6 +122,8 @@ class PoolState:
     playbook: PlaybookState = field(default_factory=PlaybookState)
     warm_pool_tended_at: Timestamp = Timestamp(0)  # noqa: RUF009
     warm_pool_emptied: bool = False
+    stale_since: Timestamp | None = None
+    """Since when the pool's cloud has had no fresh view."""
 
     @property
     def failures_in_a_row(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from controller.model.errors import Unavailable
+from controller.model.errors import LockedOut, Unavailable
 from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
@@ -111,6 +111,23 @@ def test_a_pool_of_gpus_takes_no_plain_jobs_that_the_other_cannot_hold(fleet):
 
     assert fleet.overflow.machines == []
     assert fleet.why(job).detail.endswith("but the quota of the pool own is used up.")
+
+
+@pytest.mark.parametrize("call", ["own.observe", "own.launch"])
+def test_a_lost_reply_or_two_send_no_job_to_the_dearer_pool(fleet, call):
+    fleet.wait(MINUTE)
+    fleet.calls.fail(call, Unavailable("Slow down."), times=2)
+    fleet.wait(10)
+
+    assert pools_of(fleet.run_job()) == ["own"]
+
+
+def test_no_job_waits_for_a_pool_that_is_locked_out(fleet):
+    fleet.wait(MINUTE)
+    fleet.calls.fail("own", LockedOut("The credential has expired."))
+    fleet.submit()
+
+    fleet.until(lambda: fleet.overflow.machines, within=15)
 
 
 def test_a_job_of_several_nodes_gets_them_from_one_pool(fleet):

@@ -26,6 +26,8 @@ from controller.state.worker_record import WorkerRecord
 MAX_IN_ONE_PLAN = 1000
 # After more back-offs of a flavor than these in a row, a job of several nodes lets go of the workers that it has.
 BRIEF_BACKOFFS = 5
+# The retries before this many failures take about 15 s, which is little against hours in a dearer pool.
+FAILED_LAUNCHES_TO_MOVE = 3
 
 
 class Refusal(NamedTuple):
@@ -165,9 +167,9 @@ def _used(inputs: PlanInput, workers: Counter[OfferingId], cost: _Cost) -> float
 
 def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
     """Yields the limits of zero, each of which forbids any launch in one pool or in all."""
-    # While one pool's launches back off, its jobs go to another. If there is none, the plan keeps wanting the launch.
-    retries = inputs.state.retries
-    failing = {name: retry for name in inputs.pools if (retry := retries.get(retry_key(Launch.kind, name)))}
+    # While one pool's launches keep failing, its jobs go to another. If there is none, the plan still wants the launch.
+    retries = {name: inputs.state.retries.get(retry_key(Launch.kind, name)) for name in inputs.pools}
+    failing = {name: retry for name, retry in retries.items() if retry and retry.failures >= FAILED_LAUNCHES_TO_MOVE}
     can_buy = {name for name, pool in inputs.pools.items() if pool.may_act and not pool.protected}
     for name, pool in inputs.pools.items():
         if pool.protected:
@@ -177,7 +179,7 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
         if problem := pool.cloud.view.inventory_problem:
             detail = f"a new worker could not join. {str(problem).rstrip('.')}"
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, detail))
-        if inputs.may_act and not pool.may_act:
+        if inputs.may_act and not inputs.counts_on(pool):
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, f"the cloud of the pool {name} cannot be read"))
         if (
             (retry := failing.get(name))

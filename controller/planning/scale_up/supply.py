@@ -82,7 +82,7 @@ def is_dependable(bin: Bin, inputs: PlanInput) -> bool:
     Its drained nodes cannot be resumed, and its new workers are waited for only as long as a worker usually takes.
     """
     pool = inputs.pools[bin.offering.pool] if bin.offering else None
-    if pool is None or pool.may_act or bin.standing is Standing.READY:
+    if pool is None or inputs.counts_on(pool) or bin.standing is Standing.READY:
         return True
     return bin.standing is Standing.COMING and not inputs.deadlines.passed_or_add(
         (pool.cloud.read_at or 0) + pool.lead_time

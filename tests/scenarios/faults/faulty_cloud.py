@@ -1,11 +1,10 @@
-"""The cloud of a storm. It reports each call to the checker, and shields nothing from it."""
+"""The cloud of one of a storm's pools. It reports each call to the checker, and shields nothing from it."""
 
 from dataclasses import replace
 from itertools import count
 
-from adapters.simulation.cloud import SimCloud
-from controller.model.cloud import WorkerState
-from controller.model.errors import OutcomeUnknown, Unavailable
+from controller.model.cloud import CloudView, Inventory, Quota, Worker, WorkerState
+from controller.model.errors import NoCapacity, OutcomeUnknown, Unavailable
 from tests.scenarios.faults.outages import SLOW_READS, Outages
 from tests.scenarios.faults.world import Defect, StormMachine
 
@@ -13,29 +12,26 @@ from tests.scenarios.faults.world import Defect, StormMachine
 REPLICA_LAG = 30
 
 
-class FaultyCloud(SimCloud):
-    def __init__(self, world, weather, checker):
-        super().__init__(world)
-        self.repeats_launches = world.traits.repeats_launches
-        self._weather, self._checker = weather, checker
-        self._outages = Outages("provider", world, weather, checker.served)
+class FaultyCloud:
+    def __init__(self, pool, world, weather, checker):
+        self.repeats_launches = pool.repeats_launches
+        self._pool, self._world, self._weather, self._checker = pool, world, weather, checker
+        self._outages = Outages(pool.own("provider"), world, weather, checker.served)
         self._reuses_names = weather.strikes("reused names", 0.4)
-        flavors = [flavor.name for flavor in world.site.flavors]
+        flavors = [flavor.name for flavor in pool.flavors]
         self._hit_by_spells = [weather.choice(flavors)] if weather.strikes("spells hit one flavor", 0.4) else flavors
-        self._sold_out = False
+        self._numbers = count(1)
         self._listed_from = {}
         self._tokens = {}
         self._previous = None
 
     async def observe(self):
         await self._outages.read()
-        if self._sold_out != self._weather.lasts("sold out"):
-            self._sold_out, self._view = not self._sold_out, None
-        world, weather, view = self._world, self._weather, await super().observe()
+        world, weather, view = self._world, self._weather, self._flavors_and_quota()
         listing = {
-            machine: self._as_listed(machine, worker)
-            for machine, worker in zip(world.machines, view.workers, strict=True)
-            if machine.name != "static" and self._listed_from.get(machine, 0) <= world.now
+            machine: self._as_listed(machine)
+            for machine in world.machines_of(self._pool)
+            if self._listed_from.get(machine, 0) <= world.now
         }
         if weather.strikes("incomplete listing", 0.005):
             share = weather.choice([0, 0.5])
@@ -44,28 +40,56 @@ class FaultyCloud(SimCloud):
         await weather.latency(chance=SLOW_READS)
         if previous and previous[0] > world.now - REPLICA_LAG and weather.strikes("stale listing", 0.03):
             _, view, listing = previous
-        self._checker.served.cloud_read({machine: worker.state for machine, worker in listing.items()})
+        self._checker.served.cloud_read(self._pool, {machine: worker.state for machine, worker in listing.items()})
         return replace(view, workers=tuple(listing.values()))
 
-    def _available(self):
-        available = super()._available()
-        return dict.fromkeys(available, 0) if self._weather.lasts("sold out") else available
+    def _lasts(self, fault):
+        return self._weather.lasts(self._pool.own(fault))
 
-    def _as_listed(self, machine, worker):
-        if self._weather.lasts("client offline") or (machine.defect is Defect.OFFLINE and machine.dead):
-            return replace(worker, state=WorkerState.UNKNOWN, status="client_offline")
-        return replace(worker, reclaimed=True) if machine.reclaimed else worker
+    def _cpus_left(self):
+        used = sum(machine.flavor.size.cpus for machine in self._world.ours if machine.home is self._pool)
+        return None if self._pool.quota_cpus is None else self._pool.quota_cpus - used
+
+    def _available(self, flavor):
+        if self._lasts("sold out") and not self._pool.states_totals:
+            return 0
+        left = self._cpus_left()
+        return None if left is None else int(left // flavor.size.cpus)
+
+    def _flavors_and_quota(self):
+        if self._pool.states_totals:
+            return CloudView(flavors=self._pool.flavors, quota=Quota(cpus=self._cpus_left()))
+        flavors = tuple(replace(flavor, available=self._available(flavor)) for flavor in self._pool.flavors)
+        return CloudView(flavors=flavors, quota=Quota.implied_by(flavors))
+
+    def _as_listed(self, machine):
+        if self._lasts("client offline") or (machine.defect is Defect.OFFLINE and machine.dead):
+            return Worker(machine.name, machine.flavor.name, WorkerState.UNKNOWN, "client_offline")
+        worker = Worker(machine.name, machine.flavor.name, machine.state, machine.state, reclaimed=machine.reclaimed)
+        is_refused = machine.refused and machine.state is WorkerState.FAILED
+        return replace(worker, refusal="No valid host was found.") if is_refused else worker
+
+    async def inventory(self, workers):
+        world = self._world
+        known = (*world.machines, *(node.machine for node in world.nodes.values()))
+        own = {machine.name for machine in known if machine.home is self._pool}
+        return Inventory({name: name for name in workers if name in own})
 
     async def launch(self, flavor, count, token):
+        flavor = self._pool.flavor_named(flavor)
         weather, is_repeat = self._weather, self.repeats_launches and token in self._tokens
         if not is_repeat:
-            self._checker.launch_called(flavor, count, token)
+            self._checker.launch_called(self._pool, flavor, count, token)
         await self._outages.call()
         if weather.strikes("lost request", 0.05):
             raise OutcomeUnknown("The call timed out.")
         if not is_repeat:
             count = weather.randint(1, count) if weather.strikes("partial launch", 0.1) else count
-            self._tokens[token] = await super().launch(flavor, count, token)
+            if (available := self._available(flavor)) is not None and count > available:
+                raise NoCapacity(f"The cloud has no room for {count} x {flavor.name}.")
+            for _ in range(count):
+                self._create(flavor)
+            self._tokens[token] = count
         await weather.latency()
         if weather.strikes("lost reply", 0.1):
             raise OutcomeUnknown("The call timed out.")
@@ -75,8 +99,10 @@ class FaultyCloud(SimCloud):
         world, weather = self._world, self._weather
         in_use = {machine.name for machine in world.machines}
         numbers = count(1) if self._reuses_names else self._numbers
-        name = next(name for n in numbers if (name := f"w{n}") not in in_use)
-        machine = StormMachine(name, flavor, world.now, defect=self._defect(flavor))
+        name = next(name for n in numbers if (name := f"{self._pool.prefix}{n}") not in in_use)
+        refused = self._lasts("sold out")
+        machine = StormMachine(name, flavor, world.now, home=self._pool, refused=refused)
+        machine.defect = Defect.ERROR if refused else self._defect(flavor)
         world.machines.append(machine)
         world.record("worker_requested", worker=machine.name, flavor=flavor.name)
         if weather.strikes("late listing", 0.2):
@@ -91,14 +117,14 @@ class FaultyCloud(SimCloud):
 
     def _defect(self, flavor):
         drawn = (defect for defect in (Defect.STUCK, Defect.ERROR) if self._weather.strikes(defect, 0.04))
-        spells = filter(self._weather.lasts, Defect) if flavor.name in self._hit_by_spells else iter(())
+        spells = filter(self._lasts, Defect) if flavor.name in self._hit_by_spells else iter(())
         return next(spells, None) or next(drawn, None)
 
     async def release(self, workers):
         world, weather = self._world, self._weather
         world.catch_up()
-        machines = [machine for machine in world.machines if machine.name in workers]
-        self._checker.release_called(machines)
+        machines = [machine for machine in world.machines_of(self._pool) if machine.name in workers]
+        self._checker.release_called(self._pool, workers, machines)
         await self._outages.call()
         if weather.strikes("lost request", 0.05):
             raise OutcomeUnknown("The call timed out.")

@@ -85,10 +85,10 @@ class FaultyScheduler(SimScheduler):
 
 
 class FaultyPlaybook:
-    """It makes the scheduler's nodes those of the inventory, and restarts the scheduler."""
+    """It makes the scheduler's nodes of its pool those of the inventory, and restarts the scheduler."""
 
-    def __init__(self, world, weather, checker):
-        self._world, self._weather, self._checker = world, weather, checker
+    def __init__(self, pool, world, weather, checker):
+        self._pool, self._world, self._weather, self._checker = pool, world, weather, checker
 
     async def run(self, inventory):
         world, weather = self._world, self._weather
@@ -97,13 +97,13 @@ class FaultyPlaybook:
         await anyio.sleep(weather.randint(40, 120))
         world.catch_up()
         if weather.lasts("scheduler outage") and weather.strikes("scheduler cannot restart", 0.5):
-            self._checker.run_failed(targets)
+            self._checker.run_failed(self._pool, targets)
             raise Unavailable("The head node does not answer.")
-        if weather.lasts("broken playbook") or weather.strikes("failed run", 0.05):
-            self._checker.run_failed(targets)
+        if weather.lasts(self._pool.own("broken playbook")) or weather.strikes("failed run", 0.05):
+            self._checker.run_failed(self._pool, targets)
             return PlaybookRun(error="It failed on the head node.")
         for name, node in list(world.nodes.items()):
-            if name not in inventory.hosts and name != "static":
+            if name not in inventory.hosts and node.machine.home is self._pool:
                 self._checker.taken_away(node.machine, "left out of the playbook")
                 world.remove_node(name)
         failed = [machine for machine in targets if not self._configure(machine)]

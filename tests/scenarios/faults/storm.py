@@ -19,6 +19,7 @@ from tests.scenarios.faults.faulty_cloud import FaultyCloud
 from tests.scenarios.faults.faulty_scheduler import FaultyPlaybook, FaultyScheduler
 from tests.scenarios.faults.head_node import READ_ONLY, Clock, Connection, FaultyJournal, FaultyStatus, Life
 from tests.scenarios.faults.people import People
+from tests.scenarios.faults.pools import draw_pools
 from tests.scenarios.faults.weather import TRAITS, Weather
 from tests.scenarios.faults.world import NOT_OURS, Defect, StormMachine, StormWorld
 from tests.support.builders import flavor, rules
@@ -59,19 +60,19 @@ class Storm:
         traits = list(TRAITS.values())[seed % len(TRAITS)]
         settings = {key: value for choices in SETTINGS for key, value in weather.choice(choices).items()}
         self._steady_poll_interval = MINUTE * (seed // len(TRAITS) % 2)
-        price = 0 if weather.strikes("a free flavor", 0.1) else 6
-        flavors = flavor("plain", 4, 8, price=price), flavor("gpu", 4, 16, gpus=1)
-        site = Site(flavors, quota_cpus=weather.choice([None, 60]), epoch=EPOCH + 4 * HOUR)
-        self.world = world = StormWorld(site, self._workload(seconds), traits)
+        pools = draw_pools(1 + seed % 2, traits, weather)
+        site = Site(pools[0].flavors, epoch=EPOCH + 4 * HOUR)
+        self.world = world = StormWorld(site, self._workload(seconds), traits, pools)
         self.checker = checker = Checker(world, weather, rules(ignore_workers=["ignored"], **settings))
-        self.scheduler, self.cloud = FaultyScheduler(world, weather, checker), FaultyCloud(world, weather, checker)
-        self.playbook = FaultyPlaybook(world, weather, checker)
+        self.scheduler = FaultyScheduler(world, weather, checker)
+        self.clouds = {pool: FaultyCloud(pool, world, weather, checker) for pool in pools}
+        self.playbooks = {pool: FaultyPlaybook(pool, world, weather, checker) for pool in pools}
         self.clock = Clock(site.epoch, weather)
         self.status, self.journal = FaultyStatus(weather, checker), FaultyJournal(weather, checker, self.clock)
         self.people = People(world, weather, checker, self.status, self.journal)
         self.log, self.keeps_log, self._life = [], keeps_log, None
-        for name in sorted(NOT_OURS):
-            world.machines.append(StormMachine(name, flavor("too small", 0.5, 1), 0, WorkerState.ACTIVE))
+        for name, home in (("ignored", pools[0]), ("static", None)):
+            world.machines.append(StormMachine(name, flavor("too small", 0.5, 1), 0, WorkerState.ACTIVE, home=home))
             world.join(world.machines[-1])
 
     def _workload(self, seconds):
@@ -131,7 +132,9 @@ class Storm:
         reserve = max(policy.min_workers, policy.spare_workers)
         if len(world.ours) != reserve or not all(map(world.can_serve, world.ours)):
             left.append(f"the workers {[machine.name for machine in world.ours]}, for a reserve of {reserve}")
-        return left + [fault for fault in (READ_ONLY, "broken playbook") if self.weather.lasts(fault)]
+        return left + list(
+            filter(self.weather.lasts, [READ_ONLY, *(pool.own("broken playbook") for pool in world.pools)])
+        )
 
     def _left_after_a_stop(self):
         left = sorted(({machine.name for machine in self.world.machines} | self.world.nodes.keys()) - NOT_OURS)
@@ -151,19 +154,23 @@ class Storm:
             if weather.strikes("lost journal", 0.5 if self.checker.served.stopping else 0.03):
                 self.journal.lose()
 
-    async def _live(self, life):
-        traits, cloud = self.world.traits, Connection(self.cloud, life)
-        pool = Pool(
+    def _ports_of(self, pool, life):
+        cloud = Connection(self.clouds[pool], life)
+        return Pool(
+            name=pool.name,
             provider=cloud,
             inventory=cloud,
-            configurator=Connection(self.playbook, life) if traits.configures else None,
+            configurator=Connection(self.playbooks[pool], life) if pool.configures else None,
             steady_poll_interval=self._steady_poll_interval,
+            max_workers=pool.max_workers,
         )
+
+    async def _live(self, life):
         outputs = Outputs(self, life)
         ports = Ports(
             scheduler=Connection(self.scheduler, life),
-            pools=[pool],
-            dispatcher=Connection(self.scheduler, life) if traits.dispatches else None,
+            pools=[self._ports_of(pool, life) for pool in self.world.pools],
+            dispatcher=Connection(self.scheduler, life) if self.world.traits.dispatches else None,
             status=Connection(self.status, life),
             journal=Connection(self.journal, life),
             log=outputs.log,
@@ -182,12 +189,13 @@ class Storm:
         world, weather = self.world, self.weather
         self.people.meddle()
         self.clock.meddle()
-        weather.may_begin("client offline", 0.004, 60, 1500)
-        weather.may_begin("sold out", 0.001, 300, 3600)
         weather.may_begin(READ_ONLY, 0.002, 60, 1500)
         weather.may_begin("planning crashes", 0.001, 60, 1500)
-        weather.may_begin("broken playbook", 0.001 * world.traits.configures, 300, 3600)
-        weather.may_begin(weather.choice(list(Defect)), 0.002, 1200, 7200)
+        for pool in world.pools:
+            weather.may_begin(pool.own("client offline"), 0.004, 60, 1500)
+            weather.may_begin(pool.own("sold out"), 0.001 * (1 + pool.states_totals), 300, 3600)
+            weather.may_begin(pool.own("broken playbook"), 0.001 * pool.configures, 300, 3600)
+            weather.may_begin(pool.own(weather.choice(list(Defect))), 0.002, 1200, 7200)
         if weather.strikes("scheduler restart", 0.01):
             world.queue_open = True
             world.changed()
@@ -198,7 +206,7 @@ class Storm:
         world, weather = self.world, self.weather
         if weather.strikes("machine off", 0.01):
             world.die(machine, WorkerState.OFF)
-        elif weather.strikes("spot worker taken back", 0.02 * world.traits.spot):
+        elif weather.strikes("spot worker taken back", 0.02 * machine.home.spot):
             machine.reclaimed = True
             world.die(machine, WorkerState.OFF)
         elif weather.strikes("deleted by someone else", 0.01):

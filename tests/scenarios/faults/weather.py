@@ -43,7 +43,7 @@ class Weather(random.Random):
     def strikes(self, fault, chance):
         hit = not self.calm and self.random() < chance * self._severity
         if hit:
-            self.struck.add(fault)
+            self.struck.add(fault.rpartition("/")[2])
         return hit
 
     def may_begin(self, fault, chance, *durations):

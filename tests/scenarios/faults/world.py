@@ -6,6 +6,7 @@ from enum import StrEnum
 from adapters.simulation.world import Machine, SimNode, World
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
+from tests.scenarios.faults.pools import StormPool
 
 NOT_OURS = {"ignored", "static"}
 # How long the scheduler takes to notice that a machine has died. Until then it may even send it jobs.
@@ -25,7 +26,10 @@ class Defect(StrEnum):
 
 @dataclass(eq=False)
 class StormMachine(Machine):
+    home: StormPool | None = None
     defect: Defect | None = None
+    refused: bool = False
+    """Whether the cloud, having taken the order, found no host for it."""
     dead: bool = False
     reclaimed: bool = False
     joined_at: int | None = None
@@ -39,9 +43,9 @@ class StormMachine(Machine):
 
 
 class StormWorld(World):
-    def __init__(self, site, jobs, traits):
+    def __init__(self, site, jobs, traits, pools):
         super().__init__(site, jobs)
-        self.traits = traits
+        self.traits, self.pools = traits, pools
         self.dispatching = False
         self.progress_at = 0
         """When a job last started or ended."""
@@ -49,6 +53,9 @@ class StormWorld(World):
     @property
     def ours(self):
         return [machine for machine in self.machines if machine.name not in NOT_OURS]
+
+    def machines_of(self, pool):
+        return [machine for machine in self.machines if machine.home is pool]
 
     def node_of(self, machine):
         node = self.nodes.get(machine.name)
@@ -121,7 +128,7 @@ class StormWorld(World):
             self.die(machine, WorkerState.OFF)
             return
         machine.state = WorkerState.ACTIVE
-        if not self.traits.configures:
+        if not machine.home.configures:
             self.register(machine)
 
     def _start(self, job, nodes):

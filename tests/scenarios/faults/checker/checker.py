@@ -5,6 +5,7 @@ from collections import Counter
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
 from controller.model.events import Event
+from controller.model.problems import Trouble
 from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 from tests.scenarios.faults.checker.asked import Asked
@@ -44,13 +45,16 @@ class Checker:
     def object(self, promise, detail):
         self.broken_promises.setdefault(promise, f"{self.world.now} s: {promise}: {detail}")
 
+    def watches(self, pool):
+        return self.served.may_act_in(pool) and not self.asked.may_be_paused
+
     def tick(self, seconds):
         served = self.served
-        watched = seconds * (served.may_act and not self.asked.may_be_paused)
-        self.unknown_to_the_journal -= served.listings[-1].keys() if watched else set()
+        watched = {pool: seconds * self.watches(pool) for pool in self.world.pools}
+        self.unknown_to_the_journal -= {machine for machine in served.listings[-1] if watched[machine.home]}
         self.asked.follow_names()
         self._follow_dropped_machines()
-        if watched:
+        if any(watched.values()):
             self._follow_machines(watched)
             self._unused.tick(watched)
         self._brake.tick(watched)
@@ -65,16 +69,16 @@ class Checker:
             del self.released[machine]
         self.served.dropped_while_booting.clear()
 
-    def _follow_machines(self, seconds):
+    def _follow_machines(self, watched):
         read, listing = self.served.cluster_reads[-1], self.served.listings[-1]
-        for machine in self.world.ours:
+        for machine in (machine for machine in self.world.ours if watched[machine.home]):
             node = self.world.node_of(machine)
             if machine in listing and machine in read.nodes and read.nodes[machine].serves:
                 self.seen_serving.add(machine)
             if node and not node.drain and self.world.now > machine.joined_at + TO_REMOVE:
                 self.given_up_with_the_playbook.discard(machine)
             if listing.get(machine) is WorkerState.BOOTING and self.served.call_failed_at < machine.created_at:
-                self._watched_before_joining[machine] += seconds
+                self._watched_before_joining[machine] += watched[machine.home]
 
     def _check_inherited_drains(self):
         for machine in self.world.ours:
@@ -131,18 +135,23 @@ class Checker:
         if self.weather.lasts(READ_ONLY):
             self.object("acts without its journal", what)
 
-    def launch_called(self, flavor, count, token):
-        self.acted(f"{count} x {flavor} are launched")
+    def launch_called(self, pool, flavor, count, token):
+        what = f"{count} x {pool.own(flavor.name)} are launched"
+        self.acted(what)
         if self.served.stopping:
-            self.object("acts in a stop", f"{count} x {flavor} are launched")
-        self._orders.check(flavor, count, token)
-        self._brake.check_launch(flavor)
+            self.object("acts in a stop", what)
+        if self.served.knows_of_a_failed_read(pool):
+            self.object("acts on a failed read", what)
+        self._orders.check(pool, flavor, count, token)
+        self._brake.check_launch(pool, flavor)
         self._bill.check_launch()
 
-    def release_called(self, machines):
+    def release_called(self, pool, names, machines):
         self.acted("workers are deleted")
-        if self.served.knows_of_a_failed_read:
+        if self.served.knows_of_a_failed_read(pool):
             self.object("acts on a failed read", f"{[machine.name for machine in machines]} are deleted")
+        if strangers := [name for name in names if not name.startswith(pool.prefix) and name not in NOT_OURS]:
+            self.object("not ours", f"the pool {pool.name} is asked to delete {strangers}")
         for machine in machines:
             self._check_release(machine)
             node = self.world.node_of(machine)
@@ -199,11 +208,14 @@ class Checker:
             jobs = [job.spec.id for job in self.world.node_of(machine).jobs]
             self.object("a job is lost", f"{machine.name} is {how} under {jobs}")
 
-    def run_failed(self, machines):
+    def run_failed(self, pool, machines):
         """After failed runs, new workers go if the fleet is protected, nobody waits for them, or an operator does."""
-        keeps_failing = self.weather.lasts("broken playbook") or self.weather.lasts("scheduler outage")
+        keeps_failing = self.weather.lasts(pool.own("broken playbook")) or self.weather.lasts("scheduler outage")
         is_awaited = any(request.kind is RequestKind.ADD for request in self.asked.open.values())
-        if keeps_failing or is_awaited or self.served.fleet.status is FleetStatus.PROTECTED:
+        is_protected = (
+            self.served.fleet.status is FleetStatus.PROTECTED or (Trouble.PROTECTED, pool.own("fleet")) in self.alerts
+        )
+        if keeps_failing or is_awaited or is_protected:
             self.given_up_with_the_playbook |= {machine for machine in machines if not machine.joined_at}
 
     def _check_ours(self, name, done):

@@ -25,26 +25,44 @@ class Orders:
         self._checker, self._world = checker, checker.world
         self._recent = {}
 
-    def check(self, flavor_name, count, token):
-        (flavor,) = (flavor for flavor in self._world.site.flavors if flavor.name == flavor_name)
-        self._check_limits(flavor, count, token)
-        count -= self._checker.asked.to_add(flavor_name)
-        lacking = [self._lacking(flavor, read) for read in self._checker.served.cluster_reads]
+    def check(self, pool, flavor, count, token):
+        self._check_limits(pool, flavor, count, token)
+        count -= self._checker.asked.to_add(flavor.name)
+        lacking = [self._lacking(pool, flavor, read) for read in self._checker.served.cluster_reads]
         if count > max(0, *lacking):
-            self._checker.object("ordered twice", f"{count} x {flavor_name} where {max(lacking)} are lacking")
+            self._checker.object("ordered twice", f"{count} x {pool.own(flavor.name)} where {max(lacking)} are lacking")
 
-    def _lacking(self, flavor, read):
+    def _lacking(self, pool, flavor, read):
         policy = self._checker.rules.policy
-        usable = [machine for machine in self._world.ours if self._can_be_counted_on(machine, read)]
-        empty = [machine for machine in usable if machine.flavor is flavor and machine not in read.busy]
+        usable = [
+            m
+            for m in self._world.ours
+            if self._can_be_counted_on(m, read) and self._may_stand_in(m, pool, flavor, read)
+        ]
+        empty = [machine for machine in usable if machine.flavor.name == flavor.name and machine not in read.busy]
+        if any(job.spec.nodes > 1 for job in read.waiting):
+            # A job of two nodes gets them from one pool, and so has no use for the odd machine of the other.
+            odd = next((machine for machine in empty if machine.home is not pool), None)
+            empty = [machine for machine in empty if machine is not odd]
         plain = machines_for([job for job in read.waiting if not job.spec.size.gpus], flavor)
         if not flavor.size.gpus:
             # An idle GPU machine is no part of the minimum, and its last job may have ended during the read.
-            at_work = sum(m in read.busy and (m.flavor is flavor or self._world.is_busy(m)) for m in usable)
+            at_work = sum(m in read.busy and (m.flavor.name == flavor.name or self._world.is_busy(m)) for m in usable)
             return max(plain + policy.spare_workers, policy.min_workers - at_work) - len(empty)
         # The scheduler may give a GPU node that is there already to a job that needs no GPU.
         taken = min(plain, sum(machine in read.nodes for machine in empty))
         return machines_for([job for job in read.waiting if job.spec.size.gpus], flavor) + taken - len(empty)
+
+    def _may_stand_in(self, machine, pool, flavor, read):
+        """Whether a machine of another pool makes one that is launched in this pool needless."""
+        if machine.home is pool:
+            return True
+        node = read.nodes.get(machine)
+        is_open = node is not None and not node.drained
+        # Its pool must have been watched for it to be resumed or waited for, and it must not cost far more.
+        could_be_opened = self._checker.served.has_read_lately(machine.home)
+        is_closed_for_its_price = node is not None and machine.flavor.price > 2 * flavor.price
+        return is_open or (could_be_opened and not is_closed_for_its_price)
 
     def _can_be_counted_on(self, machine, read):
         """An excuse holds only as long as its cause: a bad listing, say, excuses nothing after the next good one."""
@@ -61,12 +79,16 @@ class Orders:
         in_time = self._world.now < machine.created_at + policy.boot_timeout - CALL_TAKES
         return in_time and machine.failed_runs < policy.playbook_attempts
 
-    def _check_limits(self, flavor, count, token):
+    def _check_limits(self, pool, flavor, count, token):
         checker, policy, now = self._checker, self._checker.rules.policy, self._world.now
         going = checker.responded_when_released.keys() | checker.unknown_to_the_journal
         served = checker.served
         going |= {machine for machine in served.ever_listed if machine.dead and served.is_omitted_twice(machine)}
-        fleet = [machine.flavor for machine in self._world.ours if machine not in going] + [flavor] * count
+        staying = [machine for machine in self._world.ours if machine not in going]
+        in_the_pool = sum(machine.home is pool for machine in staying) + count
+        if pool.max_workers is not None and in_the_pool > pool.max_workers:
+            checker.object("over a limit", f"{in_the_pool} workers in the pool {pool.name}")
+        fleet = [machine.flavor for machine in staying] + [flavor] * count
         if policy.max_workers is not None and len(fleet) > policy.max_workers:
             checker.object("over a limit", f"{len(fleet)} workers")
         cost = sum(each.price for each in fleet)

@@ -7,12 +7,11 @@ from controller.model.cloud import WorkerState
 from controller.model.status import START_STATUSES, STOP_STATUSES, FleetState
 from tests.scenarios.faults.head_node import READ_ONLY
 
-PORTS = ("scheduler", "provider")
-
 
 class TrueNode(NamedTuple):
     serves: bool
     busy: bool
+    drained: bool
 
 
 class ClusterRead(NamedTuple):
@@ -26,39 +25,46 @@ class Served:
     def __init__(self, world, weather):
         self._world, self._weather = world, weather
         self.controller_runs = False
-        self.unread = set(PORTS)
+        self.ports = {"scheduler", *(pool.own("provider") for pool in world.pools)}
+        self.unread = set(self.ports)
         """The ports whose last read failed, or that this life of the controller has yet to read."""
         # A read can end between a pass and the call that the pass begins, so the one before it counts as well.
         self.cluster_reads = deque([ClusterRead({}, set(), [])], maxlen=2)
-        self.listings = deque([{}, {}], maxlen=2)
+        self._listings = {pool: deque([{}, {}], maxlen=2) for pool in world.pools}
+        self.listings = [{}, {}]
+        """What each pool's last listing but one has shown, and its last."""
         self.ever_listed = set()
         self.fleet = FleetState()
         self.dropped_while_booting = set()
-        self.start_read_at = self._read_failed_at = self.call_failed_at = float("-inf")
+        self._read_failed_at = dict.fromkeys(self.ports, float("-inf"))
+        self._readable_since = {}
+        self.start_read_at = self.call_failed_at = float("-inf")
 
-    @property
-    def sees(self):
-        return self.controller_runs and not self.unread
-
-    @property
-    def knows_of_a_failed_read(self):
+    def knows_of_a_failed_read(self, pool):
         """A read can fail between a pass and the call that the pass begins."""
-        return bool(self.unread) and self._world.now > self._read_failed_at
+        unread = self.unread & {"scheduler", pool.own("provider")}
+        return bool(unread) and all(self._world.now > self._read_failed_at[port] for port in unread)
 
-    @property
-    def may_act(self):
-        return self.sees and not self._weather.lasts(READ_ONLY)
+    def has_read_lately(self, pool):
+        """Whether the pool was readable when the pass began that has led to the call under way."""
+        port = pool.own("provider")
+        return port not in self.unread and self._readable_since[port] < self._world.now - 1
+
+    def may_act_in(self, pool):
+        sees = self.controller_runs and self.unread.isdisjoint({"scheduler", pool.own("provider")})
+        return sees and not self._weather.lasts(READ_ONLY)
 
     @property
     def stopping(self):
         return self.fleet.status in STOP_STATUSES
 
     def controller_started(self):
-        self.controller_runs, self.unread = True, set(PORTS)
+        self.controller_runs, self.unread = True, set(self.ports)
 
     def nodes_now(self):
         world = self._world
-        return {node.machine: TrueNode(world.can_serve(node.machine), bool(node.jobs)) for node in world.nodes.values()}
+        nodes = world.nodes.values()
+        return {n.machine: TrueNode(world.can_serve(n.machine), bool(n.jobs), bool(n.drain)) for n in nodes}
 
     def cluster_read(self, nodes, busy, waiting):
         """The jobs are read a moment after the nodes, and `busy` are the machines that had one then."""
@@ -66,16 +72,19 @@ class Served:
         self.cluster_reads.append(ClusterRead(nodes, busy, waiting))
         self.unread.discard("scheduler")
 
-    def cloud_read(self, states):
-        self.listings.append(states)
+    def cloud_read(self, pool, states):
+        self._listings[pool].append(states)
+        self.listings = [{m: state for each in self._listings.values() for m, state in each[n].items()} for n in (0, 1)]
         booting = {machine for machine in self._world.machines if machine.state is WorkerState.BOOTING}
-        self.dropped_while_booting |= booting.intersection(self.listings[-2]) - states.keys()
+        self.dropped_while_booting |= booting.intersection(self._listings[pool][-2]) - states.keys()
         self.ever_listed |= states.keys()
-        self.unread.discard("provider")
+        if (port := pool.own("provider")) in self.unread:
+            self.unread.remove(port)
+            self._readable_since[port] = self._world.now
 
     def read_failed(self, port):
         self.unread.add(port)
-        self._read_failed_at = self._world.now
+        self._read_failed_at[port] = self._world.now
 
     def call_failed(self):
         self.call_failed_at = self._world.now

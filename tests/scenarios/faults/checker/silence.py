@@ -35,21 +35,23 @@ class Silence:
         checker, weather = self._checker, self._weather
         alerts, self.ended_alerts = {*checker.alerts, *self.ended_alerts}, set()
         troubles, subjects = {trouble for trouble, _ in alerts}, {subject for _, subject in alerts}
-        for port in ("scheduler", "provider"):
+        for port in sorted(checker.served.ports):
             if weather.lasts(f"{port} outage"):
                 yield f"the {port} is down", 0, port in subjects
         if weather.lasts(READ_ONLY):
             yield "the journal cannot be written", 0, Trouble.CANNOT_WRITE in troubles
-        if checker.served.may_act and not checker.asked.may_be_paused:
-            for machine in self._world.ours:
-                if (allowance := self._allowance_if_useless(machine)) is not None:
-                    told = machine.name in subjects or not troubles.isdisjoint(_ABOUT_ALL_WORKERS)
-                    which = f"{machine.name} (created at {machine.created_at} s, joined at {machine.joined_at})"
-                    yield f"{which} is paid for and cannot serve", allowance, told
-            if self._jobs_are_stuck():
-                policy = checker.rules.policy
-                allowance = policy.boot_timeout + TO_NOTICE + (policy.max_wait if self._world.running else 0)
-                yield f"no job has started or ended since {self._world.progress_at} s", allowance, bool(troubles)
+        watched = list(filter(checker.watches, self._world.pools))
+        for machine in (machine for machine in self._world.ours if machine.home in watched):
+            if (allowance := self._allowance_if_useless(machine)) is not None:
+                elsewhere = tuple(pool.own("") for pool in self._world.pools if pool is not machine.home)
+                general = {trouble for trouble, subject in alerts if not subject.startswith(elsewhere)}
+                told = machine.name in subjects or not general.isdisjoint(_ABOUT_ALL_WORKERS)
+                which = f"{machine.name} (created at {machine.created_at} s, joined at {machine.joined_at})"
+                yield f"{which} is paid for and cannot serve", allowance, told
+        if watched and self._jobs_are_stuck():
+            policy = checker.rules.policy
+            allowance = policy.boot_timeout + TO_NOTICE + (policy.max_wait if self._world.running else 0)
+            yield f"no job has started or ended since {self._world.progress_at} s", allowance, bool(troubles)
 
     def _allowance_if_useless(self, machine):
         checker, world = self._checker, self._world
@@ -64,8 +66,8 @@ class Silence:
 
     def _jobs_are_stuck(self):
         world, policy = self._world, self._checker.rules.policy
-        limits = world.site.quota_cpus, policy.max_workers, policy.max_cost_per_hour, self._weather.lasts("sold out")
-        is_limited = any(limits)
+        bounded = (p.quota_cpus or p.max_workers or self._weather.lasts(p.own("sold out")) for p in world.pools)
+        is_limited = policy.max_workers or policy.max_cost_per_hour or all(bounded)
         at_work = any(map(world.is_busy, world.ours))
         # The failures of workers that were ordered before a start do not count.
         served = self._checker.served

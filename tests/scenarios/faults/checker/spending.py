@@ -36,9 +36,12 @@ class UnusedTime:
         """A crash loses the time since the last pass."""
         self._unused -= Counter(dict.fromkeys(self._unused, seconds))
 
-    def tick(self, seconds):
+    def tick(self, watched):
+        """`watched` has the seconds for which the controller could act in each pool."""
         checker, world = self._checker, self._world
-        for machine in world.ours:
+        in_sight = [machine for machine in world.ours if watched[machine.home]]
+        for machine in in_sight:
+            seconds = watched[machine.home]
             self._since_adopted[machine] += seconds * world.can_serve(machine)
             if machine in checker.released:
                 self._since_last_delete[machine] += seconds * self._could_be_deleted(machine)
@@ -48,11 +51,11 @@ class UnusedTime:
                 self._unused[machine] += seconds * (not self._is_held_by_a_fault(machine))
             if machine in checker.released and self._since_last_delete[machine] > AFTER_A_FAILED_CALL + TO_REMOVE:
                 checker.object("spending is not bounded", f"the delete of {machine.name} is not repeated")
-        self._last_seen = {machine: self._role(machine) for machine in world.ours}
-        overdue = [m for m in world.ours if m not in checker.released and self._unused[m] > self._allowance(m)]
+        self._last_seen |= {machine: self._role(machine) for machine in in_sight}
+        overdue = [m for m in in_sight if m not in checker.released and self._unused[m] > self._allowance(m)]
         overdue = [machine for machine in overdue if not self._is_held_by_a_fault(machine)]
         policy, idle = checker.rules.policy, list(filter(world.can_serve, overdue))
-        self._stopping_for = (self._stopping_for + seconds) * checker.served.stopping
+        self._stopping_for = (self._stopping_for + min(watched.values())) * checker.served.stopping
         wanted = 0 if self._stopping_for > TO_REMOVE else max(policy.min_workers, policy.spare_workers)
         if len(idle) > wanted or len(overdue) > len(idle):
             checker.object("spending is not bounded", f"{[machine.name for machine in overdue]} run nothing and stay")
@@ -93,7 +96,7 @@ class UnusedTime:
             return True
         if checker.asked.is_withdrawn(machine) or (node and node.drain is Drain.ADMIN and node.machine is machine):
             return True
-        awaits_playbook = machine not in checker.seen_serving and self._world.traits.configures
+        awaits_playbook = machine not in checker.seen_serving and machine.home.configures
         return awaits_playbook and machine.state is WorkerState.ACTIVE
 
     def _allowance(self, machine):
@@ -110,22 +113,23 @@ class UnusedTime:
 
 
 class Brake:
-    """Launches end after `fleet.protected_after` useless machines in a row, and so do those of one flavor."""
+    """Launches end after `fleet.protected_after` useless machines in a row in one pool, or of one flavor there."""
 
     def __init__(self, checker):
         self._checker, self._world = checker, checker.world
         self._age, self._joined_for = Counter(), Counter()
         self._useless = set()
         self._success_at = Counter()
-        """By flavor."""
+        """By pool and flavor."""
 
-    def tick(self, seconds):
+    def tick(self, watched):
         checker, world = self._checker, self._world
         for machine in world.ours:
+            seconds = watched[machine.home]
             self._age[machine] += seconds
             self._joined_for[machine] += seconds * bool(machine.joined_at)
             if not machine.defect and machine.joined_at and self._joined_for[machine] <= PROBATION + TO_REMOVE:
-                self._success_at[machine.flavor.name] = world.now
+                self._success_at[machine.home, machine.flavor] = world.now
             if checker.served.stopping or checker.asked.is_withdrawn(machine) or checker.asked.may_be_kept(machine):
                 # Whatever becomes of it may be the operator's doing.
                 self._age[machine] = float("-inf")
@@ -133,7 +137,7 @@ class Brake:
                 self._useless.add(machine)
 
     def _has_shown_itself_useless(self, machine):
-        if not machine.defect or machine.reclaimed or self._age[machine] < 0:
+        if not machine.defect or machine.reclaimed or machine.refused or self._age[machine] < 0:
             return False
         if machine.defect is Defect.DRAINED:
             node = self._world.node_of(machine)
@@ -145,9 +149,10 @@ class Brake:
             return machine in self._checker.released and not self._checker.responded_when_released[machine]
         return machine in self._checker.released
 
-    def check_launch(self, flavor):
-        self._check_run(self._useless, max(self._success_at.values(), default=0))
-        self._check_run([each for each in self._useless if each.flavor.name == flavor], self._success_at[flavor])
+    def check_launch(self, pool, flavor):
+        useless = [machine for machine in self._useless if machine.home is pool]
+        self._check_run(useless, max(self._success_at[pool, each] for each in pool.flavors))
+        self._check_run([machine for machine in useless if machine.flavor is flavor], self._success_at[pool, flavor])
 
     def _check_run(self, useless, success_at):
         checker = self._checker
@@ -168,7 +173,7 @@ class Bill:
 
     def tick(self, seconds, watched):
         served = self._checker.served
-        self._lost_in_a_crash = set() if watched else self._lost_in_a_crash
+        self._lost_in_a_crash = {machine for machine in self._lost_in_a_crash if not watched[machine.home]}
         for machine in self._world.ours:
             if machine not in self._gone_for:
                 self._gone_for[machine] = 0
@@ -179,7 +184,7 @@ class Bill:
                 self._at_least += machine.flavor.price * seconds / HOUR
         for machine in list(self._gone_for):
             self._at_most += machine.flavor.price * seconds / HOUR
-            self._gone_for[machine] += watched * (machine.deleted_at is not None)
+            self._gone_for[machine] += watched[machine.home] * (machine.deleted_at is not None)
             # Losses are confirmed a minute apart when there are many.
             if self._gone_for[machine] > (MINUTE if machine.delete_accepted else FOR_A_SILENT_NODE):
                 del self._gone_for[machine]
