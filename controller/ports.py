@@ -4,8 +4,8 @@ Every call has a total deadline of its own, and fails only with a `controller.mo
 a complete view or fails: it never passes a part for the whole. Reads run beside actions, never beside each other.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, Self, TypeVar
 
 from controller.model.cloud import CloudView, Inventory, PlaybookRun, WarmPoolChange, WarmPoolGoal
@@ -142,13 +142,15 @@ class Heartbeat:
     at: float
     cluster_read_at: float | None
     cloud_read_at: float | None
-    """When the cloud with the oldest view was read. None until every cloud has been."""
+    """When any pool's cloud was last read, so that one pool's outage does not pass for a blind controller."""
     problems: tuple[Problem, ...] = ()
     """What is wrong with the pass under way, and so is in no publication."""
+    pools_read_at: Mapping[str, float | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, at: float, cluster: Reading[ClusterView], clouds: Iterable[Reading[CloudView]]) -> Self:
-        return cls(at, cluster.read_at, min((cloud.read_at for cloud in clouds), key=lambda read_at: read_at or 0))
+    def of(cls, at: float, cluster: Reading[ClusterView], clouds: Mapping[str, Reading[CloudView]]) -> Self:
+        reads = {pool: cloud.read_at for pool, cloud in clouds.items()}
+        return cls(at, cluster.read_at, max(reads.values(), key=lambda read_at: read_at or 0), pools_read_at=reads)
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +165,7 @@ class Publication:
 
     @property
     def heartbeat(self) -> Heartbeat:
-        return Heartbeat.of(self.at, self.snapshot.cluster, self.snapshot.clouds.values())
+        return Heartbeat.of(self.at, self.snapshot.cluster, self.snapshot.clouds)
 
 
 class Publisher(Protocol):

@@ -88,3 +88,14 @@ groups:
         annotations:
           summary: A task of fleetkeeper crashed, and was started again.
           description: Report the log's task_crashed event as a bug.
+
+      # While no pool can be read, FleetkeeperBlind fires instead.
+      - alert: FleetkeeperPoolBlind
+        expr: >-
+          fleetkeeper_pool_view_age_seconds > 300
+          unless ignoring(pool, view) fleetkeeper_view_age_seconds{view="provider"} > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: fleetkeeper cannot read the pool {{ $labels.pool }}, so its workers stay and jobs go to the others.
+          description: "`fleetkeeper status` gives the last error."

@@ -32,8 +32,10 @@ class StatusReading:
     @property
     def controller(self) -> str:
         if self.heartbeat and self.running:
-            reads = {"scheduler": self.heartbeat.cluster_read_at, "cloud": self.heartbeat.cloud_read_at}
-            ages = [f"{name} read {self._ago(at)}" if at else f"{name} not read yet" for name, at in reads.items()]
+            pools = self.heartbeat.pools_read_at
+            clouds = pools if len(pools) > 1 else {"cloud": self.heartbeat.cloud_read_at}
+            reads = [("scheduler", self.heartbeat.cluster_read_at), *clouds.items()]
+            ages = [f"{name} read {self._ago(at)}" if at else f"{name} not read yet" for name, at in reads]
             return f"running; {', '.join(ages)}"
         state = f"last heard of {self._ago(self.heartbeat.at)}" if self.heartbeat else "not running"
         if not self.published.at:

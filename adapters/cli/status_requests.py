@@ -84,7 +84,7 @@ def _doubt_about_start(reading: StatusReading, asked_at: float) -> str:
             raise Failure(f"The fleet cannot run new jobs. {problem.detail}", problem.remedy)
     if blocking := _blocking(reading):
         return " ".join(problem.detail for problem in blocking)
-    if not published.fresh or (heartbeat.cluster_read_at or 0) < asked_at:
+    if not published.any_fresh or (heartbeat.cluster_read_at or 0) < asked_at:
         return "The controller has no fresh view of the scheduler or the cloud."
     return "" if arrived else "The controller has yet to carry out the start."
 

@@ -1,7 +1,8 @@
 """The heartbeat file. `health` reads it every few seconds, so it spells out its keys and imports little."""
 
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ HEARTBEAT_FILE = "heartbeat.json"
 SILENT_AFTER = 60
 OVERDUE_AFTER = 15
 """A controller beats every 10 seconds."""
-_PROBLEM_KEYS = "trouble", "subject", "detail", "remedy", "lasting", "blocks_jobs"
-_LATER_KEYS = "fleet_status", "paused", "user", "mount_namespace"
+_PROBLEM_KEYS = "trouble", "subject", "detail", "remedy", "lasting", "blocks_jobs", "pool"
+_LATER_KEYS = "fleet_status", "paused", "user", "mount_namespace", "pools_read_at"
 """The keys that release 1.0 does not write."""
 
 
@@ -29,6 +30,7 @@ class StoredHeartbeat:
     user: int | None = None
     """The controller's user id. With `mount_namespace`, it lets a reader tell whether the controller can write."""
     mount_namespace: int | None = None
+    pools_read_at: Mapping[str, float | None] = field(default_factory=dict)
 
     def alive(self, now: float) -> bool:
         return abs(now - self.at) <= SILENT_AFTER

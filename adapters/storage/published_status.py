@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from adapters.storage.pool_status import PoolStatus, pool_statuses, problems_of_fleet
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
 from controller.model.problems import Problem
 from controller.model.status import FleetStatus
 from controller.ports import Publication
+from controller.runtime.event_log import describe
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,8 @@ class PublishedStatus:
     budget_left: float | None = None
     spent_today: float = 0
     spent_this_month: float = 0
+    pools: tuple[PoolStatus, ...] = ()
+    """Empty in what a release without pools has published."""
 
     @classmethod
     def of(cls, publication: Publication) -> Self:
@@ -37,17 +41,33 @@ class PublishedStatus:
             fresh=all(map(snapshot.is_fresh, snapshot.pools)),
             jobs=plan.jobs,
             nodes=plan.nodes,
-            problems=plan.problems,
-            under_way=tuple(map(str, snapshot.under_way)),
+            problems=problems_of_fleet(publication),
+            under_way=tuple(describe(action, snapshot) for action in snapshot.under_way),
             cost_per_hour=plan.cost_per_hour,
             budget_left=plan.budget_left,
             spent_today=state.spending.today,
             spent_this_month=state.spending.this_month,
+            pools=tuple(pool_statuses(publication)),
         )
+
+    @property
+    def several_pools(self) -> bool:
+        return len(self.pools) > 1
+
+    def is_fresh(self, pool: str) -> bool:
+        return next((each.fresh for each in self.pools if each.name == pool), self.fresh)
+
+    @property
+    def any_fresh(self) -> bool:
+        """Whether the scheduler and at least one cloud could be read, so that jobs are planned for."""
+        return self.fresh or any(pool.fresh for pool in self.pools)
 
     @property
     def workers(self) -> Iterator[NodeVerdict]:
         return (row for row in self.nodes if row.phase not in (None, Phase.GONE))
+
+    def workers_in(self, pool: str) -> list[NodeVerdict]:
+        return [row for row in self.workers if row.pool == pool]
 
     @property
     def running(self) -> int:

@@ -70,6 +70,7 @@ class FilePublisher:
         reads = heartbeat.cluster_read_at, heartbeat.cloud_read_at
         own = heartbeat.problems
         stored = StoredHeartbeat(heartbeat.at, *reads, own, user=os.geteuid(), mount_namespace=mount_namespace())
+        stored = replace(stored, pools_read_at=heartbeat.pools_read_at)
         if status := self._status:
             problems = (*own, *status.problems)
             return replace(stored, problems=problems, fleet_status=status.fleet_status, paused=status.paused)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import AfterValidator, Field, TypeAdapter
 from typing_extensions import TypedDict
 
+from adapters.storage.pool_status import PoolCondition
 from adapters.storage.published_status import PublishedStatus
 from controller.model.phase import Phase
 from controller.model.problems import Trouble
@@ -291,6 +292,12 @@ class _NodeVerdict(TypedDict, total=False):
     pool: str
 
 
+class _PoolStatus(TypedDict, total=False):
+    name: str
+    condition: PoolCondition
+    fresh: bool
+
+
 class _PublishedStatus(TypedDict, total=False):
     at: float
     fleet_status: FleetStatus
@@ -304,6 +311,7 @@ class _PublishedStatus(TypedDict, total=False):
     budget_left: float | None
     spent_today: float
     spent_this_month: float
+    pools: list[_PoolStatus]
 
 
 class Codec(Generic[T]):

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from adapters.telemetry.colors import AMBER, BLUE, BORDER, FLAVOR_COLORS, GREY, MUTED, PALE_BLUE, TEXT
 from adapters.telemetry.summary import MARK_STYLES, Summary, label
 from adapters.telemetry.timeline import Load, Sample, Usage, merged
+from controller.model.pools import OfferingId
 from controller.model.units import DAY, GIB
 
 STYLE: dict[Any, Any] = {
@@ -152,15 +153,16 @@ def _panels(summary: Summary) -> dict[str, list[_Layer]]:
 
 
 def _cost_layers(summary: Summary) -> list[_Layer]:
-    def cost_of(flavor: str) -> Callable[[Load], float]:
-        return lambda load: load.flavors.get(flavor, Usage()).cost_per_hour
+    def cost_of(offering: OfferingId) -> Callable[[Load], float]:
+        return lambda load: load.offerings.get(offering, Usage()).cost_per_hour
 
     def the_rest(load: Load) -> float:
         rest = load.cost_per_hour - sum(layer.height(load) for layer in costliest)
         return rest if rest > load.cost_per_hour / 1000 else 0
 
+    width = max(16, 90 // max(1, len(summary.totals.flavors)))
     costliest = [
-        _Layer(label(flavor.name, max(16, 90 // len(summary.totals.flavors))), color, cost_of(flavor.name))
+        _Layer(label(summary.name_of(flavor), width), color, cost_of(flavor.offering))
         for flavor, color in zip(summary.totals.flavors, FLAVOR_COLORS, strict=False)
     ]
     return [*costliest, _Layer("others" if costliest else "all workers", GREY if costliest else BLUE, the_rest)]

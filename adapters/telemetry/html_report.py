@@ -59,6 +59,7 @@ def render_html(summary: Summary) -> bytes:
 {_svg(Charts(summary))}
 </figure>
 <div class="pair">
+{_table("pool", summary.pools(_ROWS), summary)}
 {_table("flavor", summary.flavors(_ROWS), summary)}
 {_table("user", summary.users(_ROWS), summary)}
 </div>

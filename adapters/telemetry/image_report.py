@@ -20,12 +20,14 @@ _ROWS, _EVENTS = 8, 6
 def render_image(summary: Summary, suffix: str) -> bytes:
     charts = Charts(summary)
     flavors, users, notable_events = summary.flavors(_ROWS), summary.users(_ROWS), summary.notable_events
-    tables_at = _HEAD + charts.height
+    pools, pools_at = summary.pools(_ROWS), _HEAD + charts.height
+    tables_at = pools_at + _block_height(len(pools))
     notices_at = tables_at + _block_height(max(len(flavors), len(users)))
     canvas = _Canvas(notices_at + _block_height(min(len(notable_events), _EVENTS)) + 0.25)
 
     canvas.head(summary)
     charts.draw(canvas.figure, top=_HEAD)
+    canvas.table("By pool", pools, summary, _MARGIN, pools_at)
     canvas.table("By flavor", flavors, summary, _MARGIN, tables_at)
     canvas.table("By user", users, summary, WIDTH - _MARGIN - _COLUMN, tables_at)
     canvas.notable_events(notable_events, notices_at)

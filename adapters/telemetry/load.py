@@ -7,6 +7,7 @@ from adapters.telemetry.timeline import Load, Usage, summed
 from controller.model.cluster import Job, Node
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
+from controller.model.pools import OfferingId
 from controller.model.resources import Resources
 from controller.ports import Publication
 
@@ -21,6 +22,7 @@ def load_in(publication: Publication) -> Load:
     joined = [nodes[worker.node] for worker, state in zip(workers, states, strict=True) if state in ("busy", "idle")]
     running = [job for job in cluster.jobs if job.nodes]
     counts = Counter(states)
+    offerings = summed((OfferingId(row.pool, row.flavor), 1, Usage(1, row.price or 0)) for row in workers)
     return Load(
         busy_workers=counts["busy"],
         idle_workers=counts["idle"],
@@ -36,9 +38,8 @@ def load_in(publication: Publication) -> Load:
         waiting_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and not job.hold),
         held_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and job.hold),
         cost_per_hour=sum(worker.price or 0 for worker in workers),
-        flavors=summed((worker.flavor, 1, Usage(1, worker.price or 0)) for worker in workers),
         users=summed(_user_shares(workers, nodes, running)),
-    )
+    ).with_offerings(offerings)
 
 
 def _state(worker: NodeVerdict, node: Node | None) -> str:

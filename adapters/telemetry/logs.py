@@ -21,6 +21,7 @@ from adapters.telemetry.outlet import Destination, Outlet, close_outlets
 from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.standard_error import StrayText, write_of
 from controller.model.events import Event
+from controller.model.pools import DEFAULT_POOL
 
 LOG_FILE = Path("logs/fleetkeeper.jsonl")
 
@@ -85,6 +86,8 @@ class StructuredLog:
 
     def _as_console_text(self, line: str) -> str:
         entry = json.loads(line)
+        if entry.get("pool") in (None, DEFAULT_POOL):
+            entry.pop("pool", None)
         traceback = "".join(f"\n{printable(row)}" for row in entry.pop("exception", "").splitlines())
         # Other values are shown by their repr, which escapes what a terminal would act on.
         entry = {key: printable(value) if isinstance(value, str) else value for key, value in entry.items()}

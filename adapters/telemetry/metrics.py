@@ -18,6 +18,7 @@ from adapters.telemetry.settings import host_and_port
 from controller.model.errors import Misconfigured
 from controller.model.events import Event
 from controller.model.phase import Phase
+from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
 from controller.ports import Heartbeat, Publication
@@ -37,7 +38,8 @@ class Metric(StrEnum):
     # fmt: off
     FLEET_STATUS = ("fleet_status", "gauge", "status", "1 for the fleet's status, and 0 for the others.")
     PAUSED = ("paused", "gauge", "", "1 while the controller is paused.")
-    WORKERS = ("workers", "gauge", "state flavor", "Workers, from their request until they are gone.")
+    WORKERS = ("workers", "gauge", "state flavor",
+               "Workers, from their request until they are gone. Flavors of one name count together, in any pool.")
     CPUS = ("cpus", "gauge", "use", "The CPUs of the workers that have joined, `allocated` or `free`.")
     MEMORY = ("memory_bytes", "gauge", "use", "The memory of the workers that have joined, `allocated` or `free`.")
     RUNNING_JOBS = ("running_jobs", "gauge", "", "Jobs that run.")
@@ -49,9 +51,17 @@ class Metric(StrEnum):
     PROBLEMS = ("problems", "gauge", "trouble needs_a_person", "What is wrong now, as `status` lists it.")
     HEARTBEAT_AGE = ("heartbeat_age_seconds", "gauge", "", "The time since the controller last showed that it works.")
     VIEW_AGE = ("view_age_seconds", "gauge", "view",
-                "The time since the last good read of the `scheduler` and the `provider`, or else since the start.")
+                "The time since the last good read of the `scheduler` and of any `provider`, or else since the start.")
     PASS_TIME = ("pass_seconds", "histogram", "", "How long it took to make a plan.")
     BOOT_TIME = ("boot_seconds", "histogram", "flavor", "From the request for a worker until it took jobs.")
+    POOL_WORKERS = ("pool_workers", "gauge", "pool state flavor", "A pool's workers, until they are gone.")
+    POOL_COST_RATE = ("pool_cost_per_hour", "gauge", "pool",
+                      "What a pool's workers, present or ordered, cost in an hour. Absent if a price is unknown.")
+    POOL_VIEW_AGE = ("pool_view_age_seconds", "gauge", "pool",
+                     "The time since the last good read of a pool's provider, or else since the start.")
+    POOL_PROTECTED = ("pool_protected", "gauge", "pool", "1 while boot failures have stopped all launches in a pool.")
+    POOL_BOOT_TIME = ("pool_boot_seconds", "histogram", "pool flavor",
+                      "From the request for a pool's worker until it took jobs.")
     EVENTS = ("events_total", "counter", "event level", "Logged events. Errors have the level `warning` or `error`.")
     DROPPED = ("dropped_total", "counter", "output",
                "Events, samples, rows and notifications that were dropped because their `output` did not take them.")
@@ -59,6 +69,7 @@ class Metric(StrEnum):
 
 
 _Series = Mapping[tuple[str, ...], float | None]
+_BOOT_BUCKETS = 30, 60, 120, 180, 300, 450, 600, 900, 1200, 1800
 
 
 class Metrics(Collector):
@@ -74,7 +85,8 @@ class Metrics(Collector):
         self.registry = CollectorRegistry()
         self.registry.register(self)
         self._pass_time = self._histogram(Metric.PASS_TIME, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 5)
-        self._boot_time = self._histogram(Metric.BOOT_TIME, 30, 60, 120, 180, 300, 450, 600, 900, 1200, 1800)
+        self._boot_time = self._histogram(Metric.BOOT_TIME, *_BOOT_BUCKETS)
+        self._pool_boot_time = self._histogram(Metric.POOL_BOOT_TIME, *_BOOT_BUCKETS)
         self._events = Counter(Metric.EVENTS, Metric.EVENTS.meaning, Metric.EVENTS.labels, registry=self.registry)
         # Create every series at 0, because Prometheus sees no increase in a series that begins at 1.
         for event in Event:
@@ -91,11 +103,13 @@ class Metrics(Collector):
     def __call__(self, event: Event, /, **fields: object) -> None:
         self._events.labels(event, event.level).inc()
         if event is Event.WORKER_READY and isinstance(seconds := fields["seconds"], int | float):
-            self._boot_time.labels(printable(str(fields["flavor"]))).observe(seconds)
+            flavor = printable(str(fields["flavor"]))
+            self._boot_time.labels(flavor).observe(seconds)
+            self._pool_boot_time.labels(fields["pool"], flavor).observe(seconds)
 
     def collect(self) -> Iterator[GaugeMetricFamily | CounterMetricFamily]:
         publication, own = self._publication, self._heartbeat.problems
-        gauges = self._ages() | (_gauges(publication) if publication else {})
+        gauges = self._ages() | (_gauges(publication) | _pool_gauges(publication) if publication else {})
         if publication or own:
             problems = (*own, *(publication.plan.problems if publication else ()))
             gauges[Metric.PROBLEMS] = Tally((each.trouble, str(each.needs_a_person).lower()) for each in problems)
@@ -112,10 +126,14 @@ class Metrics(Collector):
 
     def _ages(self) -> dict[Metric, _Series]:
         now, beat = self._clock(), self._heartbeat
-        reads = {"scheduler": beat.cluster_read_at, "provider": beat.cloud_read_at}
+
+        def ages(reads: Mapping[str, float | None]) -> _Series:
+            return {(name,): now - (self._started if at is None else at) for name, at in reads.items()}
+
         return {
             Metric.HEARTBEAT_AGE: {(): now - beat.at},
-            Metric.VIEW_AGE: {(view,): now - (self._started if at is None else at) for view, at in reads.items()},
+            Metric.VIEW_AGE: ages({"scheduler": beat.cluster_read_at, "provider": beat.cloud_read_at}),
+            Metric.POOL_VIEW_AGE: ages(beat.pools_read_at),
         }
 
     def _histogram(self, metric: Metric, *buckets: float) -> Histogram:
@@ -138,6 +156,21 @@ def _gauges(publication: Publication) -> dict[Metric, _Series]:
         Metric.COST_RATE: {(): plan.cost_per_hour},
         Metric.SPENT: {("day",): state.spending.today, ("month",): state.spending.this_month},
         Metric.BUDGET_LEFT: {(): plan.budget_left},
+    }
+
+
+def _pool_gauges(publication: Publication) -> dict[Metric, _Series]:
+    plan, pools = publication.plan, publication.snapshot.pools
+    workers = [row for row in plan.nodes if row.phase and row.phase != Phase.GONE]
+    prices: dict[str, list[float | None]] = {pool: [] for pool in pools}
+    for row in workers:
+        prices.setdefault(row.pool, []).append(row.price)
+    # One protected flavor blocks no jobs, and leaves the pool open.
+    protected = {each.pool for each in plan.problems if each.trouble is Trouble.PROTECTED and each.blocks_jobs}
+    return {
+        Metric.POOL_WORKERS: Tally((row.pool, str(row.phase), row.flavor) for row in workers),
+        Metric.POOL_COST_RATE: {(pool,): sum(filter(None, paid)) for pool, paid in prices.items() if None not in paid},
+        Metric.POOL_PROTECTED: {(pool,): pool in protected for pool in pools},
     }
 
 

@@ -43,9 +43,9 @@ class Notifier:
 
     def __call__(self, event: Event, /, **fields: object) -> None:
         if event is Event.PROBLEM_CLEARED and fields.get("needed_a_person"):
-            trouble, subject = fields["trouble"], fields["subject"]
-            detail = f"All clear: the problem `{trouble}` of {subject} has ended."
-            fields = {"trouble": trouble, "subject": subject, "detail": detail, "remedy": ""}
+            which = {key: value for key, value in fields.items() if key != "needed_a_person"}
+            detail = f"All clear: the problem `{fields['trouble']}` of {fields['subject']} has ended."
+            fields = which | {"detail": detail, "remedy": ""}
         elif event is not Event.PERSON_NEEDED:
             return
         message = _message(event, fields)

@@ -182,7 +182,8 @@ def close_outlets(outlets: Sequence[Outlet], log: Log) -> None:
     for outlet in outlets:
         outlet.begin_exit()
     for each in problems:
-        log(Event.PROBLEM_FOUND, trouble=each.trouble, subject=each.subject, detail=each.detail, remedy=each.remedy)
+        fields = {"trouble": each.trouble, "subject": each.subject, "detail": each.detail, "remedy": each.remedy}
+        log(Event.PROBLEM_FOUND, **fields, pool=None)
     for outlet in outlets:
         outlet.flush()
         outlet.close()

@@ -73,10 +73,10 @@ def _marks(before: Publication, now: Publication) -> Iterator[Mark]:
         return {name: worker for name, worker in publication.state.workers.items() if worker.phase is not Phase.GONE}
 
     old, new = present(before), present(now)
-    changes = Counter((MarkKind.LAUNCHED, worker.flavor) for name, worker in new.items() if name not in old)
-    changes.update((MarkKind.DELETED, worker.flavor) for name, worker in old.items() if name not in new)
-    for (what, flavor), count in changes.items():
-        yield Mark(now.at, what, flavor, count)
+    changes = Counter((MarkKind.LAUNCHED, worker.offering) for name, worker in new.items() if name not in old)
+    changes.update((MarkKind.DELETED, worker.offering) for name, worker in old.items() if name not in new)
+    for (what, offering), count in changes.items():
+        yield Mark(now.at, what, now.snapshot.name_of(offering), count)
     for name, worker in new.items():
         if worker.health.fault and not (name in old and old[name].health.fault):
             yield Mark(now.at, MarkKind.FAILED, f"{name}: {worker.health.fault}")

@@ -1,13 +1,14 @@
 """The text and figures of a report, which the image and the HTML page share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from adapters._shared.text import printable
 from adapters.telemetry.colors import AMBER, BLUE, FLAVOR_COLORS, GREEN, GREY, MUTED, RED, VIOLET
 from adapters.telemetry.timeline import MarkKind, Timeline
-from adapters.telemetry.totals import Subtotal, totals_of
+from adapters.telemetry.totals import FlavorSubtotal, Subtotal, totals_of
 from controller.model.units import HOUR, format_duration
 
 MARK_STYLES = {
@@ -76,9 +77,20 @@ class Summary:
             Headline("95% waited up to", *p95),
         ]
 
+    @property
+    def several_pools(self) -> bool:
+        return len(self.totals.pools) > 1
+
+    def name_of(self, flavor: FlavorSubtotal) -> str:
+        return str(flavor.offering) if self.several_pools else flavor.name
+
+    def pools(self, most: int) -> list[ReportRow]:
+        return [self._row(pool, MUTED) for pool in _top(self.totals.pools, most)] if self.several_pools else []
+
     def flavors(self, most: int) -> list[ReportRow]:
         colors = [*FLAVOR_COLORS, *[GREY] * most]
-        return list(map(self._row, _top(self.totals.flavors, most), colors))
+        named = [replace(flavor, name=self.name_of(flavor)) for flavor in self.totals.flavors]
+        return list(map(self._row, _top(named, most), colors))
 
     def users(self, most: int) -> list[ReportRow]:
         totals = self.totals

@@ -9,11 +9,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
+
+from controller.model.pools import DEFAULT_POOL, OfferingId
+
+K = TypeVar("K")
 
 
 class Usage(NamedTuple):
-    """The part of the fleet that one flavor or user accounts for."""
+    """The part of the fleet that one flavor, pool or user accounts for."""
 
     workers: float = 0
     cost_per_hour: float = 0
@@ -40,12 +44,27 @@ class Load:
     """The jobs that wait for something other than a worker. They are not among `waiting_jobs`."""
     cost_per_hour: float = 0
     flavors: Mapping[str, Usage] = field(default_factory=dict)
+    """The usage by a flavor's bare name, in whichever pool."""
+    pools: Mapping[str, Mapping[str, Usage]] = field(default_factory=dict)
+    """The usage by pool and flavor. It is empty if all is of the pool `default`, as before there were pools."""
     users: Mapping[str, Usage] = field(default_factory=dict)
     """The usage by user name, with each busy worker split among the owners of its jobs."""
 
     @property
     def workers(self) -> float:
         return self.busy_workers + self.idle_workers + self.starting_workers + self.leaving_workers
+
+    @property
+    def offerings(self) -> dict[OfferingId, Usage]:
+        pools = self.pools or {DEFAULT_POOL: self.flavors}
+        return {OfferingId(pool, name): usage for pool, flavors in pools.items() for name, usage in flavors.items()}
+
+    def with_offerings(self, offerings: Mapping[OfferingId, Usage]) -> Self:
+        pools: dict[str, dict[str, Usage]] = {}
+        for (pool, flavor), usage in offerings.items():
+            pools.setdefault(pool, {})[flavor] = usage
+        flavors = summed((offering.flavor, 1, usage) for offering, usage in offerings.items())
+        return replace(self, flavors=flavors, pools=pools if pools.keys() - {DEFAULT_POOL} else {})
 
 
 class MarkKind(StrEnum):
@@ -105,21 +124,22 @@ def merged(samples: Sequence[Sample]) -> Sample:
     waits: Counter[int] = Counter()
     for sample in samples:
         waits.update(sample.waits)
-    flavors = _mean_usage((weight, load.flavors) for weight, load in weighted)
+    offerings = _mean_usage((weight, load.offerings) for weight, load in weighted)
     users = _mean_usage((weight, load.users) for weight, load in weighted)
     marks = tuple(mark for sample in samples for mark in sample.marks)
-    return Sample(samples[0].start, samples[-1].end, Load(**amounts, flavors=flavors, users=users), dict(waits), marks)
+    mean = Load(**amounts, users=users).with_offerings(offerings)
+    return Sample(samples[0].start, samples[-1].end, mean, dict(waits), marks)
 
 
-def summed(weighted: Iterable[tuple[str, float, Usage]]) -> dict[str, Usage]:
+def summed(weighted: Iterable[tuple[K, float, Usage]]) -> dict[K, Usage]:
     """Add up (name, weight, usage) entries by name."""
-    sums: defaultdict[str, Usage] = defaultdict(Usage)
+    sums: defaultdict[K, Usage] = defaultdict(Usage)
     for name, weight, (workers, cost) in weighted:
         sums[name] = Usage(sums[name].workers + weight * workers, sums[name].cost_per_hour + weight * cost)
     return dict(sums)
 
 
-def _mean_usage(weighted: Iterable[tuple[float, Mapping[str, Usage]]]) -> dict[str, Usage]:
+def _mean_usage(weighted: Iterable[tuple[float, Mapping[K, Usage]]]) -> dict[K, Usage]:
     sums = summed((name, weight, usage) for weight, usages in weighted for name, usage in usages.items())
     return {name: Usage(*map(_round, usage)) for name, usage in sums.items() if any(usage)}
 

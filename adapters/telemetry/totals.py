@@ -1,12 +1,14 @@
 """The totals of a timeline. The field names of these classes are the keys of `report --json`."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import TypeVar
 
-from adapters.telemetry.timeline import MarkKind, Timeline, Usage, merged
+from adapters.telemetry.timeline import MarkKind, Timeline, Usage, merged, summed
 from controller.model.errors import Misconfigured
+from controller.model.pools import OfferingId
 from controller.model.units import HOUR
 
 
@@ -15,6 +17,18 @@ class Subtotal:
     name: str
     worker_hours: float
     cost: float
+
+
+@dataclass(frozen=True)
+class FlavorSubtotal(Subtotal):
+    pool: str
+
+    @property
+    def offering(self) -> OfferingId:
+        return OfferingId(self.pool, self.name)
+
+
+S = TypeVar("S", bound=Subtotal)
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,8 @@ class ReportTotals:
     waits: Waits | None
     launched: int
     failed: int
-    flavors: tuple[Subtotal, ...]
+    pools: tuple[Subtotal, ...]
+    flavors: tuple[FlavorSubtotal, ...]
     users: tuple[Subtotal, ...]
     """The subtotals by user, which leave out the time in which a worker had no job."""
 
@@ -65,7 +80,11 @@ def totals_of(timeline: Timeline) -> ReportTotals:
         waits=_waits(whole.waits) if whole.waits else None,
         launched=sum(mark.count for mark in whole.marks if mark.what is MarkKind.LAUNCHED),
         failed=sum(mark.count for mark in whole.marks if mark.what is MarkKind.FAILED),
-        flavors=_subtotals(load.flavors, hours),
+        pools=_subtotals(summed((offering.pool, 1, usage) for offering, usage in load.offerings.items()), hours),
+        flavors=_dearest_first(
+            FlavorSubtotal(flavor, usage.workers * hours, usage.cost_per_hour * hours, pool)
+            for (pool, flavor), usage in load.offerings.items()
+        ),
         users=_subtotals(load.users, hours),
     )
 
@@ -79,4 +98,8 @@ def _waits(counts: Mapping[int, int]) -> Waits:
 
 def _subtotals(usages: Mapping[str, Usage], hours: float) -> tuple[Subtotal, ...]:
     shares = (Subtotal(name, usage.workers * hours, usage.cost_per_hour * hours) for name, usage in usages.items())
+    return _dearest_first(shares)
+
+
+def _dearest_first(shares: Iterable[S]) -> tuple[S, ...]:
     return tuple(sorted(shares, key=lambda share: (-share.cost, -share.worker_hours, share.name)))

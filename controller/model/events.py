@@ -27,36 +27,41 @@ class Event(StrEnum):
     JOB_EVICTED = ("job_evicted", "warning", "job user workers requeued",
                    "A running job was requeued, or cancelled if it could not be.")
     JOB_DISPATCHED = ("job_dispatched", "info", "job worker", "We started a job of a queue that has no scheduler.")
-    LAUNCH_REQUESTED = ("launch_requested", "info", "flavor count jobs cost_per_hour", "Workers are being ordered.")
-    LAUNCH_ABANDONED = ("launch_abandoned", "warning", "flavor count", "Ordered workers were never listed.")
-    WORKER_LISTED = ("worker_listed", "info", "worker flavor adopted price",
+    LAUNCH_REQUESTED = ("launch_requested", "info", "pool flavor count jobs cost_per_hour",
+                        "Workers are being ordered.")
+    LAUNCH_ABANDONED = ("launch_abandoned", "warning", "pool flavor count", "Ordered workers were never listed.")
+    WORKER_LISTED = ("worker_listed", "info", "worker pool flavor adopted price",
                      "The cloud lists a new worker. It is `adopted` if we did not order it.")
-    WORKER_BOOTED = ("worker_booted", "info", "worker flavor seconds", "A worker is up, and waits to join.")
-    WORKER_READY = ("worker_ready", "info", "worker flavor seconds",
+    WORKER_BOOTED = ("worker_booted", "info", "worker pool flavor seconds", "A worker is up, and waits to join.")
+    WORKER_READY = ("worker_ready", "info", "worker pool flavor seconds",
                     "A worker takes jobs, `seconds` after it was ordered.")
-    WORKER_DRAINING = ("worker_draining", "info", "worker flavor reason detail jobs", "A worker takes no new job.")
-    WORKER_RESUMED = ("worker_resumed", "info", "worker flavor reason detail", "A draining worker was taken back.")
-    WORKER_FAILED = ("worker_failed", "warning", "worker flavor detail jobs", "A worker is broken, and is replaced.")
-    WORKER_DELETING = ("worker_deleting", "info", "worker flavor reason detail", "A worker is being deleted.")
-    WORKER_GONE = ("worker_gone", "info", "worker flavor seconds cost",
+    WORKER_DRAINING = ("worker_draining", "info", "worker pool flavor reason detail jobs",
+                       "A worker takes no new job.")
+    WORKER_RESUMED = ("worker_resumed", "info", "worker pool flavor reason detail", "A draining worker was taken back.")
+    WORKER_FAILED = ("worker_failed", "warning", "worker pool flavor detail jobs",
+                     "A worker is broken, and is replaced.")
+    WORKER_DELETING = ("worker_deleting", "info", "worker pool flavor reason detail", "A worker is being deleted.")
+    WORKER_GONE = ("worker_gone", "info", "worker pool flavor seconds cost",
                    "The cloud no longer lists a worker. `seconds` and `cost` cover its whole life.")
-    WARM_POOL_CHANGED = ("warm_pool_changed", "info", "flavor count stopped deleted",
+    WARM_POOL_CHANGED = ("warm_pool_changed", "info", "pool flavor count stopped deleted",
                          "`count` machines of `flavor` were launched for the warm pool, or those named were "
                          "stopped or deleted.")
-    PLAYBOOK_STARTED = ("playbook_started", "info", "workers", "A run began. `workers` are those that it is to join.")
-    PLAYBOOK_FINISHED = ("playbook_finished", "info", "seconds ok detail", "A run ended.")
-    PLAYBOOK_HOST_FAILED = ("playbook_host_failed", "warning", "worker task message", "A run failed on one worker.")
-    ACTION_DONE = ("action_done", "info", "kind action workers flavor count seconds",
+    PLAYBOOK_STARTED = ("playbook_started", "info", "pool workers",
+                        "A run began. `workers` are those that it is to join.")
+    PLAYBOOK_FINISHED = ("playbook_finished", "info", "pool seconds ok detail", "A run ended.")
+    PLAYBOOK_HOST_FAILED = ("playbook_host_failed", "warning", "worker pool task message",
+                            "A run failed on one worker.")
+    ACTION_DONE = ("action_done", "info", "kind action workers pool flavor count seconds",
                    "A call to the scheduler or the cloud succeeded. `flavor` and `count` are those of a launch.")
     ACTION_FAILED = ("action_failed", "warning",
-                     "kind action workers flavor count seconds trouble detail outcome_unknown",
+                     "kind action workers pool flavor count seconds trouble detail outcome_unknown",
                      "A call to the scheduler, the cloud or Ansible failed.")
     REQUEST_ANSWERED = ("request_answered", "info", "command workers ok detail", "An operator's command ended.")
-    PROBLEM_FOUND = ("problem_found", "warning", "trouble subject detail remedy",
+    PROBLEM_FOUND = ("problem_found", "warning", "trouble subject pool detail remedy",
                      "Something is wrong that may pass by itself. It is logged once.")
-    PERSON_NEEDED = ("person_needed", "error", "trouble subject detail remedy",
+    PERSON_NEEDED = ("person_needed", "error", "trouble subject pool detail remedy",
                      "Something is wrong that needs a person. It is logged, and notified, once.")
-    PROBLEM_CLEARED = ("problem_cleared", "info", "trouble subject needed_a_person",
+    PROBLEM_CLEARED = ("problem_cleared", "info", "trouble subject pool needed_a_person",
                        "A problem has ended. If it `needed_a_person`, an all-clear is notified.")
     TASK_CRASHED = ("task_crashed", "error", "task exception", "A bug in one task. The task goes on, as do the others.")
     JOURNAL_SET_ASIDE = ("journal_set_aside", "error", "path detail",

@@ -124,7 +124,7 @@ class Actuator:
                 await pool.provider.release(workers)
             case TendWarmPool(goal) if pool.warm_pool:
                 if change := await pool.warm_pool.tend(goal):
-                    self._ports.log(Event.WARM_POOL_CHANGED, **asdict(change))
+                    self._ports.log(Event.WARM_POOL_CHANGED, pool=action.pool, **asdict(change))
             case Configure(hosts) if pool.configurator and pool.inventory:
                 return await pool.configurator.run(await pool.inventory.inventory(hosts))
         return None

@@ -71,7 +71,7 @@ class ClusterReader:
         """Retries `recall` until it succeeds: after a boot, the accounting may come up later than we do."""
         if problem := await self.recall():
             fields = {"trouble": problem.trouble, "detail": problem.detail, "remedy": problem.remedy}
-            self._ports.log(Event.PROBLEM_FOUND, subject="history", **fields)
+            self._ports.log(Event.PROBLEM_FOUND, subject="history", pool=None, **fields)
         failures = 0
         while problem:
             failures += 1

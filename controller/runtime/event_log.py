@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from controller.model.actions import (
@@ -20,8 +21,10 @@ from controller.model.events import Event
 from controller.model.guard import bug_in
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
+from controller.model.pools import OfferingId
 from controller.model.problems import Problem
 from controller.model.reasons import JobReason, NodeReason
+from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR, MINUTE
 from controller.ports import Log, Publication
 from controller.state.lifecycle import ARRIVING
@@ -32,6 +35,15 @@ SUMMARY_EVERY = 10 * MINUTE
 _NO_ROW = NodeVerdict("", NodeReason.LEFTOVER, "")
 
 
+def describe(action: Action, snapshot: Snapshot) -> str:
+    """The action in words. Where there are several pools, they name its pool, unless its workers' names tell."""
+    if isinstance(action, Launch):
+        return str(replace(action, flavor=snapshot.name_of(OfferingId(action.pool, action.flavor))))
+    if isinstance(action, Configure | TendWarmPool) and len(snapshot.pools) > 1:
+        return f"{action} of {action.pool}"
+    return str(action)
+
+
 class EventLog:
     def __init__(self, log: Log, state: State, *, dry_run: bool, summaries: bool) -> None:
         self._log, self._state, self._dry_run, self._summaries = log, state, dry_run, summaries
@@ -39,6 +51,7 @@ class EventLog:
         self._job_reasons: Mapping[str, JobReason] = {}
         self._problems: dict[str, bool] = dict.fromkeys(state.alerts, False)
         """The key of each problem that has not been cleared, with whether this process has called a person for it."""
+        self._pools_of_problems: dict[str, str] = {}
         self._alerts = state.alerts
         self._crashed: Collection[str] = ()
         self._rows_when_asked: dict[str, NodeVerdict] = {}
@@ -93,15 +106,17 @@ class EventLog:
     def _log_result(self, result: Result) -> None:
         action, seconds = result.action, round(result.seconds, 3)
         workers = action.workers if isinstance(action, Delete) else self._owners(getattr(action, "nodes", ()))
-        order = {field: getattr(action, field, None) for field in ("flavor", "count")}
+        order = {"pool": action.pool or None} | {field: getattr(action, field, None) for field in ("flavor", "count")}
         what = {"kind": action.kind, "action": str(action), "workers": list(workers), **order, "seconds": seconds}
         if problem := result.problem:
             outcome = {"trouble": problem.trouble, "detail": str(problem), "outcome_unknown": result.outcome_unknown}
             self._log(Event.ACTION_FAILED, **what, **outcome)
         elif run := result.run:
             for worker, failure in run.failures.items():
-                self._log(Event.PLAYBOOK_HOST_FAILED, worker=worker, task=failure.task, message=failure.message)
-            self._log(Event.PLAYBOOK_FINISHED, seconds=seconds, ok=not (run.error or run.failures), detail=run.error)
+                cause = {"task": failure.task, "message": failure.message}
+                self._log(Event.PLAYBOOK_HOST_FAILED, worker=worker, pool=action.pool, **cause)
+            ok = not (run.error or run.failures)
+            self._log(Event.PLAYBOOK_FINISHED, pool=action.pool, seconds=seconds, ok=ok, detail=run.error)
         elif isinstance(action, Evict):
             for job in action.jobs:
                 owners = self._owners(job.nodes)
@@ -117,7 +132,10 @@ class EventLog:
         plan = current.plan
         for key in sorted(self._problems.keys() - {problem.key for problem in plan.problems} - plan.alerts):
             trouble, _, subject = key.partition("/")
-            self._log(Event.PROBLEM_CLEARED, trouble=trouble, subject=subject, needed_a_person=key in self._alerts)
+            # Of an alert from before a restart, only the key is left, whose subject begins with a named pool.
+            named = next((pool for pool in current.snapshot.pools if subject.startswith(f"{pool}/")), None)
+            which = {"trouble": trouble, "subject": subject, "pool": self._pools_of_problems.pop(key, "") or named}
+            self._log(Event.PROBLEM_CLEARED, **which, needed_a_person=key in self._alerts)
             del self._problems[key]
         for problem in plan.problems:
             self._log_problem(problem)
@@ -126,10 +144,10 @@ class EventLog:
     def _log_problem(self, problem: Problem) -> None:
         if problem.key not in self._problems or (problem.needs_a_person and not self._problems[problem.key]):
             event = Event.PERSON_NEEDED if problem.needs_a_person else Event.PROBLEM_FOUND
-            self._log(
-                event, trouble=problem.trouble, subject=problem.subject, detail=problem.detail, remedy=problem.remedy
-            )
+            which = {"trouble": problem.trouble, "subject": problem.subject, "pool": problem.pool or None}
+            self._log(event, **which, detail=problem.detail, remedy=problem.remedy)
             self._problems[problem.key] = problem.needs_a_person
+            self._pools_of_problems[problem.key] = problem.pool
 
     def _log_jobs(self, current: Publication) -> None:
         if not current.snapshot.fresh:
@@ -147,10 +165,11 @@ class EventLog:
     def _log_abandoned(self, state: State, results: Sequence[Result], now: float) -> None:
         accounted_for = {launch.token for launch in state.pending_launches}
         accounted_for |= {result.action.token for result in results if isinstance(result.action, Launch)}
-        arrived = {r.requested_at for r in state.workers.values() if r.since == now}
-        for launch in self._state.pending_launches:
-            if launch.token not in accounted_for and launch.at not in arrived:
-                self._log(Event.LAUNCH_ABANDONED, flavor=launch.flavor, count=launch.awaited)
+        arrived = {(r.pool, r.requested_at) for r in state.workers.values() if r.since == now}
+        for name, pool in self._state.pools.items():
+            for launch in pool.pending_launches:
+                if launch.token not in accounted_for and (name, launch.at) not in arrived:
+                    self._log(Event.LAUNCH_ABANDONED, pool=name, flavor=launch.flavor, count=launch.awaited)
 
     def _log_workers(self, states: Sequence[State], rows: Mapping[str, NodeVerdict], now: float) -> None:
         for earlier, later in pairwise(state.workers for state in (self._state, *states)):
@@ -159,7 +178,7 @@ class EventLog:
                     self._log_worker(before, record, rows.get(name) or self._rows.get(name, _NO_ROW), now)
 
     def _log_worker(self, before: WorkerRecord | None, record: WorkerRecord, row: NodeVerdict, now: float) -> None:
-        who = {"worker": record.name, "flavor": record.flavor}
+        who = {"worker": record.name, "pool": record.pool, "flavor": record.flavor}
         was, had_failed = (before.phase, bool(before.health.fault)) if before else (Phase.BOOTING, False)
         if before is None or (before.joined and not record.joined):
             if record.phase is Phase.GONE:
@@ -195,12 +214,13 @@ class EventLog:
             alike = (row for row in current.plan.nodes if (row.pool, row.flavor) == (action.pool, action.flavor))
             price = next((row.price for row in alike if row.price is not None), None)
             cost, jobs = price and round(price * action.count, 4), list(action.jobs)
-            self._log(Event.LAUNCH_REQUESTED, flavor=action.flavor, count=action.count, jobs=jobs, cost_per_hour=cost)
+            order = {"pool": action.pool, "flavor": action.flavor, "count": action.count}
+            self._log(Event.LAUNCH_REQUESTED, **order, jobs=jobs, cost_per_hour=cost)
         elif isinstance(action, DrainNodes | ResumeNodes):
             self._rows_when_asked = {row.node: row for row in current.plan.nodes if row.node in action.nodes}
         elif isinstance(action, Configure):
             new = [name for name, record in current.state.workers.items() if name in action.hosts and not record.joined]
-            self._log(Event.PLAYBOOK_STARTED, workers=new)
+            self._log(Event.PLAYBOOK_STARTED, pool=action.pool, workers=new)
 
     def _log_answers(self, current: Publication) -> None:
         requests = {request.id: request for request in current.snapshot.requests}
@@ -210,7 +230,7 @@ class EventLog:
 
     def _log_plan_and_summary(self, current: Publication) -> None:
         plan = current.plan
-        if self._dry_run and (planned := [str(action) for action in plan.actions]) != self._planned:
+        if self._dry_run and (planned := [describe(each, current.snapshot) for each in plan.actions]) != self._planned:
             self._planned = planned
             self._log(Event.PLANNED, actions=planned)
         if not self._summaries or (self._summary_at is None and not current.snapshot.fresh):

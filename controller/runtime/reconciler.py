@@ -145,7 +145,8 @@ class Reconciler:
 
     def beat(self) -> None:
         now = self._ports.clock()
-        heartbeat = Heartbeat.of(now, self.cluster.reading(now), (cloud.reading(now) for cloud in self.clouds.values()))
+        clouds = {name: cloud.reading(now) for name, cloud in self.clouds.items()}
+        heartbeat = Heartbeat.of(now, self.cluster.reading(now), clouds)
         if self._pass_began is not None and anyio.current_time() - self._pass_began >= LONGEST_PASS:
             self._event_log.call_a_person(_ENDLESS_PASS)
             heartbeat = replace(heartbeat, problems=(_ENDLESS_PASS,))

@@ -44,6 +44,7 @@ CALLS = {
     "simulate SACCT_EXPORT": "simulate sacct.txt --flavors flavors.json --mode speed --config new.yaml",
 }
 _KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings"}
+_KEYED_BY_DATA |= {"status .pools[].workers", "plan .pools[].workers"}
 
 _CLUSTER = ClusterView((job(needs(16, 32)),), (node("w1"),))
 # A worker that is listed twice gives the plan a problem to show.

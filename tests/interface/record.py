@@ -11,6 +11,7 @@ from adapters._shared.findings import Grade
 from adapters.cli.views.demand import COLUMNS
 from adapters.denbi.flags.table import FLAGS
 from adapters.settings.model import MODES
+from adapters.storage.pool_status import PoolCondition
 from adapters.telemetry.metrics import Metric
 from controller.model.actions import Action
 from controller.model.cluster import Hold
@@ -35,6 +36,7 @@ _CODES = {
     "job-reason": [*JobReason, "running"],
     "node-reason": NodeReason,
     "trouble": Trouble,
+    "pool-condition": PoolCondition,
     "request": RequestKind,
     "action": [action.kind for action in get_args(Action)],
     "grade": Grade,

@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 from adapters.cli.main import COMMANDS
 from adapters.denbi.flags.table import FLAGS
 from adapters.settings.kinds import DEFAULT_KINDS
+from adapters.storage.pool_status import PoolCondition
 from adapters.telemetry.metrics import Metric
 from controller.model.actions import Action
 from controller.model.events import Event
@@ -190,11 +191,15 @@ def reasons_page() -> Iterator[str]:
     yield "Every problem has one `trouble`. [Troubleshooting](../troubleshooting.md) says what to do."
     rows = ((code(each), "yes" if Problem(each, "", "").needs_a_person else "no", each.meaning) for each in Trouble)
     yield table(("Trouble", "Needs a person", "Meaning"), rows)
+    yield "## A pool's condition"
+    yield "`status` and `plan` give each pool the first `condition` that holds."
+    yield table(("Condition", "Meaning"), ((code(each), each.meaning) for each in PoolCondition))
 
 
 def events_page() -> Iterator[str]:
     yield "# Log events"
     yield "Besides its fields, each has `timestamp`, `level` and `event`. [Logs](../logs.md) says where they go."
+    yield "`pool` is null where an action or a problem is not one pool's. `flavor` is the bare name."
     rows = ((code(event), event.level, code(*event.fields), event.meaning) for event in Event)
     yield table(("Event", "Level", "Fields", "Meaning"), rows)
     yield f"An action's `kind` is one of {code(*(action.kind for action in get_args(Action)))}."

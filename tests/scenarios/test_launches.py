@@ -59,7 +59,7 @@ def test_a_launch_of_unknown_outcome_is_made_again_after_two_minutes_of_listings
 
     first, second = fleet.calls["provider.launch"]
     assert 2 * MINUTE <= second.at - first.at < 3 * MINUTE
-    assert fleet.logged(Event.LAUNCH_ABANDONED) == [{"flavor": "small", "count": 1}]
+    assert fleet.logged(Event.LAUNCH_ABANDONED) == [{"pool": "default", "flavor": "small", "count": 1}]
 
 
 def test_listings_that_fail_do_not_show_that_a_launch_came_to_nothing(fleet):

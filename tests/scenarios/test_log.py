@@ -91,7 +91,13 @@ def test_a_launch_names_the_jobs_that_it_is_for_and_its_cost(fleet):
     fleet.run_jobs(2)
 
     launch = fleet.logged(Event.LAUNCH_REQUESTED)[-1]
-    assert launch == {"flavor": "small", "count": 2, "jobs": ["2", "3"], "cost_per_hour": 2 * SMALL.price}
+    assert launch == {
+        "pool": "default",
+        "flavor": "small",
+        "count": 2,
+        "jobs": ["2", "3"],
+        "cost_per_hour": 2 * SMALL.price,
+    }
 
 
 @pytest.mark.parametrize("forecast", [False, True])

@@ -89,9 +89,9 @@ def test_the_log_tells_each_change_of_the_pool_and_nothing_between(fleet):
     fleet.wait(5 * MINUTE)
 
     assert fleet.logged(Event.WARM_POOL_CHANGED) == [
-        {"flavor": "small", "count": 1, "stopped": [], "deleted": []},
-        {"flavor": None, "count": 0, "stopped": ["p1"], "deleted": []},
-        {"flavor": None, "count": 0, "stopped": [], "deleted": ["p1"]},
+        {"pool": "default", "flavor": "small", "count": 1, "stopped": [], "deleted": []},
+        {"pool": "default", "flavor": None, "count": 0, "stopped": ["p1"], "deleted": []},
+        {"pool": "default", "flavor": None, "count": 0, "stopped": [], "deleted": ["p1"]},
     ]
 
 

@@ -9,6 +9,7 @@ from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView, Job, Node
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict, Plan
+from controller.model.pools import DEFAULT_POOL
 from controller.model.reasons import NodeReason
 from controller.model.resources import Needs, Resources
 from controller.model.snapshot import Reading
@@ -48,7 +49,10 @@ def publication(at=NOON, *machines, jobs=(), verdicts=(), fleet_status=FleetStat
         return Node(name, SIZE, used, busy=any(used))
 
     cluster = ClusterView(tuple(jobs), tuple(node(each.node) for each in machines if each.node))
-    rows = [NodeVerdict(m.name, NodeReason.BUSY, "", m.phase, m.node, m.flavor, m.price, SIZE) for m in machines]
+    rows = [
+        NodeVerdict(m.name, NodeReason.BUSY, "", m.phase, m.node, m.flavor, m.price, SIZE, pool=DEFAULT_POOL)
+        for m in machines
+    ]
     records = {
         m.name: record(m.name, m.flavor, m.phase, at, node=m.node, health=Health(fault=m.fault)) for m in machines
     }

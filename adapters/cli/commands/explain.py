@@ -63,7 +63,7 @@ def plan(columns: Columns = None, as_json: Json = False, config: Config = None) 
     document = open_settings(config)
     publication = anyio.run(read_once, check_settings(document), document.differences)
     if as_json:
-        show_json(plan_json(publication.plan))
+        show_json(plan_json(publication))
     else:
         show(plan_view(publication, chosen))
 

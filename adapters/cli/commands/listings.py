@@ -31,9 +31,10 @@ def jobs(
 
 
 def flavors(as_json: Json = False, config: Config = None) -> None:
-    """List the provider's flavors, with what jobs can get on each."""
+    """List the flavors of every pool, with what jobs can get on each."""
     import anyio
 
+    from adapters._shared.output import note
     from adapters.cli.views import listings
     from adapters.service.prices import offerings_of
     from adapters.service.wiring import read_clouds
@@ -41,8 +42,11 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
     from adapters.storage.journal import ReadOnlyJournal
 
     settings = load_settings(config)
-    listed, state = anyio.run(read_clouds, settings).flavors, ReadOnlyJournal(settings.state_dir).load()
-    listings.of_flavors(offerings_of(listed, settings.policy, state)).show(as_json)
+    clouds, state = anyio.run(read_clouds, settings), ReadOnlyJournal(settings.state_dir).load()
+    for pool, error in clouds.errors.items():
+        note(f"The pool {pool} cannot be read, so its flavors are missing. {error}")
+    offerings = offerings_of(clouds.flavors, settings.policy, state)
+    listings.of_flavors(offerings, pools=len(clouds.views) > 1).show(as_json)
 
 
 def modes(as_json: Json = False) -> None:

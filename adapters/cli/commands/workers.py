@@ -15,7 +15,8 @@ from controller.model.requests import RequestKind
 Names = Annotated[list[str], typer.Argument(metavar="WORKER...", help="As `workers list` names them.")]
 Waits = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until a running controller has done it.")]
 
-_LIST_COLUMNS = ("name", "state", "flavor", "jobs", "price", "reason")
+_LIST_COLUMNS = ("name", "state", "pool", "flavor", "jobs", "price", "reason")
+_FLAVOR_HELP = "As `flavors` names it, or POOL/FLAVOR for that of one pool. Without it: the spare flavor."
 
 
 def list_workers(columns: Columns = None, as_json: Json = False, config: Config = None) -> None:
@@ -26,14 +27,17 @@ def list_workers(columns: Columns = None, as_json: Json = False, config: Config 
     chosen = chosen_columns(columns)
     published = current_status(config)
     workers = [*published.workers, *(row for row in published.nodes if row.reason is NodeReason.IGNORED)]
+    for pool in published.pools if published.any_fresh else ():
+        if not pool.fresh:
+            note(f"The pool {pool.name} cannot be read, so its workers are shown as they were last seen.")
     if as_json:
         show_json(list(map(node_json, workers)))
     else:
-        show(WorkerTable(workers, time.time(), chosen, usual=_LIST_COLUMNS))
+        show(WorkerTable(workers, time.time(), chosen, usual=_LIST_COLUMNS, pools=published.several_pools))
 
 
 def add(
-    flavor: Annotated[str, typer.Argument(help="As `flavors` names it. Without it: the spare flavor.")] = "",
+    flavor: Annotated[str, typer.Argument(help=_FLAVOR_HELP)] = "",
     count: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, max=10_000, help="How many.")] = 1,
     wait: Waits = True,
     timeout: Timeout = None,
@@ -99,9 +103,9 @@ def _list_affected_jobs(config: Path | None, workers: tuple[str, ...]) -> None:
     from adapters.cli.read_status import current_status
 
     published = current_status(config)
-    if not published.fresh:
-        note("The scheduler or the cloud cannot be read, so there may be more jobs than these.")
     rows = {name: row for row in published.workers for name in (row.node, row.name) if name}
+    if not all(published.is_fresh(rows[name].pool) if name in rows else published.fresh for name in workers):
+        note("The scheduler or the cloud cannot be read, so there may be more jobs than these.")
     for name in workers:
         if name not in rows:
             raise Failure(f"There is no worker called {name}.", "See `fleetkeeper workers list`.")

@@ -14,6 +14,7 @@ from adapters._shared.errors import UsageError
 from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, table, text
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
+from controller.model.pools import OfferingId
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import format_duration, some_of
 
@@ -26,6 +27,11 @@ def state_of(row: NodeVerdict) -> str:
     return row.phase or ("planned" if row.reason is NodeReason.PLANNED else "-")
 
 
+def flavor_of(row: NodeVerdict, *, pools: bool) -> str:
+    """The row's flavor as it is typed: after its pool, if there are several `pools`."""
+    return str(OfferingId(row.pool, row.flavor)) if pools and row.pool else row.flavor
+
+
 def _jobs(row: NodeVerdict) -> str:
     return f"{len(row.running)}+{row.planned_jobs}" if row.planned_jobs else str(len(row.running))
 
@@ -34,6 +40,7 @@ COLUMNS: Mapping[str, Callable[[NodeVerdict, float], Cell]] = {
     "name": lambda row, _: row.name,
     "node": lambda row, _: row.node,
     "state": lambda row, _: text(state_of(row), _COLOURS.get(row.phase, "yellow") if row.phase else "cyan"),
+    "pool": lambda row, _: row.pool,
     "flavor": lambda row, _: row.flavor,
     "jobs": lambda row, _: _jobs(row),
     "job_ids": lambda row, _: some_of(row.running, 10),
@@ -46,7 +53,7 @@ COLUMNS: Mapping[str, Callable[[NodeVerdict, float], Cell]] = {
     "reason": lambda row, _: row.reason,
     "detail": lambda row, _: row.detail,
 }
-USUAL_COLUMNS = ("name", "state", "flavor", "jobs", "cpus", "gib", "gpus", "left", "reason")
+USUAL_COLUMNS = ("name", "state", "pool", "flavor", "jobs", "cpus", "gib", "gpus", "left", "reason")
 _NUMBERS = {"jobs", "cpus", "gib", "gpus", "scratch", "price", "left"}
 
 
@@ -66,25 +73,32 @@ class WorkerTable:
     now: float
     chosen: Sequence[str] = ()
     usual: Sequence[str] = USUAL_COLUMNS
+    pools: bool = False
+    """Whether there are several pools. Otherwise the pool is shown only if it is `chosen`."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         if not self.rows:
             yield text("No workers.")
             return
-        rows = sorted(self.rows, key=lambda row: (row.flavor, row.phase is None, _in_natural_order(row.name)))
-        cells = {name: [text(COLUMNS[name](row, self.now)) for row in rows] for name in self.chosen or self.usual}
+        rows = sorted(self.rows, key=lambda row: (self._flavor(row), row.phase is None, _in_natural_order(row.name)))
+        names = self.chosen or [name for name in self.usual if self.pools or name != "pool"]
+        cells = {name: [text(COLUMNS[name](row, self.now)) for row in rows] for name in names}
         if not self.chosen:
             cells = {name: column for name, column in cells.items() if any(column)}
         if self.chosen or _width(cells) <= options.max_width:
             yield table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS)
             return
-        cells.pop("flavor", None)
+        cells = {name: column for name, column in cells.items() if name not in ("pool", "flavor")}
+        flavors = list(map(self._flavor, rows))
         if _width(cells) > options.max_width and (prefix := _shared_prefix(rows)):
             cells["name"] = [text(re.sub(f"^{re.escape(prefix)}", "…", row.name)) for row in rows]
-            yield from _under_flavors(rows, cells, options.max_width)
+            yield from _under_flavors(flavors, cells, options.max_width)
             yield text(f"… stands for {prefix}", "dim")
         else:
-            yield from _under_flavors(rows, cells, options.max_width)
+            yield from _under_flavors(flavors, cells, options.max_width)
+
+    def _flavor(self, row: NodeVerdict) -> str:
+        return flavor_of(row, pools=self.pools)
 
 
 def _widths(cells: Mapping[str, Sequence[Text]]) -> dict[str, int]:
@@ -95,7 +109,7 @@ def _width(cells: Mapping[str, Sequence[Text]]) -> int:
     return sum(_widths(cells).values()) + _GAP * (len(cells) - 1)
 
 
-def _under_flavors(rows: Sequence[NodeVerdict], cells: Mapping[str, Sequence[Text]], room: int) -> RenderResult:
+def _under_flavors(flavors: Sequence[str], cells: Mapping[str, Sequence[Text]], room: int) -> RenderResult:
     widths = _widths(cells)
     widths["name"] = max(8, widths["name"] - max(0, _width(cells) - room))
 
@@ -107,8 +121,8 @@ def _under_flavors(rows: Sequence[NodeVerdict], cells: Mapping[str, Sequence[Tex
         return result
 
     by_flavor = defaultdict(list)
-    for row, line in zip(rows, zip(*cells.values(), strict=True), strict=True):
-        by_flavor[row.flavor].append(line)
+    for flavor, line in zip(flavors, zip(*cells.values(), strict=True), strict=True):
+        by_flavor[flavor].append(line)
     yield part([], header=True)
     for flavor, lines in by_flavor.items():
         yield text(f"{flavor or 'No flavor'}:", "italic")
@@ -160,6 +174,7 @@ def node_json(row: NodeVerdict) -> dict[str, object]:
         "detail": row.detail,
         "state": None if state_of(row) == "-" else state_of(row),
         "node": row.node or None,
+        "pool": row.pool or None,
         "flavor": row.flavor or None,
         "price": row.price,
         "size": row.size.amounts(),

@@ -11,12 +11,11 @@ from rich.text import Text
 from adapters._shared.output import show, show_json
 from adapters.cli.views.text import Cell, gib, iso_time, money, table, text
 from controller.model.cluster import Job
-from controller.model.pools import DEFAULT_POOL
 from controller.model.units import format_duration
 from controller.policy import Mode, Policy
 from controller.state.job_kinds import Kind
 from controller.state.offerings import Offering
-from controller.state.records import PoolState, State
+from controller.state.records import State
 
 Record = dict[str, Any]
 _NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "available", "runs", "mean"}
@@ -29,7 +28,7 @@ class RecordList:
     records: list[Record]
     columns: Mapping[str, Callable[[Record], Cell]]
     if_empty: str = ""
-    footnote: str = ""
+    footnotes: Sequence[str] = ()
 
     def show(self, as_json: bool, limit: int | None = None) -> None:
         if as_json:
@@ -38,15 +37,15 @@ class RecordList:
             show(self._table(limit))
 
     def _table(self, limit: int | None) -> Group:
-        footnote = [text(self.footnote)] if self.footnote else []
+        footnotes = list(map(text, self.footnotes))
         if not self.records:
-            return Group(text(self.if_empty), *footnote)
+            return Group(text(self.if_empty), *footnotes)
         shown = self.records[:limit]
         cells = {heading: list(map(cell, shown)) for heading, cell in self.columns.items()}
         cells = {heading: column for heading, column in cells.items() if any(column)}
         hidden = len(self.records) - len(shown)
         more = [text(f"and {hidden:,} more; --limit 0 shows all", "dim")] if hidden else []
-        return Group(table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS), *more, *footnote)
+        return Group(table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS), *more, *footnotes)
 
 
 def _size_columns(size: Callable[[Record], Record]) -> dict[str, Callable[[Record], Cell]]:
@@ -126,18 +125,25 @@ def of_history(state: State) -> RecordList:
         "mean": lambda kind: format_duration(kind["mean_seconds"]),
         "last seen": lambda kind: kind["last_seen"],
     }
-    pool = state.pools.get(DEFAULT_POOL, PoolState())
-    steps = (("boot", pool.boot_seconds), ("join", pool.join_seconds))
-    takes = " and ".join(f"{format_duration(seconds)} to {step}" for step, seconds in steps if seconds is not None)
-    return RecordList(records, columns, "No run time has been learnt yet.", takes and f"A worker takes {takes}.")
+    return RecordList(records, columns, "No run time has been learnt yet.", list(_boot_times(state)))
+
+
+def _boot_times(state: State) -> Iterator[str]:
+    for name, pool in state.pools.items():
+        steps = (("boot", pool.boot_seconds), ("join", pool.join_seconds))
+        takes = [f"{format_duration(seconds)} to {step}" for step, seconds in steps if seconds is not None]
+        worker = f"A worker of {name}" if len(state.pools) > 1 else "A worker"
+        if takes:
+            yield f"{worker} takes {' and '.join(takes)}."
 
 
 def _availability(flavor: Record) -> str:
     count = "" if flavor["available"] is None else str(flavor["available"])
-    return count if flavor["allowed"] else "denied"
+    return count if flavor["allowed"] else "no price" if flavor["held_for_price"] else "denied"
 
 
-def of_flavors(offerings: Sequence[Offering]) -> RecordList:
+def of_flavors(offerings: Sequence[Offering], *, pools: bool) -> RecordList:
+    """`pools` says whether there are several."""
     records = [
         {
             "name": offering.name,
@@ -149,10 +155,12 @@ def of_flavors(offerings: Sequence[Offering]) -> RecordList:
             "price": offering.price,
             "available": offering.flavor.available,
             "allowed": offering.allowed,
+            "held_for_price": offering.held_for_price,
         }
         for offering in offerings
     ]
     columns: dict[str, Callable[[Record], Cell]] = {
+        "pool": lambda flavor: flavor["pool"] if pools else "",
         "flavor": lambda flavor: flavor["name"],
         **_size_columns(lambda flavor: flavor["size"]),
         "advertised": lambda flavor: f"{gib(flavor['ram_mib'])} GiB",

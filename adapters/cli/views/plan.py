@@ -5,32 +5,40 @@ from collections.abc import Sequence
 from rich.console import Group
 
 from adapters.cli.views.demand import WorkerTable, job_json, node_json, waiting_jobs
+from adapters.cli.views.pools import pool_rows, pools_json
 from adapters.cli.views.problems import problem_json
 from adapters.cli.views.status import fleet_status_text, problem_rows
 from adapters.cli.views.text import Cell, labelled, money, text
+from adapters.storage.published_status import PublishedStatus
 from controller.model.actions import Delete, DrainNodes, Launch, ResumeNodes
 from controller.model.plan import Plan
 from controller.model.reasons import NodeReason
 from controller.ports import Publication
+from controller.runtime.event_log import describe
 
 _LEGEND = "JOBS: running+planned. CPUS, GIB, GPUS: free/total once the planned jobs run."
 _MAX_ACTION_WIDTH = 200
 
 
 def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
-    plan = publication.plan
-    actions = [text(str(action)) for action in plan.actions] or [text("nothing")]
+    plan, published = publication.plan, PublishedStatus.of(publication)
+    actions = list(map(text, _actions(publication))) or [text("nothing")]
     for action in actions:
         action.truncate(_MAX_ACTION_WIDTH, overflow="ellipsis")
     summary: list[tuple[Cell, Cell]] = [
-        (text("Fleet", "bold"), fleet_status_text(plan.fleet_status, publication.state.paused, plan.problems)),
+        (text("Fleet", "bold"), fleet_status_text(published)),
         (text("Cost", "bold"), _cost(plan)),
         *((text("" if index else "Would do", "bold"), action) for index, action in enumerate(actions)),
-        *problem_rows(plan.problems),
+        *pool_rows(published),
+        *problem_rows(published.problems),
     ]
     legend = [text(_LEGEND, "dim")] if plan.nodes and not columns else []
-    workers = WorkerTable(plan.nodes, publication.at, columns)
+    workers = WorkerTable(plan.nodes, publication.at, columns, pools=published.several_pools)
     return Group(workers, *legend, "", waiting_jobs(plan.jobs), "", labelled(summary))
+
+
+def _actions(publication: Publication) -> list[str]:
+    return [describe(action, publication.snapshot) for action in publication.plan.actions]
 
 
 def _cost(plan: Plan) -> str:
@@ -41,17 +49,19 @@ def _cost(plan: Plan) -> str:
     return f"{money(plan.cost_per_hour)} per hour" + (f", {money(then)} with the planned workers" if planned else "")
 
 
-def plan_json(plan: Plan) -> dict[str, object]:
+def plan_json(publication: Publication) -> dict[str, object]:
+    plan, published = publication.plan, PublishedStatus.of(publication)
     return {
         "fleet_status": plan.fleet_status,
-        "launch": [{"flavor": launch.flavor, "count": launch.count} for launch in plan.actions_of(Launch)],
+        "launch": [{"pool": each.pool, "flavor": each.flavor, "count": each.count} for each in plan.actions_of(Launch)],
         "drain": [node for action in plan.actions_of(DrainNodes) for node in action.nodes],
         "resume": [node for action in plan.actions_of(ResumeNodes) for node in action.nodes],
         "delete": [worker for action in plan.actions_of(Delete) for worker in action.workers],
-        "actions": list(map(str, plan.actions)),
+        "actions": _actions(publication),
         "cost_per_hour": plan.cost_per_hour,
         "budget_left": plan.budget_left,
-        "problems": list(map(problem_json, plan.problems)),
+        "pools": pools_json(published),
+        "problems": list(map(problem_json, published.problems)),
         "jobs": [job_json(job, verdict) for verdict in plan.jobs for job in verdict.jobs],
         "nodes": list(map(node_json, plan.nodes)),
     }

@@ -6,4 +6,4 @@ from controller.model.problems import Problem
 
 
 def problem_json(problem: Problem) -> dict[str, object]:
-    return asdict(problem) | {"needs_a_person": problem.needs_a_person}
+    return asdict(problem) | {"pool": problem.pool or None, "needs_a_person": problem.needs_a_person}

@@ -1,6 +1,5 @@
 """What `status` prints, once or as a live view."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from adapters.cli.views.demand import WorkerTable, by_reason, waiting_jobs
+from adapters.cli.views.pools import in_words, pool_rows, pools_json, workers_by_state
 from adapters.cli.views.problems import problem_json
 from adapters.cli.views.text import Cell, iso_time, labelled, money, text
+from adapters.storage.pool_status import PoolCondition
 from adapters.storage.published_status import PublishedStatus
-from controller.model.phase import Phase
 from controller.model.problems import Problem
 from controller.model.status import FleetStatus
 from controller.model.units import some_of
@@ -22,14 +22,18 @@ _COLOURS = {FleetStatus.RUNNING: "green", FleetStatus.PROTECTED: "red"}
 _MAX_PROBLEMS = 10
 
 
-def fleet_status_text(status: FleetStatus, paused: bool, problems: Sequence[Problem], *, running: bool = True) -> Text:
+def fleet_status_text(published: PublishedStatus, *, running: bool = True) -> Text:
     """The status, with whatever makes a bare RUNNING untrue. `running` says whether a controller is."""
-    remarks = ["paused until `fleetkeeper unpause`"] if paused else []
+    status, problems = published.fleet_status, published.problems
+    troubled = [pool for pool in published.pools if pool.condition is not PoolCondition.FINE]
+    remarks = ["paused until `fleetkeeper unpause`"] if published.paused else []
     if status is FleetStatus.RUNNING:
         if any(problem.blocks_jobs for problem in problems):
             remarks.append("but new jobs may not run")
         elif not running:
             remarks.append("but no controller starts or removes workers")
+        elif troubled and published.several_pools:
+            remarks.append(f"but {' and '.join(f'{pool.name} is {in_words(pool.condition)}' for pool in troubled)}")
         elif any(problem.needs_a_person for problem in problems):
             remarks.append("but it needs you")
     colour = "yellow" if remarks and status is FleetStatus.RUNNING else _COLOURS.get(status, "yellow")
@@ -38,7 +42,7 @@ def fleet_status_text(status: FleetStatus, paused: bool, problems: Sequence[Prob
 
 def _can_run_jobs(published: PublishedStatus) -> bool:
     blocked = published.paused or any(problem.blocks_jobs for problem in published.problems)
-    return published.fleet_status is FleetStatus.RUNNING and published.fresh and not blocked
+    return published.fleet_status is FleetStatus.RUNNING and published.any_fresh and not blocked
 
 
 def problem_rows(problems: Sequence[Problem]) -> Iterator[tuple[Cell, Cell]]:
@@ -47,11 +51,6 @@ def problem_rows(problems: Sequence[Problem]) -> Iterator[tuple[Cell, Cell]]:
         yield label, str(problem)
     if len(problems) > _MAX_PROBLEMS:
         yield "", f"and {len(problems) - _MAX_PROBLEMS} more, which --json lists"
-
-
-def _workers_by_state(published: PublishedStatus) -> dict[str, int]:
-    counts = Counter(row.phase for row in published.workers)
-    return {phase: counts[phase] for phase in Phase if counts[phase]}
 
 
 def _waiting_by_reason(published: PublishedStatus) -> dict[str, int]:
@@ -72,17 +71,18 @@ def _cost(published: PublishedStatus) -> str:
 
 def status_view(published: PublishedStatus, controller: Cell, *, running: bool = True) -> Table:
     """Build the summary table. `controller` is the text of its row about the controller."""
-    fleet = fleet_status_text(published.fleet_status, published.paused, published.problems, running=running)
+    fleet = fleet_status_text(published, running=running)
     rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", controller)]
     if published.at:
         reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
         rows += [
-            ("Workers", _listed(_workers_by_state(published)) or "none"),
+            ("Workers", _listed(workers_by_state(published.workers)) or "none"),
             ("Jobs", f"{published.running:,} running, {published.waiting:,} waiting{reasons}"),
             ("Cost", _cost(published)),
             ("Under way", some_of(published.under_way) or "nothing"),
         ]
-    return labelled([*((text(label, "bold"), value) for label, value in rows), *problem_rows(published.problems)])
+    summary = ((text(label, "bold"), value) for label, value in rows)
+    return labelled([*summary, *pool_rows(published), *problem_rows(published.problems)])
 
 
 def status_json(published: PublishedStatus, *, running: bool) -> dict[str, object]:
@@ -92,7 +92,7 @@ def status_json(published: PublishedStatus, *, running: bool) -> dict[str, objec
         "controller_running": running,
         "can_run_jobs": running and _can_run_jobs(published),
         "planned_at": iso_time(published.at or None),
-        "workers": _workers_by_state(published),
+        "workers": workers_by_state(published.workers),
         "running_jobs": published.running,
         "waiting_jobs": published.waiting,
         "waiting_by_reason": _waiting_by_reason(published),
@@ -101,6 +101,7 @@ def status_json(published: PublishedStatus, *, running: bool) -> dict[str, objec
         "spent_this_month": published.spent_this_month,
         "budget_left": published.budget_left,
         "under_way": published.under_way,
+        "pools": pools_json(published),
         "problems": list(map(problem_json, published.problems)),
     }
 
@@ -126,7 +127,7 @@ class LiveView:
             return part[: most - 1] + lines(text(f"and {len(part) - most + 1} more lines", "dim"))
 
         top = lines(status_view(self.published, self.controller, running=self.running))
-        workers = lines(WorkerTable(self.published.nodes, self.now))
+        workers = lines(WorkerTable(self.published.nodes, self.now, pools=self.published.several_pools))
         jobs = lines(waiting_jobs(self.published.jobs))
         events = [line for event in self.events for line in lines(text(event))]
         # Workers get what the other parts leave, but at least half of the screen.

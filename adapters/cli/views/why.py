@@ -6,14 +6,22 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from adapters._shared.errors import Failure
-from adapters.cli.views.demand import job_json, node_json, state_of
+from adapters.cli.views.demand import flavor_of, job_json, node_json, state_of
 from adapters.cli.views.text import money
 from adapters.storage.published_status import PublishedStatus
 from controller.model.plan import NodeVerdict
-from controller.model.reasons import JobReason
+from controller.model.problems import Problem
+from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import format_duration, some_of
 
 _FLEET_WIDE = {JobReason.NO_VIEW, JobReason.PROTECTED, JobReason.BUDGET, JobReason.FLAVOR_RESTING}
+_FOR_WANT_OF_A_FLAVOR = {
+    JobReason.NODES_BUSY,
+    JobReason.TOO_LARGE,
+    JobReason.NO_FLAVOR,
+    JobReason.QUOTA,
+    JobReason.LIMIT,
+}
 
 
 @dataclass(frozen=True)
@@ -25,10 +33,10 @@ class Explanation:
 def explain(published: PublishedStatus, typed: str, now: float) -> list[Explanation]:
     """Explain a job or node. An array has several explanations if its tasks are in different states."""
     name = typed.strip()
-    found = [_of_node(row, now) for row in published.nodes if name and name in (row.name, row.node)]
+    found = [_of_node(published, row, now) for row in published.nodes if name and name in (row.name, row.node)]
     found = found or list(_of_jobs(published, {name}))
     found = found or list(_of_jobs(published, _related_jobs(published, name)))
-    found = found or [_of_node(row, now) for row in _with_ending(published, name)]
+    found = found or [_of_node(published, row, now) for row in _with_ending(published, name)]
     if found:
         return found
     near = get_close_matches(name[:200], [row.name for row in published.nodes], n=1)
@@ -57,7 +65,7 @@ def _with_ending(published: PublishedStatus, name: str) -> list[NodeVerdict]:
 def _of_jobs(published: PublishedStatus, jobs: set[str]) -> Iterator[Explanation]:
     for verdict in published.jobs:
         for job in filter(jobs.__contains__, verdict.jobs):
-            problems = published.problems if verdict.reason in _FLEET_WIDE else ()
+            problems = _causes(published, verdict.reason)
             yield Explanation(job_json(job, verdict), [verdict.sentence(job), *map(str, problems)])
     nodes_of: dict[str, list[str]] = {}
     for row in published.nodes:
@@ -68,12 +76,21 @@ def _of_jobs(published: PublishedStatus, jobs: set[str]) -> Iterator[Explanation
         yield Explanation({"id": job, "reason": "running", "detail": detail, "nodes": nodes}, [detail])
 
 
-def _of_node(row: NodeVerdict, now: float) -> Explanation:
+def _causes(published: PublishedStatus, reason: JobReason) -> list[Problem]:
+    """The problems that may be behind a job's reason. A pool in trouble may have just the flavor that it lacks."""
+    if published.several_pools and reason in _FOR_WANT_OF_A_FLAVOR:
+        return [problem for problem in published.problems if problem.pool]
+    return list(published.problems) if reason in _FLEET_WIDE else []
+
+
+def _of_node(published: PublishedStatus, row: NodeVerdict, now: float) -> Explanation:
     price = "" if row.price is None else f"{money(row.price)} per hour"
-    facts = filter(None, [state_of(row).strip("-"), row.flavor, price])
+    facts = filter(None, [state_of(row).strip("-"), flavor_of(row, pools=published.several_pools), price])
     lines = [f"{row.name} ({row.reason}): {row.detail}", ", ".join(facts)]
     if row.running:
         lines.append(f"Jobs: {some_of(row.running, 10)}")
     if row.until is not None:
         lines.append(f"Time left: {format_duration(row.until - now)}")
+    if published.several_pools and row.reason is NodeReason.NO_VIEW:
+        lines += [str(problem) for problem in published.problems if problem.pool == row.pool]
     return Explanation(node_json(row), list(filter(None, lines)))

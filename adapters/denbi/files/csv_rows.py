@@ -1,6 +1,6 @@
 """A row of `autoscaling.csv`: what happened, and the cluster at that moment."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from enum import Enum
 
@@ -77,8 +77,11 @@ def row_of(publication: Publication, at: float, kind: RowKind, change: int | str
 
 
 def _cost_cells(workers: Sequence[NodeVerdict]) -> CsvRow:
-    counts, prices = Counter(w.flavor for w in workers), {w.flavor: w.price or 0 for w in workers}
-    by_flavor = {flavor: {"cnt": count, "credit": count * prices[flavor]} for flavor, count in counts.items()}
+    # Workers of one flavor's name differ in price if they are of two pools.
+    prices = defaultdict(list)
+    for worker in workers:
+        prices[worker.flavor].append(worker.price or 0)
+    by_flavor = {flavor: {"cnt": len(paid), "credit": round(sum(paid), 4)} for flavor, paid in prices.items()}
     credit = round(sum(worker.price or 0 for worker in workers), 4)
     return {"credit": credit, "cluster_worker": len(workers), "worker_credit_data": repr(by_flavor)}
 

@@ -11,6 +11,7 @@ from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import say
 from adapters.cli.commands import workers
 from adapters.cli.read_status import current_status
+from adapters.cli.views.demand import flavor_of
 from adapters.denbi.flags.menus import choose_one, choose_some
 from adapters.denbi.settings import find_settings
 from adapters.portal.settings import PortalSettings
@@ -41,12 +42,12 @@ def add(flavor: str, count: str) -> None:
 
 
 def add_chosen() -> None:
-    flavor = choose_one("Flavor", {offering.name: str(offering.spec.size) for offering in _available_offerings()})
+    flavor = choose_one("Flavor", {name: str(offering.spec.size) for name, offering in _available_offerings().items()})
     add(flavor, typer.prompt("How many", default="1"))
 
 
 def self_test() -> None:
-    add(_available_offerings()[0].name, "1")
+    add(next(iter(_available_offerings())), "1")
     remove_idle()
     say("The test passed.")
 
@@ -142,17 +143,18 @@ def _workers() -> list[NodeVerdict]:
 
 
 def _menu() -> dict[str, str]:
-    if choices := {worker.name: f"{worker.flavor}, {counted(len(worker.running), 'job')}" for worker in _workers()}:
-        return choices
-    raise Failure("There are no workers.")
+    if not (present := _workers()):
+        raise Failure("There are no workers.")
+    pools = len({worker.pool for worker in present}) > 1
+    return {each.name: f"{flavor_of(each, pools=pools)}, {counted(len(each.running), 'job')}" for each in present}
 
 
-def _available_offerings() -> list[Offering]:
-    """Return the offerings that are allowed and not sold out, cheapest first."""
+def _available_offerings() -> dict[str, Offering]:
+    """Return the offerings that are allowed and not sold out, cheapest first, by the names that `add` takes."""
     settings = load_settings(find_settings())
     offerings = allowed_offerings(anyio.run(read_clouds, settings).flavors, settings.policy)
     if usable := [offering for offering in offerings if offering.flavor.available != 0]:
-        return usable
+        return {str(each.id) if len(settings.all_pools) > 1 else each.name: each for each in usable}
     raise Failure("No flavor is both allowed and available.", "See `autoscaling -fv`.")
 
 

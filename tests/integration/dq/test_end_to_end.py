@@ -45,7 +45,7 @@ def test_a_host_is_added_for_the_job_whose_range_allows_it_and_removed_afterward
     fixed, narrow, wide = cluster.submit(), cluster.submit(DQ_RANGE="9"), cluster.submit("ben-o", DQ_EXCLUDE="9")
     assert site.ask("doctor")["ok"]
     plan = site.ask("plan")
-    assert plan["launch"] == [{"flavor": "gpu", "count": 1}]
+    assert plan["launch"] == [{"pool": "default", "flavor": "gpu", "count": 1}]
     reasons = {job["id"]: job["reason"] for job in plan["jobs"]}
     assert reasons == {fixed: "has_room", narrow: "nodes_busy", wide: "launching"}
     assert cluster.in_state("active") == set()

@@ -22,6 +22,7 @@ tests:
     input_series:
       - {series: fleetkeeper_heartbeat_age_seconds, values: 0+60x300}
       - {series: 'fleetkeeper_view_age_seconds{view="provider"}', values: 0+60x300}
+      - {series: 'fleetkeeper_pool_view_age_seconds{pool="default"}', values: 0+60x300}
       - {series: 'fleetkeeper_problems{trouble="locked_out", needs_a_person="true"}', values: 1x300}
       - {series: 'fleetkeeper_problems{trouble="playbook_failing", needs_a_person="false"}', values: 1x300}
       - {series: 'fleetkeeper_problems{trouble="idle_cost", needs_a_person="false"}', values: 1x300}
@@ -46,3 +47,16 @@ tests:
           - {labels: '{alertname="FleetkeeperLeftPaused"}', value: 1}
           - {labels: '{alertname="FleetkeeperBudgetLow"}', value: 1}
           - {labels: '{alertname="FleetkeeperTaskCrashed"}', value: 1}
+
+  - name: one of two pools cannot be read
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fleetkeeper"}', values: 1x30}
+      - {series: 'fleetkeeper_view_age_seconds{view="provider"}', values: 5x30}
+      - {series: 'fleetkeeper_pool_view_age_seconds{pool="own"}', values: 0+60x30}
+      - {series: 'fleetkeeper_pool_view_age_seconds{pool="overflow"}', values: 5x30}
+    promql_expr_test:
+      - expr: 'count by (alertname, pool) (ALERTS{alertstate="firing"})'
+        eval_time: 28m
+        exp_samples:
+          - {labels: '{alertname="FleetkeeperPoolBlind", pool="own"}', value: 1}

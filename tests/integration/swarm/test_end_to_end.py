@@ -43,7 +43,7 @@ def test_a_pending_service_gets_a_node_that_is_drained_by_label_taken_back_and_a
     docker.create("exporter", "--mode=global")
     docker.create("first", READY, "--reserve-cpu=0.5")
     assert site.ask("doctor")["ok"]
-    assert site.ask("plan")["launch"] == [{"flavor": "small", "count": 1}]
+    assert site.ask("plan")["launch"] == [{"pool": "default", "flavor": "small", "count": 1}]
     assert "small" in site.command("why", docker.tasks("first")[0]["ID"][:12])
 
     site.start()

@@ -128,7 +128,9 @@ def test_a_new_provider_is_detected_checked_listed_and_planned_for(initialised, 
     findings = json.loads(fleetkeeper("doctor", "--json").stdout)["findings"]
     assert {each["check"]: each["detail"] for each in findings}["acme_zone"] == "Acme has the zone north."
     assert [flavor["name"] for flavor in json.loads(fleetkeeper("flavors", "--json").stdout)] == ["anvil-north"]
-    assert json.loads(fleetkeeper("plan", "--json").stdout)["launch"] == [{"flavor": "anvil-north", "count": 1}]
+    assert json.loads(fleetkeeper("plan", "--json").stdout)["launch"] == [
+        {"pool": "default", "flavor": "anvil-north", "count": 1}
+    ]
 
 
 def test_a_report_is_in_the_new_providers_currency(initialised, fleetkeeper, tmp_path):

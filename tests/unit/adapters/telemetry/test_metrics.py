@@ -88,7 +88,7 @@ def test_a_problem_of_the_pass_under_way_counts_before_and_beside_those_of_a_pla
 def test_errors_and_boot_times_come_from_the_log():
     metrics = Metrics()
     metrics(Event.ACTION_FAILED)
-    metrics(Event.WORKER_READY, flavor="large", seconds=200)
+    metrics(Event.WORKER_READY, pool="default", flavor="large", seconds=200)
 
     assert value(metrics, "events_total", event="action_failed", level="warning") == 1
     assert value(metrics, "events_total", event="task_crashed", level="error") == 0
@@ -105,7 +105,7 @@ def test_a_flavor_with_an_unruly_name_does_not_break_the_page():
 def test_the_table_lists_exactly_what_is_served():
     metrics = Metrics()
     metrics.publish(BUSY_FLEET)
-    metrics(Event.WORKER_READY, flavor="large", seconds=200)
+    metrics(Event.WORKER_READY, pool="default", flavor="large", seconds=200)
 
     served = re.findall(r"# TYPE (\S+) (\S+)", generate_latest(metrics.registry).decode())
     assert sorted(served) == sorted((metric.value, metric.kind) for metric in Metric)

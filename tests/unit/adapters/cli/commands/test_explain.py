@@ -26,7 +26,7 @@ def test_plan_gives_the_promised_keys_and_changes_nothing(site):
     plan = fleetkeeper("plan", "--json").json
     assert plan["fleet_status"] == "RUNNING"
     assert (plan["launch"], plan["drain"], plan["resume"], plan["delete"]) == (
-        [{"flavor": "large", "count": 1}],
+        [{"pool": "default", "flavor": "large", "count": 1}],
         [],
         [],
         [],

@@ -75,7 +75,7 @@ def test_ten_thousand_jobs_that_all_differ_fit_on_one_screen_and_json_has_them_a
     lines = drawn(plan_view(many))
     assert len(lines) < 24
     assert "10,000 quota Job 0 needs 0 MiB." in lines
-    assert len(plan_json(many.plan)["jobs"]) == 10_000
+    assert len(plan_json(many)["jobs"]) == 10_000
 
 
 @pytest.mark.parametrize(
@@ -94,9 +94,9 @@ def test_json_tells_the_actions_apart():
         ResumeNodes(("c",)),
         Delete(("d",), pool="default"),
     )
-    fields = plan_json(planned(actions=actions).plan)
+    fields = plan_json(planned(actions=actions))
     assert [fields[key] for key in ("launch", "drain", "resume", "delete")] == [
-        [{"flavor": "large", "count": 2}],
+        [{"pool": "default", "flavor": "large", "count": 2}],
         ["a", "b"],
         ["c"],
         ["d"],

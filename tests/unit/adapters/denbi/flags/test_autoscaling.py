@@ -273,7 +273,9 @@ def test_beside_the_old_script_we_plan_but_do_not_act(home):
     home.site.submit("7")
     with old_script(home.folder):
         before = home.contents()
-        assert fleetkeeper("plan", "--json", "-c", home.file).json["launch"] == [{"flavor": "small", "count": 1}]
+        assert fleetkeeper("plan", "--json", "-c", home.file).json["launch"] == [
+            {"pool": "default", "flavor": "small", "count": 1}
+        ]
         for flag in ("-s", "-su", "-clean"):
             outcome = autoscaling(flag)
             assert (outcome.status, "autoscaling.py is running" in outcome.err) == (1, True)
