@@ -60,8 +60,8 @@ def _apply_listing(
             continue
         records.pop(name, None)
         records[name] = _first_record(worker, pool_name, pending, policy, Timestamp(now))
-        if records[name].adopted and retry_key(Launch.kind, pool_name) not in state.retries:
-            # A stranger's failure is no boot failure. But after a failed launch, the worker may be a late one of ours.
+        if records[name].adopted and not _may_be_ours(worker, pool_name, state):
+            # A stranger's failure is no boot failure.
             records[name] = as_judged(records[name])
         if earlier:
             records[name] = _inherit_node(records[name], earlier)
@@ -77,6 +77,13 @@ def _apply_listing(
     playbook = replace(pool.playbook, hosts=pool.playbook.hosts - reused_names) if reused_names else pool.playbook
     pool = updated(pool, workers=records, pending_launches=tuple(pending), flavors=flavors, playbook=playbook)
     return _expire_launches(pool, snapshot, listed_at, now) if pending else pool
+
+
+def _may_be_ours(worker: Worker, pool: str, state: State) -> bool:
+    """Whether we may have ordered a worker that no launch awaits: in a call that failed, or before a lost journal."""
+    is_first_listing = not state.pools[pool].flavors
+    may_be_booting = worker.state in (WorkerState.BOOTING, WorkerState.UNKNOWN)
+    return retry_key(Launch.kind, pool) in state.retries or (is_first_listing and may_be_booting)
 
 
 def _surely_gone(record: WorkerRecord, *, holds: bool) -> WorkerRecord:

@@ -6,6 +6,7 @@ from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
 from controller.model.units import MINUTE
+from controller.state.records import State
 from tests.support.embedded.world import Defect
 
 
@@ -115,3 +116,16 @@ def test_zero_turns_it_off(new_fleet):
     fleet.run_jobs(12)
 
     assert fleet.statuses == [FleetStatus.RUNNING]
+
+
+def test_workers_that_were_booting_when_the_journal_was_lost_still_count(fleet):
+    fleet.cloud.next_defects += [Defect.NEVER_BOOTS] * 2
+    fleet.submit(nodes=2)
+    fleet.until(lambda: fleet.workers)
+    fleet.kill_controller()
+    fleet.journal.state = State()
+
+    fleet.run_controller()
+
+    fleet.until(lambda: fleet.status is FleetStatus.PROTECTED, within=25 * MINUTE)
+    assert len(fleet.bought) == 2

@@ -87,7 +87,10 @@ class StormWorld(World):
         machine.joined_at = self.now
         machine.inherited_admin_drain_from = stale.machine if node.drain is Drain.ADMIN else None
         self.record("worker_joined", worker=machine.name)
-        if machine.defect is Defect.DRAINED:
+        if machine.defect is Defect.DRAINED and node.drain is Drain.OURS:
+            # The health check passes over a drained node, so this one works once it is resumed.
+            machine.defect = None
+        elif machine.defect is Defect.DRAINED:
             node.drain = node.drain or Drain.ADMIN
         elif machine.defect is Defect.FALLS_SILENT:
             self.hang(machine)

@@ -58,7 +58,7 @@ class Orders:
         if machine.home is pool:
             return True
         node = read.nodes.get(machine)
-        is_open = node is not None and not node.drained
+        is_open = node is not None and not node.drained and machine in self._checker.seen_serving
         # Its pool must have been watched for it to be resumed or waited for, and it must not cost far more.
         could_be_opened = self._checker.served.has_read_lately(machine.home)
         is_closed_for_its_price = node is not None and machine.flavor.price > 2 * flavor.price
