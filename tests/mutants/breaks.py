@@ -29,6 +29,20 @@ LIMITS = "controller/planning/scale_up/limits.py"
 
 IN_THE_STORMS = [
     Break(
+        "a pool's own limit is not kept",
+        LIMITS,
+        "pool.spec, [name])",
+        "PoolSpec(), [name])",
+        promise="over a limit",
+    ),
+    Break(
+        "a pool that cannot be read still launches",
+        "controller/planning/planner.py",
+        "if isinstance(action, Launch) and not inputs.pools[action.pool].may_act:",
+        "if False:",
+        promise="acts on a failed read",
+    ),
+    Break(
         "a busy worker is deleted",
         STEPS,
         "if member.busy and not (all_ended and record.health.condition is Condition.DEAD):",
