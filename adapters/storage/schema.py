@@ -174,6 +174,7 @@ class _FleetState(TypedDict, total=False):
 class _RecentLaunch(TypedDict, total=False):
     at: float
     count: int
+    token: str
 
 
 class _Stall(TypedDict, total=False):

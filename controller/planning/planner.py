@@ -22,7 +22,7 @@ from controller.planning.polling import is_steady
 from controller.planning.requests import launches_and_answers, only_requested
 from controller.planning.scale_down.decisions import WorkerDecision, decide_workers
 from controller.planning.scale_down.steps import worker_steps
-from controller.planning.scale_up.limits import Headroom, budget_left
+from controller.planning.scale_up.limits import Headroom, budget_left, launches_left
 from controller.planning.scale_up.reserve import wanted_reserve
 from controller.planning.scale_up.scaling import Scaling, scale_up
 from controller.policy import Rules
@@ -111,8 +111,9 @@ def _repeated_launches(inputs: PlanInput, scaling: Scaling) -> Iterator[Launch]:
         is_barred = inputs.stopping or pool.protected or scaling.crashed or budget_left(inputs) == 0
         may_repeat = pool.spec.repeats_launches and pool.may_act and not is_barred
         for launch in pool.state.pending_launches if may_repeat else ():
-            is_requested = launch.request in inputs.state.requests
-            if launch.unknown_since is not None and (is_requested or scaling.needs_all_ordered(name, launch.flavor)):
+            if launch.unknown_since is None or launch.ordered > launches_left(inputs, apart_from=[launch.token]):
+                continue
+            if launch.request in inputs.state.requests or scaling.needs_all_ordered(name, launch.flavor):
                 yield Launch(launch.flavor, launch.ordered, launch.token, launch.request, pool=name)
 
 

@@ -16,8 +16,16 @@ CLEAN_UP_AFTER = 30 * MINUTE
 
 
 def playbook_runs(inputs: PlanInput) -> Iterator[Configure]:
+    """Yields first the run for the worker that has waited longest, so that a busy pool cannot keep the lane."""
+
+    def waiting_since(pool: PoolInput) -> float:
+        members = inputs.roster.members_of(pool.name)
+        return min((each.record.since for each in members if needs_run_to_join(each, inputs)), default=inputs.now)
+
     snapshot = inputs.snapshot
-    for pool in () if inputs.state.paused or snapshot.playbook_is_running else inputs.pools.values():
+    if inputs.state.paused or snapshot.playbook_is_running:
+        return
+    for pool in sorted(inputs.pools.values(), key=waiting_since) if len(inputs.pools) > 1 else inputs.pools.values():
         if not (pool.spec.configures and pool.cloud.fresh):
             continue
         if snapshot.cluster.fresh and _is_due(pool, inputs):

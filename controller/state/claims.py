@@ -16,7 +16,7 @@ def claim(state: State, action: Action, snapshot: Snapshot, policy: Policy, now:
         case Launch(token=token):
             # A repeat counts toward the rate as well, since the first call may never have reached the cloud.
             recent = (each for each in state.recent_launches if each.at > now - policy.launch_window)
-            state = replace(state, recent_launches=(*recent, RecentLaunch(Timestamp(now), action.count)))
+            state = replace(state, recent_launches=(*recent, RecentLaunch(Timestamp(now), action.count, token)))
             is_repeat = any(pending.token == token for pending in state.pending_launches)
             return state if is_repeat else _claim_launch(state, action, policy, Timestamp(now))
         case Delete(workers):

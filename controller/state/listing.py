@@ -31,13 +31,30 @@ _ALIVE = (WorkerState.BOOTING, WorkerState.ACTIVE)
 def apply_listings(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
     all_listed: dict[str, Worker] = {}
     for pool in (pool for pool, cloud in snapshot.clouds.items() if cloud.fresh):
+        listed = listed_workers(snapshot.clouds[pool].view, policy.ignore_workers)
+        state = _take_over_free_names(state, pool, listed)
         # A node's name could not tell two workers of one name apart, so the name stays with the pool that had it first.
         taken = state.workers.keys() - state.pools[pool].workers.keys()
-        listed = listed_workers(snapshot.clouds[pool].view, policy.ignore_workers)
         listed = {name: worker for name, worker in listed.items() if name not in taken}
         state = state.with_pool(pool, _apply_listing(state, pool, listed, snapshot, policy, now))
         all_listed |= listed
     return _hand_over_nodes(state, all_listed)
+
+
+def _take_over_free_names(state: State, pool: str, listed: Mapping[str, Worker]) -> State:
+    """Moves the record of another pool's worker that is gone into the pool that lists its name now.
+
+    It arrives without a flavor, as that of a leftover node does, so the listed worker counts as its successor.
+    """
+    for other in state.pools.keys() - {pool}:
+        records = state.pools[other].workers
+        gone = (record for record in records.values() if record.phase is Phase.GONE and record.name in listed)
+        for_good = (record for record in gone if record.removal.surely_gone or not record.flavor)
+        if free := {record.name: replace(record, offering=OfferingId(pool, "")) for record in for_good}:
+            rest = {name: record for name, record in records.items() if name not in free}
+            state = state.with_pool(other, replace(state.pools[other], workers=rest))
+            state = state.with_pool(pool, replace(state.pools[pool], workers={**state.pools[pool].workers, **free}))
+    return state
 
 
 def _apply_listing(

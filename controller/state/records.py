@@ -45,6 +45,7 @@ class PendingLaunch:
 class RecentLaunch:
     at: Timestamp
     count: int
+    token: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 
 from controller.model.cloud import Worker, WorkerState
-from controller.model.errors import Unavailable
+from controller.model.errors import OutcomeUnknown, Unavailable
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.requests import RequestKind
 from controller.model.status import FleetState, FleetStatus
 from controller.model.units import HOUR, MINUTE
+from tests.support.builders import LARGE
 from tests.support.embedded.world import Defect
 
 DOWN = Unavailable("The cloud is down.")
@@ -249,3 +250,46 @@ def test_a_name_that_a_second_pool_lists_too_is_reported_and_stays_with_the_firs
 
     assert (Trouble.DUPLICATE_WORKER, "own1") in fleet.troubles()
     assert (fleet.row("own1").pool, job.runs, fleet.calls["overflow.release"]) == ("own", 1, [])
+
+
+def test_a_name_passes_to_the_second_pool_once_the_first_pools_worker_is_gone(fleet):
+    fleet.leave_idle(1)
+    fleet.overflow.twins.append(Worker("own1", "small", WorkerState.BOOTING))
+
+    fleet.until(lambda: not fleet.own.machines)
+    fleet.wait(30)
+
+    assert (fleet.row("own1").pool, fleet.row("own1").reason) == ("overflow", NodeReason.ON_ITS_WAY)
+    assert fleet.calls["overflow.release"] == []
+
+
+def test_a_pool_that_keeps_getting_new_workers_does_not_keep_the_playbook_from_the_other(fleet):
+    fleet.own.most, fleet.overflow.flavors = None, [LARGE]
+    fleet.playbooks["own"].seconds = MINUTE
+    fleet.run_job()
+    for _ in range(3):
+        fleet.submit()
+        fleet.wait(30)
+
+    large = fleet.submit(cpus=LARGE.size.cpus)
+    for _ in range(8):
+        fleet.submit(gib=8)
+        fleet.wait(30)
+
+    assert large.runs
+
+
+def test_a_repeated_launch_and_the_other_pools_together_keep_to_the_rate(new_fleet):
+    fleet = new_fleet(max_launches_per_minute=1)
+    fleet.overflow.flavors, fleet.overflow.repeats_launches = [LARGE], True
+    fleet.restart_controller()
+    fleet.calls.fail("overflow.launch", OutcomeUnknown("The call timed out."), times=1)
+    fleet.calls.before_next("overflow.launch", lambda: fleet.calls.fail("overflow.observe", DOWN, times=3))
+    fleet.submit(cpus=LARGE.size.cpus)
+    fleet.until(lambda: fleet.calls["overflow.launch"])
+
+    fleet.run_job()
+    fleet.until(lambda: fleet.overflow.machines)
+
+    first, second = sorted(machine.created_at for machine in fleet.world.machines)
+    assert second - first >= MINUTE

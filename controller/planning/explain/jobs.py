@@ -127,7 +127,8 @@ def _unserved(group: PendingGroup, scaling: Scaling, inputs: PlanInput) -> Why:
         return JobReason.GATHERING, "buys no worker yet, by `policy.launch_delay` or `policy.launch_share`"
     if named := sorted(name for shape in group.parts for name in shape.needs.named_nodes):
         return JobReason.NAMED_NODE, f"asks for {', '.join(named)}, and no new worker can stand in for that"
-    impossible = next(shape for shape in group.parts if not shape.offerings)
+    if not (impossible := next((shape for shape in group.parts if not shape.offerings), None)):
+        return JobReason.NO_FLAVOR, "gets all of its nodes from one pool, and no pool has flavors for all of its parts"
     if not group.is_gang and any(impossible.taken_on(bin.spec) for bin in scaling.bins):
         return JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it"
     return no_flavor(impossible.needs, group.jobs[0].limits, inputs)

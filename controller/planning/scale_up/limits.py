@@ -4,7 +4,7 @@ import copy
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -142,6 +142,15 @@ def budget_left(inputs: PlanInput) -> float | None:
     return min((max(0, budget - spent) for budget, spent in budgets if budget is not None), default=None)
 
 
+def launches_left(inputs: PlanInput, apart_from: Container[str]) -> float:
+    """Returns how many workers `max_launches_per_minute` still allows, not counting the launches with these tokens."""
+    policy, passed = inputs.policy, inputs.deadlines.passed_or_add
+    if policy.max_launches_per_minute is None:
+        return math.inf
+    recent = (each for each in inputs.state.recent_launches if not passed(each.at + policy.launch_window))
+    return max(1, policy.max_launches_per_minute) - sum(each.count for each in recent if each.token not in apart_from)
+
+
 def lacks_prices(inputs: PlanInput) -> bool:
     """Whether the policy limits a cost that cannot be known."""
     limits_all = inputs.policy.max_cost_per_hour is not None or budget_left(inputs) is not None
@@ -203,14 +212,14 @@ def _policy_limits(inputs: PlanInput, fleet: Counter[OfferingId]) -> Iterable[_L
         used = _used(inputs, fleet, _gib)
         yield _Limit(most - used, _gib, _limit(f"that would exceed `policy.max_memory_gib` ({most:g})"))
     if (rate := policy.max_launches_per_minute) is not None:
-        recent = (
-            each
-            for each in inputs.state.recent_launches
-            if not inputs.deadlines.passed_or_add(each.at + policy.launch_window)
-        )
+        # A launch that may be repeated at any moment keeps its share, or another pool could use it in the same pass.
+        repeatable = (pool.state for pool in inputs.pools.values() if pool.spec.repeats_launches and pool.may_act)
+        in_doubt = {
+            each.token: each.ordered for pool in repeatable for each in pool.pending_launches if each.unknown_since
+        }
         detail = f"`policy.max_launches_per_minute` ({rate:g}) is used up for now"
         refusal = Refusal(JobReason.LIMIT, detail, passing=True)
-        yield _Limit(max(1, rate) - sum(each.count for each in recent), _one, refusal)
+        yield _Limit(launches_left(inputs, apart_from=in_doubt) - sum(in_doubt.values()), _one, refusal)
 
 
 def _caps(
