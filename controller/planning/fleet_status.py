@@ -11,6 +11,7 @@ from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput, PoolInput
 from controller.planning.scale_up.limits import budget_left
 from controller.state.backoff import retry_key
+from controller.state.listing import SECOND_LISTING_AFTER
 
 
 def queue_steps(inputs: PlanInput) -> Iterator[SetQueues]:
@@ -66,7 +67,17 @@ def _nothing_is_left(inputs: PlanInput) -> bool:
         and not any(_awaits_clean_up(pool, inputs) for pool in inputs.pools.values())
         and all(pool.state.warm_pool_emptied for pool in inputs.pools.values() if pool.spec.has_warm_pool)
         and all(member.record.removal.surely_gone for member in inputs.roster.members)
+        and all(_is_listed_twice(pool, inputs) for pool in inputs.pools.values())
     )
+
+
+def _is_listed_twice(pool: PoolInput, inputs: PlanInput) -> bool:
+    """A single listing can omit workers, and after the loss of the journal no record would miss them."""
+    if (pool.cloud.read_at or 0) >= (pool.cloud.good_since or 0) + SECOND_LISTING_AFTER:
+        return True
+    # A listing that shows no change begins no pass.
+    inputs.deadlines.add(inputs.now + SECOND_LISTING_AFTER)
+    return False
 
 
 def _awaits_clean_up(pool: PoolInput, inputs: PlanInput) -> bool:

@@ -8,7 +8,9 @@ from controller.model.reasons import JobReason
 from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 from controller.model.units import HOUR, MINUTE
+from controller.state.records import State
 from tests.support.builders import SMALL
+from tests.support.embedded.world import Defect
 
 
 def stop_and_wait(fleet, **how):
@@ -368,3 +370,17 @@ def test_a_stop_ends_beside_a_node_that_the_playbook_leaves_in_place(fleet):
 
     fleet.until(lambda: fleet.status is FleetStatus.STOPPED, within=5 * MINUTE)
     assert (fleet.workers, fleet.playbook.runs) == ([], [{"w1"}, set()])
+
+
+def test_one_listing_that_omits_a_worker_ends_no_stop_after_the_journal_is_lost(fleet):
+    fleet.cloud.next_defects += [Defect.NEVER_BOOTS]
+    fleet.submit()
+    fleet.until(lambda: fleet.workers)
+    fleet.kill_controller()
+    fleet.journal.state, fleet.cloud.omits_once = State(), set(fleet.workers)
+    fleet.stop()
+
+    fleet.run_controller()
+    fleet.until(lambda: fleet.status is FleetStatus.STOPPED)
+
+    assert fleet.workers == []

@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from controller.model.cloud import Worker, WorkerState
+from controller.model.cluster import Drain
 from controller.model.errors import OutcomeUnknown, Unavailable
+from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.requests import RequestKind
@@ -293,3 +295,14 @@ def test_a_repeated_launch_and_the_other_pools_together_keep_to_the_rate(new_fle
 
     first, second = sorted(machine.created_at for machine in fleet.world.machines)
     assert second - first >= MINUTE
+
+
+def test_an_outage_of_its_pool_gives_no_all_clear_for_a_worker(fleet):
+    fleet.leave_idle(1)
+    fleet.world.set_node("own1", drain=Drain.ADMIN)
+    fleet.until(lambda: fleet.logged(Event.PERSON_NEEDED, subject="own1"), within=15 * MINUTE)
+
+    fleet.calls.fail("own", DOWN)
+    fleet.wait(5 * MINUTE)
+
+    assert fleet.logged(Event.PROBLEM_CLEARED, subject="own1", needed_a_person=True) == []

@@ -50,5 +50,11 @@ def escalate(concerns: Iterable[Concern], inputs: PlanInput) -> Escalation:
 
 
 def _may_only_be_hidden(key: str, inputs: PlanInput) -> bool:
-    """Whether a problem that the plan no longer shows may still be there. A pause hides what is wrong with workers."""
-    return not inputs.snapshot.fresh or (inputs.state.paused and key.startswith(Trouble.IDLE_COST))
+    """Whether a problem that the plan no longer shows may still be there.
+
+    A pause, or an outage of their own pool, hides what is wrong with workers.
+    """
+    trouble, _, subject = key.partition("/")
+    if trouble == Trouble.IDLE_COST and (record := inputs.roster.records.get(subject)):
+        return not inputs.pools[record.pool].may_act
+    return not inputs.snapshot.fresh or (inputs.state.paused and trouble == Trouble.IDLE_COST)

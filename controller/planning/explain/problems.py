@@ -209,7 +209,8 @@ def _with_the_listing(inputs: PlanInput) -> Iterator[Problem]:
 
 def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> Iterator[Concern]:
     """Yields each worker that is paid for, runs nothing, and is out of service, meant to go, or long in coming."""
-    for member in inputs.roster.members:
+    # Before the scheduler's first answer every worker seems empty, and would be given a remedy that may never work.
+    for member in inputs.roster.members if inputs.snapshot.cluster.read_at is not None else ():
         decision, phase = decisions.get(member.name), member.record.phase
         if decision is None or phase is Phase.GONE or (member.busy and member.responds):
             continue
@@ -223,6 +224,8 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
             continue
         if decision.reason in _OUT_OF_SERVICE or still_drained:
             remedy, lasts = f"{command} ends that.", _will_stay_so(member, inputs)
+        elif decision.disposition is Disposition.REMOVE and member.busy and phase is not Phase.DELETING:
+            remedy, lasts = f"{command} ends that.", False
         elif decision.disposition in (Disposition.REMOVE, Disposition.EVICT):
             remedy, lasts = "It should be gone by now. Delete it in the cloud by hand.", False
         elif phase in ARRIVING and inputs.deadlines.passed_or_add(
