@@ -306,3 +306,14 @@ def test_an_outage_of_its_pool_gives_no_all_clear_for_a_worker(fleet):
     fleet.wait(5 * MINUTE)
 
     assert fleet.logged(Event.PROBLEM_CLEARED, subject="own1", needed_a_person=True) == []
+
+
+def test_after_a_restart_in_its_outage_a_pools_ready_worker_is_still_the_minimum(new_fleet):
+    fleet = new_fleet(min_workers=1)
+    fleet.wait(3 * MINUTE)
+    fleet.calls.fail("own", DOWN)
+
+    fleet.restart_controller()
+    fleet.wait(10 * MINUTE)
+
+    assert fleet.workers == ["own1"]

@@ -116,6 +116,8 @@ def _is_supply(member: Member, inputs: PlanInput) -> bool:
         inputs.snapshot.playbook_is_running or inputs.now < (record.health.unhealthy_since or 0) + REGISTERS_WITHIN
     )
     alive = member.healthy or (member.cloud_state is WorkerState.ACTIVE and just_silent)
+    # After a start in the middle of the pool's outage, only the scheduler can tell.
+    alive = alive or (member.responds and inputs.pool_of(member).cloud.read_at is None)
     return alive and node is not None and node.drain in (None, Drain.OURS) and not node.takes_no_job
 
 
