@@ -31,6 +31,7 @@ from tests.support.portal.server import LISTING, StandIn
 from tests.support.rig import Rig, running, wait_for
 
 T = TypeVar("T")
+H = TypeVar("H", bound="HeadNode")
 
 COMMAND = Path(sysconfig.get_path("scripts"), "fleetkeeper")
 PATIENCE = 300
@@ -60,23 +61,18 @@ class RigMachines:
         self._rig.pull_plug(worker.name)
 
 
-class Fleet:
-    def __init__(self, rig: Rig, portal: StandIn, playbook_dir: Path) -> None:
-        self.rig, self.portal, self.cloud, self.playbook_dir = rig, portal, portal.cloud, playbook_dir
+class HeadNode:
+    """The installed command on the rig's head node, and jobs for it to serve, whatever the cloud."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
         self.home = rig.folder / "fleetkeeper"
         self.state_dir, self.log = self.home / "state", self.home / "output"
-        self.password_file = self.home / "cluster_pw.json"
         (self.home / "tmp").mkdir(parents=True)
         self.log.touch()
-        self.settings: dict = {
-            "state_dir": str(self.state_dir),
-            "scheduler": {"kind": "slurm", "poll_interval": 0.5},
-            "provider": portal.settings(self.password_file) | {"poll_interval": 0.5},
-            "configurator": {"kind": "ansible", "playbook_dir": str(playbook_dir)},
-            "fleet": {},
-            "policy": {"mode": "speed", "idle_timeout": 1},
-        }
-        """Read by each `start` and `command`."""
+        self.settings: dict = {}
+        """Read by each `start` and `command`, as is `environment`."""
+        self.environment: dict[str, object] = {"TMPDIR": self.home / "tmp"}
         self.controller: subprocess.Popen | None = None
 
     def write_settings(self) -> Path:
@@ -85,7 +81,8 @@ class Fleet:
         return path
 
     def _command_line(self, *arguments: object) -> list[object]:
-        return ["env", f"FLEETKEEPER_CONFIG={self.write_settings()}", f"TMPDIR={self.home}/tmp", COMMAND, *arguments]
+        variables = {"FLEETKEEPER_CONFIG": self.write_settings(), **self.environment}
+        return ["env", *(f"{name}={value}" for name, value in variables.items()), COMMAND, *arguments]
 
     def start(self) -> None:
         starts = len(self.events("controller_started"))
@@ -138,18 +135,8 @@ class Fleet:
         path = self.home / "starts"
         return path.read_text().split() if path.exists() else []
 
-    @contextmanager
-    def playbook_held(self) -> Iterator[Callable[[], object]]:
-        """Runs hang on their workers meanwhile. Gives a function that waits until one does."""
-        (self.rig.folder / "hold").touch()
-        yield lambda: self.wait_for((self.rig.folder / "held").exists, "the playbook to reach a worker")
-        (self.rig.folder / "hold").unlink()
-
     def nodes(self) -> dict[str, set[str]]:
         return {name: flags for name, flags in self.rig.nodes().items() if "dummy" not in name}
-
-    def flavors_launched(self) -> list[str]:
-        return sorted(worker.flavor.name for worker in self.cloud.launched)
 
     def wait_for(self, condition: Callable[[], T], what: str) -> T:
         def met() -> T:
@@ -157,11 +144,6 @@ class Fleet:
             return condition()
 
         return wait_for(met, what, timeout=PATIENCE)
-
-    def wait_for_polls(self, count: int) -> None:
-        """Give the controller that many chances to do something wrong."""
-        polls = len(self.portal.calls_to(LISTING))
-        self.wait_for(lambda: len(self.portal.calls_to(LISTING)) >= polls + count, f"{count} polls")
 
     def wait_until_running(self, *jobs: str) -> None:
         self.wait_for(lambda: set(jobs) <= set(self.starts()), f"the jobs {jobs} to start")
@@ -177,6 +159,36 @@ class Fleet:
         self.wait_for(lambda: not self.rig.jobs(), "the queue to empty")
         states = {state for job in jobs for state in self.rig.job_state(job).split()}
         assert states == {"COMPLETED"}
+
+
+class Fleet(HeadNode):
+    def __init__(self, rig: Rig, portal: StandIn, playbook_dir: Path) -> None:
+        super().__init__(rig)
+        self.portal, self.cloud, self.playbook_dir = portal, portal.cloud, playbook_dir
+        self.password_file = self.home / "cluster_pw.json"
+        self.settings = {
+            "state_dir": str(self.state_dir),
+            "scheduler": {"kind": "slurm", "poll_interval": 0.5},
+            "provider": portal.settings(self.password_file) | {"poll_interval": 0.5},
+            "configurator": {"kind": "ansible", "playbook_dir": str(playbook_dir)},
+            "fleet": {},
+            "policy": {"mode": "speed", "idle_timeout": 1},
+        }
+
+    @contextmanager
+    def playbook_held(self) -> Iterator[Callable[[], object]]:
+        """Runs hang on their workers meanwhile. Gives a function that waits until one does."""
+        (self.rig.folder / "hold").touch()
+        yield lambda: self.wait_for((self.rig.folder / "held").exists, "the playbook to reach a worker")
+        (self.rig.folder / "hold").unlink()
+
+    def flavors_launched(self) -> list[str]:
+        return sorted(worker.flavor.name for worker in self.cloud.launched)
+
+    def wait_for_polls(self, count: int) -> None:
+        """Give the controller that many chances to do something wrong."""
+        polls = len(self.portal.calls_to(LISTING))
+        self.wait_for(lambda: len(self.portal.calls_to(LISTING)) >= polls + count, f"{count} polls")
 
     def wait_until_empty(self) -> None:
         self.wait_for(lambda: not self.cloud.workers, "every worker to be deleted")
@@ -196,7 +208,7 @@ def fleet_on_rig(
 
 
 @contextmanager
-def watched(fleet: Fleet) -> Iterator[Fleet]:
+def watched(fleet: H) -> Iterator[H]:
     """No task may crash, and no controller is left."""
     try:
         yield fleet
