@@ -13,6 +13,7 @@ KINDS = {
         "portal": "adapters.portal.adapter:PortalAdapter",
         "ec2": "adapters.ec2.adapter:Ec2Adapter",
         "command": "adapters.command.adapter:CommandAdapter",
+        "openstack": "adapters.openstack.adapter:OpenStackAdapter",
         "none": "adapters.none.adapter:NoProviderAdapter",
     },
     "configurator": {

@@ -16,7 +16,7 @@ from tests.support.portal.server import StandIn
 def a_plain_shell(tmp_path, monkeypatch):
     """In an empty folder, at 80 columns, and with none of this machine's settings."""
     for name in list(os.environ):
-        if name.startswith(("FLEETKEEPER_", "AWS_")) or name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
+        if name.startswith(("FLEETKEEPER_", "AWS_", "OS_")) or name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))

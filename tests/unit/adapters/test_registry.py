@@ -196,4 +196,4 @@ def test_the_help_imports_no_adapter(python):
 def test_the_settings_import_no_adapters_libraries(python):
     loaded = python("import sys, adapters.settings.loading; print(*sys.modules)").stdout.split()
     assert "adapters.ec2.adapter" in loaded
-    assert {"anyio", "boto3", "botocore", "httpx"}.isdisjoint(loaded)
+    assert {"anyio", "boto3", "botocore", "httpx", "openstack"}.isdisjoint(loaded)

@@ -74,6 +74,26 @@ def test_swarm_on_ec2(machine, tmp_path):
     assert settings.provider.subnets == ("subnet-1", "subnet-2")
 
 
+def test_slurm_on_openstack(machine, programs, tmp_path):
+    programs("scontrol")
+    put(tmp_path / "home/.config/openstack/clouds.yaml")
+    fleetkeeper("init", typed="site\nlab\nDebian 12\ncluster\n\nssh, slurm\njoin.sh\n")
+    settings = load_settings(None)
+    provider = settings.provider
+    assert (provider.cloud, provider.image, provider.key_name) == ("site", "Debian 12", None)
+    assert (provider.security_groups, provider.user_data_file) == (("ssh", "slurm"), tmp_path / "join.sh")
+    assert settings.configurator.kind == "none"
+
+
+def test_openstack_is_found_by_its_variables_and_takes_the_playbook_that_is_there(programs, tmp_path, monkeypatch):
+    programs("scontrol")
+    put(tmp_path / "home/playbook/site.yaml")
+    monkeypatch.setenv("OS_CLOUD", "site")
+    fleetkeeper("init", typed="lab\nworker\ncluster\n\n\n\n")
+    settings = load_settings(None)
+    assert (settings.provider.cloud, settings.configurator.playbook_dir) == ("site", tmp_path / "home/playbook")
+
+
 def test_dq_on_fixed_hosts(machine, programs):
     machine(host_name="deep7.example.org")
     folder = programs("dq-submit")

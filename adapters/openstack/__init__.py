@@ -1,0 +1,1 @@
+"""The provider for OpenStack: workers are servers in one project."""
