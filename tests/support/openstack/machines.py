@@ -1,6 +1,7 @@
 """Gives each running server of a project a machine of the Slurm rig, with the server's host name and address."""
 
 import base64
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -43,12 +44,15 @@ class Machines:
             hosts.write(f"{address} {name}\n")
         # With SSH, a machine also gets a /run of its own, where a slurmd without slurm.conf keeps its copy.
         self._rig.add_node(name, cpus=cpus, mem=memory_mib, ssh=True, join=False)
+        # Before it has that copy, slurmd looks for munge in the usual place.
+        usual = "/run/munge/munge.socket.2"
+        self._rig.run_on(name, "sh", "-c", f"mkdir /run/munge && ln -s {self._rig.folder}/run/munge.sock {usual}")
         self.boots.append(Boot(name, time.time()))
         if (text := base64.b64decode(user_data or "")).startswith(b"#!"):
             script = self._rig.folder / f"nodes/{name}/user-data"
             script.write_bytes(text)
             script.chmod(0o755)
-            self._rig.run_on(name, "sh", "-c", 'setsid -f "$0" </dev/null >"$0.log" 2>&1', script)
+            self._rig.run_on(name, "sh", "-c", 'env -u SLURM_CONF setsid -f "$0" </dev/null >"$0.log" 2>&1', script)
 
 
 @contextmanager
@@ -61,3 +65,6 @@ def machines_for(project: Project, rig: Rig) -> Iterator[Machines]:
         finally:
             ending.set()
             following.result()
+            # pytest shows it if the test fails.
+            for log in rig.folder.glob("nodes/*/user-data.log"):
+                print(log.parent.name, log.read_text(), file=sys.stderr)

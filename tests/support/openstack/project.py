@@ -57,9 +57,9 @@ class Project:
         self._folder, self.ports, self.admin = folder, ports, admin
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.id = admin.create("identity", "/projects", name=self.name)["id"]
-        self._user = admin.create("identity", "/users", name=self.name, password=PASSWORD)["id"]
+        self.user = admin.create("identity", "/users", name=self.name, password=PASSWORD)["id"]
         (role,) = admin("GET", "identity", "/roles?name=member")["roles"]
-        admin("PUT", "identity", f"/projects/{self.id}/users/{self._user}/roles/{role['id']}")
+        admin("PUT", "identity", f"/projects/{self.id}/users/{self.user}/roles/{role['id']}")
         self.member = Client(ports, self.name)
 
     @cached_property
@@ -67,7 +67,7 @@ class Project:
         return self.new_credential()
 
     def new_credential(self, **fields: object) -> dict:
-        path = f"/users/{self._user}/application_credentials"
+        path = f"/users/{self.user}/application_credentials"
         return self.member.create("identity", path, name=uuid.uuid4().hex, **fields)
 
     def clouds_yaml(self, *, identity_port: int | None = None, credential: dict | None = None) -> str:
@@ -97,6 +97,11 @@ class Project:
     def server(self, name: str) -> dict:
         (server,) = (server for server in self.servers() if server["name"] == name)
         return server
+
+    def act(self, name: str, action: str, *, as_admin: bool = False) -> None:
+        """An action without arguments, such as `os-stop` or `lock`."""
+        client = self.admin if as_admin else self.member
+        client("POST", "compute", f"/servers/{self.server(name)['id']}/action", {action: None})
 
     def powered_on(self) -> dict[str, dict]:
         """What the hypervisor runs, by the server's id: `name`, `address`, `cpus`, `memory_mib` and `user_data`."""
@@ -134,7 +139,7 @@ class Project:
 
     @contextmanager
     def fault(self, name: str) -> Iterator[None]:
-        """Meanwhile the hypervisor is faulty for this project: `hold-` or `fail-`, then `spawn` or `destroy`."""
+        """Meanwhile Nova is faulty for this project: `hold-` or `fail-`, then `schedule`, `spawn` or `destroy`."""
         switch = self._folder / f"faults/{name}-{self.id}"
         switch.touch()
         try:
