@@ -55,9 +55,11 @@ image:
 # Every part runs, also after one has missed its target.
 bench: $(READY)
 	tests/integration/slurm/prepare
+	tests/integration/openstack/prepare
 	status=0; \
 	$(BIN)/python -m tests.benchmarks.passes || status=1; \
 	$(BIN)/python -m tests.benchmarks.reaction || status=1; \
+	$(BIN)/python -m tests.benchmarks.first_job || status=1; \
 	$(BIN)/python -m tests.benchmarks.replays $(BENCHMARK) || status=1; \
 	$(BIN)/python -m tests.benchmarks.workloads $(BENCHMARK) || status=1; \
 	exit $$status
