@@ -104,6 +104,7 @@ class FaultyCloud:
         machine = StormMachine(name, flavor, world.now, home=self._pool, refused=refused)
         machine.defect = Defect.ERROR if refused else self._defect(flavor)
         world.machines.append(machine)
+        world.created.append(machine)
         world.record("worker_requested", worker=machine.name, flavor=flavor.name)
         if weather.strikes("late listing", 0.2):
             self._listed_from[machine] = world.now + weather.randint(1, 60)

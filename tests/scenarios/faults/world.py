@@ -46,6 +46,8 @@ class StormWorld(World):
     def __init__(self, site, jobs, traits, pools):
         super().__init__(site, jobs)
         self.traits, self.pools = traits, pools
+        self.created = []
+        """Every machine that a cloud has made, also those that are gone."""
         self.dispatching = False
         self.progress_at = 0
         """When a job last started or ended."""

@@ -167,18 +167,20 @@ class Bill:
 
     def __init__(self, checker):
         self._checker, self._world = checker, checker.world
-        self._at_least = self._at_most = 0
+        self._at_least = self._at_most = self._machines_so_far = 0
         self._gone_for = {}
         self._listed_at_last_pass, self._lost_in_a_crash = set(), set()
 
     def tick(self, seconds, watched):
         served = self._checker.served
         self._lost_in_a_crash = {machine for machine in self._lost_in_a_crash if not watched[machine.home]}
+        # A machine can come and go between two ticks.
+        for machine in self._world.created[self._machines_so_far :]:
+            self._machines_so_far += 1
+            self._gone_for[machine] = 0
+            self._at_least -= machine.flavor.price * BILLING_ERROR / HOUR
+            self._at_most += machine.flavor.price * BILLING_ERROR / HOUR
         for machine in self._world.ours:
-            if machine not in self._gone_for:
-                self._gone_for[machine] = 0
-                self._at_least -= machine.flavor.price * BILLING_ERROR / HOUR
-                self._at_most += machine.flavor.price * BILLING_ERROR / HOUR
             unknown = machine in self._checker.unknown_to_the_journal or machine in self._lost_in_a_crash
             if machine in served.listings[-1] and not unknown:
                 self._at_least += machine.flavor.price * seconds / HOUR
