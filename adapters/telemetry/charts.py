@@ -160,10 +160,10 @@ def _cost_layers(summary: Summary) -> list[_Layer]:
         rest = load.cost_per_hour - sum(layer.height(load) for layer in costliest)
         return rest if rest > load.cost_per_hour / 1000 else 0
 
-    width = max(16, 90 // max(1, len(summary.totals.flavors)))
+    width = max(16 * len(FLAVOR_COLORS) // len(summary.flavor_colors), 90 // max(1, len(summary.totals.flavors)))
     costliest = [
         _Layer(label(summary.name_of(flavor), width), color, cost_of(flavor.offering))
-        for flavor, color in zip(summary.totals.flavors, FLAVOR_COLORS, strict=False)
+        for flavor, color in zip(summary.totals.flavors, summary.flavor_colors, strict=False)
     ]
     return [*costliest, _Layer("others" if costliest else "all workers", GREY if costliest else BLUE, the_rest)]
 

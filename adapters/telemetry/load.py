@@ -39,7 +39,7 @@ def load_in(publication: Publication) -> Load:
         held_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and job.hold),
         cost_per_hour=sum(worker.price or 0 for worker in workers),
         users=summed(_user_shares(workers, nodes, running)),
-    ).with_offerings(offerings)
+    ).with_offerings(offerings, publication.snapshot.pools)
 
 
 def _state(worker: NodeVerdict, node: Node | None) -> str:

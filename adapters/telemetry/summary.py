@@ -81,6 +81,11 @@ class Summary:
     def several_pools(self) -> bool:
         return len(self.totals.pools) > 1
 
+    @property
+    def flavor_colors(self) -> Sequence[str]:
+        """The colors of the dearest flavors. The legend holds fewer names if each begins with its pool."""
+        return FLAVOR_COLORS[:3] if self.several_pools else FLAVOR_COLORS
+
     def name_of(self, flavor: FlavorSubtotal) -> str:
         return str(flavor.offering) if self.several_pools else flavor.name
 
@@ -88,7 +93,7 @@ class Summary:
         return [self._row(pool, MUTED) for pool in _top(self.totals.pools, most)] if self.several_pools else []
 
     def flavors(self, most: int) -> list[ReportRow]:
-        colors = [*FLAVOR_COLORS, *[GREY] * most]
+        colors = [*self.flavor_colors, *[GREY] * most]
         named = [replace(flavor, name=self.name_of(flavor)) for flavor in self.totals.flavors]
         return list(map(self._row, _top(named, most), colors))
 

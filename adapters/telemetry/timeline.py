@@ -46,7 +46,7 @@ class Load:
     flavors: Mapping[str, Usage] = field(default_factory=dict)
     """The usage by a flavor's bare name, in whichever pool."""
     pools: Mapping[str, Mapping[str, Usage]] = field(default_factory=dict)
-    """The usage by pool and flavor. It is empty if all is of the pool `default`, as before there were pools."""
+    """The usage by pool and flavor. It is empty if the only pool is `default`, as before there were pools."""
     users: Mapping[str, Usage] = field(default_factory=dict)
     """The usage by user name, with each busy worker split among the owners of its jobs."""
 
@@ -59,8 +59,9 @@ class Load:
         pools = self.pools or {DEFAULT_POOL: self.flavors}
         return {OfferingId(pool, name): usage for pool, flavors in pools.items() for name, usage in flavors.items()}
 
-    def with_offerings(self, offerings: Mapping[OfferingId, Usage]) -> Self:
-        pools: dict[str, dict[str, Usage]] = {}
+    def with_offerings(self, offerings: Mapping[OfferingId, Usage], pool_names: Iterable[str]) -> Self:
+        """The named pools are kept even without workers, so that a report can show that they were not used."""
+        pools: dict[str, dict[str, Usage]] = {name: {} for name in pool_names}
         for (pool, flavor), usage in offerings.items():
             pools.setdefault(pool, {})[flavor] = usage
         flavors = summed((offering.flavor, 1, usage) for offering, usage in offerings.items())
@@ -127,7 +128,7 @@ def merged(samples: Sequence[Sample]) -> Sample:
     offerings = _mean_usage((weight, load.offerings) for weight, load in weighted)
     users = _mean_usage((weight, load.users) for weight, load in weighted)
     marks = tuple(mark for sample in samples for mark in sample.marks)
-    mean = Load(**amounts, users=users).with_offerings(offerings)
+    mean = Load(**amounts, users=users).with_offerings(offerings, (pool for _, load in weighted for pool in load.pools))
     return Sample(samples[0].start, samples[-1].end, mean, dict(waits), marks)
 
 

@@ -69,6 +69,7 @@ def totals_of(timeline: Timeline) -> ReportTotals:
         raise Misconfigured("There are no samples for this time.", remedy)
     whole = merged(timeline.samples)
     load = whole.load
+    by_pool = summed((offering.pool, 1, usage) for offering, usage in load.offerings.items())
     return ReportTotals(
         start=whole.start,
         end=whole.end,
@@ -80,7 +81,7 @@ def totals_of(timeline: Timeline) -> ReportTotals:
         waits=_waits(whole.waits) if whole.waits else None,
         launched=sum(mark.count for mark in whole.marks if mark.what is MarkKind.LAUNCHED),
         failed=sum(mark.count for mark in whole.marks if mark.what is MarkKind.FAILED),
-        pools=_subtotals(summed((offering.pool, 1, usage) for offering, usage in load.offerings.items()), hours),
+        pools=_subtotals(dict.fromkeys(load.pools, Usage()) | by_pool, hours),
         flavors=_dearest_first(
             FlavorSubtotal(flavor, usage.workers * hours, usage.cost_per_hour * hours, pool)
             for (pool, flavor), usage in load.offerings.items()

@@ -139,6 +139,15 @@ def test_the_report_keeps_the_pools_and_their_flavors_apart(fleet, tmp_path):
     assert all(words in page for words in ("By pool", "own/small", "overflow/small"))
 
 
+def test_the_report_shows_a_pool_that_was_not_used(fleet, tmp_path):
+    fleet.run_job()
+    fleet.recorder.flush()
+
+    totals = totals_of(read_timeline(tmp_path, title=""))
+
+    assert [(pool.name, pool.worker_hours > 0) for pool in totals.pools] == [("own", True), ("overflow", False)]
+
+
 def test_samples_from_before_there_were_pools_count_as_the_default_pools(tmp_path):
     small = {"small": Usage(1, 4)}
     earlier = Sample(0, HOUR, Load(busy_workers=1, cost_per_hour=4, flavors=small))
