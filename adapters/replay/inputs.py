@@ -1,6 +1,6 @@
 """The jobs and flavors of a simulation, from files or from the real cluster and cloud."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +9,17 @@ import anyio
 
 from adapters._shared.errors import Failure, UsageError, as_usage_error
 from adapters._shared.files import read_text
+from adapters._shared.output import note
 from adapters.service.wiring import read_clouds, read_finished_jobs
 from adapters.settings.loading import load_settings
 from adapters.simulation.readers.accounting import workload_of
-from adapters.simulation.readers.flavors import parse_flavors, site_of
+from adapters.simulation.readers.flavors import parse_flavors, pool_of
 from adapters.simulation.readers.swf import is_swf, parse_swf
 from adapters.simulation.readers.table import REQUIRED, is_table, parse_table
-from adapters.simulation.workload import Site, SkippedRow, Workload
+from adapters.simulation.workload import SimPool, Site, SkippedRow, Workload
 from adapters.slurm.sacct_export import REMEDY, is_sacct, parse_sacct
 from controller.model.errors import Misconfigured
+from controller.model.pools import DEFAULT_POOL, PoolSpec
 from controller.model.units import format_duration
 
 MAX_WORKLOAD_MIB = 256
@@ -39,9 +41,14 @@ def read_workload(path: Path) -> Workload:
     return workload
 
 
-def read_flavors(path: Path) -> Site:
+def read_flavors(path: Path, specs: Mapping[str, PoolSpec]) -> Site:
+    """Return the file's pools. Those that the settings have too get their `specs`, and their order."""
+    unnamed = next(iter(specs)) if len(specs) == 1 else DEFAULT_POOL
     with _reading(path):
-        return parse_flavors(read_text(path, max_kib=MAX_FLAVORS_KIB), str(path))
+        pools = parse_flavors(read_text(path, max_kib=MAX_FLAVORS_KIB), str(path), unnamed)
+    if absent := [name for name in specs if name not in pools]:
+        note(f"No flavor of {path} has the `pool` {' or '.join(absent)}, so the settings for that do not apply.")
+    return _site(pools, specs)
 
 
 def fetch_workload(config: Path | None, seconds: float) -> Workload:
@@ -54,11 +61,21 @@ def fetch_workload(config: Path | None, seconds: float) -> Workload:
     return workload
 
 
-def fetch_flavors(config: Path | None) -> Site:
-    site = site_of(next(iter(anyio.run(read_clouds, load_settings(config)).views.values())))
-    if not site.flavors:
+def fetch_flavors(config: Path | None, specs: Mapping[str, PoolSpec]) -> Site:
+    clouds = anyio.run(read_clouds, load_settings(config))
+    if clouds.errors:
+        # Without one of its pools, the fleet's cost and waits would be those of another fleet.
+        pool, error = next(iter(clouds.errors.items()))
+        raise Failure(f"The pool {pool} cannot be read. {error}", "To simulate meanwhile, give --flavors FILE.")
+    site = _site({name: pool_of(view) for name, view in clouds.views.items()}, specs)
+    if not site.all_flavors:
         raise UsageError("The provider lists no flavors.", "Give --flavors FILE.")
     return site
+
+
+def _site(pools: Mapping[str, SimPool], specs: Mapping[str, PoolSpec]) -> Site:
+    known = {name: replace(pools[name], spec=spec) for name, spec in specs.items() if name in pools}
+    return Site(pools=known | {name: pool for name, pool in pools.items() if name not in known})
 
 
 @contextmanager

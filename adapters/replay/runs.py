@@ -19,8 +19,8 @@ from adapters.simulation.workload import Site, WorkloadJob
 from adapters.telemetry.recorder import Recorder
 from adapters.telemetry.report import write_report
 from adapters.telemetry.timeline import Sample, Timeline
-from controller.model.pools import DEFAULT_POOL
-from controller.policy import Rules
+from controller.model.pools import OfferingId
+from controller.policy import Policy, Rules
 from controller.runtime.controller import HEARTBEAT_EVERY
 
 _SAMPLES = 2000
@@ -51,8 +51,7 @@ class ReplayRun:
 
 
 def replay_run(jobs: Sequence[WorkloadJob], site: Site, rules: Rules, *, sampled: bool) -> ReplayRun:
-    prices = {offering.name: offering.price for offering in offerings_of({DEFAULT_POOL: site.flavors}, rules.policy)}
-    site = replace(site, flavors=[replace(flavor, price=prices[flavor.name]) for flavor in site.flavors])
+    site = _with_prices(site, rules.policy)
     samples: list[Sample] = []
     span = max(job.submit_s + job.runtime_s for job in jobs)
     step = max(_MIN_SAMPLE_SECONDS, span / _SAMPLES)
@@ -62,6 +61,16 @@ def replay_run(jobs: Sequence[WorkloadJob], site: Site, rules: Rules, *, sampled
         outcome = replay(jobs, site, rules, publishers=publishers, heartbeat_every=beat, progress=progress)
     recorder.flush()
     return ReplayRun(rules, outcome, samples)
+
+
+def _with_prices(site: Site, policy: Policy) -> Site:
+    """Return the site with the policy's prices in place of the flavors' own."""
+    prices = {offering.id: offering.price for offering in offerings_of(site.flavors_by_pool, policy)}
+    pools = {
+        name: replace(pool, flavors=[replace(each, price=prices[OfferingId(name, each.name)]) for each in pool.flavors])
+        for name, pool in site.all_pools.items()
+    }
+    return replace(site, pools=pools)
 
 
 @contextmanager

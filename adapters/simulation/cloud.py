@@ -3,45 +3,51 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import count
 
 import anyio
 
+from adapters.simulation.quotas import changed_by, room_in
+from adapters.simulation.workload import SimPool
 from adapters.simulation.world import Machine, World
 from controller.model.cloud import CloudView, Flavor, Inventory, PlaybookRun, Quota, Worker, WorkerState
 from controller.model.errors import NoCapacity
+from controller.model.pools import DEFAULT_POOL
 
 
 class SimCloud:
     repeats_launches = False
 
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._numbers = count(1)
+    def __init__(self, world: World, pool: str = DEFAULT_POOL) -> None:
+        self._world, self._pool_name = world, pool
         self._view: CloudView | None = None
         self._listed: list[tuple[Machine, WorkerState]] = []
+
+    @property
+    def _sim_pool(self) -> SimPool:
+        return self._world.site.all_pools[self._pool_name]
 
     async def observe(self) -> CloudView:
         world = self._world
         world.catch_up()
-        listed = [(machine, machine.state) for machine in world.machines]
+        listed = [(machine, machine.state) for machine in world.machines if machine.pool == self._pool_name]
         if self._view is None or listed != self._listed:
             self._listed = listed
             workers = tuple(Worker(machine.name, machine.flavor.name, state, state) for machine, state in listed)
             flavors = tuple(replace(flavor, available=available) for flavor, available in self._available().items())
-            # Like the portal, this cloud derives its quota from each flavor's availability.
-            self._view = CloudView(workers, flavors, quota=Quota.implied_by(flavors))
+            quota = self._quota_left() if self._sim_pool.states_quota else Quota.implied_by(flavors)
+            self._view = CloudView(workers, flavors, quota=quota)
         return self._view
 
+    def _quota_left(self) -> Quota:
+        present = Counter(machine.flavor for machine in self._world.machines_of(self._pool_name))
+        return changed_by(self._sim_pool.quota, {flavor: -count for flavor, count in present.items()})
+
     def _available(self) -> dict[Flavor, int | None]:
-        site, machines = self._world.site, self._world.machines
-        present = Counter(machine.flavor.name for machine in machines)
-        cpus = sum(machine.flavor.size.cpus for machine in machines)
-        available = {}
-        for flavor in site.flavors:
+        present = Counter(machine.flavor.name for machine in self._world.machines_of(self._pool_name))
+        left, available = self._quota_left(), {}
+        for flavor in self._sim_pool.flavors:
             bounds = [] if flavor.available is None else [flavor.available - present[flavor.name]]
-            bounds += [] if site.quota_cpus is None else [int((site.quota_cpus - cpus) // flavor.size.cpus)]
-            available[flavor] = min(bounds, default=None)
+            available[flavor] = min([*bounds, *room_in(left, flavor)], default=None)
         return available
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
@@ -55,10 +61,17 @@ class SimCloud:
 
     def _create(self, flavor: Flavor) -> None:
         world = self._world
-        machine = Machine(f"w{next(self._numbers)}", flavor, world.now)
+        machine = Machine(f"w{len(world.machines) + len(world.deleted) + 1}", flavor, world.now, pool=self._pool_name)
         world.machines.append(machine)
-        world.record("worker_requested", worker=machine.name, flavor=flavor.name)
-        world.at(world.now + world.site.boot_s, lambda: setattr(machine, "state", WorkerState.ACTIVE))
+        pool = {"pool": machine.pool} if len(world.site.all_pools) > 1 else {}
+        world.record("worker_requested", worker=machine.name, flavor=flavor.name, **pool)
+
+        def boot() -> None:
+            machine.state = WorkerState.ACTIVE
+            if not self._sim_pool.spec.configures and machine.deleted_at is None:
+                world.join(machine)
+
+        world.at(world.now + world.site.boot_s, boot)
 
     async def release(self, workers: Collection[str]) -> None:
         self._world.catch_up()
@@ -72,18 +85,20 @@ class SimCloud:
 
 
 class SimPlaybook:
-    """When a simulated run ends, the machines that were up at its start join, and those deleted before it leave."""
+    """When a simulated run ends, its pool's machines that were up at its start join, and those deleted leave."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, pool: str = DEFAULT_POOL) -> None:
+        self._world, self._pool = world, pool
         self.runs = 0
 
     async def run(self, inventory: Inventory) -> PlaybookRun:
         world = self._world
         world.catch_up()
         self.runs += 1
-        joining = [m for m in world.machines if m.state is WorkerState.ACTIVE and m.name not in world.nodes]
-        leaving = [name for name, node in world.nodes.items() if node.machine.deleted_at is not None]
+        up = (machine for machine in world.machines_of(self._pool) if machine.state is WorkerState.ACTIVE)
+        joining = [machine for machine in up if machine.name not in world.nodes]
+        joined = (node.machine for node in world.nodes.values() if node.machine.pool == self._pool)
+        leaving = [machine.name for machine in joined if machine.deleted_at is not None]
 
         def take_effect() -> None:
             for name in leaving:

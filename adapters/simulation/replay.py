@@ -11,7 +11,7 @@ from adapters.simulation.polls import Polls
 from adapters.simulation.replay_loop import ReplayLoop
 from adapters.simulation.simulation import Simulation
 from adapters.simulation.workload import Site, WorkloadJob
-from adapters.simulation.world import World
+from adapters.simulation.world import Machine, World
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.policy import Rules
 from controller.ports import PollTimer, Publisher
@@ -20,6 +20,13 @@ from controller.runtime.wakeup import Wakeup
 
 # How long jobs may stay stuck before a replay gives up: long enough for a daily budget to be renewed.
 GIVE_UP_AFTER = DAY + HOUR
+
+
+@dataclass(frozen=True)
+class PoolOutcome:
+    credits: float | None
+    workers_started: int
+    worker_hours: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Outcome:
     never_ran: tuple[str, ...]
     """The jobs that the policy or the quota gave no worker, and those that depend on them."""
     events: Sequence[Mapping[str, object]]
+    pools: Mapping[str, PoolOutcome]
 
 
 def replay(
@@ -88,20 +96,30 @@ async def _until_jobs_end(world: World, timer: PollTimer, progress: Callable[[in
 
 def outcome_of(simulation: Simulation) -> Outcome:
     world = simulation.world
-    lives = [(m.flavor, (m.deleted_at or world.now) - m.created_at) for m in (*world.deleted, *world.machines)]
+    lives = [(m, (m.deleted_at or world.now) - m.created_at) for m in (*world.deleted, *world.machines)]
     ran = [job for job in world.jobs.values() if job.ended_at is not None]
     waits = sorted((job.started_at or 0) - (job.visible_at or 0) for job in ran)
-    paid = sum(flavor.size.cpus * seconds for flavor, seconds in lives)
+    paid = sum(machine.flavor.size.cpus * seconds for machine, seconds in lives)
     used = sum(job.spec.size.cpus * job.spec.nodes * job.spec.runtime_s for job in ran)
-    priced = all(flavor.price is not None for flavor, _ in lives)
     return Outcome(
-        credits=sum((flavor.price or 0) * seconds for flavor, seconds in lives) / HOUR if priced else None,
+        credits=_cost(lives),
         mean_wait_s=sum(waits) / len(waits) if waits else 0,
         p95_wait_s=waits[math.ceil(0.95 * len(waits)) - 1] if waits else 0,
         workers_started=len(lives),
-        playbook_runs=simulation.playbook.runs,
+        playbook_runs=sum(playbook.runs for playbook in simulation.playbooks.values()),
         utilisation=used / paid if paid else 0,
         seconds=world.now,
         never_ran=tuple(job.spec.id for job in world.jobs.values() if job.ended_at is None),
         events=world.events,
+        pools={pool: _of_pool([life for life in lives if life[0].pool == pool]) for pool in world.site.all_pools},
     )
+
+
+def _of_pool(lives: Sequence[tuple[Machine, int]]) -> PoolOutcome:
+    return PoolOutcome(_cost(lives), len(lives), sum(seconds for _, seconds in lives) / HOUR)
+
+
+def _cost(lives: Sequence[tuple[Machine, int]]) -> float | None:
+    if any(machine.flavor.price is None for machine, _ in lives):
+        return None
+    return sum((machine.flavor.price or 0) * seconds for machine, seconds in lives) / HOUR

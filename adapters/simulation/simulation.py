@@ -10,6 +10,7 @@ from adapters.simulation.virtual_time import elapsed
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.simulation.world import World
 from controller.model.events import Event
+from controller.model.pools import PoolSpec
 from controller.model.status import requested
 from controller.ports import Log, Pool, Ports, Publisher
 
@@ -26,10 +27,12 @@ class Simulation:
     ) -> None:
         self.world = World(site, jobs)
         self.status = SimStatus()
-        cloud, self.playbook = SimCloud(self.world), SimPlaybook(self.world)
+        self.playbooks = {
+            name: SimPlaybook(self.world, name) for name, pool in site.all_pools.items() if pool.spec.configures
+        }
         self.ports = Ports(
             scheduler=SimScheduler(self.world),
-            pools=[Pool(provider=cloud, inventory=cloud, configurator=self.playbook)],
+            pools=[self._pool(name, pool.spec) for name, pool in site.all_pools.items()],
             status=self.status,
             journal=SimJournal(),
             log=log,
@@ -37,6 +40,17 @@ class Simulation:
             uptime=lambda: ("simulation", elapsed()),
             random=random.Random(0).random,
             publishers=publishers,
+        )
+
+    def _pool(self, name: str, spec: PoolSpec) -> Pool:
+        cloud = SimCloud(self.world, name)
+        return Pool(
+            name=name,
+            provider=cloud,
+            inventory=cloud,
+            configurator=self.playbooks.get(name),
+            max_workers=spec.max_workers,
+            max_cost_per_hour=spec.max_cost_per_hour,
         )
 
     def request(self, *, start: bool) -> None:

@@ -1,10 +1,12 @@
 """The input of a simulation: the jobs, and the cloud that they run in."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from adapters.simulation.virtual_time import EPOCH
-from controller.model.cloud import Flavor
+from controller.model.cloud import Flavor, Quota
+from controller.model.pools import DEFAULT_POOL, PoolSpec
 from controller.model.resources import Resources
 
 
@@ -54,11 +56,35 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Site:
+class SimPool:
     flavors: Sequence[Flavor]
     """The flavors on offer. Here, `available` is the most workers that a flavor may have in total."""
+    quota: Quota = field(default_factory=Quota)
+    """The most that all workers together may take."""
+    states_quota: bool = False
+    """Whether the cloud tells what is left of its quota. Otherwise, like the portal, it tells each flavor's room."""
+    spec: PoolSpec = field(default_factory=PoolSpec)
+
+
+@dataclass(frozen=True)
+class Site:
+    flavors: Sequence[Flavor] = ()
     quota_cpus: float | None = None
     boot_s: int = 120
     playbook_s: int = 90
     epoch: float = EPOCH
     """The Unix time of second 0, which schedules and budgets go by."""
+    pools: Mapping[str, SimPool] = field(default_factory=dict)
+    """The pools by name, in place of `flavors` and `quota_cpus`, which alone are the pool `default`."""
+
+    @cached_property
+    def all_pools(self) -> Mapping[str, SimPool]:
+        return self.pools or {DEFAULT_POOL: SimPool(self.flavors, Quota(cpus=self.quota_cpus))}
+
+    @property
+    def flavors_by_pool(self) -> dict[str, Sequence[Flavor]]:
+        return {name: pool.flavors for name, pool in self.all_pools.items()}
+
+    @property
+    def all_flavors(self) -> list[Flavor]:
+        return [flavor for pool in self.all_pools.values() for flavor in pool.flavors]

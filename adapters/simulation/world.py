@@ -15,6 +15,7 @@ from adapters.simulation.virtual_time import elapsed
 from adapters.simulation.workload import Site, WorkloadJob
 from controller.model.cloud import Flavor, WorkerState
 from controller.model.cluster import Drain
+from controller.model.pools import DEFAULT_POOL
 from controller.model.resources import Resources
 
 
@@ -33,6 +34,7 @@ class Machine:
     created_at: int
     state: WorkerState = WorkerState.BOOTING
     deleted_at: int | None = None
+    pool: str = DEFAULT_POOL
 
 
 @dataclass(eq=False)
@@ -131,6 +133,9 @@ class World:
 
     def may_start(self, job: SimJob) -> bool:
         return True
+
+    def machines_of(self, pool: str) -> list[Machine]:
+        return [machine for machine in self.machines if machine.pool == pool]
 
     def join(self, machine: Machine) -> None:
         self.nodes[machine.name] = SimNode(machine, machine.flavor.size)

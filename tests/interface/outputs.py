@@ -41,6 +41,7 @@ CALLS = {
     "plan": "plan --config new.yaml",
     "dispatch": "dispatch --config dq.yaml",
     "simulate": "simulate jobs.csv --flavors flavors.json --mode speed --config new.yaml",
+    "simulate POOLS": "simulate jobs.csv --flavors pools.json --mode speed --config new.yaml",
     "simulate SACCT_EXPORT": "simulate sacct.txt --flavors flavors.json --mode speed --config new.yaml",
 }
 _KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings"}
@@ -74,11 +75,13 @@ def _lay_out(folder: Path) -> None:
     (folder / "new").mkdir()
     SqliteJournal(folder / "new", Logged()).save(State())
     dq = {"kind": "dq", "folder": str(DqFolder(folder / "dq").path), "host_prefix": "deep", "hosts": "1"}
+    small = {"name": "small", "cpus": 4, "mem_mib": 8000, "credits_per_hour": 10}
     files = {
         "fleetkeeper.yaml": _SETTINGS | {"state_dir": "state"},
         "new.yaml": _SETTINGS | {"state_dir": "new", "policy": {"mode": "speed"}},
         "dq.yaml": _SETTINGS | {"state_dir": "new", "scheduler": dq},
-        "flavors.json": {"flavors": [{"name": "small", "cpus": 4, "mem_mib": 8000, "credits_per_hour": 10}]},
+        "flavors.json": {"flavors": [small]},
+        "pools.json": {"flavors": [small | {"pool": "own"}, small | {"pool": "overflow"}]},
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))

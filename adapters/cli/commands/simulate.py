@@ -11,8 +11,6 @@ from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json
 from adapters.cli.options import Config, Json, duration_option, file_option, report_option
 from adapters.settings.source import open_settings
-from controller.model.pools import DEFAULT_POOL
-from controller.model.units import some_of
 
 _MAX_STEP_SECONDS = 3600
 
@@ -32,7 +30,7 @@ def simulate(
     last: Annotated[
         float | None, duration_option("--last", "Fetch this much of the cluster's accounting instead, such as 7d.")
     ] = None,
-    flavors: Annotated[Path | None, file_option(help="The flavors, as JSON. Without it: the provider's.")] = None,
+    flavors: Annotated[Path | None, file_option(help="The flavors, as JSON. Without it: the providers'.")] = None,
     modes: Annotated[
         list[str] | None,
         typer.Option("--mode", metavar="MODE", help="Repeat it to compare. Without it: your policy's."),
@@ -52,9 +50,10 @@ def simulate(
     from adapters._shared.adapter import ProviderAdapter
     from adapters.cli.views.comparison import comparison_json, comparison_view
     from adapters.replay import inputs
+    from adapters.replay.checks import check_site
     from adapters.replay.modes import rules_in_modes
+    from adapters.replay.pools import pool_specs
     from adapters.replay.runs import replay_run
-    from adapters.service.prices import allowed_offerings, require_prices
     from adapters.settings.loading import load_settings
     from adapters.simulation.unfit import unfit_jobs
     from controller.model.units import format_duration
@@ -66,22 +65,17 @@ def simulate(
         raise UsageError("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
     _check_outputs([events, report], inputs=[workload, flavors, document.path])
     all_rules = rules_in_modes(document, modes or ())
-    site = inputs.read_flavors(flavors) if flavors else inputs.fetch_flavors(config)
+    specs = pool_specs(document)
+    site = inputs.read_flavors(flavors, specs) if flavors else inputs.fetch_flavors(config, specs)
     currency = all_rules[0].policy.currency or (ProviderAdapter.currency if flavors else load_settings(config).currency)
     boot_s = _whole_seconds("--boot-time", boot, site.boot_s)
     site = replace(site, boot_s=boot_s, playbook_s=_whole_seconds("--playbook-time", playbook, site.playbook_s))
     for rules in all_rules:
-        require_prices(rules.policy, {DEFAULT_POOL: site.flavors})
-        if not allowed_offerings({DEFAULT_POOL: site.flavors}, rules.policy):
-            detail = f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.flavors])}."
-            raise UsageError(detail, "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch.")
-        if site.boot_s + site.playbook_s >= rules.policy.boot_timeout:
-            detail = f"No worker would join within policy.boot_timeout, {format_duration(rules.policy.boot_timeout)}."
-            raise UsageError(detail, "Raise it, or shorten --boot-time or --playbook-time.")
+        check_site(site, rules.policy)
 
     given = inputs.read_workload(workload) if workload else inputs.fetch_workload(config, last or 0)
     title = workload.name if workload else f"The last {format_duration(last or 0)}"
-    unfit = unfit_jobs(given.jobs, site.flavors)
+    unfit = unfit_jobs(given.jobs, site.all_flavors)
     if not (fitting := [job for job in given.jobs if job.id not in unfit]):
         job, cause = next(iter(unfit.items()))
         raise UsageError(f"No job can run. Job {job} {cause}.", "Check the flavors, and the units of memory.")

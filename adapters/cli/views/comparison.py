@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from rich.console import Group, RenderableType
 
 from adapters.cli.views.text import labelled, money, table, text
-from adapters.simulation.replay import Outcome
+from adapters.simulation.replay import Outcome, PoolOutcome
 from adapters.simulation.workload import SkippedRow, Workload
 from controller.model.units import format_duration, some_of
 
@@ -19,17 +19,29 @@ _FIGURES: Mapping[str, Callable[[Outcome], str]] = {
     "Playbook runs": lambda outcome: f"{outcome.playbook_runs:,}",
     "CPU utilisation": lambda outcome: f"{outcome.utilisation:.0%}",
 }
+_BY_POOL: Mapping[str, Callable[[PoolOutcome], str]] = {
+    "Cost": lambda pool: money(pool.credits),
+    "Workers started": lambda pool: f"{pool.workers_started:,}",
+}
 
 
 def comparison_view(
     heading: str, workload: Workload, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]
 ) -> Group:
-    rows = [[label, *map(figure, outcomes.values())] for label, figure in _FIGURES.items()]
+    rows = list(_figures(list(outcomes.values())))
     if any(outcome.never_ran for outcome in outcomes.values()):
         rows.append(["Jobs that never ran", *(f"{len(outcome.never_ran):,}" for outcome in outcomes.values())])
     figures = table(["", *outcomes], rows, numbers=outcomes)
     remarks = map(list, (_skipped(workload.skipped), _notes(workload), _left_out(unfit), _never_ran(outcomes)))
     return Group(text(heading), "", figures, *(Group("", *parts) for parts in remarks if parts))
+
+
+def _figures(outcomes: Sequence[Outcome]) -> Iterator[list[str]]:
+    pools = outcomes[0].pools
+    for label, figure in _FIGURES.items():
+        yield [label, *map(figure, outcomes)]
+        if len(pools) > 1 and (part := _BY_POOL.get(label)):
+            yield from ([f"  {pool}", *(part(outcome.pools[pool]) for outcome in outcomes)] for pool in pools)
 
 
 def _skipped(skipped: Sequence[SkippedRow]) -> Iterator[RenderableType]:
@@ -92,7 +104,15 @@ def comparison_json(workload: Workload, outcomes: Mapping[str, Outcome], unfit: 
                 "utilisation": outcome.utilisation,
                 "simulated_seconds": outcome.seconds,
                 "never_ran": outcome.never_ran,
+                **({"pools": _pools_json(outcome)} if len(outcome.pools) > 1 else {}),
             }
             for mode, outcome in outcomes.items()
         ],
     }
+
+
+def _pools_json(outcome: Outcome) -> list[dict[str, object]]:
+    return [
+        {"name": name, "cost": pool.credits, "launched": pool.workers_started, "worker_hours": pool.worker_hours}
+        for name, pool in outcome.pools.items()
+    ]

@@ -1,20 +1,23 @@
-"""Builds a simulation's `Site` from a file of flavors or from a provider's listing."""
+"""Builds a simulation's pools from a file of flavors or from the providers' listings."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationError
 from pydantic_core import ErrorDetails
 
-from adapters.simulation.workload import Site
-from controller.model.cloud import CloudView, Flavor
+from adapters.simulation.quotas import changed_by, room_in
+from adapters.simulation.workload import SimPool
+from controller.model.cloud import CloudView, Flavor, Quota
 from controller.model.errors import Misconfigured
+from controller.model.pools import DEFAULT_POOL
 from controller.model.resources import Resources
-from controller.model.section import Section
-from controller.model.units import GIB
+from controller.model.section import Section, like
+from controller.model.units import GIB, some_of
 
 _EXAMPLE = '{"flavors": [{"name": "small", "cpus": 4, "mem_mib": 7500, "credits_per_hour": 14}]}'
 
@@ -29,10 +32,16 @@ def _unquoted(value: object) -> object:
 _Count = Annotated[int, Field(ge=0, le=2**32), BeforeValidator(_unquoted)]
 _Amount = Annotated[float, Field(ge=0, le=1e9), BeforeValidator(_unquoted)]
 _Kind = Annotated[Literal["standard", "highmem", "gpu"], BeforeValidator(lambda kind: str(kind).strip().lower())]
+_PoolName = Annotated[str, like(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "a name of up to 40 letters, digits, - and _")]
+_OneOrByPool = Annotated[
+    Annotated[_Count | None, Tag("one")] | Annotated[dict[str, _Count | None], Tag("by pool")],
+    Discriminator(lambda value: "by pool" if isinstance(value, dict) else "one"),
+]
 
 
 class _Entry(Section):
     name: Annotated[str, Field(min_length=1, max_length=200)]
+    pool: _PoolName | None = None
     cpus: Annotated[_Count, Field(ge=1, le=100_000)]
     mem_mib: Annotated[_Count, Field(ge=1, le=2**27)]
     ram_gib: _Amount | None = None
@@ -52,19 +61,41 @@ class _Entry(Section):
 
 class _File(Section):
     flavors: Annotated[list[_Entry], Field(min_length=1, max_length=2000)]
-    quota_cpus: _Count | None = None
+    quota_cpus: _OneOrByPool = None
 
 
-def parse_flavors(text: str, source: str) -> Site:
+def parse_flavors(text: str, source: str, unnamed: str = DEFAULT_POOL) -> dict[str, SimPool]:
+    """Return the pools in the order of the file. If it names none, its flavors are of the pool `unnamed`."""
     try:
         file = _File.model_validate_json(text)
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, so it is the better one to name.
         raise _file_error(min(error.errors(), key=lambda each: each["type"] != "extra_forbidden"), source) from None
-    ((name, count),) = Counter(entry.name for entry in file.flavors).most_common(1)
+    named = [entry.pool is not None for entry in file.flavors]
+    if any(named) and not all(named):
+        remedy = "Give it for every flavor, or for none."
+        raise Misconfigured(f"{source}, flavor {named.index(False) + 1}: pool is missing.", remedy)
+    (((pool, name), count),) = Counter((entry.pool, entry.name) for entry in file.flavors).most_common(1)
     if count > 1:
-        raise Misconfigured(f"{source} has {count} flavors named {name}.", "Give each a name of its own.")
-    return Site([entry.flavor for entry in file.flavors], file.quota_cpus)
+        where = f" in the pool {pool}" if pool else ""
+        raise Misconfigured(f"{source} has {count} flavors named {name}{where}.", "Give each a name of its own.")
+    flavors = defaultdict(list)
+    for entry in file.flavors:
+        flavors[entry.pool or unnamed].append(entry.flavor)
+    quotas = _quotas_by_pool(file, list(flavors), source)
+    return {pool: SimPool(of_pool, Quota(cpus=quotas.get(pool))) for pool, of_pool in flavors.items()}
+
+
+def _quotas_by_pool(file: _File, pools: Sequence[str], source: str) -> dict[str, int | None]:
+    if isinstance(file.quota_cpus, dict):
+        if (unknown := next((pool for pool in file.quota_cpus if pool not in pools), None)) is not None:
+            detail = f"{source}: quota_cpus names the pool {unknown[:40]!r}, which no flavor is in."
+            raise Misconfigured(detail, f"The pools are {some_of(pools)}.")
+        return file.quota_cpus
+    if file.quota_cpus is not None and len(pools) > 1:
+        remedy = f'Write it like "quota_cpus": {json.dumps({pools[0]: file.quota_cpus})}'
+        raise Misconfigured(f"{source}: quota_cpus does not say which pool it limits.", remedy)
+    return {pools[0]: file.quota_cpus}
 
 
 def _file_error(error: ErrorDetails, source: str) -> Misconfigured:
@@ -86,9 +117,25 @@ def _file_error(error: ErrorDetails, source: str) -> Misconfigured:
     return Misconfigured(f"{place}: {key} is {json.dumps(error['input']):.40}.", f"{rule}.")
 
 
-def site_of(cloud: CloudView) -> Site:
+def pool_of(cloud: CloudView) -> SimPool:
     """Return the cloud as it would be without workers: the quota that the present ones use is added back."""
     present = Counter(worker.flavor for worker in cloud.workers)
+    states_quota = cloud.quota not in (Quota(), Quota.implied_by(cloud.flavors))
+    return _with_stated_quota(cloud, present) if states_quota else _with_estimated_quota(cloud, present)
+
+
+def _with_stated_quota(cloud: CloudView, present: Counter[str]) -> SimPool:
+    def with_no_workers(flavor: Flavor) -> Flavor:
+        # A count that only repeats the quota is no limit of the flavor's own.
+        if flavor.available is None or any(room <= flavor.available for room in room_in(cloud.quota, flavor)):
+            return replace(flavor, available=None)
+        return replace(flavor, available=flavor.available + present[flavor.name])
+
+    quota = changed_by(cloud.quota, {flavor: present[flavor.name] for flavor in cloud.flavors})
+    return SimPool([with_no_workers(flavor) for flavor in cloud.flavors], quota, states_quota=True)
+
+
+def _with_estimated_quota(cloud: CloudView, present: Counter[str]) -> SimPool:
     taken = sum(flavor.size.cpus * present[flavor.name] for flavor in cloud.flavors)
 
     def with_no_workers(flavor: Flavor) -> Flavor:
@@ -100,4 +147,4 @@ def site_of(cloud: CloudView) -> Site:
     # All flavors draw on one quota, which is at least what any one of them could still take.
     free = [flavor.available * flavor.size.cpus for flavor in cloud.flavors if flavor.available is not None]
     quota = taken + max(free) if free and len(free) == len(cloud.flavors) else None
-    return Site([with_no_workers(flavor) for flavor in cloud.flavors], quota)
+    return SimPool([with_no_workers(flavor) for flavor in cloud.flavors], Quota(cpus=quota))

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from adapters.simulation.readers.flavors import parse_flavors, site_of
-from adapters.simulation.workload import Site
-from controller.model.cloud import CloudView, Flavor
+from adapters.simulation.readers.flavors import parse_flavors, pool_of
+from adapters.simulation.workload import SimPool
+from controller.model.cloud import CloudView, Flavor, Quota
 from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 from tests.support.builders import GPU, LARGE, SMALL, worker
@@ -23,7 +23,11 @@ def test_every_key_reaches_the_flavor_and_three_are_enough():
     site = parse_flavors(file_of(PLAIN, full | {"credits_per_hour": 2.5, "max_count": 3}, quota_cpus=64), "f.json")
 
     plain = Flavor("plain", Resources(4, 7000), 7000)
-    assert site == Site([plain, Flavor("full", Resources(8, 15000, 1, 9), 16384, 2.5, 3, high_memory=True)], 64)
+    assert site == {
+        "default": SimPool(
+            [plain, Flavor("full", Resources(8, 15000, 1, 9), 16384, 2.5, 3, high_memory=True)], Quota(cpus=64)
+        )
+    }
 
 
 @pytest.mark.parametrize(
@@ -53,15 +57,41 @@ def test_a_fault_is_named_with_its_place(text, complaint):
 def test_the_room_that_todays_workers_take_is_free_in_a_simulation():
     flavors = replace(SMALL, available=2), replace(LARGE, available=0), replace(GPU, available=1)
 
-    site = site_of(CloudView((worker("w1", LARGE), worker("w2", GPU)), flavors))
+    pool = pool_of(CloudView((worker("w1", LARGE), worker("w2", GPU)), flavors))
 
-    assert ([flavor.available for flavor in site.flavors], site.quota_cpus) == ([8, 1, 2], 32)
+    assert ([flavor.available for flavor in pool.flavors], pool.quota) == ([8, 1, 2], Quota(cpus=32))
 
 
 def test_a_provider_that_tells_no_room_sets_no_limit():
-    assert site_of(CloudView((worker("w1"),), (SMALL, LARGE))) == Site([SMALL, LARGE])
+    assert pool_of(CloudView((worker("w1"),), (SMALL, LARGE))) == SimPool([SMALL, LARGE])
+
+
+def test_a_stated_quota_gets_back_what_todays_workers_take_and_only_a_tighter_count_limits_a_flavor():
+    flavors = replace(SMALL, available=2), replace(GPU, available=0)
+    left = Quota(workers=2, cpus=100)
+
+    pool = pool_of(CloudView((worker("w1"), worker("w2", GPU)), flavors, quota=left))
+
+    assert pool.quota == Quota(workers=4, cpus=100 + SMALL.size.cpus + GPU.size.cpus)
+    assert [flavor.available for flavor in pool.flavors] == [None, 1]
+
+
+@pytest.mark.parametrize(
+    ("pools", "quota", "words"),
+    [
+        (["own", None], None, "flavor 2: pool is missing"),
+        (["own", "own"], None, "2 flavors named .* in the pool own"),
+        (["a/b"], None, 'flavor 1: pool is "a/b"'),
+        (["own", "spill"], 8, 'which pool it limits. Write it like "quota_cpus": {"own": 8}'),
+        (["own", "spill"], {"onw": 8}, "the pool 'onw', which no flavor is in. The pools are own, spill"),
+        (["own", "spill"], {"own": "8"}, "without quotes"),
+    ],
+)
+def test_a_fault_in_the_files_pools_is_named(pools, quota, words):
+    with pytest.raises(Misconfigured, match=words):
+        parse_flavors(file_of(*(PLAIN | {"pool": pool} for pool in pools), quota_cpus=quota), "f.json")
 
 
 def test_a_price_of_0_is_a_price():
-    (flavor,) = parse_flavors(file_of(PLAIN | {"credits_per_hour": 0}), "f.json").flavors
+    (flavor,) = parse_flavors(file_of(PLAIN | {"credits_per_hour": 0}), "f.json")["default"].flavors
     assert flavor.price == 0

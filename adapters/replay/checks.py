@@ -1,0 +1,23 @@
+"""Refuses a simulation in which no worker could be bought or join, since it would only show jobs that never ran."""
+
+from adapters._shared.errors import UsageError
+from adapters._shared.output import note
+from adapters.service.prices import offerings_of, require_prices
+from adapters.simulation.workload import Site
+from controller.model.units import format_duration, some_of
+from controller.policy import Policy
+
+
+def check_site(site: Site, policy: Policy) -> None:
+    require_prices(policy, site.flavors_by_pool)
+    offerings = offerings_of(site.flavors_by_pool, policy)
+    if unpriced := [str(offering.id) for offering in offerings if offering.held_for_price]:
+        note(f"With several pools, flavors without a price are not bought: {some_of(unpriced)}.")
+    if not any(offering.allowed for offering in offerings):
+        detail = f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.all_flavors])}."
+        remedy = "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch."
+        raise UsageError(detail, "Give them a `price` under policy.flavors." if unpriced else remedy)
+    configures = any(pool.spec.configures for pool in site.all_pools.values())
+    if site.boot_s + site.playbook_s * configures >= policy.boot_timeout:
+        detail = f"No worker would join within policy.boot_timeout, {format_duration(policy.boot_timeout)}."
+        raise UsageError(detail, "Raise it, or shorten --boot-time or --playbook-time.")
