@@ -3,6 +3,7 @@ import re
 import socketserver
 import threading
 from contextlib import contextmanager
+from itertools import takewhile
 
 import pytest
 
@@ -25,7 +26,10 @@ def webhook(*replies):
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
-            head = b"".join(iter(self.rfile.readline, b"\r\n"))
+            head = b"".join(takewhile(b"\r\n".__ne__, self.rfile))
+            if not head:
+                # On a busy machine, a client with a short timeout hangs up before it has sent anything.
+                return
             assert head.startswith(b"POST /hooks/s3cret ") and b"application/json" in head
             bodies.append(json.loads(self.rfile.read(int(re.search(rb"Length: (\d+)", head)[1]))))
             self.wfile.write(replies[min(len(bodies), len(replies)) - 1])
