@@ -17,11 +17,13 @@ from adapters.telemetry.samples import SampleFiles, read_timeline
 from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.timeline import Load, Sample, Timeline, Usage
 from adapters.telemetry.totals import totals_of
-from controller.model.errors import LockedOut
+from controller.model.errors import LockedOut, Unavailable
 from controller.model.events import Event
 from controller.model.units import DAY, HOUR, MINUTE
-from tests.scenarios.test_pools import DOWN, TwoPools
+from tests.support.embedded.pools import TwoPools
 from tests.support.embedded.world import Defect
+
+DOWN = Unavailable("The cloud is down.")
 
 
 class Watched(TwoPools):
