@@ -125,7 +125,8 @@ class Project:
 
         def settled() -> list[list[dict]]:
             servers = self.servers()
-            busy = any(server["status"] == "BUILD" or server["OS-EXT-STS:task_state"] for server in servers)
+            # For a moment, Nova lists a server as DELETED.
+            busy = any(each["status"] in ("BUILD", "DELETED") or each["OS-EXT-STS:task_state"] for each in servers)
             return [] if busy else [servers]
 
         return wait_for(settled, "the servers to settle", timeout=PATIENCE, interval=0.5)[0]
