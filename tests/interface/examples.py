@@ -65,7 +65,8 @@ def _of_settings(text: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "example.yaml")).write_text(text)
         try:
-            is_portal = (read_document(file).values.get("provider") or {}).get("kind", "portal") == "portal"
+            values = read_document(file).values
+            is_portal = "pools" not in values and (values.get("provider") or {}).get("kind", "portal") == "portal"
             rest = {"provider": {"url": "https://portal.example.org"}} if is_portal else {}
             document = open_settings(file)
             check_settings(document, overlaid(rest, document.values))

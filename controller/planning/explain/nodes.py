@@ -14,7 +14,7 @@ from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.scaling import Scaling
 from controller.planning.scale_up.supply import Bin
 from controller.state.offerings import price_paid
-from controller.state.roster import Member, Roster
+from controller.state.roster import Member
 
 
 def node_verdicts(
@@ -24,7 +24,7 @@ def node_verdicts(
     shown = (member for member in inputs.roster.members if member.record.phase is not Phase.GONE or member.node)
     workers = (_worker_row(member, decisions[member.name], usages.get(member.name), inputs) for member in shown)
     dropped = list(_dropped_rows(inputs))
-    unmanaged = (row for row in _unmanaged_rows(inputs.roster) if all(row.name != each.node for each in dropped))
+    unmanaged = (row for row in _unmanaged_rows(inputs) if all(row.name != each.node for each in dropped))
     return (*workers, *dropped, *unmanaged, *_future_rows(scaling))
 
 
@@ -61,9 +61,12 @@ def _dropped_rows(inputs: PlanInput) -> Iterator[NodeVerdict]:
             yield replace(row, price=price_paid(record, inputs.state, inputs.policy), running=running, pool=name)
 
 
-def _unmanaged_rows(roster: Roster) -> Iterator[NodeVerdict]:
+def _unmanaged_rows(inputs: PlanInput) -> Iterator[NodeVerdict]:
+    roster, clouds = inputs.roster, inputs.snapshot.clouds
     for worker in roster.ignored:
-        yield NodeVerdict(worker.name, NodeReason.IGNORED, "It is in `policy.ignore_workers`.", flavor=worker.flavor)
+        pool = next(name for name, cloud in clouds.items() if worker in cloud.view.workers)
+        detail = "It is in `policy.ignore_workers`."
+        yield NodeVerdict(worker.name, NodeReason.IGNORED, detail, flavor=worker.flavor, pool=pool)
     for node in roster.others:
         row = NodeVerdict(node.name, NodeReason.NOT_OURS, "The provider does not list it, so it is left alone.")
         running = tuple(job.id for job in roster.jobs_on.get(node.name, ()))

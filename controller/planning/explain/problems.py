@@ -219,7 +219,9 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
         # Without a view, an operator's drain is still known. Its time must not run down at every gap in the reads.
         still_drained = decision.reason is NodeReason.NO_VIEW and member.record.removal.override is Override.DRAIN
         if decision.reason is NodeReason.RESERVED and member.node and member.node.reservation:
-            problem = Problem(Trouble.IDLE_COST, member.name, _runs_nothing(member, decision, inputs))
+            problem = Problem(
+                Trouble.IDLE_COST, member.name, _runs_nothing(member, decision, inputs), pool=member.record.pool
+            )
             yield Concern(replace(problem, remedy="Take it out of the reservation to let it go."), Severity.NOTE)
             continue
         if decision.reason in _OUT_OF_SERVICE or still_drained:
@@ -235,7 +237,9 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
             remedy, lasts = f"{command} ends that.", False
         else:
             continue
-        problem = Problem(Trouble.IDLE_COST, member.name, _runs_nothing(member, decision, inputs), remedy)
+        problem = Problem(
+            Trouble.IDLE_COST, member.name, _runs_nothing(member, decision, inputs), remedy, pool=member.record.pool
+        )
         yield Concern(problem, Severity.PROBLEM if lasts and not member.busy else Severity.SUSPICION)
 
 

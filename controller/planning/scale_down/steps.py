@@ -88,8 +88,10 @@ def _would_pass_on_a_drain(member: Member, inputs: PlanInput) -> bool:
         # The name may be reused before any listing shows it as free. Such a node stays, and its drain becomes ours.
         return not node.removable and node.drain is not Drain.OURS
     # The listing can lag, so a node that responds may be the new worker's already.
-    in_a_run = any(isinstance(each, Configure) and member.name in each.hosts for each in inputs.snapshot.under_way)
-    may_have_joined = member.responds and (in_a_run or not inputs.pool_of(member).spec.configures)
+    pool = inputs.pool_of(member)
+    # A run that was interrupted may have got as far as one that is under way.
+    in_a_run = pool.state.playbook.unfinished and member.name in pool.state.playbook.hosts
+    may_have_joined = member.responds and (in_a_run or not pool.spec.configures)
     is_alive = member.cloud_state in (WorkerState.BOOTING, WorkerState.ACTIVE)
     return record.joining.inherited_node and is_alive and not may_have_joined
 

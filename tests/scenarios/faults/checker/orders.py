@@ -92,7 +92,8 @@ class Orders:
         if policy.max_workers is not None and len(fleet) > policy.max_workers:
             checker.object("over a limit", f"{len(fleet)} workers")
         cost = sum(each.price for each in fleet)
-        if policy.max_cost_per_hour is not None and cost > policy.max_cost_per_hour:
+        # A free worker adds nothing to a cost that workers from before a lost journal have raised above the limit.
+        if policy.max_cost_per_hour is not None and flavor.price and cost > policy.max_cost_per_hour:
             checker.object("over a limit", f"{cost} an hour")
         self._recent.setdefault(token, (now, count))
         ordered = sum(n for at, n in self._recent.values() if at > max(now - MINUTE + 2, checker.time_unknown_at))
