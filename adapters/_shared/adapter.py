@@ -117,6 +117,8 @@ class ProviderAdapter(Adapter):
     """False where the machines are fixed, so that the scheduler's limit on workers does not apply."""
     has_inventory: ClassVar[bool] = False
     """Whether `open` gives an inventory renderer, without which no playbook can run."""
+    listing_keys: ClassVar[tuple[str, ...]] = ()
+    """The settings that together decide which workers are listed. Two pools must differ in one, best the first."""
     expects_playbook: ClassVar[bool] = True
     """False where workers usually join by themselves, so that settings without a `configurator` mean none."""
 

@@ -11,6 +11,7 @@ from adapters.command.settings import CommandSettings
 
 class CommandAdapter(CommandSettings, ProviderAdapter):
     has_inventory = True
+    listing_keys = ("program",)
     expects_playbook = False
 
     @classmethod

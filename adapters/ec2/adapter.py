@@ -13,6 +13,7 @@ from adapters.ec2.settings import Ec2Settings
 class Ec2Adapter(Ec2Settings, ProviderAdapter):
     currency = "USD"
     has_inventory = True
+    listing_keys = ("cluster_id", "region", "profile", "endpoint_url")
 
     @classmethod
     def detect(cls, context: InitContext) -> Evidence:

@@ -14,6 +14,7 @@ _USUAL_FILE = ".config/openstack/clouds.yaml"
 
 class OpenStackAdapter(OpenStackSettings, ProviderAdapter):
     has_inventory = True
+    listing_keys = ("cluster_id", "cloud")
     expects_playbook = False
 
     @classmethod

@@ -12,6 +12,7 @@ from adapters.portal.settings import PortalSettings, cluster_id_of
 
 class PortalAdapter(PortalSettings, ProviderAdapter):
     has_inventory = True
+    listing_keys = ("cluster_id", "url")
 
     @classmethod
     def detect(cls, context: InitContext) -> Evidence:

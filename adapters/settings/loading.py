@@ -12,6 +12,7 @@ from adapters._shared.variables import PREFIX
 from adapters.settings.document import Document
 from adapters.settings.errors import usage_error
 from adapters.settings.model import Settings
+from adapters.settings.pools import uses_ansible, with_kinds
 from adapters.settings.source import open_settings, state_dir_in
 
 
@@ -54,7 +55,21 @@ def load_state_dir(file: Path | None) -> Path:
 
 
 def given_values(document: Document) -> dict[str, Any]:
-    return dict(overlaid(document.values, _variables()))
+    """Return the file's values with the variables on top.
+
+    The shipped deployments set Ansible's variables whatever the settings are. So unless one of those variables names
+    the kind, they count only where Ansible is used, and beneath what a pool says for itself.
+    """
+    variables = _variables()
+    for_ansible = variables.get("configurator")
+    if not isinstance(for_ansible, dict) or "kind" in for_ansible:
+        return dict(overlaid(document.values, variables))
+    values = dict(overlaid(document.values, {key: each for key, each in variables.items() if key != "configurator"}))
+    if (pools := values.get("pools")) and isinstance(pools, dict):
+        using = {name: with_kinds(pool) for name, pool in pools.items() if uses_ansible(pool)}
+        using = {name: overlaid({"configurator": for_ansible}, pool) for name, pool in using.items()}
+        return values | {"pools": pools | using}
+    return dict(overlaid(values, {"configurator": for_ansible})) if uses_ansible(values) else values
 
 
 def _validate(document: Document, values: dict[str, Any] | None = None) -> Settings:

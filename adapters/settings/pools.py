@@ -48,6 +48,11 @@ def with_kinds(given: dict[str, Any]) -> dict[str, Any]:
     return given | {"provider": provider, "configurator": with_kind(configurator, default)}
 
 
+def uses_ansible(given: object) -> bool:
+    configurator = with_kinds(given)["configurator"] if isinstance(given, dict) else None
+    return isinstance(configurator, dict) and configurator["kind"] == "ansible"
+
+
 def require_inventory(provider: ProviderAdapter, configurator: ConfiguratorAdapter) -> None:
     if configurator.kind != "none" and not provider.has_inventory:
         # pydantic puts the kind before the key in the other errors of this section, and `errors.py` expects that.
@@ -65,4 +70,18 @@ def _with_folders_of_their_own(pools: Mapping[str, PoolSettings]) -> Mapping[str
     return pools
 
 
-Pools = Annotated[Mapping[PoolName, PoolSettings], AfterValidator(_with_folders_of_their_own)]
+def _with_workers_of_their_own(pools: Mapping[str, PoolSettings]) -> Mapping[str, PoolSettings]:
+    owners: dict[str, str] = {}
+    for name, pool in pools.items():
+        keys = pool.provider.listing_keys
+        if keys and (owner := owners.setdefault(pool.provider.model_dump_json(include={"kind", *keys}), name)) != name:
+            key = name, "provider", pool.provider.kind, keys[0]
+            raise invalid(key, f"give each pool its own: this one would list the workers of {owner}")
+    return pools
+
+
+Pools = Annotated[
+    Mapping[PoolName, PoolSettings],
+    AfterValidator(_with_folders_of_their_own),
+    AfterValidator(_with_workers_of_their_own),
+]

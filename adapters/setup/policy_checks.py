@@ -1,5 +1,6 @@
 """`doctor`'s checks of the policy against the flavors that the pools list, and of the pools against the journal."""
 
+import fnmatch
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ from controller.state.offerings import Offering
 def diagnose(settings: Settings, clouds: Clouds, offerings: Sequence[Offering]) -> Iterator[Finding]:
     if offerings:
         yield _flavors(settings.policy, offerings)
+        yield from _pool_patterns(settings, offerings)
         yield from _prices(settings, clouds, offerings)
     # The check of the journal says why it cannot be read.
     with suppress(PortError):
@@ -37,6 +39,17 @@ def _flavors(policy: Policy, offerings: Sequence[Offering]) -> Finding:
             detail = f"policy.{key} is {name}, which is not listed or not allowed."
             return Finding(check, Grade.WARNING, detail, "Choose one from `fleetkeeper flavors`.")
     return Finding(check, Grade.OK, f"The policy allows {len(allowed)} of {len(offerings)} flavors.")
+
+
+def _pool_patterns(settings: Settings, offerings: Sequence[Offering]) -> Iterator[Finding]:
+    policy = settings.policy
+    for pattern in (*policy.flavors, *policy.allowed_flavors, *policy.denied_flavors):
+        pool, slash, _ = pattern.partition("/")
+        if slash and not (
+            fnmatch.filter(settings.all_pools, pool) or any(each.id.matches(pattern) for each in offerings)
+        ):
+            remedy = f"The pools are {', '.join(settings.all_pools)}."
+            yield Finding("policy_pools", Grade.FAILED, f"The pattern {pattern} in the policy names no pool.", remedy)
 
 
 def _prices(settings: Settings, clouds: Clouds, offerings: Sequence[Offering]) -> Iterator[Finding]:

@@ -163,6 +163,7 @@ class _PoolState(TypedDict, total=False):
     playbook: _PlaybookState
     warm_pool_tended_at: float
     warm_pool_emptied: bool
+    lost_launch_at: float | None
     stale_since: float | None
 
 

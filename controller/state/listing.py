@@ -191,4 +191,6 @@ def _expire_launches(pool: PoolState, snapshot: Snapshot, listed_at: float, now:
             pending.append(replace(launch, unknown_since=Timer(now)))
         elif listed_at < launch.unknown_since + UNKNOWN_OUTCOME_WAIT:
             pending.append(launch)
+        else:
+            pool = replace(pool, lost_launch_at=Timestamp(now))
     return replace(pool, pending_launches=tuple(pending))

@@ -123,6 +123,8 @@ class PoolState:
     playbook: PlaybookState = field(default_factory=PlaybookState)
     warm_pool_tended_at: Timestamp = Timestamp(0)  # noqa: RUF009
     warm_pool_emptied: bool = False
+    lost_launch_at: Timestamp | None = None
+    """When a launch of unknown outcome was last found to have ordered nothing."""
     stale_since: Timestamp | None = None
     """Since when the pool's cloud has had no fresh view."""
 

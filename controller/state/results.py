@@ -104,6 +104,9 @@ def _launch_ended(state: State, launch: Launch, result: Result, now: float) -> S
     if result.launched is not None and result.launched < launch.count:
         detail = f"The cloud started {result.launched} of {launch.count} workers of {launch.flavor}."
         problem, refused = Problem(Trouble.NO_CAPACITY, launch.flavor, detail), True
+        if result.launched and not launch.request:
+            # The call may only have run out of time. If the cloud has no more, it will refuse the rest.
+            problem = None
     if problem and not result.outcome_unknown and launch.request in state.requests:
         failed = replace(state.requests[launch.request], error=str(problem))
         state = replace(state, requests={**state.requests, launch.request: failed})

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from controller.model.errors import LockedOut, Unavailable
+from controller.model.errors import LockedOut, OutcomeUnknown, Unavailable
 from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
@@ -205,3 +205,57 @@ def test_a_pool_whose_limit_is_0_empties_although_work_goes_on(fleet):
         fleet.wait(4 * MINUTE)
 
     assert (fleet.workers, first.runs, first.completed) == (["overflow1"], 1, True)
+
+
+def test_a_launch_that_is_cut_short_sends_no_job_to_the_dearer_pool(fleet):
+    fleet.own.most, fleet.own.most_per_launch = None, 3
+
+    fleet.run_jobs(10)
+
+    assert (len(fleet.own.machines), fleet.overflow.machines) == (10, [])
+
+
+def test_a_job_moves_on_after_one_launch_that_got_no_answer_and_brought_nothing(fleet):
+    fleet.calls.fail("own.launch", OutcomeUnknown("The call timed out."))
+    fleet.calls.delay_replies("own.launch", MINUTE)
+    job = fleet.submit()
+
+    fleet.until(lambda: job.runs, within=5 * MINUTE)
+
+    assert len(fleet.calls["own.launch"]) == 1
+
+
+@pytest.mark.parametrize("has_one_already", [False, True])
+def test_idle_workers_of_one_pool_do_not_join_a_job_whose_nodes_the_other_is_booting(new_fleet, has_one_already):
+    fleet = new_fleet(idle_timeout=HOUR)
+    fleet.leave_idle(2 + has_one_already)
+    fleet.wait(MINUTE)
+    fleet.overflow.boot_seconds += [30, 90, 150]
+
+    job = fleet.run_job(nodes=3)
+
+    assert (pools_of(job), len(fleet.bought)) == (["overflow"] * 3, 5)
+    fleet.until(lambda: not any(node.drain for node in fleet.world.nodes.values()), within=MINUTE)
+
+
+@pytest.mark.parametrize(
+    ("own", "settings", "job"),
+    [
+        (priced(8, LARGE), {"spare_workers": 1}, {}),
+        (priced(4, SMALL), {}, {}),
+        (priced(1, SMALL), {"preferred_flavor": "overflow/small"}, {}),
+        (priced(1, SMALL), {}, {"nodes": 3}),
+    ],
+    ids=["cheaper only for its size", "hardly cheaper", "not preferred", "too small for the job"],
+)
+def test_a_worker_is_not_closed_for_a_pool_that_would_not_get_its_next_job(new_fleet, own, settings, job):
+    fleet = new_fleet(**settings)
+    fleet.own.flavors = own
+    with_only_overflow_workers(fleet, 1, cpus=1, **job)
+    before = len(fleet.calls["scheduler.drain"])
+
+    for _ in range(10):
+        fleet.submit(3 * MINUTE, cpus=1, **job)
+        fleet.wait(2 * MINUTE)
+
+    assert (len(fleet.calls["scheduler.drain"]), fleet.own.machines) == (before, [])

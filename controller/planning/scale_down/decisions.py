@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 
@@ -13,6 +13,7 @@ from controller.model.pools import OfferingId
 from controller.model.reasons import NodeReason
 from controller.model.units import HOUR, counted, format_duration
 from controller.planning.inputs import PlanInput
+from controller.planning.scale_down.other_pools import would_mix_pools
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.reserve import Reserve, is_worth_keeping
 from controller.planning.scale_up.scaling import Scaling
@@ -73,7 +74,12 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
     closed = {name for name, bin in bins.items() if bin.closed or bin.undercut}
     # If a dearer pool's last jobs made up the minimum, the cheaper workers would go and leave the dear ones for good.
     in_use = sum(name in bins and not bins[name].undercut for name in decisions)
-    return decisions | _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
+    decisions |= _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
+    for bin, job in would_mix_pools(scaling.capacity, inputs):
+        if (decision := decisions.get(bin.name)) and decision.disposition is Disposition.SERVE:
+            detail = f"{decision.detail} It is closed while job {job.id} gets its nodes from another pool."
+            decisions[bin.name] = replace(decision, disposition=Disposition.CLOSE, detail=detail)
+    return decisions
 
 
 def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:

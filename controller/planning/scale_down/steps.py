@@ -26,14 +26,20 @@ def worker_steps(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) -> 
         return [member for member in members if decisions[member.name].disposition in dispositions]
 
     serving = (member.node for member in those_to(Disposition.SERVE) if member.node)
-    if nodes := tuple(node.name for node in serving if node.drain is Drain.OURS and not node.takes_no_job):
-        yield ResumeNodes(nodes)
+    to_resume = tuple(node.name for node in serving if node.drain is Drain.OURS and not node.takes_no_job)
+    closing = those_to(Disposition.CLOSE, Disposition.REMOVE, Disposition.EVICT)
+    to_drain = tuple(member.node.name for member in closing if member.node and not member.node.drain)
+    # With one pool's nodes still open, the scheduler could start a job across pools on those that are resumed.
+    drains_first = len(inputs.pools) > 1
+    if to_drain and drains_first:
+        yield DrainNodes(to_drain)
+    if to_resume:
+        yield ResumeNodes(to_resume)
     staying = those_to(Disposition.SERVE, Disposition.CLOSE)
     if nodes := tuple(member.node.name for member in staying if member.node and _awaits_admission(member)):
         yield AdmitNodes(nodes)
-    closing = those_to(Disposition.CLOSE, Disposition.REMOVE, Disposition.EVICT)
-    if nodes := tuple(member.node.name for member in closing if member.node and not member.node.drain):
-        yield DrainNodes(nodes)
+    if to_drain and not drains_first:
+        yield DrainNodes(to_drain)
     yield from _evictions(those_to(Disposition.EVICT), inputs)
     yield from _clean_ups(members, inputs)
     going = those_to(Disposition.REMOVE, Disposition.EVICT)

@@ -14,7 +14,7 @@ from controller.model.cloud import Quota
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId, PoolSpec
 from controller.model.reasons import JobReason
-from controller.model.units import GIB, format_duration
+from controller.model.units import GIB, MINUTE, format_duration
 from controller.planning.inputs import PlanInput, PoolInput
 from controller.policy import Policy
 from controller.state.backoff import retry_key
@@ -28,6 +28,7 @@ MAX_IN_ONE_PLAN = 1000
 BRIEF_BACKOFFS = 5
 # The retries before this many failures take about 15 s, which is little against hours in a dearer pool.
 FAILED_LAUNCHES_TO_MOVE = 3
+AVOIDED_AFTER_A_LOST_LAUNCH = 2 * MINUTE
 
 
 class Refusal(NamedTuple):
@@ -176,9 +177,8 @@ def _used(inputs: PlanInput, workers: Counter[OfferingId], cost: _Cost) -> float
 
 def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
     """Yields the limits of zero, each of which forbids any launch in one pool or in all."""
-    # While one pool's launches keep failing, its jobs go to another. If there is none, the plan still wants the launch.
-    retries = {name: inputs.state.retries.get(retry_key(Launch.kind, name)) for name in inputs.pools}
-    failing = {name: retry for name, retry in retries.items() if retry and retry.failures >= FAILED_LAUNCHES_TO_MOVE}
+    # While one pool's launches fail, its jobs go to another. If there is none, the plan still wants the launch.
+    failing = {name: until for name, pool in inputs.pools.items() if (until := _launches_fail_until(pool, inputs))}
     can_buy = {name for name, pool in inputs.pools.items() if pool.may_act and not pool.protected}
     for name, pool in inputs.pools.items():
         if pool.protected:
@@ -190,17 +190,23 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, detail))
         if inputs.may_act and not inputs.counts_on(pool):
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, f"the cloud of the pool {name} cannot be read"))
-        if (
-            (retry := failing.get(name))
-            and can_buy - failing.keys()
-            and not inputs.deadlines.passed_or_add(retry.until)
-        ):
+        if name in failing and can_buy - failing.keys() and not inputs.deadlines.passed_or_add(failing[name]):
             detail = f"the last launch in the pool {name} failed"
             yield _Limit(0, _only_in(name), Refusal(JobReason.FLAVOR_RESTING, detail, passing=True))
     if lacks_prices(inputs):
         yield _Limit(0, _one, _limit("a limit on cost is set and prices are missing. Set them under `policy.flavors`"))
     if budget_left(inputs) == 0:
         yield _Limit(0, _one, Refusal(JobReason.BUDGET, "the budget is spent. Raise it, or wait for the next one"))
+
+
+def _launches_fail_until(pool: PoolInput, inputs: PlanInput) -> float | None:
+    """Returns when the pool is worth another try, if its last launch has failed and a dearer pool is the better bet."""
+    if not (retry := inputs.state.retries.get(retry_key(Launch.kind, pool.name))):
+        return None
+    # The back-off of a launch of unknown outcome has run out by the time that its workers are given up on.
+    if (lost_at := pool.state.lost_launch_at) and inputs.now < lost_at + AVOIDED_AFTER_A_LOST_LAUNCH:
+        return lost_at + AVOIDED_AFTER_A_LOST_LAUNCH
+    return retry.until if retry.failures >= FAILED_LAUNCHES_TO_MOVE else None
 
 
 def _policy_limits(inputs: PlanInput, fleet: Counter[OfferingId]) -> Iterable[_Limit]:

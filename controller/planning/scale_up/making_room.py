@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from controller.planning.inputs import STUCK_AFTER, PlanInput
 from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup
-from controller.planning.scale_up.gangs import gangs_of
+from controller.planning.scale_up.gangs import Nodes, gangs_of
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.purchases import within_reach
@@ -36,7 +36,7 @@ def find_clearing(capacity: Capacity, bins: Sequence[Bin], inputs: PlanInput) ->
     if not capacity.refusals:
         return None
     # The bins as they will be once their jobs have ended.
-    emptied = {BinUsage(replace(bin, free=bin.spec.size, running=())): bin for bin in bins}
+    emptied = [BinUsage(replace(bin, free=bin.spec.size, running=())) for bin in bins]
     free_to_go = dict.fromkeys(bin for bin in bins if _may_go(bin, inputs))
     for group in capacity.groups:
         own = [each.bin for each in capacity.assignments.get(group, ())]
@@ -48,13 +48,20 @@ def find_clearing(capacity: Capacity, bins: Sequence[Bin], inputs: PlanInput) ->
                 return None
             overdue = inputs.deadlines.passed_or_add(group.jobs[0].submitted_at + inputs.policy.max_wait)
             unused = [bin for bin in free_to_go if overdue or not (bin.running or capacity.is_used(bin))]
-            can_buy_soon = any(within_reach(nodes.missing, Headroom(inputs)) for nodes in in_each_pool)
-            for found, missing in () if can_buy_soon else in_each_pool:
-                held = {emptied[usage] for usage in found}
-                if clearing := _fewest_to_go(group, missing, [bin for bin in unused if bin not in held], inputs):
-                    return clearing
+            if clearing := _in_any_pool(group, in_each_pool, unused, inputs):
+                return clearing
         for bin in own:
             free_to_go.pop(bin, None)
+    return None
+
+
+def _in_any_pool(group: PendingGroup, in_each_pool: list[Nodes], bins: list[Bin], inputs: PlanInput) -> Clearing | None:
+    if any(within_reach(nodes.missing, Headroom(inputs)) for nodes in in_each_pool):
+        return None
+    for found, missing in in_each_pool:
+        held = {usage.bin.name for usage in found}
+        if clearing := _fewest_to_go(group, missing, [bin for bin in bins if bin.name not in held], inputs):
+            return clearing
     return None
 
 

@@ -18,6 +18,8 @@ class PoolCloud(Cloud):
         super().__init__(world)
         self.name, self.flavors, self.most = name, [replace(SMALL, price=price)], most
         self.most_cpus = self.worker_price = None
+        self.boot_seconds = []
+        """Of the next machines."""
         self.sold_out = set()
         """The flavors whose launch is accepted, and then finds no host."""
         self._without_host = set()
@@ -46,9 +48,12 @@ class PoolCloud(Cloud):
             for left, taken in zip(self._quota(), Quota.taken_by(flavor, count), strict=True)
         ):
             raise NoCapacity("The quota is used up.")
+        count = min(count, self.most_per_launch or count)
         for _ in range(count):
             self.next_defects += [Defect.ERROR] * (flavor.name in self.sold_out)
-            machine = self.create(flavor)
+            site = self._world.site
+            self._world.site = replace(site, boot_s=self.boot_seconds.pop(0)) if self.boot_seconds else site
+            machine, self._world.site = self.create(flavor), site
             machine.name = f"{self.name}{next(self._numbers)}"
             self._without_host |= {machine} if flavor.name in self.sold_out else set()
         return count

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from adapters._shared.errors import UsageError
 from adapters.settings.loading import load_settings
 
+ROOT = Path(__file__).parents[4]
 POOLS = """\
 pools:
   institute:
@@ -109,3 +111,33 @@ def test_a_mistake_in_a_pool_is_named_with_its_line(old, new, message):
         loaded(POOLS.replace(old, new))
 
     assert message in str(caught.value)
+
+
+def test_two_pools_that_would_list_the_same_workers_are_refused():
+    again = POOLS[POOLS.index("  overflow:") :].replace("overflow", "gpus").replace("workers", "gpu-workers")
+
+    with pytest.raises(UsageError, match=r"line 16: pools\.gpus\.provider\.cluster_id is wrong.*workers of overflow"):
+        loaded(POOLS + again)
+    assert len(loaded(POOLS + again.replace("genomics", "genomics-gpu")).pools) == 3
+
+
+@pytest.fixture(params=["fleetkeeper.service", "compose.yaml"])
+def deployed(request, monkeypatch):
+    """With the variables for Ansible that a shipped deployment sets."""
+    names = re.findall(r"FLEETKEEPER_CONFIGURATOR__\w+", (ROOT / "deploy" / request.param).read_text())
+    assert names
+    for name in names:
+        monkeypatch.setenv(name, "from-the-deployment")
+
+
+def test_a_deployments_variables_are_defaults_for_the_pools_with_a_playbook(deployed, tmp_path):
+    settings = loaded(POOLS.replace("    max_workers: 20", "    configurator: {playbook_dir: ours}"))
+
+    playbook = settings.pools["institute"].configurator
+    assert (playbook.head_address, playbook.playbook_dir) == ("from-the-deployment", tmp_path / "ours")
+    assert settings.pools["overflow"].configurator.kind == "none"
+
+
+@pytest.mark.parametrize("example", ["openstack", "command"])
+def test_they_give_no_playbook_to_workers_that_join_by_themselves(deployed, example):
+    assert load_settings(ROOT / "deploy/examples" / example / "fleetkeeper.yaml").configurator.kind == "none"

@@ -62,3 +62,11 @@ def test_a_dropped_pool_with_workers_is_found_before_the_restart_and_a_renamed_o
         "failed: The settings no longer have the pool old, so nothing deletes w1."
     ]
     assert doctor("dropped_pool", {"new": pool("new", lists_it)}) == []
+
+
+def test_a_pattern_with_a_mistyped_pool_is_named(doctor, pool):
+    pools = {"own": pool("own", price=0), "overflow": pool("overflow", price=1)}
+
+    found = doctor("policy_pools", pools, policy={"denied_flavors": ["overflw/*", "overflow/gpu*", "*/large"]})
+
+    assert found == ["failed: The pattern overflw/* in the policy names no pool."]
