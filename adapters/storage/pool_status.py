@@ -48,6 +48,8 @@ def pool_statuses(publication: Publication) -> Iterator[PoolStatus]:
 
 def _condition(pool: str, publication: Publication) -> PoolCondition:
     troubles = {problem.trouble for problem in publication.plan.problems if problem.pool == pool}
+    # One worker that is out of service says nothing of its pool.
+    troubles.discard(Trouble.IDLE_COST)
     if Trouble.LOCKED_OUT in troubles:
         return PoolCondition.LOCKED_OUT
     if not publication.snapshot.clouds[pool].fresh:

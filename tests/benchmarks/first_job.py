@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 import pytest
 
-from adapters.slurm.settings import SlurmSettings
+from adapters.settings.loading import load_settings
 from tests.support.openstack.proxy import Call, Reply
 from tests.support.openstack.rig import running
-from tests.support.openstack.site import CREATE, ExampleSite, example_site
+from tests.support.openstack.site import CREATE, EXAMPLE, ExampleSite, example_site
 
 LIMIT_SECONDS = 6
 SAMPLES = 10
@@ -49,7 +49,7 @@ def sample(site: ExampleSite, number: int) -> Sample:
     orders, start = [], site.home / f"start-{number}"
     site.proxy.on(CREATE, note_the_time, times=1)
     # Each sample follows an event that restarts the polling, so these pauses spread them over its cycle.
-    time.sleep(SlurmSettings().poll_interval * number / SAMPLES)
+    time.sleep(load_settings(EXAMPLE / "fleetkeeper.yaml").scheduler.poll_interval * number / SAMPLES)
     submitted = time.time()
     site.rig.submit("--cpus-per-task=2", "--mem=100", script=f"date +%s.%N > {start}")
     started = float(site.wait_for(lambda: start.exists() and start.read_text(), "the job to start"))

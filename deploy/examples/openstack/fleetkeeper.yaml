@@ -4,6 +4,8 @@ state_dir: /var/lib/fleetkeeper
 
 scheduler:
   kind: slurm
+  # Workers join within seconds of their boot, so the wait for the next look at the queue counts.
+  poll_interval: 3s
   # Unless fleetkeeper runs as root or as Slurm's own user.
   #change_prefix: [sudo, -n]
 

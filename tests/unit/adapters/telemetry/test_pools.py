@@ -17,6 +17,7 @@ from adapters.telemetry.samples import SampleFiles, read_timeline
 from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.timeline import Load, Sample, Timeline, Usage
 from adapters.telemetry.totals import totals_of
+from controller.model.cluster import Drain
 from controller.model.errors import LockedOut, Unavailable
 from controller.model.events import Event
 from controller.model.units import DAY, HOUR, MINUTE
@@ -123,6 +124,15 @@ def test_a_protected_pool_is_shown_and_blocks_jobs_only_once_the_other_is_in_tro
     assert not any(problem.blocks_jobs for problem in fleet.published.problems)
     fleet.calls.fail("overflow", DOWN)
     fleet.until(lambda: [problem.blocks_jobs for problem in fleet.published.problems] == [True, True])
+
+
+def test_a_pool_is_fine_although_an_administrator_has_drained_one_of_its_workers(fleet):
+    fleet.leave_idle(1)
+
+    fleet.world.set_node("own1", drain=Drain.ADMIN)
+    fleet.until(lambda: fleet.published.problems)
+
+    assert [pool.condition for pool in fleet.published.pools] == ["fine", "fine"]
 
 
 def test_the_report_keeps_the_pools_and_their_flavors_apart(fleet, tmp_path):
