@@ -76,7 +76,7 @@ def _apply_listing(
             records[name] = advance(_surely_gone(repriced, holds=False), Trigger.RELISTED, now)
             continue
         records.pop(name, None)
-        records[name] = _first_record(worker, pool_name, pending, policy, Timestamp(now))
+        records[name] = _first_record(worker, pool_name, pending, pool.started_at, policy, Timestamp(now))
         if records[name].adopted and not _may_be_ours(worker, pool_name, state):
             # A stranger's failure is no boot failure.
             records[name] = as_judged(records[name])
@@ -159,21 +159,24 @@ def _hand_over_nodes(state: State, listed: Mapping[str, Worker]) -> State:
 
 
 def _first_record(
-    worker: Worker, pool: str, pending: list[PendingLaunch], policy: Policy, now: Timestamp
+    worker: Worker, pool: str, pending: list[PendingLaunch], started_at: float, policy: Policy, now: Timestamp
 ) -> WorkerRecord:
     """Counts the worker off the oldest launch of its flavor in `pending`, in place. Without one, it is adopted."""
     offering, joining = OfferingId(pool, worker.flavor), Joining(Timer(now + policy.boot_timeout))
     record = WorkerRecord(worker.name, offering, Phase.BOOTING, now, now, joining, price=worker.price)
     for index, launch in enumerate(pending):
         if launch.flavor == worker.flavor and worker.state is not WorkerState.LEAVING:
-            # The worker may in truth come from a later launch, so it gets the latest deadline.
-            deadline = max(other.join_deadline for other in pending if other.flavor == worker.flavor)
+            # The worker may in truth come from a later launch. So it gets the latest deadline, and a launch from before
+            # the last start does not excuse its failure.
+            alike = [other for other in pending if other.flavor == worker.flavor]
+            deadline = max(other.join_deadline for other in alike)
+            requested_at = next((other.at for other in alike if other.at >= started_at), launch.at)
             rest = replace(
                 launch, awaited=launch.awaited - 1, purposes=launch.purposes[1:], accepted=True, unknown_since=None
             )
             pending[index : index + 1] = [rest] if rest.awaited else []
             joining = Joining(deadline, purpose=launch.purpose(0))
-            return replace(record, requested_at=launch.at, joining=joining, request=launch.request)
+            return replace(record, requested_at=requested_at, joining=joining, request=launch.request)
     return replace(record, adopted=True)
 
 

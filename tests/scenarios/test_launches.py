@@ -7,6 +7,7 @@ from controller.model.errors import OutcomeUnknown, Unavailable
 from controller.model.events import Event
 from controller.model.requests import RequestKind
 from controller.model.units import MINUTE
+from tests.support.builders import GPU, SMALL
 
 LOST = OutcomeUnknown("The reply was lost.")
 
@@ -198,3 +199,19 @@ def test_a_slow_listing_that_began_within_the_doubt_does_not_end_it(fleet):
     fleet.wait(10 * MINUTE)
 
     assert len(fleet.bought) == 1
+
+
+def test_the_launch_of_a_gpu_worker_is_not_repeated_for_jobs_that_need_no_gpu(new_fleet):
+    fleet = new_fleet(SMALL, GPU, running=False)
+    fleet.cloud.repeats_launches = True
+    fleet.calls.fail("provider.launch", OutcomeUnknown("The call timed out."), times=1)
+    fleet.run_controller()
+    cancelled = fleet.submit(gpus=1)
+    fleet.until(lambda: fleet.calls["provider.launch"])
+    fleet.kill_controller()
+    fleet.world.waiting.remove(cancelled)
+    fleet.run_controller()
+
+    fleet.run_job()
+
+    assert fleet.bought == ["small"]

@@ -4,8 +4,8 @@ from controller.model.errors import Unavailable
 from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
-from controller.model.status import FleetStatus
-from controller.model.units import MINUTE
+from controller.model.status import FleetState, FleetStatus
+from controller.model.units import HOUR, MINUTE
 from controller.state.records import State
 from tests.support.embedded.world import Defect
 
@@ -128,4 +128,17 @@ def test_workers_that_were_booting_when_the_journal_was_lost_still_count(fleet):
     fleet.run_controller()
 
     fleet.until(lambda: fleet.status is FleetStatus.PROTECTED, within=25 * MINUTE)
+    assert len(fleet.bought) == 2
+
+
+def test_failures_count_although_a_reboot_has_set_the_clock_to_before_the_last_start(fleet):
+    fleet.status_file.state = FleetState(FleetStatus.START_REQUESTED)
+    fleet.wait(MINUTE)
+    fleet.kill_controller()
+    fleet.clock_error, fleet.reboots = -HOUR, 1
+    fleet.run_controller()
+    fleet.wait(MINUTE)
+
+    trip(fleet)
+
     assert len(fleet.bought) == 2

@@ -60,9 +60,10 @@ class Scaling:
             yield Launch(offering.name, len(bins), jobs=jobs, purposes=purposes, pool=offering.pool)
 
     def needs_all_ordered(self, pool: str, flavor: str) -> bool:
-        """Whether jobs are planned on each worker of the flavor that is ordered and not yet listed."""
+        """Whether each worker of the flavor that is ordered and not yet listed has a job that may buy that flavor."""
         ordered = (bin for bin in self.bins if not bin.name and bin.offering and bin.offering.id == (pool, flavor))
-        return all(map(self.capacity.is_used, ordered))
+        taken = ((bin, self.capacity.usages[bin].taken if bin in self.capacity.usages else ()) for bin in ordered)
+        return all(any(bin.offering in group.part(part).offerings for group, part in tasks) for bin, tasks in taken)
 
     def _tasks_in(self, bin: Bin) -> Iterator[Tasks]:
         if usage := self.capacity.usages.get(bin):

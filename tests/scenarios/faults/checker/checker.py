@@ -51,7 +51,7 @@ class Checker:
     def tick(self, seconds):
         served = self.served
         watched = {pool: seconds * self.watches(pool) for pool in self.world.pools}
-        self.unknown_to_the_journal -= {machine for machine in served.listings[-1] if watched[machine.home]}
+        self._follow_unknown_machines({machine for machine in served.listings[-1] if watched[machine.home]})
         self.asked.follow_names()
         self._follow_dropped_machines()
         if any(watched.values()):
@@ -61,6 +61,15 @@ class Checker:
         self._check_inherited_drains()
         self._bill.tick(seconds, watched)
         self._silence.tick(seconds * served.controller_runs)
+
+    def _follow_unknown_machines(self, listed):
+        """One that a listing shows late looks like one that has been ordered since, which is then the unknown one."""
+        for machine in sorted(self.unknown_to_the_journal & listed, key=lambda machine: machine.name):
+            self.unknown_to_the_journal.remove(machine)
+            unlisted = (each for each in self.world.ours if each not in self.served.ever_listed)
+            alike = (each for each in unlisted if each.flavor is machine.flavor and each.home is machine.home)
+            ordered = (each for each in alike if each not in self.unknown_to_the_journal)
+            self.unknown_to_the_journal.update(list(ordered)[:1])
 
     def _follow_dropped_machines(self):
         """A booting machine that is being deleted and comes back into the listing looks like a new one."""
