@@ -233,7 +233,7 @@ class Outputs:
 
     def publish(self, publication):
         if not self._life.ended.is_set():
-            self._storm.checker.published(PublishedStatus.of(publication))
+            self._storm.checker.published(PublishedStatus.of(publication), self._storm.clock.error)
 
     def beat(self, heartbeat):
         pass

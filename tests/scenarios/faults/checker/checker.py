@@ -36,7 +36,7 @@ class Checker:
         """The machines that were not listed yet when the journal was lost, until they are."""
         self.journal_lost_at = self.time_unknown_at = float("-inf")
         self.last_save_failed = False
-        self._last_pass_at = 0
+        self._last_pass_at = self._clock_error = 0
         self._may_have_been_claimed = set()
         self._released_before_the_loss = set()
         self._orders, self._silence = Orders(self), Silence(self)
@@ -253,6 +253,9 @@ class Checker:
             self.alerts.pop((fields["trouble"], fields["subject"]), None)
             self._silence.ended_alerts.add((fields["trouble"], fields["subject"]))
 
-    def published(self, status):
-        self._last_pass_at = self.world.now
+    def published(self, status, clock_error):
+        if clock_error != self._clock_error:
+            # A view from before the jump cannot be dated, so the time since the last pass counts as unwatched.
+            self._unused.set_back(self.world.now - self._last_pass_at)
+        self._last_pass_at, self._clock_error = self.world.now, clock_error
         self._bill.check_published(status.spent_today)
