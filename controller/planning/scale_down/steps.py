@@ -70,6 +70,8 @@ def _clean_ups(members: list[Member], inputs: PlanInput) -> Iterator[ForgetNodes
     for member in members:
         record, node, forgotten_at = member.record, member.node, member.record.removal.forgotten_at
         is_gone = record.removal.surely_gone or (record.phase is Phase.GONE and not member.responds)
+        # If the machine lingers after all, a run that names it would give it a new node, without our drain.
+        is_gone = is_gone and not (member.responds and _is_in_a_run(member, inputs))
         if member.busy or not (is_gone or _would_pass_on_a_drain(member, inputs)):
             continue
         if node is None:
@@ -83,6 +85,10 @@ def _clean_ups(members: list[Member], inputs: PlanInput) -> Iterator[ForgetNodes
     for keep_names, nodes in names.items():
         if nodes:
             yield ForgetNodes(tuple(nodes), keep_names)
+
+
+def _is_in_a_run(member: Member, inputs: PlanInput) -> bool:
+    return any(isinstance(action, Configure) and member.name in action.hosts for action in inputs.snapshot.under_way)
 
 
 def _would_pass_on_a_drain(member: Member, inputs: PlanInput) -> bool:
