@@ -62,8 +62,6 @@ def update_state(
         protected = pool.protected or (len(snapshot.pools) > 1 and has_too_many_boot_failures(pool, rules.fleet))
         watching = snapshot.is_fresh(name) and not state.paused
         stale_since = None if snapshot.clouds[name].fresh else pool.stale_since or Timestamp(now)
-        # A reboot can set the clock back unnoticed, and no boot failure would count until it had caught up.
-        pool = updated(pool, started_at=min(pool.started_at, Timestamp(now)))
         state = state.with_pool(name, updated(pool, watching=watching, protected=protected, stale_since=stale_since))
     history = guard.run(
         "history", partial(learn_run_times, state.history, snapshot.finished, policy.history), state.history

@@ -4,6 +4,7 @@ from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
 from controller.model.cluster import Drain
 from controller.model.errors import Unavailable
 from controller.model.events import Event
+from controller.model.requests import RequestKind
 from controller.model.units import HOUR, MINUTE
 from tests.support.embedded.world import Defect
 
@@ -98,3 +99,16 @@ def test_a_worker_that_fails_every_run_as_a_whole_is_replaced_and_the_others_joi
 
     assert [event["worker"] for event in fleet.logged(Event.WORKER_FAILED)] == ["w1"]
     assert fleet.logged(Event.WORKER_READY, worker="w2")
+
+
+def test_a_worker_that_lingers_unlisted_keeps_its_drained_node_while_a_run_names_it(fleet):
+    fleet.leave_idle(1)
+    fleet.cloud.undeletable.add("w1")
+    fleet.playbook.seconds = 5 * MINUTE
+    fleet.ask(RequestKind.CONFIGURE)
+    fleet.until(lambda: fleet.calls["provider.release"])
+
+    fleet.cloud.listing_lag = HOUR
+    fleet.until(lambda: not fleet.playbook.running)
+
+    assert all(node.drain for node in fleet.world.nodes.values())

@@ -1,11 +1,11 @@
 import pytest
 
-from controller.model.errors import Unavailable
+from controller.model.errors import OutcomeUnknown, Unavailable
 from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.reasons import JobReason
 from controller.model.status import FleetState, FleetStatus
-from controller.model.units import HOUR, MINUTE
+from controller.model.units import MINUTE
 from controller.state.records import State
 from tests.support.embedded.world import Defect
 
@@ -131,13 +131,13 @@ def test_workers_that_were_booting_when_the_journal_was_lost_still_count(fleet):
     assert len(fleet.bought) == 2
 
 
-def test_failures_count_although_a_reboot_has_set_the_clock_to_before_the_last_start(fleet):
+def test_a_launch_from_before_the_last_start_does_not_excuse_the_workers_of_a_later_one(fleet):
+    fleet.calls.fail("provider.launch", OutcomeUnknown("The call timed out."), times=1)
+    fleet.submit(nodes=2)
+    fleet.until(lambda: fleet.calls["provider.launch"])
+    fleet.wait(10)
     fleet.status_file.state = FleetState(FleetStatus.START_REQUESTED)
-    fleet.wait(MINUTE)
-    fleet.kill_controller()
-    fleet.clock_error, fleet.reboots = -HOUR, 1
-    fleet.run_controller()
-    fleet.wait(MINUTE)
+    fleet.wait(10)
 
     trip(fleet)
 
