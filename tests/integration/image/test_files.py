@@ -40,7 +40,7 @@ def test_promtool_accepts_the_alert_rules_and_each_fires_only_for_its_trouble():
 def test_promtool_accepts_the_metrics():
     metrics, problem = Metrics(), Problem(Trouble.LOCKED_OUT, "provider", "")
     metrics.publish(publication(NOON, Machine("w1"), problems=(problem,), cost_per_hour=60, budget_left=5))
-    metrics(Event.WORKER_READY, flavor="de.NBI large", seconds=200)
+    metrics(Event.WORKER_READY, pool="default", flavor="de.NBI large", seconds=200)
 
     assert not run("promtool", "check", "metrics", input=generate_latest(metrics.registry).decode()).stderr
 

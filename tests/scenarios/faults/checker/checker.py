@@ -173,7 +173,9 @@ class Checker:
         self._check_ours(machine.name, "deleted")
         if node is None or machine.dead or self.asked.is_forced_out(machine):
             return
-        if node.drain is None:
+        # `stop --now` waits for no booting worker once the queue is closed, and one may join between read and call.
+        ends_at_once = self.served.stopping and self.served.fleet.immediate and not self.world.queue_open
+        if node.drain is None and not (ends_at_once and machine not in self.served.cluster_reads[-1].nodes):
             self.object("deleted without a drain", machine.name)
         if node.drain is Drain.ADMIN:
             self._check_may_override_the_administrator(machine)
