@@ -36,13 +36,6 @@ IN_THE_STORMS = [
         promise="over a limit",
     ),
     Break(
-        "a pool that cannot be read still launches",
-        "controller/planning/planner.py",
-        "if isinstance(action, Launch) and not inputs.pools[action.pool].may_act:",
-        "if False:",
-        promise="acts on a failed read",
-    ),
-    Break(
         "a busy worker is deleted",
         STEPS,
         "if member.busy and not (all_ended and record.health.condition is Condition.DEAD):",
@@ -178,6 +171,13 @@ IN_THE_STORMS = [
 ]
 
 IN_THE_TESTS = [
+    Break(
+        "a pool that cannot be read still launches",
+        "controller/planning/planner.py",
+        "if isinstance(action, Launch) and not inputs.pools[action.pool].may_act:",
+        "if False:",
+        tests="scenarios/test_pool_choice.py",
+    ),
     Break(
         "a status that we do not know counts as death",
         "controller/state/health.py",

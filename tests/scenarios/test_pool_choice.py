@@ -122,6 +122,17 @@ def test_a_lost_reply_or_two_send_no_job_to_the_dearer_pool(fleet, call):
     assert pools_of(fleet.run_job()) == ["own"]
 
 
+def test_nothing_is_launched_in_a_pool_while_jobs_wait_for_it_to_be_read_again(fleet):
+    fleet.wait(MINUTE)
+    fleet.calls.fail("own.observe", Unavailable("The cloud is down."))
+    fleet.until(fleet.troubles)
+
+    fleet.submit()
+    fleet.wait(30)
+
+    assert fleet.bought == []
+
+
 def test_no_job_waits_for_a_pool_that_is_locked_out(fleet):
     fleet.wait(MINUTE)
     fleet.calls.fail("own", LockedOut("The credential has expired."))

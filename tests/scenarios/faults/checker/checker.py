@@ -9,7 +9,7 @@ from controller.model.problems import Trouble
 from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
 from tests.scenarios.faults.checker.asked import Asked
-from tests.scenarios.faults.checker.orders import Orders
+from tests.scenarios.faults.checker.orders import CALL_TAKES, Orders
 from tests.scenarios.faults.checker.served import Served
 from tests.scenarios.faults.checker.silence import Silence
 from tests.scenarios.faults.checker.spending import TO_REMOVE, Bill, Brake, UnusedTime
@@ -38,6 +38,8 @@ class Checker:
         self.last_save_failed = False
         self._last_pass_at = self._clock_error = 0
         self._may_have_been_claimed = set()
+        self._overdue_at_a_crash = set()
+        """The machines whose time to boot was up, so that their delete may have been journalled and never called."""
         self._released_before_the_loss = set()
         self._orders, self._silence = Orders(self), Silence(self)
         self._unused, self._brake, self._bill = UnusedTime(self), Brake(self), Bill(self)
@@ -76,6 +78,9 @@ class Checker:
         for machine in self.served.dropped_while_booting & self.released.keys():
             self._may_have_been_claimed.add(machine)
             del self.released[machine]
+        for machine in self.served.dropped_while_booting & self._overdue_at_a_crash:
+            self._overdue_at_a_crash.remove(machine)
+            self._unused.delete_called(machine)
         self.served.dropped_while_booting.clear()
 
     def _follow_machines(self, watched):
@@ -103,6 +108,8 @@ class Checker:
         self.served.controller_runs = False
         self._bill.controller_ended()
         self._unused.set_back(self.world.now - self._last_pass_at)
+        ordered_by = self.world.now - self.rules.policy.boot_timeout + CALL_TAKES
+        self._overdue_at_a_crash |= {m for m in self.world.ours if not m.joined_at and m.created_at <= ordered_by}
         nodes = {machine: self.world.node_of(machine) for machine in self.world.ours}
         empty = (machine for machine, node in nodes.items() if node and node.drain and not node.jobs)
         self._may_have_been_claimed |= {m for m in empty if nodes[m].drain is Drain.OURS or self.served.stopping}
