@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from adapters._shared.memory import usable_mib
 from adapters._shared.paths import SettingsPath
 from controller.model.cloud import Flavor
 from controller.model.resources import Resources
@@ -13,9 +14,6 @@ from controller.model.units import GIB, MINUTE, Interval
 
 FlavorName = Annotated[str, Field(min_length=1, max_length=200)]
 Price = Annotated[float, Field(ge=0, lt=1e9)]
-
-_USABLE_MEMORY = 0.92
-"""The share of RAM that the hypervisor and kernel leave. The controller learns the true size from the first node."""
 
 
 class FlavorSettings(Section):
@@ -39,7 +37,7 @@ class FlavorSettings(Section):
         return round(self.ram_gib * GIB) if self.ram_gib else self.mem_mib or 0
 
     def as_flavor(self, name: str) -> Flavor:
-        size = Resources(self.cpus, self.mem_mib or int(self.ram_mib * _USABLE_MEMORY), self.gpus, self.tmp_mib)
+        size = Resources(self.cpus, self.mem_mib or usable_mib(self.ram_mib), self.gpus, self.tmp_mib)
         return Flavor(name, size, self.ram_mib, self.price, high_memory=self.high_memory)
 
     @model_validator(mode="after")

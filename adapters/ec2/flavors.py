@@ -1,6 +1,7 @@
 """Instance types as flavors: their sizes come from EC2, their prices from the settings."""
 
 from adapters._shared.bulk import batches
+from adapters._shared.memory import usable_mib
 from adapters.ec2.api import Api, Payload
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import Flavor, Market
@@ -8,8 +9,6 @@ from controller.model.errors import Unavailable
 from controller.model.resources import Resources
 
 _BATCH = 100
-_USABLE_MEMORY = 0.92
-"""The share of RAM that the hypervisor and kernel leave. The controller learns the true size from the first node."""
 
 
 async def read_flavors(api: Api, settings: Ec2Settings) -> tuple[Flavor, ...]:
@@ -31,7 +30,7 @@ def _flavor(described: Payload, price: float, market: Market) -> Flavor:
     disk_gb = described.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0)
     size = Resources(
         cpus=described["VCpuInfo"]["DefaultVCpus"],
-        mem_mib=int(ram_mib * _USABLE_MEMORY),
+        mem_mib=usable_mib(ram_mib),
         # A fraction of a GPU, as on g6f, has a count of 0.
         gpus=sum(gpu["Count"] or 1 for gpu in gpus),
         tmp_mib=disk_gb * 10**9 >> 20,

@@ -6,13 +6,12 @@ from fnmatch import fnmatchcase
 
 from pydantic import BaseModel, Field
 
+from adapters._shared.memory import usable_mib
 from adapters.openstack.client import OpenStackClient
 from adapters.openstack.errors import RestApi
 from controller.model.cloud import Flavor
 from controller.model.resources import Resources
 
-_USABLE_MEMORY = 0.92
-"""The share of RAM that the firmware and the kernel leave."""
 _USABLE_MIB_PER_GIB = 1000
 """What a file system leaves of the ephemeral disk."""
 _GPU_RESOURCE = re.compile(r"resources[\w-]*:[VP]GPU")
@@ -39,7 +38,7 @@ class NovaFlavor(BaseModel):
 
     def as_flavor(self, flavor_gpus: Mapping[str, int]) -> Flavor:
         given = (gpus for name, gpus in flavor_gpus.items() if name == self.name or fnmatchcase(self.name, name))
-        memory, scratch = int(self.ram * _USABLE_MEMORY), self.ephemeral * _USABLE_MIB_PER_GIB
+        memory, scratch = usable_mib(self.ram), self.ephemeral * _USABLE_MIB_PER_GIB
         return Flavor(self.name, Resources(self.vcpus, memory, next(given, self.gpus), scratch), self.ram)
 
 

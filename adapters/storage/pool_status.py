@@ -62,7 +62,7 @@ def problems_of_fleet(publication: Publication) -> tuple[Problem, ...]:
     """Returns the plan's problems. That of one pool blocks no jobs while another pool can launch workers for them."""
     snapshot, problems = publication.snapshot, publication.plan.problems
     blocked = {problem.pool for problem in problems if problem.blocks_jobs}
-    unblocked = (name for name, spec in snapshot.pools.items() if name not in blocked and spec.max_workers != 0)
+    unblocked = (name for name, spec in snapshot.pools.items() if not (name in blocked or spec.retired))
     if not any(snapshot.clouds[name].fresh for name in unblocked):
         return problems
     return tuple(replace(problem, blocks_jobs=False) if problem.pool else problem for problem in problems)

@@ -155,8 +155,5 @@ def _is_safe_to_delete(member: Member, opening: set[str], inputs: PlanInput) -> 
         return False
     if record.node in opening:
         return False
-    for action in inputs.snapshot.under_way:
-        may_join = node is None or record.phase in ARRIVING
-        if isinstance(action, Configure) and record.name in action.hosts and may_join:
-            return False
-    return True
+    may_join = node is None or record.phase in ARRIVING
+    return not (may_join and _is_in_a_run(member, inputs))
