@@ -62,6 +62,15 @@ class HistoryRules(Section):
     """How far back a first start reads the scheduler's accounting."""
 
 
+class SpendingLimits(Section):
+    max_cost_per_hour: NonNegativeFloat | None = None
+    """No more of their jobs start than this pays for in an hour."""
+    budget_per_day: NonNegativeFloat | None = None
+    """None of their jobs start once those have cost this much in a calendar day."""
+    budget_per_month: NonNegativeFloat | None = None
+    """None of their jobs start once those have cost this much in a calendar month."""
+
+
 class Policy(Section):
     mode: str = "balanced"
     """The preset under the other keys; `fleetkeeper modes` lists them."""
@@ -80,6 +89,8 @@ class Policy(Section):
     """The longest that `warm_share` keeps an idle worker."""
     drain_oversized: Literal["never", "special", "all"] = "never"
     """Drain expensive workers while they work, and resume them for jobs that pay. `special`: GPU and high-memory."""
+    prefer_cheap_nodes: bool = False
+    """Set each worker's `Weight` in Slurm by its price for a CPU, so that jobs go to cheap nodes first."""
     fewer_workers: NonNegativeFloat = 0
     """What one more worker to start is worth avoiding, in hours of the cheapest flavor. It favours large ones."""
     launch_delay: Duration = 0
@@ -105,6 +116,12 @@ class Policy(Section):
     """Nothing is launched once this is spent in a calendar day."""
     budget_per_month: NonNegativeFloat | None = None
     """Nothing is launched once this is spent in a calendar month."""
+    budget_action: Literal["stop_launching", "drain"] = "stop_launching"
+    """What a spent budget does. Only `drain` makes it a cap: otherwise the present workers go on taking jobs."""
+    users: Mapping[str, SpendingLimits] = Field(default_factory=dict)
+    """Limits by user name or pattern. The first that matches counts, for each user separately."""
+    accounts: Mapping[str, SpendingLimits] = Field(default_factory=dict)
+    """Likewise for Slurm's accounts, each with all its users together."""
     min_workers: NonNegativeInt = 0
     """Workers to have even with no jobs, as far as the limits and budgets allow."""
     spare_workers: NonNegativeInt = 0
@@ -172,6 +189,8 @@ class Rules:
     scheduler_interval: float = 5
     adapters: str = field(default="", repr=False, compare=False)
     """The settings of the scheduler, the provider and the playbook as text, only so that a change can be noticed."""
+    currency: str = "credits"
+    """The unit of all prices."""
 
     @cached_property
     def digest(self) -> str:

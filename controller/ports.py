@@ -70,6 +70,27 @@ class Dispatcher(Protocol):
         """Start what can start, on nodes that are not drained. Returns each job's id with its node."""
 
 
+class JobHolds(Protocol):
+    """Holds waiting jobs in the scheduler, which alone keeps the record of which holds are ours.
+
+    Both calls may be repeated. They pass over a job that is gone, and neither stops nor changes one that runs.
+    """
+
+    async def hold(self, jobs: Collection[Job]) -> None:
+        """Mark each job as ours, and then hold all of its waiting tasks. One that another holds stays unmarked."""
+
+    async def release(self, jobs: Collection[Job]) -> None:
+        """Undo our hold, and nobody else's, on the first `copies` waiting tasks of each job, and then their mark.
+
+        Of a job that has only our mark, remove that from all tasks.
+        """
+
+
+class NodeWeights(Protocol):
+    async def set_weights(self, weights: Mapping[str, int]) -> None:
+        """Set `Node.weight` by the node's name, passing over a node that is no longer there."""
+
+
 class Provider(Protocol):
     """A cloud. The controller makes one launch or release at a time in it, and never cancels one."""
 
@@ -84,6 +105,13 @@ class Provider(Protocol):
 
     async def release(self, workers: Collection[str]) -> None:
         """Delete the workers, passing over those that are gone already. They may stay listed for a while."""
+
+
+class SpotMarket(Protocol):
+    """Sells the flavors that have a `spot_price`. The provider's own `launch` then buys them on demand."""
+
+    async def launch_spot(self, flavor: str, count: int, token: str) -> int:
+        """Like `Provider.launch`. It never falls back to on-demand."""
 
 
 class InventoryRenderer(Protocol):
@@ -162,6 +190,7 @@ class Publication:
     state: State
     plan: Plan
     pass_seconds: float = 0
+    currency: str = "credits"
 
     @property
     def heartbeat(self) -> Heartbeat:
@@ -207,6 +236,7 @@ class Pool:
     configurator: Configurator | None = None
     """Runs the playbook on what `inventory` renders. None: workers join by themselves."""
     warm_pool: WarmPool | None = None
+    spot_market: SpotMarket | None = None
     poll_interval: float = 10
     steady_poll_interval: float = 0
     """The interval while the fleet is steady, if it is longer than `poll_interval`."""
@@ -236,6 +266,8 @@ class Ports:
     """Returns an id of this boot of the machine, and the seconds since, which never jump and include a suspension."""
     random: Callable[[], float]
     dispatcher: Dispatcher | None = None
+    job_holds: JobHolds | None = None
+    node_weights: NodeWeights | None = None
     publishers: Sequence[Publisher] = ()
     output_problems: Callable[[], Iterable[Problem]] = tuple
     """Returns what is wrong with the log, the samples or the notifications. It is polled, and must not block."""

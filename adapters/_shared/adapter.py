@@ -20,7 +20,17 @@ from adapters._shared.variables import variable_of
 from controller.model.cloud import CloudView
 from controller.model.section import Section
 from controller.policy import FleetRules
-from controller.ports import Configurator, Dispatcher, InventoryRenderer, Provider, Scheduler, WarmPool
+from controller.ports import (
+    Configurator,
+    Dispatcher,
+    InventoryRenderer,
+    JobHolds,
+    NodeWeights,
+    Provider,
+    Scheduler,
+    SpotMarket,
+    WarmPool,
+)
 from controller.state.offerings import Offering
 
 
@@ -61,6 +71,8 @@ class Evidence(IntEnum):
 class SchedulerPorts(NamedTuple):
     scheduler: Scheduler
     dispatcher: Dispatcher | None = None
+    job_holds: JobHolds | None = None
+    node_weights: NodeWeights | None = None
 
 
 class ProviderPorts(NamedTuple):
@@ -68,6 +80,7 @@ class ProviderPorts(NamedTuple):
     inventory: InventoryRenderer | None = None
     """Renders the playbook's inventory. Only a provider with `has_inventory` gives one."""
     warm_pool: WarmPool | None = None
+    spot_market: SpotMarket | None = None
 
 
 class Adapter(Section):

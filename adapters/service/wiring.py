@@ -41,8 +41,7 @@ async def open_ports(settings: Settings, journal: Journal, sinks: Sinks) -> Asyn
     async with settings.scheduler.open(settings.state_dir, settings.fleet) as cluster, AsyncExitStack() as stack:
         pools = [await stack.enter_async_context(_open_pool(settings, name)) for name in settings.all_pools]
         yield Ports(
-            scheduler=cluster.scheduler,
-            dispatcher=cluster.dispatcher,
+            **cluster._asdict(),
             pools=pools,
             status=StatusFile(settings.state_dir),
             journal=journal,

@@ -114,4 +114,4 @@ class Settings(Section):
     def rules(self) -> Rules:
         of_pools = (each for pool in self.all_pools.values() for each in (pool.provider, pool.configurator))
         adapters = "".join(each.model_dump_json() for each in (self.scheduler, *of_pools))
-        return Rules(self.policy, self.fleet, self.scheduler.poll_interval, adapters)
+        return Rules(self.policy, self.fleet, self.scheduler.poll_interval, adapters, self.currency)

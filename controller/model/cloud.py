@@ -29,6 +29,8 @@ class Flavor:
     gpu_type: str = ""
     market: Market = Market.ON_DEMAND
     """The market that a launch of this flavor tries first."""
+    spot_price: float | None = None
+    """The present price on spot, where the choice of market is left to us. `price` is then the on-demand one."""
 
     @property
     def special(self) -> bool:
@@ -79,12 +81,20 @@ class Worker:
     price: float | None = None
     """What an hour of this worker costs, if that is not its flavor's price."""
     reclaimed: bool = False
-    """Whether the cloud has ended the worker for want of capacity, as with spot. That is no boot failure."""
+    """Whether the cloud has ended the worker for want of capacity, as with spot, or has given notice that it will.
+
+    That is no boot failure.
+    """
     refusal: str = ""
     """Why a `FAILED` worker never started, if the cloud took the order and then found no capacity or quota for it.
 
     Its flavor then backs off as after `NoCapacity`, and the worker counts as no boot failure.
     """
+    spot: bool = False
+    started_at: float | None = None
+    """Since when the worker is paid for, if the cloud tells."""
+    ended_at: float | None = None
+    """When the cloud ended a worker that it still lists. It has cost nothing since."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,9 @@ from controller.model.cores import Topology
 from controller.model.limits import JobLimit
 from controller.model.resources import NOTHING, Needs, Resources
 
+# The feature by which a job stays off spot workers.
+ON_DEMAND_FEATURE = "on_demand"
+
 
 class Hold(StrEnum):
     """Why a waiting job would not start even on an empty worker."""
@@ -19,6 +22,14 @@ class Hold(StrEnum):
     QUEUE_CLOSED = auto()
     BLOCKED = auto()
     """The job waits for a licence, a reservation, an accounting limit or anything else that is not a node."""
+
+
+class OurHold(StrEnum):
+    """What the scheduler shows of a hold that we put on a waiting job for a limit on spending."""
+
+    IN_FORCE = auto()
+    MARK_ONLY = auto()
+    """The job has our mark but not our hold, as after a crash between the two, or a release by hand."""
 
 
 class Job(NamedTuple):
@@ -36,6 +47,7 @@ class Job(NamedTuple):
     """When the job became eligible to start, if the scheduler tells; otherwise when it was submitted."""
     time_limit: float | None = None
     hold: Hold | None = None
+    """What keeps the job from starting, apart from `our_hold`."""
     note: str = ""
     """The scheduler's own words for why the job waits."""
     nodes: tuple[str, ...] = ()
@@ -52,6 +64,11 @@ class Job(NamedTuple):
     """After this moment, the job could not end before a reservation that keeps it off every new worker."""
     lacks_nodes: bool = False
     """Whether the scheduler's reason is that no node will do, so that another kind of node might."""
+    our_hold: OurHold | None = None
+    interactive: bool = False
+    """Whether a person waits at a terminal for the job to start."""
+    restarts: int = 0
+    """How often the job has been requeued."""
 
 
 class FinishedJob(NamedTuple):
@@ -68,6 +85,9 @@ class FinishedJob(NamedTuple):
     time_limit: float | None = None
     completed: bool = True
     """Whether the job ran to a successful end. Only such a run tells how long the work takes."""
+    account: str = ""
+    ran_on: tuple[str, ...] = ()
+    """The job's nodes, if the accounting names them."""
 
 
 class NodeState(StrEnum):
@@ -114,6 +134,8 @@ class Node:
     """The cores and memory that the scheduler keeps from jobs. They are not in `size`."""
     reservation: str = ""
     """A present or future reservation that counts on this very node, and would not survive its removal."""
+    weight: int | None = None
+    """The scheduler gives a job the nodes of the lowest weight that will do. None where it has no weights."""
 
     @property
     def takes_no_job(self) -> bool:

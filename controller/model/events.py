@@ -56,6 +56,10 @@ class Event(StrEnum):
     ACTION_FAILED = ("action_failed", "warning",
                      "kind action workers pool flavor count seconds trouble detail outcome_unknown",
                      "A call to the scheduler, the cloud or Ansible failed.")
+    BUDGET_WARNING = ("budget_warning", "warning", "period percent spent budget unit runs_out_at detail",
+                      "50, 80 or 100 `percent` of a budget is spent. It is logged, and notified, once in each period.")
+    BUDGET_IS_NO_CAP = ("budget_is_no_cap", "warning", "detail remedy",
+                        "The controller began to run with a budget that only stops launches.")
     REQUEST_ANSWERED = ("request_answered", "info", "command workers ok detail", "An operator's command ended.")
     PROBLEM_FOUND = ("problem_found", "warning", "trouble subject pool detail remedy",
                      "Something is wrong that may pass by itself. It is logged once.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from controller.model.actions import Action
+from controller.model.budgets import Budget
 from controller.model.phase import Phase
 from controller.model.pools import OfferingId
 from controller.model.problems import Problem
@@ -51,6 +52,7 @@ class NodeVerdict:
     until: float | None = None
     """When the worker's time to boot, or to stay idle, runs out."""
     pool: str = ""
+    spot: bool = False
 
 
 class Unstarted(NamedTuple):
@@ -86,6 +88,7 @@ class Plan:
     cost_per_hour: float | None = None
     """The cost of the workers that are present or ordered. None if one's price is unknown."""
     budget_left: float | None = None
+    budgets: tuple[Budget, ...] = ()
     next_status: FleetStatus | None = None
     next_deadline: float | None = None
     """When the plan may change although the views do not."""

@@ -46,6 +46,12 @@ def format_mib(mib: float) -> str:
     return f"{mib / GIB:.0f} GiB" if mib >= 100 * GIB else f"{round(mib / GIB, 1):g} GiB"
 
 
+def format_money(amount: float, unit: str) -> str:
+    """Returns the amount to the cent, or to three digits if it is less than one, such as `1,200.5 credits`."""
+    digits = f"{amount:,.2f}" if amount >= 1 else f"{float(f'{amount:.3g}'):.8f}"
+    return f"{digits.rstrip('0').rstrip('.')} {unit}"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:g} {noun}{'' if count == 1 else 's'}"
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from controller.model.budgets import Budget
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView
 from controller.model.pools import OfferingId, PoolSpec
 from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.model.units import MINUTE
+from controller.planning.budgets import fleet_budgets
 from controller.policy import FleetRules, Policy, Rules
 from controller.state.failures import has_too_many_boot_failures
 from controller.state.offerings import Offering, list_offerings
@@ -75,6 +77,7 @@ class PlanInput:
     policy: Policy
     fleet_rules: FleetRules
     settings_digest: str
+    currency: str
     now: float
     pools: Mapping[str, PoolInput]
     roster: Roster
@@ -83,6 +86,7 @@ class PlanInput:
     """That of the cheapest allowed offering."""
     horizon: float
     """The latest start by a forecast that is still better than waiting for a new worker."""
+    budgets: tuple[Budget, ...]
     deadlines: Deadlines
     """All that a stage may change here."""
 
@@ -99,8 +103,11 @@ class PlanInput:
         cheapest = min((offering.weight for offering in offerings.values() if offering.allowed), default=math.inf)
         lead_time = min(pool.lead_time for pool in pools.values())
         horizon = now + lead_time + rules.policy.patience if rules.policy.forecast else -math.inf
-        settings = rules.policy, rules.fleet, rules.digest
-        return cls(snapshot, state, *settings, now, pools, roster, offerings, cheapest, horizon, Deadlines(now))
+        settings = rules.policy, rules.fleet, rules.digest, rules.currency
+        budgets = fleet_budgets(rules.policy, state.spending, now)
+        return cls(
+            snapshot, state, *settings, now, pools, roster, offerings, cheapest, horizon, budgets, Deadlines(now)
+        )
 
     def pool_of(self, member: Member) -> PoolInput:
         return self.pools[member.record.pool]

@@ -78,6 +78,7 @@ def plan(
         answers=tuple(step for step in requested if isinstance(step, Answer)),
         cost_per_hour=cost_per_hour,
         budget_left=budget_left(inputs),
+        budgets=inputs.budgets,
         next_status=next_status,
         next_deadline=inputs.deadlines.earliest,
         steady=not (actions or guard.crashes) and is_steady(inputs, jobs, scaling, decisions, reserve),

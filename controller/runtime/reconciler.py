@@ -98,7 +98,7 @@ class Reconciler:
             self._state = state
             raise
         self._state = state = updated(state, alerts=state.alerts | self._plan.alerts)
-        return Publication(now, snapshot, state, self._plan, anyio.current_time() - began)
+        return Publication(now, snapshot, state, self._plan, anyio.current_time() - began, rules.currency)
 
     async def reconcile(self) -> tuple[Publication | None, Sequence[Action]]:
         """Makes a whole pass. The actions that it returns are in the journal, and the caller must start them.

@@ -163,7 +163,7 @@ def _first_record(
 ) -> WorkerRecord:
     """Counts the worker off the oldest launch of its flavor in `pending`, in place. Without one, it is adopted."""
     offering, joining = OfferingId(pool, worker.flavor), Joining(Timer(now + policy.boot_timeout))
-    record = WorkerRecord(worker.name, offering, Phase.BOOTING, now, now, joining, price=worker.price)
+    record = WorkerRecord(worker.name, offering, Phase.BOOTING, now, now, joining, price=worker.price, spot=worker.spot)
     for index, launch in enumerate(pending):
         if launch.flavor == worker.flavor and worker.state is not WorkerState.LEAVING:
             # The worker may in truth come from a later launch. So it gets the latest deadline, and a launch from before

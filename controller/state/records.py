@@ -14,6 +14,7 @@ from controller.model.snapshot import Boot
 from controller.model.status import FleetState
 from controller.state.changes import updated
 from controller.state.history import History
+from controller.state.spending_record import Spending
 from controller.state.timers import Timer, Timestamp
 from controller.state.worker_record import WorkerRecord
 
@@ -153,22 +154,6 @@ class Stall:
     """A digest of the settings under which the pause began."""
     jobs: tuple[str, ...] = ()
     """The first of its jobs that wait. A job that runs shows what it got, by which its kind may not be told."""
-
-
-@dataclass(frozen=True, slots=True)
-class Spending:
-    day: str = ""
-    today: float = 0
-    this_month: float = 0
-    per_hour: float = 0
-    """What the workers have cost an hour since the last pass."""
-    warm_credit: float = 0
-    """What may still be spent on keeping idle workers warm."""
-    jumped_by: float = 0
-    """How far the clock has jumped, as long as the calendar of `day` has not followed it."""
-    jumped_at: Timestamp | None = None
-    unlisted_since: Timestamp | None = None
-    """The last pass that had a listing of every pool, unless that is the latest."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,8 @@ from controller.model.units import HOUR
 from controller.policy import Policy
 from controller.state.changes import updated
 from controller.state.offerings import price_paid, weights
-from controller.state.records import Spending, State
+from controller.state.records import State
+from controller.state.spending_record import Spending
 from controller.state.timers import Timestamp
 
 # The time constant with which unused credit for warm workers fades.

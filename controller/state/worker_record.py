@@ -113,6 +113,7 @@ class WorkerRecord:
     """Whether the cloud listed the worker without our having ordered it."""
     request: str = ""
     """The id of the operator's request that launched the worker, if any."""
+    spot: bool = False
 
     @property
     def pool(self) -> str:
