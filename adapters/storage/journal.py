@@ -22,6 +22,7 @@ from controller.model.requests import Answer, Request
 from controller.model.units import MINUTE
 from controller.ports import Log
 from controller.state.records import State
+from controller.state.spending_record import Spending
 
 KEPT_ANSWERS = 200
 MAX_OPEN_REQUESTS = 1000
@@ -252,5 +253,10 @@ def _only_time_passed(old: State, new: State) -> bool:
     """Whether the states differ only by less than a minute of time, and by what that time cost."""
     if old.at is None or new.at is None:
         return old == new
-    spending = replace(old.spending, day=new.spending.day, per_hour=new.spending.per_hour)
-    return 0 <= new.at - old.at < MINUTE and replace(new, at=old.at, spending=spending) == old
+    same_rates = _rates(old.spending) == _rates(new.spending)
+    return 0 <= new.at - old.at < MINUTE and same_rates and replace(new, at=old.at, spending=old.spending) == old
+
+
+def _rates(spending: Spending) -> tuple[object, ...]:
+    by_name = ({name: spent.per_hour for name, spent in each.items()} for each in (spending.users, spending.accounts))
+    return spending.day, spending.per_hour, *by_name

@@ -8,7 +8,7 @@ from controller.model.cluster import Job, Node
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
 from controller.model.pools import OfferingId
-from controller.model.resources import Resources
+from controller.model.shares import shares_of_price
 from controller.ports import Publication
 
 _PAID_FOR = {Phase.BOOTING, Phase.CONFIGURING, Phase.READY, Phase.DRAINING, Phase.DELETING}
@@ -60,11 +60,6 @@ def _user_shares(
             jobs_on[name].append(job)
     for worker in workers:
         if node := nodes.get(worker.node):
-            parts = [(job.user, _dominant_share(job.needs[0].size, node.size)) for job in jobs_on[node.name]]
-            whole, usage = sum(part for _, part in parts), Usage(1, worker.price or 0)
-            yield from ((user, part / whole if whole else 1 / len(parts), usage) for user, part in parts)
-
-
-def _dominant_share(job: Resources, node: Resources) -> float:
-    pairs = (job.cpus, node.cpus), (job.mem_mib, node.mem_mib), (job.gpus, node.gpus)
-    return max((asked / offered for asked, offered in pairs if offered), default=0)
+            jobs, usage = jobs_on[node.name], Usage(1, worker.price or 0)
+            shares = shares_of_price([job.needs[0].size for job in jobs], node.size)
+            yield from ((job.user, share, usage) for job, share in zip(jobs, shares, strict=True))

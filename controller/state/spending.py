@@ -1,20 +1,24 @@
 """What the fleet has cost today and this month, and what may still be spent on keeping idle workers warm."""
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
+from controller.model.cluster import Job
 from controller.model.phase import Phase
 from controller.model.plan import Plan
 from controller.model.pools import OfferingId
 from controller.model.reasons import NodeReason
 from controller.model.schedule import local_time
+from controller.model.shares import shares_of_price
 from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR
 from controller.policy import Policy
 from controller.state.changes import updated
 from controller.state.offerings import price_paid, weights
 from controller.state.records import State
-from controller.state.spending_record import Spending
+from controller.state.spending_record import Spending, Spent
 from controller.state.timers import Timestamp
 
 # The time constant with which unused credit for warm workers fades.
@@ -32,15 +36,21 @@ def charge_elapsed_time(state: State, last_plan: Plan | None, policy: Policy, no
     moment = local_time(now - before.jumped_by, policy.timezone)
     day = moment.date().isoformat()
 
-    spent = before.per_hour * elapsed / HOUR
-    today, this_month = before.today + spent, before.this_month + spent
-    if day > before.day:
-        since_midnight = moment.hour * HOUR + moment.minute * 60 + moment.second
-        today = before.per_hour * min(elapsed, since_midnight) / HOUR
-        this_month = this_month if day[:7] == before.day[:7] else today
+    def totals(old: Spending | Spent) -> tuple[float, float]:
+        spent = old.per_hour * elapsed / HOUR
+        if day <= before.day:
+            return old.today + spent, old.this_month + spent
+        today = old.per_hour * min(elapsed, moment.hour * HOUR + moment.minute * 60 + moment.second) / HOUR
+        return today, old.this_month + spent if day[:7] == before.day[:7] else today
 
+    users, accounts = (
+        {name: Spent(*totals(old), old.per_hour) for name, old in each.items()}
+        for each in (before.users, before.accounts)
+    )
+    today, this_month = totals(before)
     credit = _warm_credit(state, last_plan, policy, elapsed) if policy.warm_share else 0
-    return replace(state, spending=replace(before, day=day, today=today, this_month=this_month, warm_credit=credit))
+    after = replace(before, day=day, today=today, this_month=this_month, users=users, accounts=accounts)
+    return replace(state, spending=replace(after, warm_credit=credit))
 
 
 def charge_new_workers(state: State, snapshot: Snapshot, policy: Policy, now: float) -> State:
@@ -65,6 +75,29 @@ def _warm_credit(state: State, last_plan: Plan | None, policy: Policy, elapsed: 
     return max(0, state.spending.warm_credit * kept + per_hour * (1 - kept) * CREDIT_FADES_IN / HOUR)
 
 
-def with_current_rate(state: State, policy: Policy) -> Spending:
-    present = (record for record in state.workers.values() if record.phase is not Phase.GONE)
-    return replace(state.spending, per_hour=sum(price_paid(record, state, policy) or 0 for record in present))
+def with_current_rate(state: State, snapshot: Snapshot, policy: Policy) -> Spending:
+    present = [record for record in state.workers.values() if record.phase is not Phase.GONE]
+    prices = [price_paid(record, state, policy) or 0 for record in present]
+    spending = replace(state.spending, per_hour=sum(prices))
+    if not snapshot.cluster.fresh:
+        return spending
+    cluster = snapshot.cluster.view
+    sizes = {node.name: node.size for node in cluster.nodes if node.busy}
+    jobs_on: defaultdict[str, list[Job]] = defaultdict(list)
+    for job in cluster.jobs if sizes else ():
+        for node in job.nodes:
+            jobs_on[node].append(job)
+    users, accounts = defaultdict[str, float](float), defaultdict[str, float](float)
+    for record, price in zip(present, prices, strict=True):
+        if record.node in sizes:
+            jobs = jobs_on[record.node]
+            shares = shares_of_price([job.needs[0].size for job in jobs], sizes[record.node])
+            for job, share in zip(jobs, shares, strict=True):
+                users[job.user] += price * share
+                accounts[job.account] += price * share
+    return replace(spending, users=_at_rates(spending.users, users), accounts=_at_rates(spending.accounts, accounts))
+
+
+def _at_rates(spent: Mapping[str, Spent], rates: Mapping[str, float]) -> dict[str, Spent]:
+    kept = {name: replace(old, per_hour=0) for name, old in spent.items() if old.this_month}
+    return kept | {name: replace(spent.get(name, Spent()), per_hour=rate) for name, rate in rates.items() if rate}

@@ -66,7 +66,7 @@ def update_state(
     history = guard.run(
         "history", partial(learn_run_times, state.history, snapshot.finished, policy.history), state.history
     )
-    return replace(state, at=now, history=history, spending=with_current_rate(state, policy))
+    return replace(state, at=now, history=history, spending=with_current_rate(state, snapshot, policy))
 
 
 def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:

@@ -203,3 +203,15 @@ def test_a_worker_that_is_first_listed_after_a_downtime_is_charged_from_its_orde
     fleet.wait(1)
 
     assert fleet.plan.budget_left == pytest.approx(100 - SMALL.price * fleet.now / HOUR, abs=0.1)
+
+
+def test_users_and_accounts_share_a_workers_price_by_their_dominant_resource(new_fleet):
+    fleet = new_fleet(LARGE)
+    fleet.run_job(DAY, cpus=LARGE.size.cpus / 2, gib=1, user="ada")
+    fleet.run_job(DAY, cpus=LARGE.size.cpus / 4, gib=1, user="bob")
+    fleet.wait(HOUR)
+
+    users = bill(fleet).users
+
+    assert (users["ada"].per_hour, users["bob"].per_hour) == pytest.approx((LARGE.price * 2 / 3, LARGE.price / 3))
+    assert users["bob"].today == pytest.approx(LARGE.price / 3, rel=0.01)
