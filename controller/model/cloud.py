@@ -109,6 +109,8 @@ class CloudView:
     inventory_problem: Problem | None = None
     """Why no inventory can be made until a person acts. A new worker could not join, so none is launched."""
     quota: Quota = field(default_factory=Quota)
+    problems: tuple[Problem, ...] = ()
+    """What the provider cannot read and does without, such as prices. Only a trouble that needs a person alerts."""
 
 
 class WarmPoolGoal(StrEnum):

@@ -71,6 +71,7 @@ def _with_reads(inputs: PlanInput) -> Iterator[Concern]:
         yield _obstacle(problem, Severity.PROBLEM if snapshot.scheduler_problem else Severity.SUSPICION)
     for name, cloud in snapshot.clouds.items():
         yield from (_obstacle(in_pool(each, name)) for each in (cloud.problem, cloud.view.inventory_problem) if each)
+        yield from (Concern(in_pool(each, name), Severity.NOTE) for each in cloud.view.problems)
 
 
 def _with_actions(inputs: PlanInput, wanted: set[str]) -> Iterator[Concern]:
