@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from controller.model.resources import Resources
 from controller.model.schedule import Period, Timezone
@@ -71,6 +79,21 @@ class SpendingLimits(Section):
     """None of their jobs start once those have cost this much in a calendar month."""
 
 
+def _owner(name: str) -> str:
+    if name in SpendingLimits.model_fields:
+        raise ValueError('indent it under a name, or under "*" for everyone')
+    if not name or "," in name:
+        raise ValueError("write one name or pattern for each entry")
+    return name
+
+
+# An entry with nothing under it exempts its name from the patterns below it.
+LimitsByName = Mapping[
+    Annotated[str, AfterValidator(_owner)],
+    Annotated[SpendingLimits, BeforeValidator(lambda limits: {} if limits is None else limits)],
+]
+
+
 class Policy(Section):
     mode: str = "balanced"
     """The preset under the other keys; `fleetkeeper modes` lists them."""
@@ -118,9 +141,9 @@ class Policy(Section):
     """Nothing is launched once this is spent in a calendar month."""
     budget_action: Literal["stop_launching", "drain"] = "stop_launching"
     """What a spent budget does. Only `drain` makes it a cap: otherwise the present workers go on taking jobs."""
-    users: Mapping[str, SpendingLimits] = Field(default_factory=dict)
+    users: LimitsByName = Field(default_factory=dict)
     """Limits by user name or pattern. The first that matches counts, for each user separately."""
-    accounts: Mapping[str, SpendingLimits] = Field(default_factory=dict)
+    accounts: LimitsByName = Field(default_factory=dict)
     """Likewise for Slurm's accounts, each with all its users together."""
     min_workers: NonNegativeInt = 0
     """Workers to have even with no jobs, as far as the limits and budgets allow."""

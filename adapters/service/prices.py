@@ -7,7 +7,7 @@ from adapters._shared.errors import UsageError
 from controller.model.cloud import Flavor
 from controller.model.cluster import ClusterView
 from controller.model.units import some_of
-from controller.policy import Policy
+from controller.policy import Policy, SpendingLimits
 from controller.state.offerings import Offering, list_offerings
 from controller.state.records import PoolState, State
 
@@ -31,8 +31,15 @@ def allowed_offerings(flavors: FlavorsByPool, policy: Policy) -> list[Offering]:
     return [offering for offering in offerings_of(flavors, policy) if offering.allowed]
 
 
+def owners_limits(policy: Policy) -> dict[str, SpendingLimits]:
+    """Return the entries for users and accounts by their keys, such as `policy.users.alice`."""
+    sections = {"users": policy.users, "accounts": policy.accounts}
+    return {f"policy.{key}.{name}": limits for key, entries in sections.items() for name, limits in entries.items()}
+
+
 def cost_limits(policy: Policy) -> list[str]:
-    return [f"policy.{key}" for key in _LIMITS if getattr(policy, key) is not None]
+    sections = {"policy": policy, **owners_limits(policy)}
+    return [f"{name}.{key}" for name, each in sections.items() for key in _LIMITS if getattr(each, key) is not None]
 
 
 def require_prices(policy: Policy, flavors: FlavorsByPool) -> None:

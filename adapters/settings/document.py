@@ -22,6 +22,10 @@ Key = tuple[str | int, ...]
 Differences = tuple[tuple[str, str], ...]
 """Each key of de.NBI's configuration whose effect differs here, and how."""
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_USUAL_MISTAKES = (
+    "Use plain spaces, never tabs or no-break spaces, and put quotes around text that has one of : # * [ {"
+)
+_QUOTE_PATTERN = 'YAML takes * for the start of an alias. Put quotes around a pattern, as in "*" or "*-lab".'
 
 
 @dataclass(frozen=True)
@@ -82,11 +86,9 @@ class _Reader:
             self._refuse_deep_nesting(text)
             root = yaml.compose(text, yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
-            raise self._error(
-                error.problem_mark,
-                f"this is not valid YAML ({', '.join(filter(None, [error.context, error.problem]))})",
-                "Use plain spaces, never tabs or no-break spaces, and put quotes around text that has one of : # * [ {",
-            ) from None
+            cause = ", ".join(filter(None, [error.context, error.problem]))
+            remedy = _QUOTE_PATTERN if "alias" in cause else _USUAL_MISTAKES
+            raise self._error(error.problem_mark, f"this is not valid YAML ({cause})", remedy) from None
         except (yaml.YAMLError, ValueError, OverflowError):
             remedy = "Save it as plain UTF-8 text."
             raise UsageError(f"{self._source} has a character that YAML forbids.", remedy) from None
