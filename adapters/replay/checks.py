@@ -9,6 +9,9 @@ from controller.policy import Policy
 
 
 def check_site(site: Site, policy: Policy) -> None:
+    if site.spot_life and not any(pool.sells_spot for pool in site.all_pools.values()):
+        remedy = "Give flavors a `spot_per_hour` in --flavors FILE, or use an EC2 provider with `market: auto`."
+        raise UsageError("--spot-life is given, but no flavor has a spot price.", remedy)
     require_prices(policy, site.flavors_by_pool)
     offerings = offerings_of(site.flavors_by_pool, policy)
     if unpriced := [str(offering.id) for offering in offerings if offering.held_for_price]:

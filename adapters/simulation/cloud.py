@@ -1,4 +1,4 @@
-"""Implements the Provider and Configurator ports with the simulated world."""
+"""Implements the Provider, SpotMarket and Configurator ports with the simulated world."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -9,7 +9,7 @@ import anyio
 from adapters.simulation.quotas import changed_by, room_in
 from adapters.simulation.workload import SimPool
 from adapters.simulation.world import Machine, World
-from controller.model.cloud import CloudView, Flavor, Inventory, PlaybookRun, Quota, Worker, WorkerState
+from controller.model.cloud import CloudView, Flavor, Inventory, Market, PlaybookRun, Quota, Worker, WorkerState
 from controller.model.errors import NoCapacity
 from controller.model.pools import DEFAULT_POOL
 
@@ -20,7 +20,7 @@ class SimCloud:
     def __init__(self, world: World, pool: str = DEFAULT_POOL) -> None:
         self._world, self._pool_name = world, pool
         self._view: CloudView | None = None
-        self._listed: list[tuple[Machine, WorkerState]] = []
+        self._listed: list[tuple[Machine, WorkerState, bool]] = []
 
     @property
     def _sim_pool(self) -> SimPool:
@@ -29,14 +29,28 @@ class SimCloud:
     async def observe(self) -> CloudView:
         world = self._world
         world.catch_up()
-        listed = [(machine, machine.state) for machine in world.machines if machine.pool == self._pool_name]
+        listed = [(each, each.state, each.reclaimed) for each in world.machines if each.pool == self._pool_name]
         if self._view is None or listed != self._listed:
             self._listed = listed
-            workers = tuple(Worker(machine.name, machine.flavor.name, state, state) for machine, state in listed)
+            workers = tuple(self._as_listed(machine) for machine, _, _ in listed)
             flavors = tuple(replace(flavor, available=available) for flavor, available in self._available().items())
             quota = self._quota_left() if self._sim_pool.states_quota else Quota.implied_by(flavors)
             self._view = CloudView(workers, flavors, quota=quota)
         return self._view
+
+    def _as_listed(self, machine: Machine) -> Worker:
+        epoch = self._world.site.epoch
+        return Worker(
+            machine.name,
+            machine.flavor.name,
+            machine.state,
+            machine.state,
+            price=machine.price if machine.spot else None,
+            reclaimed=machine.reclaimed,
+            spot=machine.spot,
+            started_at=epoch + machine.created_at,
+            ended_at=None if machine.interrupted_at is None else epoch + machine.interrupted_at,
+        )
 
     def _quota_left(self) -> Quota:
         present = Counter(machine.flavor for machine in self._world.machines_of(self._pool_name))
@@ -51,25 +65,34 @@ class SimCloud:
         return available
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
+        return self._launch(flavor, count, token, Market.ON_DEMAND)
+
+    async def launch_spot(self, flavor: str, count: int, token: str) -> int:
+        return self._launch(flavor, count, token, Market.SPOT)
+
+    def _launch(self, flavor: str, count: int, token: str, market: Market) -> int:
         self._world.catch_up()
         for offered, available in self._available().items():
-            if offered.name == flavor and (available is None or count <= available):
+            is_sold = market is Market.ON_DEMAND or offered.spot_price is not None
+            if offered.name == flavor and is_sold and (available is None or count <= available):
                 for _ in range(count):
-                    self._create(offered)
+                    self._create(offered, market)
                 return count
         raise NoCapacity(f"The cloud has no room for {count} x {flavor}.")
 
-    def _create(self, flavor: Flavor) -> None:
+    def _create(self, flavor: Flavor, market: Market) -> None:
         world = self._world
-        machine = Machine(f"w{len(world.machines) + len(world.deleted) + 1}", flavor, world.now, pool=self._pool_name)
-        world.machines.append(machine)
+        name = f"w{len(world.machines) + len(world.deleted) + 1}"
+        world.add(machine := Machine(name, flavor, world.now, pool=self._pool_name, spot=market is Market.SPOT))
         pool = {"pool": machine.pool} if len(world.site.all_pools) > 1 else {}
-        world.record("worker_requested", worker=machine.name, flavor=flavor.name, **pool)
+        bought = {"market": market.value} if world.site.spot_life else {}
+        world.record("worker_requested", worker=name, flavor=flavor.name, **bought, **pool)
 
         def boot() -> None:
-            machine.state = WorkerState.ACTIVE
-            if not self._sim_pool.spec.configures and machine.deleted_at is None:
-                world.join(machine)
+            if machine.ended_at is None:
+                machine.state = WorkerState.ACTIVE
+                if not self._sim_pool.spec.configures:
+                    world.join(machine)
 
         world.at(world.now + world.site.boot_s, boot)
 
@@ -105,7 +128,7 @@ class SimPlaybook:
                 world.nodes.pop(name, None)
                 world.version += 1
             for machine in joining:
-                if machine.deleted_at is None:
+                if machine.ended_at is None:
                     world.join(machine)
 
         world.at(world.now + world.site.playbook_s, take_effect)

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import anyio
@@ -11,7 +11,7 @@ from adapters.simulation.polls import Polls
 from adapters.simulation.replay_loop import ReplayLoop
 from adapters.simulation.simulation import Simulation
 from adapters.simulation.workload import Site, WorkloadJob
-from adapters.simulation.world import Machine, World
+from adapters.simulation.world import Machine, SimJob, World
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.policy import Rules
 from controller.ports import PollTimer, Publisher
@@ -30,6 +30,15 @@ class PoolOutcome:
 
 
 @dataclass(frozen=True)
+class SpotOutcome:
+    share: float
+    """Of the worker-hours."""
+    interruptions: int
+    lost_cpu_hours: float
+    """What jobs had used in the runs that were interrupted."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     credits: float | None
     """The total cost, or None if a flavor that was used has no price."""
@@ -44,6 +53,8 @@ class Outcome:
     """The jobs that the policy or the quota gave no worker, and those that depend on them."""
     events: Sequence[Mapping[str, object]]
     pools: Mapping[str, PoolOutcome]
+    spot: SpotOutcome | None
+    """None if spot was not offered."""
 
 
 def replay(
@@ -85,7 +96,7 @@ async def _until_jobs_end(world: World, timer: PollTimer, progress: Callable[[in
     last_submit = max((job.spec.submit_s + job.spec.lag_s for job in world.jobs.values()), default=0)
     wakeup = Wakeup()
     while world.unfinished:
-        seconds_left = max(last_submit, world.last_job_ended_at) + GIVE_UP_AFTER - world.now
+        seconds_left = max(last_submit, world.last_run_ended_at) + GIVE_UP_AFTER - world.now
         if seconds_left <= 0 and not world.running:
             return
         with anyio.move_on_after(None if world.running else seconds_left):
@@ -96,7 +107,9 @@ async def _until_jobs_end(world: World, timer: PollTimer, progress: Callable[[in
 
 def outcome_of(simulation: Simulation) -> Outcome:
     world = simulation.world
-    lives = [(m, (m.deleted_at or world.now) - m.created_at) for m in (*world.deleted, *world.machines)]
+    lives = [
+        (m, (world.now if m.ended_at is None else m.ended_at) - m.created_at) for m in (*world.deleted, *world.machines)
+    ]
     ran = [job for job in world.jobs.values() if job.ended_at is not None]
     waits = sorted((job.started_at or 0) - (job.visible_at or 0) for job in ran)
     paid = sum(machine.flavor.size.cpus * seconds for machine, seconds in lives)
@@ -112,6 +125,16 @@ def outcome_of(simulation: Simulation) -> Outcome:
         never_ran=tuple(job.spec.id for job in world.jobs.values() if job.ended_at is None),
         events=world.events,
         pools={pool: _of_pool([life for life in lives if life[0].pool == pool]) for pool in world.site.all_pools},
+        spot=_of_spot(lives, world.jobs.values()) if world.site.spot_life else None,
+    )
+
+
+def _of_spot(lives: Sequence[tuple[Machine, int]], jobs: Iterable[SimJob]) -> SpotOutcome:
+    in_all = sum(seconds for _, seconds in lives)
+    return SpotOutcome(
+        share=sum(seconds for machine, seconds in lives if machine.spot) / in_all if in_all else 0,
+        interruptions=sum(machine.interrupted_at is not None for machine, _ in lives),
+        lost_cpu_hours=sum(job.spec.size.cpus * job.spec.nodes * job.lost_seconds for job in jobs) / HOUR,
     )
 
 
@@ -120,6 +143,6 @@ def _of_pool(lives: Sequence[tuple[Machine, int]]) -> PoolOutcome:
 
 
 def _cost(lives: Sequence[tuple[Machine, int]]) -> float | None:
-    if any(machine.flavor.price is None for machine, _ in lives):
+    if any(machine.price is None for machine, _ in lives):
         return None
-    return sum((machine.flavor.price or 0) * seconds for machine, seconds in lives) / HOUR
+    return sum((machine.price or 0) * seconds for machine, seconds in lives) / HOUR

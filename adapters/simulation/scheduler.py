@@ -1,12 +1,24 @@
-"""Implements the Scheduler port with the simulated world."""
+"""Implements the Scheduler and JobHolds ports with the simulated world."""
 
 from collections.abc import Collection, Iterator, Sequence
 
 from adapters.simulation.world import SimJob, SimNode, World
-from controller.model.cluster import ClusterView, Drain, FinishedJob, Hold, Job, Node, NodeState, Queue
-from controller.model.resources import Needs
+from controller.model.cluster import (
+    ON_DEMAND_FEATURE,
+    ClusterView,
+    Drain,
+    FinishedJob,
+    Hold,
+    Job,
+    Node,
+    NodeState,
+    OurHold,
+    Queue,
+)
+from controller.model.resources import Features, Needs
 
 QUEUE = "batch"
+_ON_DEMAND = (Features(all_of=frozenset([ON_DEMAND_FEATURE])),)
 
 
 class SimScheduler:
@@ -29,7 +41,7 @@ class SimScheduler:
 
     def _job(self, job: SimJob) -> Job:
         """A job that has not changed stays the same object, which spares both building and comparing it."""
-        facts = job.spec, job.visible_at, job.started_at, self._world.queue_open, *job.nodes
+        facts = job.spec, job.visible_at, job.runs, job.held, job.marked, self._world.queue_open, *job.nodes
         shown = self._shown.get(job)
         if shown is None or shown[0] != facts:
             shown = self._shown[job] = facts, self._new_job(job)
@@ -39,22 +51,32 @@ class SimScheduler:
         spec, epoch = job.spec, self._world.site.epoch
         return Job(
             spec.id,
-            (Needs(spec.size, spec.nodes),),
+            (Needs(spec.size, spec.nodes, constraint=_ON_DEMAND if spec.asks_on_demand else ()),),
             spec.name,
             spec.user,
             spec.comment,
             submitted_at=epoch + (job.visible_at or 0),
             time_limit=spec.time_limit_s or None,
-            hold=None if job.nodes or self._world.queue_open else Hold.QUEUE_CLOSED,
+            hold=None if job.nodes else self._hold_on(job),
             nodes=tuple(node.machine.name for node in job.nodes),
             started_at=epoch + (job.started_at or 0) if job.nodes else 0,
             requeueable=spec.requeueable,
+            account=spec.account,
+            our_hold=(OurHold.IN_FORCE if job.held else OurHold.MARK_ONLY) if job.marked and not job.nodes else None,
+            interactive=spec.interactive,
+            restarts=job.runs - bool(job.nodes),
         )
+
+    def _hold_on(self, job: SimJob) -> Hold | None:
+        if job.held and not job.marked:
+            return Hold.HELD
+        return None if self._world.queue_open else Hold.QUEUE_CLOSED
 
     def _node(self, name: str, node: SimNode) -> Node:
         size = node.machine.flavor.size
         state = NodeState.UP if node.responds else NodeState.UNRESPONSIVE
-        return Node(name, size, size.minus(node.free)._replace(tmp_mib=0), bool(node.jobs), state, node.drain)
+        used = size.minus(node.free)._replace(tmp_mib=0)
+        return Node(name, size, used, bool(node.jobs), state, node.drain, features=node.machine.features)
 
     async def history(self, since: float) -> Sequence[FinishedJob]:
         return ()
@@ -63,16 +85,16 @@ class SimScheduler:
         return [id for id in jobs if id in self._world.jobs and self._world.jobs[id].completed]
 
     async def drain(self, nodes: Collection[str]) -> None:
-        for name, node in self._existing(nodes):
+        for _, node in self._existing(nodes):
             if node.drain is None:
                 node.drain = Drain.OURS
-                self._world.record("worker_drained", worker=name)
+                self._world.record_of(node.machine, "worker_drained")
 
     async def resume(self, nodes: Collection[str]) -> None:
-        for name, node in self._existing(nodes):
+        for _, node in self._existing(nodes):
             if node.drain is Drain.OURS:
                 node.drain = None
-                self._world.record("worker_resumed", worker=name)
+                self._world.record_of(node.machine, "worker_resumed")
                 self._world.schedule()
 
     async def admit(self, nodes: Collection[str]) -> None:
@@ -97,6 +119,24 @@ class SimScheduler:
             if (running := world.running.get(job.id)) and self._job(running).started_at == job.started_at:
                 world.evict(running)
         world.schedule()
+
+    async def hold(self, jobs: Collection[Job]) -> None:
+        for job in self._waiting(jobs):
+            if self._job(job).hold is not Hold.HELD:
+                job.marked = job.held = True
+                self._world.version += 1
+
+    async def release(self, jobs: Collection[Job]) -> None:
+        for job in self._waiting(jobs):
+            if job.marked:
+                job.marked = job.held = False
+                self._world.version += 1
+        self._world.schedule()
+
+    def _waiting(self, jobs: Collection[Job]) -> list[SimJob]:
+        self._world.catch_up()
+        ids = {job.id for job in jobs}
+        return [job for job in self._world.waiting if job.spec.id in ids]
 
     def _existing(self, names: Collection[str]) -> Iterator[tuple[str, SimNode]]:
         self._world.catch_up()

@@ -7,10 +7,9 @@ from adapters.simulation.cloud import SimCloud, SimPlaybook
 from adapters.simulation.scheduler import SimScheduler
 from adapters.simulation.stores import SimJournal, SimStatus
 from adapters.simulation.virtual_time import elapsed
-from adapters.simulation.workload import Site, WorkloadJob
+from adapters.simulation.workload import SimPool, Site, WorkloadJob
 from adapters.simulation.world import World
 from controller.model.events import Event
-from controller.model.pools import PoolSpec
 from controller.model.status import requested
 from controller.ports import Log, Pool, Ports, Publisher
 
@@ -30,9 +29,11 @@ class Simulation:
         self.playbooks = {
             name: SimPlaybook(self.world, name) for name, pool in site.all_pools.items() if pool.spec.configures
         }
+        scheduler = SimScheduler(self.world)
         self.ports = Ports(
-            scheduler=SimScheduler(self.world),
-            pools=[self._pool(name, pool.spec) for name, pool in site.all_pools.items()],
+            scheduler=scheduler,
+            job_holds=scheduler,
+            pools=[self._pool(name, pool) for name, pool in site.all_pools.items()],
             status=self.status,
             journal=SimJournal(),
             log=log,
@@ -42,15 +43,16 @@ class Simulation:
             publishers=publishers,
         )
 
-    def _pool(self, name: str, spec: PoolSpec) -> Pool:
+    def _pool(self, name: str, pool: SimPool) -> Pool:
         cloud = SimCloud(self.world, name)
         return Pool(
             name=name,
             provider=cloud,
             inventory=cloud,
             configurator=self.playbooks.get(name),
-            max_workers=spec.max_workers,
-            max_cost_per_hour=spec.max_cost_per_hour,
+            spot_market=cloud if pool.sells_spot else None,
+            max_workers=pool.spec.max_workers,
+            max_cost_per_hour=pool.spec.max_cost_per_hour,
         )
 
     def request(self, *, start: bool) -> None:

@@ -1,7 +1,7 @@
 """The input of a simulation: the jobs, and the cloud that they run in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from adapters.simulation.virtual_time import EPOCH
@@ -27,6 +27,11 @@ class WorkloadJob:
     user: str = ""
     comment: str = ""
     requeueable: bool = True
+    """A job that cannot be requeued never starts on a spot worker."""
+    account: str = ""
+    interactive: bool = False
+    asks_on_demand: bool = False
+    """Whether the job's constraint is `ON_DEMAND_FEATURE`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +70,13 @@ class SimPool:
     """Whether the cloud tells what is left of its quota. Otherwise, like the portal, it tells each flavor's room."""
     spec: PoolSpec = field(default_factory=PoolSpec)
 
+    @property
+    def sells_spot(self) -> bool:
+        return any(flavor.spot_price is not None for flavor in self.flavors)
+
+    def without_spot(self) -> "SimPool":
+        return replace(self, flavors=[replace(flavor, spot_price=None) for flavor in self.flavors])
+
 
 @dataclass(frozen=True)
 class Site:
@@ -76,10 +88,15 @@ class Site:
     """The Unix time of second 0, which schedules and budgets go by."""
     pools: Mapping[str, SimPool] = field(default_factory=dict)
     """The pools by name, in place of `flavors` and `quota_cpus`, which alone are the pool `default`."""
+    spot_life: float | None = None
+    """The mean seconds until the cloud takes a spot worker back, which may be infinite. None: spot is not offered."""
+    seed: int = 0
+    """Decides how long each spot worker lives."""
 
     @cached_property
     def all_pools(self) -> Mapping[str, SimPool]:
-        return self.pools or {DEFAULT_POOL: SimPool(self.flavors, Quota(cpus=self.quota_cpus))}
+        pools = self.pools or {DEFAULT_POOL: SimPool(self.flavors, Quota(cpus=self.quota_cpus))}
+        return pools if self.spot_life else {name: pool.without_spot() for name, pool in pools.items()}
 
     @property
     def flavors_by_pool(self) -> dict[str, Sequence[Flavor]]:

@@ -5,6 +5,7 @@ The world does not advance by itself. Call `catch_up` before reading or changing
 
 import heapq
 import math
+import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from itertools import count
 from adapters.simulation.virtual_time import elapsed
 from adapters.simulation.workload import Site, WorkloadJob
 from controller.model.cloud import Flavor, WorkerState
-from controller.model.cluster import Drain
+from controller.model.cluster import ON_DEMAND_FEATURE, Drain
 from controller.model.pools import DEFAULT_POOL
 from controller.model.resources import Resources
 
@@ -35,6 +36,23 @@ class Machine:
     state: WorkerState = WorkerState.BOOTING
     deleted_at: int | None = None
     pool: str = DEFAULT_POOL
+    spot: bool = False
+    reclaimed: bool = False
+    """Whether the cloud has taken the machine back, or has given notice that it will."""
+    interrupted_at: int | None = None
+    """When the cloud took the machine back. It stays listed until it is deleted, but takes no quota or money."""
+
+    @property
+    def ended_at(self) -> int | None:
+        return self.deleted_at if self.interrupted_at is None else self.interrupted_at
+
+    @property
+    def price(self) -> float | None:
+        return self.flavor.spot_price if self.spot else self.flavor.price
+
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset(() if self.spot or self.flavor.spot_price is None else [ON_DEMAND_FEATURE])
 
 
 @dataclass(eq=False)
@@ -56,6 +74,11 @@ class SimJob:
     runs: int = 0
     completed: bool = False
     predecessors_left: int = 0
+    held: bool = False
+    marked: bool = False
+    """Whether the job has the mark by which the controller knows a hold as its own."""
+    lost_seconds: int = 0
+    """How long it ran on workers that the cloud then took back."""
 
 
 class World:
@@ -75,7 +98,8 @@ class World:
         self.version = 0
         """A counter that goes up with every change to the scheduler's view, so that the view can be cached."""
         self.steps_taken = 0
-        self.last_job_ended_at = 0
+        self.last_run_ended_at = 0
+        self._random = random.Random(site.seed)
         self._scheduled: list[tuple[int, Step, int, Callable[[], None]]] = []
         self._order = count()
         self._successors: dict[str, list[SimJob]] = defaultdict(list)
@@ -103,6 +127,13 @@ class World:
         self.events.append({"t": self.now, "event": event, **fields})
         self.version += 1
 
+    def record_of(self, machine: Machine, event: str) -> None:
+        """An interruption is a worker's last event, whatever the controller does to clean up after it."""
+        if machine.interrupted_at is None:
+            self.record(event, worker=machine.name)
+        else:
+            self.version += 1
+
     def submit(self, specs: Iterable[WorkloadJob]) -> None:
         for spec in specs:
             predecessors = set(spec.after)
@@ -117,25 +148,36 @@ class World:
         """Start each waiting job on the first nodes that have room. Nothing is reserved for a job that must wait."""
         if not (self.waiting and self.queue_open):
             return
-        nodes = (self.nodes.get(machine.name) for machine in self.machines)
-        open_nodes = [node for node in nodes if node and node.responds and not node.drain]
+        open_nodes = self.open_nodes()
         self.waiting.sort(key=lambda job: (job.visible_at, len(job.spec.id), job.spec.id))
         no_room = set()
         for job in self.waiting:
-            needs = job.spec.size, job.spec.nodes
-            if needs not in no_room and self.may_start(job):
-                fitting = [node for node in open_nodes if node.free.holds(job.spec.size)][: job.spec.nodes]
-                if len(fitting) == job.spec.nodes:
+            spec = job.spec
+            needs = spec.size, spec.nodes, spec.requeueable, spec.asks_on_demand
+            if needs not in no_room and not job.held and self.may_start(job):
+                fitting = [node for node in _suited_to(spec, open_nodes) if node.free.holds(spec.size)][: spec.nodes]
+                if len(fitting) == spec.nodes:
                     self._start(job, fitting)
                 else:
                     no_room.add(needs)
         self.waiting = [job for job in self.waiting if not job.nodes]
 
+    def open_nodes(self) -> list[SimNode]:
+        """The nodes that take jobs, in the order in which they are filled."""
+        nodes = (self.nodes.get(machine.name) for machine in self.machines)
+        return [node for node in nodes if node and node.responds and not node.drain]
+
     def may_start(self, job: SimJob) -> bool:
         return True
 
     def machines_of(self, pool: str) -> list[Machine]:
-        return [machine for machine in self.machines if machine.pool == pool]
+        """The machines that count against the pool's quota."""
+        return [machine for machine in self.machines if machine.pool == pool and machine.interrupted_at is None]
+
+    def add(self, machine: Machine) -> None:
+        self.machines.append(machine)
+        if machine.spot and (mean := self.site.spot_life or math.inf) < math.inf:
+            self.at(self.now + max(1, round(self._random.expovariate(1 / mean))), lambda: self.take_back(machine))
 
     def join(self, machine: Machine) -> None:
         self.nodes[machine.name] = SimNode(machine, machine.flavor.size)
@@ -145,15 +187,33 @@ class World:
         self.machines.remove(machine)
         self.deleted.append(machine)
         machine.deleted_at = self.now
-        node = self.nodes.get(machine.name)
-        if node and node.machine is machine:
+        if node := self.node_of(machine):
             node.responds = False
-        self.record("worker_deleted", worker=machine.name)
+        self.record_of(machine, "worker_deleted")
+
+    def take_back(self, machine: Machine) -> None:
+        """Interrupt the machine, unless it has ended already. Its jobs are requeued at once."""
+        if machine.ended_at is not None:
+            return
+        self.record_of(machine, "worker_interrupted")
+        machine.state, machine.reclaimed, machine.interrupted_at = WorkerState.OFF, True, self.now
+        if node := self.node_of(machine):
+            node.responds = False
+            for job in list(node.jobs):
+                job.lost_seconds += self.now - (job.started_at or 0)
+                self._requeue(job)
+
+    def node_of(self, machine: Machine) -> SimNode | None:
+        node = self.nodes.get(machine.name)
+        return node if node and node.machine is machine else None
 
     def evict(self, job: SimJob) -> None:
+        self.record("job_evicted", job=_event_id(job.spec.id))
+        self._requeue(job)
+
+    def _requeue(self, job: SimJob) -> None:
         """Requeue a running job if it is requeueable, and otherwise cancel it."""
         self._vacate(job)
-        self.record("job_evicted", job=_event_id(job.spec.id))
         if job.spec.requeueable:
             self.waiting.append(job)
         else:
@@ -192,16 +252,22 @@ class World:
         for node in job.nodes:
             node.free = node.free.plus(job.spec.size)
             node.jobs.remove(job)
-        job.nodes = []
+        job.nodes, self.last_run_ended_at = [], self.now
         del self.running[job.spec.id]
 
     def _end(self, job: SimJob) -> None:
-        job.ended_at = self.last_job_ended_at = self.now
+        job.ended_at = self.now
         self.unfinished -= 1
         for successor in self._successors.pop(job.spec.id, ()):
             successor.predecessors_left -= 1
             if not successor.predecessors_left:
                 self._appear_at(successor, max(successor.spec.submit_s, self.now + successor.spec.lag_s))
+
+
+def _suited_to(job: WorkloadJob, nodes: list[SimNode]) -> list[SimNode]:
+    if job.asks_on_demand:
+        return [node for node in nodes if ON_DEMAND_FEATURE in node.machine.features]
+    return nodes if job.requeueable else [node for node in nodes if not node.machine.spot]
 
 
 def _event_id(job: str) -> int | str:

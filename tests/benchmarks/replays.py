@@ -52,7 +52,7 @@ def seconds_to_replay(jobs, site):
 
 
 def gpu(benchmark):
-    jobs, site = read_workload(benchmark / "workloads/gpu.csv").jobs, read_flavors(benchmark / "flavors.json")
+    jobs, site = read_workload(benchmark / "workloads/gpu.csv").jobs, read_flavors(benchmark / "flavors.json", {})
     seconds = seconds_to_replay(jobs, site)
     return f"gpu: {seconds:.1f} s of CPU", seconds > GPU_SECONDS
 

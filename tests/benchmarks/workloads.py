@@ -68,7 +68,9 @@ SUITES = {
 def measure(benchmark, trace, mode):
     """The figures are the auditor's, which also fails on a log that breaks a rule of the world."""
     jobs, flavors = benchmark / trace.folder / f"{trace.name}.csv", benchmark / trace.flavors
-    outcome = replay(read_workload(jobs).jobs, read_flavors(flavors), Rules(policy_in_mode({"mode": mode}, ALL_MODES)))
+    outcome = replay(
+        read_workload(jobs).jobs, read_flavors(flavors, {}), Rules(policy_in_mode({"mode": mode}, ALL_MODES))
+    )
     with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as log:
         log.writelines(f"{json.dumps(event)}\n" for event in outcome.events)
         log.flush()

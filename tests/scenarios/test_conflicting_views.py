@@ -12,8 +12,8 @@ from tests.support.embedded.world import Defect
 def test_a_status_word_that_we_do_not_know_does_not_buy_without_end(fleet):
     create = fleet.cloud.create
 
-    def with_a_new_word(flavor):
-        machine = create(flavor)
+    def with_a_new_word(flavor, market):
+        machine = create(flavor, market)
         machine.state = WorkerState.UNKNOWN
         return machine
 

@@ -13,6 +13,7 @@ from adapters.cli.options import Config, Json, duration_option, file_option, rep
 from adapters.settings.source import open_settings
 
 _MAX_STEP_SECONDS = 3600
+_MIN_SPOT_LIFE = 60
 
 
 def demo() -> None:
@@ -41,6 +42,9 @@ def simulate(
     playbook: Annotated[
         float | None, duration_option("--playbook-time", "Of one playbook run. Without it: 90s.")
     ] = None,
+    spot_life: Annotated[
+        float | None, duration_option("--spot-life", "Offer spot workers too, which live this long on average.")
+    ] = None,
     events: Annotated[Path | None, file_option(help="Write what workers and jobs did, as JSON lines.")] = None,
     report: Annotated[Path | None, report_option(help="Draw the run, as .png, .pdf or .html.")] = None,
     as_json: Json = False,
@@ -60,6 +64,8 @@ def simulate(
 
     if (workload is None) == (last is None):
         raise UsageError("Give either a workload's file or --last.", "See `fleetkeeper simulate --help`.")
+    if spot_life is not None and spot_life < _MIN_SPOT_LIFE:
+        raise UsageError("--spot-life must be at least 1m.", "Give it with a unit, such as 24h.")
     document = open_settings(config)
     if not (flavors or document.path):
         raise UsageError("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
@@ -69,7 +75,8 @@ def simulate(
     site = inputs.read_flavors(flavors, specs) if flavors else inputs.fetch_flavors(config, specs)
     currency = all_rules[0].policy.currency or (ProviderAdapter.currency if flavors else load_settings(config).currency)
     boot_s = _whole_seconds("--boot-time", boot, site.boot_s)
-    site = replace(site, boot_s=boot_s, playbook_s=_whole_seconds("--playbook-time", playbook, site.playbook_s))
+    playbook_s = _whole_seconds("--playbook-time", playbook, site.playbook_s)
+    site = replace(site, boot_s=boot_s, playbook_s=playbook_s, spot_life=spot_life)
     for rules in all_rules:
         check_site(site, rules.policy)
 
@@ -84,11 +91,11 @@ def simulate(
     runs = [replay_run(fitting, site, rules, sampled=report is not None) for rules in all_rules]
     outcomes = {run.mode: run.outcome for run in runs}
     if as_json:
-        show_json(comparison_json(given, outcomes, unfit))
+        show_json(comparison_json(given, outcomes, unfit, currency))
     else:
         policy = f", under the policy of {document.path}" if document.values.get("policy") else ""
         heading = f"{title}: {len(fitting):,} of {len(given.jobs):,} jobs replayed{policy}"
-        show(comparison_view(heading, given, outcomes, unfit))
+        show(comparison_view(heading, given, outcomes, unfit, currency))
     for run in runs:
         suffix = f"-{run.mode}" if len(runs) > 1 else ""
         if events:

@@ -1,34 +1,23 @@
 """What `simulate` prints: the modes side by side, and the jobs and rows that were not replayed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 
-from adapters.cli.views.text import labelled, money, table, text
-from adapters.simulation.replay import Outcome, PoolOutcome
+from adapters.cli.views.text import labelled, table, text
+from adapters.simulation.replay import Outcome, SpotOutcome
 from adapters.simulation.workload import SkippedRow, Workload
-from controller.model.units import format_duration, some_of
+from controller.model.units import format_duration, format_money, some_of
 
 _MAX_CAUSES = 10
-_FIGURES: Mapping[str, Callable[[Outcome], str]] = {
-    "Cost": lambda outcome: money(outcome.credits),
-    "Mean wait": lambda outcome: format_duration(outcome.mean_wait_s),
-    "95th-percentile wait": lambda outcome: format_duration(outcome.p95_wait_s),
-    "Workers started": lambda outcome: f"{outcome.workers_started:,}",
-    "Playbook runs": lambda outcome: f"{outcome.playbook_runs:,}",
-    "CPU utilisation": lambda outcome: f"{outcome.utilisation:.0%}",
-}
-_BY_POOL: Mapping[str, Callable[[PoolOutcome], str]] = {
-    "Cost": lambda pool: money(pool.credits),
-    "Workers started": lambda pool: f"{pool.workers_started:,}",
-}
 
 
 def comparison_view(
-    heading: str, workload: Workload, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]
+    heading: str, workload: Workload, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str], unit: str
 ) -> Group:
-    rows = list(_figures(list(outcomes.values())))
+    columns = [list(_figures(outcome, unit)) for outcome in outcomes.values()]
+    rows = [[cells[0][0], *(figure for _, figure in cells)] for cells in zip(*columns, strict=True)]
     if any(outcome.never_ran for outcome in outcomes.values()):
         rows.append(["Jobs that never ran", *(f"{len(outcome.never_ran):,}" for outcome in outcomes.values())])
     figures = table(["", *outcomes], rows, numbers=outcomes)
@@ -36,12 +25,25 @@ def comparison_view(
     return Group(text(heading), "", figures, *(Group("", *parts) for parts in remarks if parts))
 
 
-def _figures(outcomes: Sequence[Outcome]) -> Iterator[list[str]]:
-    pools = outcomes[0].pools
-    for label, figure in _FIGURES.items():
-        yield [label, *map(figure, outcomes)]
-        if len(pools) > 1 and (part := _BY_POOL.get(label)):
-            yield from ([f"  {pool}", *(part(outcome.pools[pool]) for outcome in outcomes)] for pool in pools)
+def _figures(outcome: Outcome, unit: str) -> Iterator[tuple[str, str]]:
+    """Yields the label and the figure of each row in one mode's column."""
+    pools = outcome.pools.items() if len(outcome.pools) > 1 else ()
+    yield "Cost", _cost(outcome.credits, unit)
+    yield from ((f"  {name}", _cost(pool.credits, unit)) for name, pool in pools)
+    yield "Mean wait", format_duration(outcome.mean_wait_s)
+    yield "95th-percentile wait", format_duration(outcome.p95_wait_s)
+    yield "Workers started", f"{outcome.workers_started:,}"
+    yield from ((f"  {name}", f"{pool.workers_started:,}") for name, pool in pools)
+    yield "Playbook runs", f"{outcome.playbook_runs:,}"
+    yield "CPU utilisation", f"{outcome.utilisation:.0%}"
+    if spot := outcome.spot:
+        yield "Worker-hours on spot", f"{spot.share:.0%}"
+        yield "Interruptions", f"{spot.interruptions:,}"
+        yield "Work lost", f"{spot.lost_cpu_hours:,.1f} CPU-hours"
+
+
+def _cost(amount: float | None, unit: str) -> str:
+    return "unknown" if amount is None else format_money(amount, unit)
 
 
 def _skipped(skipped: Sequence[SkippedRow]) -> Iterator[RenderableType]:
@@ -83,7 +85,9 @@ def _never_ran(outcomes: Mapping[str, Outcome]) -> Iterator[RenderableType]:
         yield labelled(rows)
 
 
-def comparison_json(workload: Workload, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str]) -> dict[str, object]:
+def comparison_json(
+    workload: Workload, outcomes: Mapping[str, Outcome], unfit: Mapping[str, str], unit: str
+) -> dict[str, object]:
     return {
         "jobs": len(workload.jobs),
         "skipped": [
@@ -93,6 +97,7 @@ def comparison_json(workload: Workload, outcomes: Mapping[str, Outcome], unfit: 
         "unfinished": workload.unfinished,
         "assumptions": list(workload.assumptions),
         "unfit": [{"id": job, "detail": f"Job {job} {cause}."} for job, cause in unfit.items()],
+        "unit": unit,
         "modes": [
             {
                 "mode": mode,
@@ -105,10 +110,15 @@ def comparison_json(workload: Workload, outcomes: Mapping[str, Outcome], unfit: 
                 "simulated_seconds": outcome.seconds,
                 "never_ran": outcome.never_ran,
                 **({"pools": _pools_json(outcome)} if len(outcome.pools) > 1 else {}),
+                **({"spot": _spot_json(outcome.spot)} if outcome.spot else {}),
             }
             for mode, outcome in outcomes.items()
         ],
     }
+
+
+def _spot_json(spot: SpotOutcome) -> dict[str, object]:
+    return {"share": spot.share, "interruptions": spot.interruptions, "lost_cpu_hours": spot.lost_cpu_hours}
 
 
 def _pools_json(outcome: Outcome) -> list[dict[str, object]]:

@@ -33,6 +33,7 @@ def workload_of(finished: Iterable[FinishedJob]) -> Workload:
                 nodes=run.nodes,
                 user=run.user,
                 comment=run.comment,
+                account=run.account,
             )
         )
     return Workload(jobs, epoch, skipped)

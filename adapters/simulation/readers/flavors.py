@@ -48,6 +48,7 @@ class _Entry(Section):
     gpus: Annotated[_Count, Field(le=1000)] = 0
     tmp_mib: _Count = 0
     credits_per_hour: _Amount | None = None
+    spot_per_hour: _Amount | None = None
     max_count: _Count | None = None
     kind: _Kind = "standard"
 
@@ -55,8 +56,8 @@ class _Entry(Section):
     def flavor(self) -> Flavor:
         size = Resources(self.cpus, self.mem_mib, self.gpus, self.tmp_mib)
         ram_mib = round(self.ram_gib * GIB) if self.ram_gib else self.mem_mib
-        high_memory = self.kind == "highmem"
-        return Flavor(self.name, size, ram_mib, self.credits_per_hour, self.max_count, high_memory)
+        price, high_memory = self.credits_per_hour, self.kind == "highmem"
+        return Flavor(self.name, size, ram_mib, price, self.max_count, high_memory, spot_price=self.spot_per_hour)
 
 
 class _File(Section):

@@ -16,7 +16,7 @@ from controller.model.resources import Resources
 MAX_TITLE_LINES = 20
 REQUIRED = ("id", "submit_s", "runtime_s", "cpus", "mem_mib")
 
-_COLUMNS = ("id", "name", "user", "comment", "after", *RANGES)
+_COLUMNS = ("id", "name", "user", "account", "comment", "after", *RANGES)
 # A number may end in .0 or .00, but not in three zeros: 1.000 and 1,000 each mean a thousand in some locale.
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}([.,]00?|([.,][0-9]{1,18})?e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _FOOTER = re.compile(r"(grand )?totals?:?|summe:?|sum:?|gesamt:?", re.IGNORECASE)
@@ -113,4 +113,5 @@ def _job(row: Mapping[str, str]) -> WorkloadJob:
         nodes=number("nodes"),
         user=row.get("user", ""),
         comment=row.get("comment", ""),
+        account=row.get("account", ""),
     )

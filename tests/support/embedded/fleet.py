@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import random
 from itertools import count
 
@@ -31,9 +32,12 @@ class _Loop(VirtualLoop):
 class Fleet:
     """Every test also checks that no job is lost, no task crashes, and each event has its declared fields."""
 
-    def __init__(self, flavors=(SMALL,), *, quota_cpus=None, running=True, dispatches=False, **settings):
+    def __init__(
+        self, flavors=(SMALL,), *, quota_cpus=None, spot_life=math.inf, running=True, dispatches=False, **settings
+    ):
+        """A flavor with a `spot_price` is sold on spot too. Without `spot_life`, only a test interrupts a worker."""
         self.rules = rules(**PLAIN | settings)
-        self.world = FaultyWorld(Site(flavors, quota_cpus, BOOT, PLAYBOOK))
+        self.world = FaultyWorld(Site(flavors, quota_cpus, BOOT, PLAYBOOK, spot_life=spot_life))
         self.world.awaits_dispatch = dispatches
         self.scheduler, self.cloud, self.playbook = Scheduler(self.world), Cloud(self.world), Playbook(self.world)
         self.status_file, self.journal, self.calls = SimStatus(), SimJournal(), Calls()
@@ -209,6 +213,7 @@ class Fleet:
         pool = Pool(
             provider=cloud,
             inventory=cloud,
+            spot_market=cloud,
             configurator=self.playbook and self.calls.through("playbook", self.playbook),
             warm_pool=self.warm_pool,
             steady_poll_interval=self.steady_poll_interval,
@@ -216,10 +221,13 @@ class Fleet:
         return [pool]
 
     def _ports(self):
+        scheduler = self.calls.through("scheduler", self.scheduler)
         return Ports(
-            scheduler=self.calls.through("scheduler", self.scheduler),
+            scheduler=scheduler,
+            job_holds=scheduler,
+            node_weights=scheduler,
             pools=self._pools(),
-            dispatcher=self.calls.through("scheduler", self.scheduler) if self.world.awaits_dispatch else None,
+            dispatcher=scheduler if self.world.awaits_dispatch else None,
             status=self.calls.through("status", self.status_file),
             journal=self.calls.through("journal", self.journal),
             publishers=[self.calls.through("publisher", self)],

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import count
 
-from controller.model.cloud import CloudView, Quota, Worker, WorkerState
+from controller.model.cloud import CloudView, Quota, WorkerState
 from controller.model.errors import NoCapacity
 from controller.ports import Pool
 from tests.support.builders import SMALL
@@ -30,18 +30,22 @@ class PoolCloud(Cloud):
         return [machine for machine in self._world.machines if machine.name.startswith(self.name)]
 
     def _quota(self):
-        cpus = sum(machine.flavor.size.cpus for machine in self.machines)
-        return Quota(self.most and self.most - len(self.machines), self.most_cpus and self.most_cpus - cpus)
+        alive = [machine for machine in self.machines if machine.interrupted_at is None]
+        cpus = sum(machine.flavor.size.cpus for machine in alive)
+        return Quota(self.most and self.most - len(alive), self.most_cpus and self.most_cpus - cpus)
 
     async def observe(self):
         self._world.catch_up()
-        return CloudView((*map(self._as_listed, self.machines), *self.twins), tuple(self.flavors), quota=self._quota())
+        workers = (*map(self._as_listed, self.machines), *self.twins)
+        return CloudView(workers, tuple(map(self._repriced, self.flavors)), quota=self._quota())
 
     def _as_listed(self, machine):
         refusal = "No valid host was found." * (machine in self._without_host and machine.state is WorkerState.FAILED)
-        return Worker(machine.name, machine.flavor.name, machine.state, price=self.worker_price, refusal=refusal)
+        worker = self._as_told(super()._as_listed(machine))
+        return replace(worker, status="", price=worker.price if worker.spot else self.worker_price, refusal=refusal)
 
-    async def launch(self, flavor, count, token):
+    def _launch(self, flavor, count, token, market):
+        self._check_capacity(flavor, market)
         (flavor,) = (each for each in self.flavors if each.name == flavor)
         if any(
             left is not None and left < taken
@@ -53,7 +57,7 @@ class PoolCloud(Cloud):
             self.next_defects += [Defect.ERROR] * (flavor.name in self.sold_out)
             site = self._world.site
             self._world.site = replace(site, boot_s=self.boot_seconds.pop(0)) if self.boot_seconds else site
-            machine, self._world.site = self.create(flavor), site
+            machine, self._world.site = self.create(flavor, market), site
             machine.name = f"{self.name}{next(self._numbers)}"
             self._without_host |= {machine} if flavor.name in self.sold_out else set()
         return count
@@ -89,9 +93,10 @@ class TwoPools(Fleet):
 
     def _pools(self):
         return [
-            Pool(name=name, provider=port, inventory=port, configurator=playbook, **self.limits.get(name, {}))
+            Pool(name=name, provider=port, inventory=port, spot_market=port, configurator=playbook, **limits)
             for name, cloud in self.in_settings.items()
             for port, playbook in [(self.calls.through(cloud.name, cloud), self.playbooks[cloud.name])]
+            for limits in [self.limits.get(name, {})]
         ]
 
     def troubles(self):

@@ -10,7 +10,7 @@ import anyio
 from adapters.simulation.cloud import SimCloud
 from adapters.simulation.scheduler import SimScheduler
 from adapters.simulation.world import Machine, World
-from controller.model.cloud import HostFailure, PlaybookRun, Quota, WorkerState
+from controller.model.cloud import HostFailure, Market, PlaybookRun, Quota, WorkerState
 from controller.model.cluster import Drain
 from controller.model.errors import NoCapacity, Unavailable
 
@@ -29,6 +29,7 @@ class Defect(Enum):
     POWERS_OFF = auto()
 
 
+NOTICE = 120
 REPLACED_AT_BOOT = (Defect.ERROR, Defect.NEVER_BOOTS, Defect.UNREACHABLE, Defect.NEVER_REGISTERS, Defect.SILENT)
 _STATE_AFTER_BOOT = {
     Defect.ERROR: WorkerState.FAILED,
@@ -52,10 +53,23 @@ class FaultyWorld(World):
         """By machine."""
         self.lost_jobs = []
         self.awaits_dispatch = False
+        self.weights = {}
+        """By node, so that one that joins again has the default."""
 
     def changed(self):
         self.version += 1
         self.schedule()
+
+    def weight_of(self, node):
+        return self.weights.get(node, 1)
+
+    def reset_weights(self):
+        """As a restart of the scheduler does."""
+        self.weights.clear()
+        self.changed()
+
+    def open_nodes(self):
+        return sorted(super().open_nodes(), key=self.weight_of)
 
     def may_start(self, job):
         present = (node.machine.flavor.name for node in self.nodes.values())
@@ -74,6 +88,12 @@ class FaultyWorld(World):
             setattr(self.nodes[name], field, value)
         self.changed()
 
+    def set_job(self, job, **fields):
+        """`held=False` is a release by hand, which leaves the controller's mark."""
+        for field, value in fields.items():
+            setattr(job, field, value)
+        self.changed()
+
     def set_queue(self, *, is_open):
         self.queue_open = is_open
         self.changed()
@@ -81,6 +101,15 @@ class FaultyWorld(World):
     def power_off(self, name):
         self.machine(name).state = WorkerState.OFF
         self.set_node(name, responds=False)
+
+    def interrupt(self, name, *, notice=False):
+        machine = self.machine(name)
+        machine.reclaimed = True
+        if notice:
+            self.at(self.now + NOTICE, lambda: self.take_back(machine))
+        else:
+            self.take_back(machine)
+        self.changed()
 
     def vanish(self, name):
         self.delete(self.machine(name))
@@ -124,6 +153,13 @@ class Scheduler(SimScheduler):
             shown = shown._replace(note=reason, lacks_nodes=reason == "Resources")
         return shown._replace(hold=self._world.holds.get(shown.id, shown.hold))
 
+    def _node(self, name, node):
+        return replace(super()._node(name, node), weight=self._world.weight_of(node))
+
+    async def set_weights(self, weights):
+        self._world.weights |= {node: weights[name] for name, node in self._existing(weights)}
+        self._world.changed()
+
     async def history(self, since):
         return [job for job in self.accounting if job.ended_at >= since]
 
@@ -144,6 +180,9 @@ class Cloud(SimCloud):
         """Of the next machines. None stands for a sound one."""
         self.flavor_defects = {}
         self.refused = set()
+        self.refused_on_spot = set()
+        self.spot_prices = {}
+        """New prices by the flavor's name. As on EC2, they also apply to the workers that run already."""
         self.listed_as = {}
         """What the listing claims of a flavor, by its name."""
         self.twins = []
@@ -163,8 +202,8 @@ class Cloud(SimCloud):
         view, world = await super().observe(), self._world
         unlisted = {machine.name for machine in world.machines if world.now < machine.created_at + self.listing_lag}
         unlisted, self.omits_once = unlisted | self.omits_once, set()
-        workers = (replace(worker, reclaimed=worker.name in self.reclaimed) for worker in view.workers)
-        flavors = tuple(self.listed_as.get(flavor.name, flavor) for flavor in view.flavors)
+        workers = map(self._as_told, view.workers)
+        flavors = tuple(self._repriced(self.listed_as.get(flavor.name, flavor)) for flavor in view.flavors)
         return replace(
             view,
             workers=(*(worker for worker in workers if worker.name not in unlisted), *self.twins),
@@ -173,24 +212,39 @@ class Cloud(SimCloud):
             revision=self.revision,
         )
 
-    async def launch(self, flavor, count, token):
-        if flavor in self.refused:
+    def _as_told(self, worker):
+        price = self.spot_prices.get(worker.flavor, worker.price) if worker.spot else worker.price
+        return replace(worker, price=price, reclaimed=worker.reclaimed or worker.name in self.reclaimed)
+
+    def _repriced(self, flavor):
+        return replace(flavor, spot_price=self.spot_prices.get(flavor.name, flavor.spot_price))
+
+    def _check_capacity(self, flavor, market):
+        if flavor in self.refused or (market is Market.SPOT and flavor in self.refused_on_spot):
             raise NoCapacity(f"No host has room for {flavor}.")
+
+    def _launch(self, flavor, count, token, market):
+        self._check_capacity(flavor, market)
         if not (self.repeats_launches and token in self._accepted):
-            self._accepted[token] = await super().launch(flavor, min(count, self.most_per_launch or count), token)
+            self._accepted[token] = super()._launch(flavor, min(count, self.most_per_launch or count), token, market)
         return self._accepted[token]
 
-    def create(self, flavor):
+    def create(self, flavor, market=Market.ON_DEMAND):
         """As someone does in the cloud's web page."""
         world = self._world
         taken = {machine.name for machine in (*world.machines, *(() if self.reuses_names else world.deleted))}
-        machine = Machine(next(name for n in count(1) if (name := f"w{n}") not in taken), flavor, world.now)
+        name = next(name for n in count(1) if (name := f"w{n}") not in taken)
+        machine = Machine(name, flavor, world.now, spot=market is Market.SPOT)
         defect = self.next_defects.popleft() if self.next_defects else self.flavor_defects.get(flavor.name)
         world.defects[machine] = defect
-        world.machines.append(machine)
+        world.add(machine)
+
+        def boot():
+            if machine.interrupted_at is None:
+                machine.state = _STATE_AFTER_BOOT.get(defect, WorkerState.ACTIVE)
+
         if defect is not Defect.NEVER_BOOTS:
-            state = _STATE_AFTER_BOOT.get(defect, WorkerState.ACTIVE)
-            world.at(world.now + world.site.boot_s, lambda: setattr(machine, "state", state))
+            world.at(world.now + world.site.boot_s, boot)
         return machine
 
     _create = create
