@@ -78,6 +78,10 @@ class SpendingLimits(Section):
     budget_per_month: NonNegativeFloat | None = None
     """None of their jobs start once those have cost this much in a calendar month."""
 
+    @property
+    def limits_anything(self) -> bool:
+        return (self.max_cost_per_hour, self.budget_per_day, self.budget_per_month) != (None, None, None)
+
 
 def _owner(name: str) -> str:
     if name in SpendingLimits.model_fields:
@@ -185,6 +189,11 @@ class Policy(Section):
     """How long a worker that was added by hand stays, even if idle."""
     ignore_workers: tuple[str, ...] = ()
     """Workers that are never counted, drained or deleted. They stay in the playbook."""
+
+    @property
+    def limits_payers(self) -> bool:
+        """Whether any user or account has a limit on spending."""
+        return any(each.limits_anything for each in (*self.users.values(), *self.accounts.values()))
 
     @property
     def launch_window(self) -> float:

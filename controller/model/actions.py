@@ -1,6 +1,6 @@
 """What a plan can ask the actuator to do, and how that ended. An action's `kind` is its code in log and journal."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import Any, ClassVar, Self
@@ -99,6 +99,37 @@ class Evict(_OnScheduler, Batch):
         return f"end the jobs {', '.join(job.id for job in self.jobs)}"
 
 
+@dataclass(frozen=True, slots=True)
+class _OnWaitingJobs(_OnScheduler, Batch):
+    """The words name no job, so that one batch counts as a repeat of the last, and must wait as a repeat does."""
+
+    _holds_subjects: ClassVar = "jobs"
+    jobs: tuple[Job, ...]
+
+
+class HoldJobs(_OnWaitingJobs):
+    kind: ClassVar = "hold"
+
+    def __str__(self) -> str:
+        return "hold jobs that are beyond a limit on spending"
+
+
+class ReleaseJobs(_OnWaitingJobs):
+    kind: ClassVar = "release"
+
+    def __str__(self) -> str:
+        return "release jobs that we hold"
+
+
+@dataclass(frozen=True, slots=True)
+class SetWeights(_OnNodes):
+    kind: ClassVar = "set_weights"
+    weights: Mapping[str, int] = field(hash=False)
+
+    def __str__(self) -> str:
+        return f"set the weights of {', '.join(self.nodes)}"
+
+
 class Dispatch(_OnScheduler):
     kind: ClassVar = "dispatch"
 
@@ -154,7 +185,8 @@ class Configure(_OnPool):
         return "run the playbook"
 
 
-SchedulerAction = DrainNodes | ResumeNodes | AdmitNodes | ForgetNodes | SetQueues | Evict | Dispatch
+NodeAction = DrainNodes | ResumeNodes | AdmitNodes | ForgetNodes | SetWeights
+SchedulerAction = NodeAction | SetQueues | Evict | HoldJobs | ReleaseJobs | Dispatch
 PoolAction = Launch | Delete | TendWarmPool | Configure
 Action = SchedulerAction | PoolAction
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from controller.model.units import format_duration, format_money
+
 
 @dataclass(frozen=True, slots=True)
 class Budget:
@@ -16,9 +18,25 @@ class Budget:
     """Whether workers are drained once the budget is spent. Otherwise it is no cap."""
 
     @property
+    def key(self) -> str:
+        return f"{self.period}/{self.renews_at:.0f}"
+
+    @property
     def left(self) -> float:
         return max(0, self.amount - self.spent)
 
     @property
     def overshoot(self) -> float:
         return max(0, self.spent - self.amount)
+
+    def in_words(self, unit: str, now: float) -> str:
+        """Says how the budget stands and what follows from that, in whole sentences."""
+        budget = f"{self.period}'s budget of {format_money(self.amount, unit)}"
+        if not self.left and self.drains:
+            return f"The {budget} is spent, so the workers are drained. Running jobs finish, and no others start."
+        if not self.left:
+            return f"The {budget} is spent, so nothing is launched. It is no cap: the workers go on taking jobs."
+        words = f"Of the {budget}, {self.spent / self.amount:.0%} is spent."
+        if self.runs_out_at:
+            words += f" At the present rate it runs out in {format_duration(self.runs_out_at - now)}."
+        return words if self.drains else f"{words} It is no cap: it only stops launches."

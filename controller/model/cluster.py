@@ -70,6 +70,10 @@ class Job(NamedTuple):
     restarts: int = 0
     """How often the job has been requeued."""
 
+    @property
+    def is_held_by_us(self) -> bool:
+        return self.our_hold is OurHold.IN_FORCE
+
 
 class FinishedJob(NamedTuple):
     id: str

@@ -26,6 +26,8 @@ class Event(StrEnum):
                     "Waiting jobs got a new reason. `jobs` holds the first 20.")
     JOB_EVICTED = ("job_evicted", "warning", "job user workers requeued",
                    "A running job was requeued, or cancelled if it could not be.")
+    JOBS_HELD = ("jobs_held", "info", "jobs count", "Waiting jobs were held, being beyond a limit on spending.")
+    JOBS_RELEASED = ("jobs_released", "info", "jobs count", "Our hold was taken off `count` tasks of these jobs.")
     JOB_DISPATCHED = ("job_dispatched", "info", "job worker", "We started a job of a queue that has no scheduler.")
     LAUNCH_REQUESTED = ("launch_requested", "info", "pool flavor count jobs cost_per_hour",
                         "Workers are being ordered.")

@@ -148,6 +148,8 @@ class Needs(NamedTuple):
     """The partitions whose nodes are all reserved for others, including those that are yet to join."""
     excluded_offerings: frozenset[tuple[str, str]] = frozenset()
     """The pool and the flavor of the workers on which such a job has failed to start."""
+    max_price: float | None = None
+    """The dearest worker that the limits of the job's user and account allow it to buy."""
 
     @property
     def all_tasks(self) -> int:

@@ -59,6 +59,8 @@ class Snapshot:
     problems: tuple[Problem, ...] = ()
     """The controller's own problems, such as a journal that cannot be written."""
     boot: Boot | None = None
+    holds_jobs: bool = False
+    """Whether we can hold jobs in the scheduler."""
 
     def is_fresh(self, pool: str) -> bool:
         """Whether both the scheduler and this pool's cloud are fresh. Only then may the pool's workers change."""

@@ -9,7 +9,6 @@ from controller.model.phase import Phase
 from controller.model.status import FleetFact, FleetStatus, next_status
 from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput, PoolInput
-from controller.planning.scale_up.limits import budget_left
 from controller.state.backoff import retry_key
 from controller.state.listing import SECOND_LISTING_AFTER
 
@@ -41,7 +40,7 @@ def _warm_pool_goal(pool: PoolInput, inputs: PlanInput) -> WarmPoolGoal:
         return WarmPoolGoal.HOLD
     if inputs.stopping:
         return WarmPoolGoal.EMPTY
-    return WarmPoolGoal.HOLD if pool.protected or budget_left(inputs) == 0 else WarmPoolGoal.FILL
+    return WarmPoolGoal.HOLD if pool.protected or inputs.spent_budget else WarmPoolGoal.FILL
 
 
 def following_status(inputs: PlanInput) -> FleetStatus | None:

@@ -11,11 +11,11 @@ from controller.model.cluster import ClusterView
 from controller.model.pools import OfferingId, PoolSpec
 from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import STOP_STATUSES, FleetStatus
-from controller.model.units import MINUTE
-from controller.planning.budgets import fleet_budgets
+from controller.model.units import MINUTE, format_money
 from controller.policy import FleetRules, Policy, Rules
+from controller.state.budgets import fleet_budgets
 from controller.state.failures import has_too_many_boot_failures
-from controller.state.offerings import Offering, list_offerings
+from controller.state.offerings import Offering, list_offerings, price_paid
 from controller.state.records import PoolState, State
 from controller.state.roster import Member, Roster, build_roster
 
@@ -118,6 +118,22 @@ class PlanInput:
             return True
         needs_a_person = pool.cloud.problem is not None and pool.cloud.problem.needs_a_person
         return not (needs_a_person or self.deadlines.passed_or_add((pool.state.stale_since or 0) + STALE_POOL_WAIT))
+
+    def must_empty(self, member: Member) -> bool:
+        """Whether the worker takes no more jobs, whatever waits: its pool is retired, or a budget drains it."""
+        return self.pool_of(member).spec.retired or self.is_drained_for_budget(member)
+
+    def is_drained_for_budget(self, member: Member) -> bool:
+        budget = self.spent_budget
+        return budget is not None and budget.drains and price_paid(member.record, self.state, self.policy) != 0
+
+    @property
+    def spent_budget(self) -> Budget | None:
+        """The budget that is spent. Of two, the one that is renewed later."""
+        return next((budget for budget in reversed(self.budgets) if not budget.left), None)
+
+    def money(self, amount: float) -> str:
+        return format_money(amount, self.currency)
 
     def offerings_named(self, name: str) -> list[Offering]:
         return [offering for offering in self.offerings.values() if offering.id.is_named(name)]

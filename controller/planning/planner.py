@@ -17,6 +17,8 @@ from controller.planning.explain.nodes import node_verdicts
 from controller.planning.explain.problems import find_concerns
 from controller.planning.fleet_status import following_status, queue_steps, warm_pool_steps
 from controller.planning.inputs import PlanInput
+from controller.planning.job_holds import hold_steps
+from controller.planning.node_weights import weight_steps
 from controller.planning.playbook import playbook_runs
 from controller.planning.polling import is_steady
 from controller.planning.requests import launches_and_answers, only_requested
@@ -96,6 +98,8 @@ def _steps(
         yield "scale-down", worker_steps(inputs, decisions)
         if inputs.snapshot.dispatches and _may_have_room(inputs, scaling, jobs):
             yield "dispatch", [Dispatch()]
+        yield "weights", weight_steps(inputs)
+    yield "holds", hold_steps(inputs, scaling.startable)
     yield "warm pool", warm_pool_steps(inputs)
 
 
@@ -109,7 +113,7 @@ def _may_have_room(inputs: PlanInput, scaling: Scaling, jobs: Sequence[JobVerdic
 def _repeated_launches(inputs: PlanInput, scaling: Scaling) -> Iterator[Launch]:
     """Repeats each launch of unknown outcome with its token, where that is safe and its workers are still wanted."""
     for name, pool in inputs.pools.items():
-        is_barred = inputs.stopping or pool.protected or scaling.crashed or budget_left(inputs) == 0
+        is_barred = inputs.stopping or pool.protected or scaling.crashed or inputs.spent_budget
         may_repeat = pool.spec.repeats_launches and pool.may_act and not is_barred
         for launch in pool.state.pending_launches if may_repeat else ():
             if launch.unknown_since is None or launch.ordered > launches_left(inputs, apart_from=[launch.token]):

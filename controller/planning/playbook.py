@@ -41,7 +41,11 @@ def is_asked_for(pool: str, inputs: PlanInput) -> bool:
 
 def needs_run_to_join(member: Member, inputs: PlanInput) -> bool:
     record = member.record
-    return member.awaits_playbook and not (record.health.fault or record.removal.requested or inputs.stopping)
+    return member.awaits_playbook and not (record.health.fault or record.removal.requested or _goes(member, inputs))
+
+
+def _goes(member: Member, inputs: PlanInput) -> bool:
+    return inputs.stopping or inputs.must_empty(member)
 
 
 def _is_due(pool: PoolInput, inputs: PlanInput) -> bool:
@@ -75,7 +79,7 @@ def _belongs_in_run(member: Member, pool: str, inputs: PlanInput) -> bool:
     # Such a worker may be deleted in this very pass, and must not join while that is under way.
     if record.phase in LEAVING or record.health.fault or record.removal.requested:
         return False
-    return record.joined or (_may_join(member, pool) and not inputs.stopping)
+    return record.joined or (_may_join(member, pool) and not _goes(member, inputs))
 
 
 def _may_join(member: Member, pool: str) -> bool:

@@ -26,6 +26,7 @@ _NOT_UP_TO_THE_CLOUD = frozenset(
         JobReason.NAMED_NODE,
         JobReason.LIMIT,
         JobReason.BUDGET,
+        JobReason.SPENDING_LIMIT,
         JobReason.FLEET_STOPPED,
         JobReason.PROTECTED,
         JobReason.PAUSED,

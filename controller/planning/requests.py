@@ -141,4 +141,5 @@ def _will_be_resumed(member: Member, inputs: PlanInput) -> bool:
     """Whether a drained worker is still to be resumed: a later request, a fault or a stop can overtake a resume."""
     record = member.record
     kept = not (record.removal.override or record.health.fault) and inputs.now < (record.removal.keep_until or 0)
-    return kept and record.phase is Phase.DRAINING and member.healthy and not inputs.stopping
+    may_serve = member.healthy and not (inputs.stopping or inputs.must_empty(member))
+    return kept and record.phase is Phase.DRAINING and may_serve

@@ -15,13 +15,16 @@ from controller.model.actions import (
     DrainNodes,
     Evict,
     ForgetNodes,
+    HoldJobs,
     Lane,
     Launch,
     PoolAction,
+    ReleaseJobs,
     Result,
     ResumeNodes,
     SchedulerAction,
     SetQueues,
+    SetWeights,
     TendWarmPool,
 )
 from controller.model.cloud import PlaybookRun
@@ -144,6 +147,12 @@ class Actuator:
                 await (scheduler.open_queues if open else scheduler.close_queues)(queues)
             case Evict(jobs):
                 await scheduler.evict(jobs)
+            case HoldJobs(jobs) if self._ports.job_holds:
+                await self._ports.job_holds.hold(jobs)
+            case ReleaseJobs(jobs) if self._ports.job_holds:
+                await self._ports.job_holds.release(jobs)
+            case SetWeights(nodes, weights) if self._ports.node_weights:
+                await self._ports.node_weights.set_weights({node: weights[node] for node in nodes})
             case Dispatch() if self._ports.dispatcher:
                 for job, node in await self._ports.dispatcher.dispatch():
                     self._ports.log(Event.JOB_DISPATCHED, job=job, worker=node)

@@ -12,7 +12,9 @@ from controller.model.actions import (
     Dispatch,
     DrainNodes,
     Evict,
+    HoldJobs,
     Launch,
+    ReleaseJobs,
     Result,
     ResumeNodes,
     TendWarmPool,
@@ -64,6 +66,7 @@ class EventLog:
         """Logs one pass. `claimed` is its state with the `begun` actions noted in it."""
         rows = {row.name: row for row in current.plan.nodes}
         self._log_status_and_results(current.state, results)
+        self._log_budgets(current)
         self._log_problems(current)
         self._log_jobs(current)
         self._log_abandoned(current.state, results, current.at)
@@ -121,12 +124,23 @@ class EventLog:
             for job in action.jobs:
                 owners = self._owners(job.nodes)
                 self._log(Event.JOB_EVICTED, job=job.id, user=job.user, workers=owners, requeued=job.requeueable)
+        elif isinstance(action, HoldJobs | ReleaseJobs):
+            event = Event.JOBS_HELD if isinstance(action, HoldJobs) else Event.JOBS_RELEASED
+            self._log(event, jobs=action.subjects, count=sum(job.copies for job in action.jobs))
         elif not isinstance(action, TendWarmPool | Dispatch):
             self._log(Event.ACTION_DONE, **what)
 
     def _owners(self, nodes: Sequence[str]) -> list[str]:
         owners = {record.node: name for name, record in self._state.workers.items()} if nodes else {}
         return [owners.get(node, node) for node in nodes]
+
+    def _log_budgets(self, current: Publication) -> None:
+        for budget in current.plan.budgets:
+            percent = current.state.budget_warnings.get(budget.key, 0)
+            if percent > self._state.budget_warnings.get(budget.key, 0):
+                amounts = {"spent": round(budget.spent, 4), "budget": budget.amount, "unit": current.currency}
+                outlook = {"runs_out_at": budget.runs_out_at, "detail": budget.in_words(current.currency, current.at)}
+                self._log(Event.BUDGET_WARNING, period=budget.period, percent=percent, **amounts, **outlook)
 
     def _log_problems(self, current: Publication) -> None:
         plan = current.plan

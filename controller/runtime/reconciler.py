@@ -27,6 +27,7 @@ from controller.runtime.event_log import EventLog
 from controller.runtime.observers import Observer, OperatorObserver, as_port_error, cloud_observer
 from controller.runtime.outdated import still_safe
 from controller.runtime.wakeup import Wakeup
+from controller.state.budgets import budget_warnings
 from controller.state.changes import updated
 from controller.state.claims import claim
 from controller.state.requests import drop_answered
@@ -97,7 +98,8 @@ class Reconciler:
         except GivenUp:
             self._state = state
             raise
-        self._state = state = updated(state, alerts=state.alerts | self._plan.alerts)
+        warnings = state.budget_warnings if requests_only else budget_warnings(self._plan.budgets)
+        self._state = state = updated(state, alerts=state.alerts | self._plan.alerts, budget_warnings=warnings)
         return Publication(now, snapshot, state, self._plan, anyio.current_time() - began, rules.currency)
 
     async def reconcile(self) -> tuple[Publication | None, Sequence[Action]]:
@@ -189,6 +191,7 @@ class Reconciler:
             finished=tuple(self.reader.finished),
             problems=(*self.operator.problems, *self._write_problems.values()),
             boot=Boot(boot, now - uptime),
+            holds_jobs=self._ports.job_holds is not None,
         )
 
     def _requests(self) -> tuple[Request, ...]:

@@ -26,7 +26,7 @@ def time_waits_with_room(state: State, snapshot: Snapshot, last_plan: Plan | Non
     has_room_since = {}
     for job in jobs:
         since = state.has_room_since.get(job.id, now)
-        if not (job.nodes or job.hold) and (job.id in had_room or is_passed_over(since, now)):
+        if not (job.nodes or job.hold or job.our_hold) and (job.id in had_room or is_passed_over(since, now)):
             has_room_since[job.id] = Timer(max(since, latest_start.get(_batch(job), 0)))
     return updated(state, has_room_since=has_room_since)
 

@@ -205,6 +205,8 @@ class State:
     """How long each problem has lasted, by its key."""
     alerts: frozenset[str] = frozenset()
     """The keys of the problems for which a person was called, and no all-clear has been given."""
+    budget_warnings: Mapping[str, int] = field(default_factory=dict)
+    """The percentage of each budget that was last warned of, by `Budget.key`."""
 
     @property
     def workers(self) -> dict[str, WorkerRecord]:

@@ -200,3 +200,5 @@ class StateJson(TypedDict, total=False):
     problem_seconds: dict[str, float]
     """By a problem's trouble and subject, such as `unavailable/scheduler`."""
     alerts: list[str]
+    budget_warnings: dict[str, int]
+    """By a budget's period and the time of its renewal, such as `day/1798243200`."""

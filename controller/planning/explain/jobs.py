@@ -40,11 +40,22 @@ def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
     if why := _for_all(inputs, scaling):
         waiting = [job for job in inputs.cluster.jobs if not job.nodes]
         return (_verdict(waiting, why),) if waiting else ()
-    withheld = (_verdict(jobs, (reason, detail)) for reason, detail, jobs in scaling.withheld)
-    verdicts = (*_for_demand(scaling, inputs), *withheld, *_for_held(scaling.held))
+    withheld = (((reason, detail), jobs) for reason, detail, jobs in scaling.withheld)
+    reasons = [*_for_demand(scaling, inputs).items(), *withheld, *_for_held(scaling.held)]
+    verdicts = tuple(_verdict(jobs, why) for why, jobs in _each_job_once(reasons))
     if any(verdict.reason in _CHANGE_WITH_TIME for verdict in verdicts):
         inputs.deadlines.add(inputs.now + LOOK_AGAIN_AFTER)
     return verdicts
+
+
+def _each_job_once(reasons: list[tuple[Why, list[Job]]]) -> Iterator[tuple[Why, list[Job]]]:
+    """An array of which only some tasks are within a limit on spending is listed for both parts. The limit counts."""
+    limited = {job.id for (reason, _), jobs in reasons if reason is JobReason.SPENDING_LIMIT for job in jobs}
+    for why, jobs in reasons:
+        if limited and why[0] is not JobReason.SPENDING_LIMIT:
+            jobs = [job for job in jobs if job.id not in limited]
+        if jobs:
+            yield why, jobs
 
 
 def _verdict(jobs: Sequence[Job], why: Why) -> JobVerdict:
@@ -67,16 +78,16 @@ def _for_all(inputs: PlanInput, scaling: Scaling) -> Why | None:
     return None
 
 
-def _for_held(jobs: Iterable[Job]) -> Iterator[JobVerdict]:
+def _for_held(jobs: Iterable[Job]) -> Iterator[tuple[Why, list[Job]]]:
     groups = defaultdict(list)
     for job in jobs:
         groups[job.hold or Hold.BLOCKED, job.note].append(job)
     for (hold, note), alike in groups.items():
         reason, detail = _HOLDS[hold]
-        yield _verdict(alike, (reason, f"{detail} ({note})" if note else detail))
+        yield (reason, f"{detail} ({note})" if note else detail), alike
 
 
-def _for_demand(scaling: Scaling, inputs: PlanInput) -> Iterator[JobVerdict]:
+def _for_demand(scaling: Scaling, inputs: PlanInput) -> dict[Why, list[Job]]:
     capacity, alike = scaling.capacity, defaultdict[Why, list[Job]](list)
     for group in capacity.groups:
         assignments = capacity.assignments.get(group, ())
@@ -89,7 +100,7 @@ def _for_demand(scaling: Scaling, inputs: PlanInput) -> Iterator[JobVerdict]:
             for job, _ in jobs:
                 stall = scaling.trying.get(job.id)
                 alike[(why[0], f"{why[1]}. It is a trial: {in_words(stall)}") if stall else why].append(job)
-    return (_verdict(jobs, why) for why, jobs in alike.items())
+    return alike
 
 
 def _forecast(group: PendingGroup, assignments: Sequence[Assignment], inputs: PlanInput) -> Why:
@@ -129,6 +140,8 @@ def _unserved(group: PendingGroup, scaling: Scaling, inputs: PlanInput) -> Why:
         return JobReason.NAMED_NODE, f"asks for {', '.join(named)}, and no new worker can stand in for that"
     if not (impossible := next((shape for shape in group.parts if not shape.offerings), None)):
         return JobReason.NO_FLAVOR, "gets all of its nodes from one pool, and no pool has flavors for all of its parts"
+    if impossible.needs.max_price is not None:
+        return JobReason.NODES_BUSY, "waits for room: the limits on spending allow it no worker of its own"
     if not group.is_gang and any(impossible.taken_on(bin.spec) for bin in scaling.bins):
         return JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it"
     return no_flavor(impossible.needs, group.jobs[0].limits, inputs)

@@ -15,7 +15,7 @@ from controller.model.units import MINUTE, counted, some_of
 from controller.planning.explain.alerts import Concern, Severity
 from controller.planning.inputs import STUCK_AFTER, PlanInput, PoolInput
 from controller.planning.scale_down.decisions import Disposition, WorkerDecision
-from controller.planning.scale_up.limits import budget_left, lacks_prices
+from controller.planning.scale_up.limits import lacks_prices
 from controller.planning.scale_up.trials import in_words
 from controller.state.backoff import retry_key
 from controller.state.dropped_pools import dropped_pool_problems
@@ -170,12 +170,14 @@ def _with_money(inputs: PlanInput) -> Iterator[Problem]:
     if lacks_prices(inputs):
         detail = "The policy limits cost, but the provider gives no prices, so nothing is launched."
         yield Problem(Trouble.MISCONFIGURED, "prices", detail, "Set them under `policy.flavors`, or remove the limit.")
-    if (left := budget_left(inputs)) is not None:
-        if left == 0 or inputs.state.spending.per_hour:
+    for budget in inputs.budgets:
+        inputs.deadlines.add(budget.runs_out_at or budget.renews_at)
+        if not budget.left or inputs.state.spending.per_hour:
             inputs.deadlines.add(inputs.now + MINUTE)
-        if left == 0:
-            detail = "The budget is spent, so nothing is launched. Running jobs go on."
-            yield Problem(Trouble.BUDGET_SPENT, "fleet", detail, "Raise it, or wait for the next day or month.")
+    if spent := inputs.spent_budget:
+        remedy = f"Raise it, or wait for the next {spent.period}."
+        remedy += "" if spent.drains else " `policy.budget_action: drain` makes it a cap."
+        yield Problem(Trouble.BUDGET_SPENT, "fleet", spent.in_words(inputs.currency, inputs.now), remedy)
 
 
 def _with_queues(inputs: PlanInput) -> Iterator[Problem]:
@@ -225,7 +227,8 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
             )
             yield Concern(replace(problem, remedy="Take it out of the reservation to let it go."), Severity.NOTE)
             continue
-        if decision.reason in _OUT_OF_SERVICE or still_drained:
+        kept_beyond_budget = decision.reason is NodeReason.BUDGET and decision.disposition is Disposition.CLOSE
+        if decision.reason in _OUT_OF_SERVICE or still_drained or kept_beyond_budget:
             remedy, lasts = f"{command} ends that.", _will_stay_so(member, inputs)
         elif decision.disposition is Disposition.REMOVE and member.busy and phase is not Phase.DELETING:
             remedy, lasts = f"{command} ends that.", False
@@ -246,7 +249,7 @@ def _with_workers(inputs: PlanInput, decisions: Mapping[str, WorkerDecision]) ->
 
 def _runs_nothing(member: Member, decision: WorkerDecision, inputs: PlanInput) -> str:
     price = price_paid(member.record, inputs.state, inputs.policy)
-    return f"{member.name} runs nothing{f' at {price:g} an hour' if price else ''}. {decision.detail}"
+    return f"{member.name} runs nothing{f' at {inputs.money(price)} an hour' if price else ''}. {decision.detail}"
 
 
 def _will_stay_so(member: Member, inputs: PlanInput) -> bool:
@@ -259,7 +262,7 @@ def _with_stopping(inputs: PlanInput, cost_per_hour: float | None) -> Iterator[P
     members = inputs.roster.members
     running = {job.id: job for member in members for job in member.jobs}
     if running:
-        cost = "" if cost_per_hour is None else f", at {cost_per_hour:g} an hour"
+        cost = "" if cost_per_hour is None else f", at {inputs.money(cost_per_hour)} an hour"
         ids = ", ".join(list(running)[:20]) + (" and more" if len(running) > 20 else "")
         detail = f"The stop waits for {counted(len(running), 'job')} ({ids}){cost}."
         yield Problem(Trouble.STOP_WAITING, "fleet", detail, "`fleetkeeper stop --now` requeues or cancels them.")

@@ -64,7 +64,9 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
     bins = {bin.name: bin for bin in scaling.bins}
     for member in inputs.roster.members:
         bin = bins.get(member.name)
-        decision = _if_leaving(member, inputs) or _if_out_of_service(member, inputs)
+        decision = (
+            _if_leaving(member, inputs) or _if_beyond_budget(member, inputs) or _if_out_of_service(member, inputs)
+        )
         decision = decision or _if_in_the_way(member, scaling)
         decision = decision or _if_in_use(member, bin, scaling.capacity.usages.get(bin) if bin else None, inputs)
         if decision:
@@ -121,6 +123,18 @@ def _stop_ends_jobs(inputs: PlanInput) -> bool:
     if began is None:
         return False
     return inputs.snapshot.fleet.immediate or (grace is not None and inputs.deadlines.passed_or_add(began + grace))
+
+
+def _if_beyond_budget(member: Member, inputs: PlanInput) -> WorkerDecision | None:
+    """A worker that a person has drained, kept or reserved is not deleted for money, but it gets no job either."""
+    record, node = member.record, member.node
+    if not inputs.is_drained_for_budget(member) or record.removal.override or (node and node.drain is Drain.ADMIN):
+        return None
+    is_kept = not inputs.deadlines.passed_or_add(record.removal.keep_until or 0)
+    if record.joined and (is_kept or (node and (node.reserved or node.reservation))):
+        return _close(NodeReason.BUDGET, "It is kept or reserved, but takes no job while the budget is spent.")
+    waits = f". It waits for {counted(len(member.jobs), 'job')} to end" if member.jobs else ""
+    return _remove(NodeReason.BUDGET, f"It goes because the budget is spent{waits}.")
 
 
 def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | None:

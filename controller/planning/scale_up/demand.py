@@ -32,7 +32,7 @@ class Urgency(IntEnum):
     """The job may use free room, but buys no worker yet."""
     NORMAL = auto()
     OVERDUE = auto()
-    """The job has waited `max_wait`, and is no longer asked to wait for a forecast."""
+    """The job is interactive or has waited `max_wait`, and so is not asked to wait for a forecast."""
     PASSED_OVER = auto()
     """The scheduler did not give the job the room that a node seemed to have, so it needs an empty worker."""
 
@@ -116,7 +116,7 @@ def group_jobs(
     for job, request in _within_limits(requests, shapes, allowances, over_limits):
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
             urgency = Urgency.PASSED_OVER
-        elif job.submitted_at <= overdue_before:
+        elif job.submitted_at <= overdue_before or job.interactive:
             urgency = Urgency.OVERDUE
         else:
             urgency = Urgency.NORMAL if job.submitted_at <= counts_before else Urgency.GATHERING

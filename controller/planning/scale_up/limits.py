@@ -138,9 +138,7 @@ class Headroom:
 
 
 def budget_left(inputs: PlanInput) -> float | None:
-    policy, spending = inputs.policy, inputs.state.spending
-    budgets = ((policy.budget_per_day, spending.today), (policy.budget_per_month, spending.this_month))
-    return min((max(0, budget - spent) for budget, spent in budgets if budget is not None), default=None)
+    return min((budget.left for budget in inputs.budgets), default=None)
 
 
 def launches_left(inputs: PlanInput, apart_from: Container[str]) -> float:
@@ -154,7 +152,7 @@ def launches_left(inputs: PlanInput, apart_from: Container[str]) -> float:
 
 def lacks_prices(inputs: PlanInput) -> bool:
     """Whether the policy limits a cost that cannot be known."""
-    limits_all = inputs.policy.max_cost_per_hour is not None or budget_left(inputs) is not None
+    limits_all = inputs.policy.max_cost_per_hour is not None or inputs.budgets or inputs.policy.limits_payers
     unpriced = (each for each in inputs.offerings.values() if each.allowed and each.price is None)
     return any(limits_all or inputs.snapshot.pools[each.pool].max_cost_per_hour is not None for each in unpriced)
 
@@ -195,8 +193,11 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
             yield _Limit(0, _only_in(name), Refusal(JobReason.FLAVOR_RESTING, detail, passing=True))
     if lacks_prices(inputs):
         yield _Limit(0, _one, _limit("a limit on cost is set and prices are missing. Set them under `policy.flavors`"))
-    if budget_left(inputs) == 0:
-        yield _Limit(0, _one, Refusal(JobReason.BUDGET, "the budget is spent. Raise it, or wait for the next one"))
+    if budget := inputs.spent_budget:
+        setting = f"`policy.budget_per_{budget.period}` ({inputs.money(budget.amount)})"
+        refusal = Refusal(JobReason.BUDGET, f"the budget is spent. Raise {setting}, or wait for the next one")
+        # A budget that drains leaves alone what is free, as it does with the workers.
+        yield _Limit(0, lambda offering: not (budget.drains and offering.price == 0), refusal)
 
 
 def _launches_fail_until(pool: PoolInput, inputs: PlanInput) -> float | None:
@@ -248,7 +249,7 @@ def _caps(
             for record in repriced
             if not record.removal.surely_gone and record.offering in inputs.offerings
         )
-        refusal = _limit(f"that would exceed `{section}.max_cost_per_hour` ({most:g})")
+        refusal = _limit(f"that would exceed `{section}.max_cost_per_hour` ({inputs.money(most)})")
         yield _Limit(most - _used(inputs, fleet, price) - extra, price, refusal)
 
 

@@ -21,6 +21,7 @@ from controller.planning.scale_up.packing import find_capacity
 from controller.planning.scale_up.purchases import can_get_nodes
 from controller.planning.scale_up.reserve import Reserve, reserve_launches
 from controller.planning.scale_up.shapes import Shapes
+from controller.planning.scale_up.spending_limits import within_spending_limits
 from controller.planning.scale_up.supply import Bin, is_dependable, offerings_of, present_bins
 from controller.planning.scale_up.trials import Trials, with_trials
 from controller.planning.scale_up.unstarted import find_misfits, find_overlooked, once_confirmed
@@ -42,6 +43,8 @@ class Scaling:
     trying: Mapping[str, Stall] = field(default_factory=dict)
     """The stall of each job that tries a worker for its kind."""
     unstarted: tuple[Unstarted, ...] = ()
+    startable: Mapping[str, int] | None = None
+    """How many tasks may start of each job that a limit on spending holds back. None if no job was planned for."""
     clearing: Clearing | None = None
     overlooked: bool = False
     crashed: bool = False
@@ -86,9 +89,10 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
 
     shapes = Shapes(inputs.offerings.values(), headroom.is_to_be_had)
     free, held, late = waiting_jobs(inputs)
+    within = within_spending_limits(free, held, shapes, bins, headroom, inputs)
 
     def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, list[PendingGroup], list[Withheld]]:
-        trials = with_trials(free, stalls, shapes, bins, inputs)
+        trials = with_trials(within.jobs, stalls, shapes, bins, inputs)
         allowances = Allowances(partial(can_get_nodes, bins=bins, headroom=headroom, inputs=inputs))
         return trials, *group_jobs(trials.jobs, shapes, allowances, forecast, inputs)
 
@@ -103,9 +107,15 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     if any(_shortfall(scaling)) and (latest := _latest_packing(bins)):
         as_bought = _pack(groups, bins, latest, headroom, reserve, inputs)
         scaling = scaling if as_bought.capacity.planned else min(scaling, as_bought, key=_shortfall)
-    withheld = [*late, *trials.withheld, *over_limits]
+    withheld = [*within.withheld, *late, *trials.withheld, *over_limits]
     return replace(
-        scaling, held=held, withheld=withheld, trying=trials.trying, unstarted=unstarted, overlooked=bool(overlooked)
+        scaling,
+        held=within.held,
+        startable=within.startable,
+        withheld=withheld,
+        trying=trials.trying,
+        unstarted=unstarted,
+        overlooked=bool(overlooked),
     )
 
 

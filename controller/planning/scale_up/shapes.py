@@ -102,6 +102,10 @@ class Shapes:
         if not (shares := _shares(needs, offerings)):
             return Shape(asked, asked)
         shares |= _shares(needs, (each for each in self._preferred if each.id not in asked.excluded_offerings))
+        if (most := asked.max_price) is not None:
+            shares = {offering: share for offering, share in shares.items() if (offering.price or 0) <= most}
+            if not shares:
+                return Shape(asked, asked)
         shape = Shape(asked, needs, shares, min(offering.weight * share for offering, share in shares.items()))
         if asked.tasks > 1 and needs.nodes > 1:
             for pool in {offering.pool for offering in shares}:

@@ -101,7 +101,7 @@ def offerings_of(bins: Iterable[Bin]) -> Counter[Offering]:
 def _is_supply(member: Member, inputs: PlanInput) -> bool:
     """Whether jobs can count on the worker: now, soon, or once we take back our drain."""
     record, node = member.record, member.node
-    if record.phase in LEAVING or record.health.fault or record.removal.override or inputs.pool_of(member).spec.retired:
+    if record.phase in LEAVING or record.health.fault or record.removal.override or inputs.must_empty(member):
         return False
     if record.phase in ARRIVING:
         if node is not None and node.drain is Drain.ADMIN and not record.joining.inherited_node:

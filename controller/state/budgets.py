@@ -1,6 +1,6 @@
-"""How the fleet's budgets stand, and when they will be spent or renewed."""
+"""How the budgets stand, and when they will be spent or renewed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -9,6 +9,8 @@ from controller.model.schedule import local_time
 from controller.model.units import HOUR
 from controller.policy import Policy, SpendingLimits
 from controller.state.spending_record import Spending, Spent
+
+WARN_AT = (50, 80, 100)
 
 
 def budgets_of(limits: Policy | SpendingLimits, spent: Spending | Spent, moment: datetime) -> Iterator[Budget]:
@@ -27,7 +29,14 @@ def budgets_of(limits: Policy | SpendingLimits, spent: Spending | Spent, moment:
 
 
 def fleet_budgets(policy: Policy, spending: Spending, now: float) -> tuple[Budget, ...]:
+    if policy.budget_per_day is None and policy.budget_per_month is None:
+        return ()
     return tuple(budgets_of(policy, spending, local_time(now, policy.timezone)))
+
+
+def budget_warnings(budgets: Iterable[Budget]) -> dict[str, int]:
+    """Returns the highest percentage of `WARN_AT` that each budget has reached."""
+    return {each.key: percent for each in budgets for percent in WARN_AT if each.spent >= each.amount * percent / 100}
 
 
 def _next_start_of(period: Literal["day", "month"], moment: datetime) -> float:

@@ -1,0 +1,68 @@
+"""The users and accounts that have limits on spending, and what those still allow."""
+
+import math
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+
+from controller.model.cluster import Job
+from controller.model.schedule import local_time
+from controller.planning.inputs import PlanInput
+from controller.policy import SpendingLimits
+from controller.state.budgets import budgets_of
+from controller.state.spending_record import Spent
+
+# Shares of a price need not add up exactly.
+_ROUNDING = 1e-9
+
+
+@dataclass(eq=False, slots=True)
+class Payer:
+    hourly_limit: float
+    left: float
+    """How much more the payer's jobs may cost an hour. A plan takes off what it lets them start."""
+    refusal: str
+    """Why a job that is beyond the limits waits, as the rest of a sentence that begins with the job."""
+    is_over: bool
+    """Whether a budget is spent, or the running jobs cost more than the hourly limit already."""
+
+
+class Payers:
+    """Finds each job's payers, once for each pass."""
+
+    def __init__(self, inputs: PlanInput) -> None:
+        self._inputs = inputs
+        self._named = cache(self._look_up)
+        self._known: dict[tuple[str, str], tuple[Payer, ...]] = {}
+
+    def of(self, job: Job) -> tuple[Payer, ...]:
+        """Returns the job's user and its account, as far as they have limits."""
+        owner = job.user, job.account
+        if owner not in self._known:
+            found = self._named("user", job.user), self._named("account", job.account)
+            self._known[owner] = tuple(filter(None, found))
+        return self._known[owner]
+
+    def _look_up(self, kind: str, name: str) -> Payer | None:
+        policy, spending = self._inputs.policy, self._inputs.state.spending
+        entries, totals = (policy.users, spending.users) if kind == "user" else (policy.accounts, spending.accounts)
+        pattern = next((each for each in entries if name and (name == each or fnmatchcase(name, each))), None)
+        if pattern is None or not entries[pattern].limits_anything:
+            return None
+        setting = f"policy.{kind}s.{pattern}"
+        return self._payer(f"the {kind} {name}", setting, entries[pattern], totals.get(name, Spent()))
+
+    def _payer(self, who: str, setting: str, limits: SpendingLimits, spent: Spent) -> Payer:
+        inputs, zone = self._inputs, self._inputs.policy.timezone
+        # The month's budget comes first: while it is spent, a new day does not help.
+        for budget in reversed(list(budgets_of(limits, spent, local_time(inputs.now, zone)))):
+            inputs.deadlines.add(budget.runs_out_at or budget.renews_at)
+            if not budget.left:
+                limit = f"`{setting}.budget_per_{budget.period}` ({inputs.money(budget.amount)})"
+                until = f"{local_time(budget.renews_at, zone):%Y-%m-%d %H:%M %Z}"
+                return Payer(0, 0, f"waits until {until}: {who} has spent {limit}", is_over=True)
+        if (most := limits.max_cost_per_hour) is None:
+            return Payer(math.inf, math.inf, "", is_over=False)
+        refusal = f"would take {who} beyond `{setting}.max_cost_per_hour` ({inputs.money(most)})"
+        left = most - spent.per_hour + _ROUNDING
+        return Payer(most + _ROUNDING, left, refusal, is_over=left < 0)
