@@ -19,7 +19,8 @@ def budgets_of(limits: Policy | SpendingLimits, spent: Spending | Spent, moment:
     def budget(period: Literal["day", "month"], amount: float, so_far: float) -> Budget:
         renews_at = _next_start_of(period, moment)
         lasts = (amount - so_far) / spent.per_hour * HOUR if spent.per_hour else 0
-        ends_at = moment.timestamp() + lasts
+        # What rounding leaves of a budget lasts for less than a timestamp can tell, and would bring on no pass.
+        ends_at = moment.timestamp() + max(lasts, 0.001)
         return Budget(period, amount, so_far, renews_at, ends_at if lasts > 0 and ends_at < renews_at else None, drains)
 
     if limits.budget_per_day is not None:

@@ -113,6 +113,9 @@ class Case:
             # Release 1.0 did not time its problems, and so had one reason less for an early pass.
             assert fields(plan, "next_deadline")["next_deadline"] <= self.expected["plan"]["next_deadline"]
             plan = replace(plan, next_deadline=self.expected["plan"]["next_deadline"])
+        # Release 1.0 gave prices without their unit.
+        problems = (replace(each, detail=each.detail.replace(" credits ", " ")) for each in plan.problems)
+        plan = replace(plan, problems=tuple(problems))
         return {
             "actions": [str(action) for action in plan.actions],
             "repeated_tokens": [launch.token for launch in plan.actions_of(Launch) if launch.token],

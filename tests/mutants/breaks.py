@@ -115,7 +115,7 @@ IN_THE_STORMS = [
     Break(
         "a spent budget stops nothing",
         LIMITS,
-        "if budget_left(inputs) == 0:",
+        "if budget := inputs.spent_budget:",
         "if False:",
         promise="over a limit",
     ),
@@ -157,7 +157,7 @@ IN_THE_STORMS = [
     Break(
         "a worker that is out of service is not reported",
         "controller/planning/explain/problems.py",
-        "if decision.reason in _OUT_OF_SERVICE or still_drained:",
+        "if decision.reason in _OUT_OF_SERVICE or still_drained or kept_beyond_budget:",
         "if False:",
         promise="wrong in silence",
     ),

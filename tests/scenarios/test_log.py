@@ -119,8 +119,10 @@ def test_a_steady_cluster_logs_only_its_summary(new_fleet, forecast):
 
 
 def test_an_eventful_day_logs_every_event_of_the_controller(new_fleet):
-    fleet = new_fleet(fleet={"protected_after": 1})
+    fleet = new_fleet(fleet={"protected_after": 1}, budget_per_day=0.6, users={"ada": {"budget_per_day": 0}})
     fleet.expects_crashes = True
+    fleet.submit(user="ada")
+    fleet.world.set_job(fleet.submit(user="bob", cpus=99), marked=True)
     fleet.calls.fail("scheduler.observe", KeyError("a bug"), times=1)
     fleet.calls.fail("provider.launch", OutcomeUnknown("The reply was lost."), times=1)
     fleet.run_job()

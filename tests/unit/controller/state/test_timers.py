@@ -87,6 +87,7 @@ def test_a_stored_number_is_a_timer_or_a_timestamp_unless_it_is_listed_here():
     """A new moment that is typed `float` would escape the rule on unwatched time."""
     amounts = {
         "Flavor.price",
+        "Flavor.spot_price",
         "WorkerRecord.price",
         "PoolState.boot_seconds",
         "PoolState.join_seconds",
@@ -94,6 +95,7 @@ def test_a_stored_number_is_a_timer_or_a_timestamp_unless_it_is_listed_here():
         "State.problem_seconds",
     }
     amounts |= {f"Spending.{name}" for name in ("today", "this_month", "per_hour", "warm_credit", "jumped_by")}
+    amounts |= {f"Spent.{name}" for name in ("today", "this_month", "per_hour")}
     by_the_schedulers_clock = {"State.evicted", "RunTimes.last_seen", "History.accounted_until"}
     what_the_rule_measures_from = {"State.at"}
 
