@@ -27,7 +27,8 @@ class Ec2Adapter(Ec2Settings, ProviderAdapter):
         yield Question("provider.cluster_id", None, "A name for this cluster, to tag its instances with")
         yield Question("provider.region", region, "The region, such as eu-central-1")
         yield Question("provider.launch_template", None, "The name of the workers' launch template")
-        yield Question("provider.instance_types", None, "Types and prices, such as m6i.large: 0.1, ...", brackets="{}")
+        types = "Types, each with a price unless AWS's is to be read, such as m6i.large, c6i.xlarge: 0.2"
+        yield Question("provider.instance_types", None, types, brackets="{}")
         yield Question("provider.subnets", None, "Subnets, if not the template's", optional=True, brackets="[]")
         yield Question("configurator.kind", "ansible" if context.machine.playbook_dir else None)
 
@@ -36,7 +37,7 @@ class Ec2Adapter(Ec2Settings, ProviderAdapter):
         from adapters.ec2.provider import Ec2
 
         async with Ec2(self, playbook_dir=playbook_dir, state_dir=state_dir) as ec2:
-            yield ProviderPorts(ec2, inventory=ec2, warm_pool=ec2.warm_pool)
+            yield ProviderPorts(ec2, inventory=ec2, warm_pool=ec2.warm_pool, spot_market=ec2.spot_market)
 
     async def diagnose(self, state_dir: Path, playbook_dir: Path | None) -> list[Finding]:
         from adapters.ec2.checks import diagnose

@@ -1,5 +1,6 @@
 """`doctor`'s checks of EC2, which make only reads and dry runs."""
 
+import time
 from collections.abc import Awaitable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -7,14 +8,19 @@ from pathlib import Path
 from adapters._shared.findings import Finding, Grade
 from adapters._shared.inventory import InventoryFile
 from adapters.ec2.api import Api, Payload
-from adapters.ec2.errors import DryRunSucceeded
+from adapters.ec2.errors import PRICING, DryRunSucceeded
 from adapters.ec2.flavors import read_flavors
 from adapters.ec2.instances import Instance, Instances, Role, Tag, tag_list
 from adapters.ec2.inventory import FILE
-from adapters.ec2.launching import run_parameters, targets_for, template_spec
+from adapters.ec2.launch_progress import LaunchTarget
+from adapters.ec2.launching import run_parameters, template_spec
+from adapters.ec2.notices import read_notices
+from adapters.ec2.prices import KnownPrices, Prices
 from adapters.ec2.settings import Ec2Settings
 from controller.model.errors import Misconfigured, PortError
-from controller.model.units import counted
+from controller.model.units import counted, some_of
+
+_AS_SPOT = {"on_demand": [False], "spot": [True], "spot_then_on_demand": [True, False], "auto": [True, False]}
 
 
 async def diagnose(settings: Ec2Settings, *, playbook_dir: Path | None) -> list[Finding]:
@@ -29,26 +35,64 @@ async def diagnose(settings: Ec2Settings, *, playbook_dir: Path | None) -> list[
                 await _check("ec2_launch_template", _template(settings, api, by_playbook=playbook_dir is not None)),
                 await _check("ec2_launch", _launch(settings, api)),
                 await _check("ec2_instance_rights", _instance_rights(settings, api, alive)),
+                *await _prices_and_notices(settings, api),
             ]
     except PortError as error:
         return [_failed("ec2_access", error)]
     return [*findings, await _check("ec2_inventory", _inventory(playbook_dir))] if playbook_dir else findings
 
 
-async def _check(name: str, check: Awaitable[str]) -> Finding:
+async def _prices_and_notices(settings: Ec2Settings, api: Api) -> list[Finding]:
+    """Check the reads that these settings need. Scaling goes on without them, so a failure is a warning."""
+    checks = {}
+    with closing(Api(settings, PRICING)) as pricing:
+        prices = Prices(settings, api, pricing, KnownPrices(), time.time)
+        if settings.on_demand_types_to_price:
+            checks["ec2_on_demand_prices"] = _on_demand_prices(settings, prices)
+        if settings.spot_types_to_price:
+            checks["ec2_spot_prices"] = _spot_prices(settings, prices)
+        if settings.market != "on_demand":
+            checks["ec2_spot_notices"] = _notices(api)
+        return [await _check(name, check, Grade.WARNING) for name, check in checks.items()]
+
+
+async def _check(name: str, check: Awaitable[str], on_failure: Grade = Grade.FAILED) -> Finding:
     try:
         return Finding(name, Grade.OK, await check)
     except PortError as error:
-        return _failed(name, error)
+        return _failed(name, error, on_failure)
 
 
-def _failed(name: str, error: PortError) -> Finding:
-    return Finding(name, Grade.FAILED, error.detail, error.remedy or "Check provider.region and the way to EC2.")
+def _failed(name: str, error: PortError, grade: Grade = Grade.FAILED) -> Finding:
+    return Finding(name, grade, error.detail, error.remedy or "Check provider.region and the way to AWS.")
 
 
 async def _instance_types(settings: Ec2Settings, api: Api) -> str:
     flavors = await read_flavors(api, settings)
     return "; ".join(f"{flavor.name} has {flavor.size}" for flavor in flavors) + "."
+
+
+async def _on_demand_prices(settings: Ec2Settings, prices: Prices) -> str:
+    await prices.read_on_demand()
+    each = (f"{name} {prices.on_demand(name):g}" for name in settings.on_demand_types_to_price)
+    return f"On demand, in USD an hour: {'; '.join(each)}."
+
+
+async def _spot_prices(settings: Ec2Settings, prices: Prices) -> str:
+    await prices.read_spot()
+    lowest = {
+        name: min(filter(None, (prices.spot(name, subnet) for subnet in settings.subnets or (None,))), default=None)
+        for name in settings.spot_types_to_price
+    }
+    if unpriced := [name for name, price in lowest.items() if price is None]:
+        detail = f"EC2 has no spot price for {some_of(unpriced)} in the subnets' zones."
+        raise Misconfigured(detail, "Add a subnet in another zone, or choose other types.")
+    return f"On spot, in USD an hour: {'; '.join(f'{name} {price:g}' for name, price in lowest.items())}."
+
+
+async def _notices(api: Api) -> str:
+    await read_notices(api)
+    return "Spot's interruption notices can be read."
 
 
 async def _subnets(settings: Ec2Settings, api: Api) -> str:
@@ -95,8 +139,10 @@ def _flaws(settings: Ec2Settings, data: Payload, *, by_playbook: bool) -> Iterat
 async def _launch(settings: Ec2Settings, api: Api) -> str:
     # Try each type and each target once, not every pair: a permission or an image rarely fails for just one pair.
     first, *others = settings.instance_types
-    trials = [(first, target) for target in targets_for(settings, first)]
-    trials += [(name, targets_for(settings, name)[0]) for name in others]
+    targets = [
+        LaunchTarget(subnet, spot) for spot in _AS_SPOT[settings.market] for subnet in settings.subnets or (None,)
+    ]
+    trials = [(first, target) for target in targets] + [(name, targets[0]) for name in others]
     for name, target in trials:
         await _dry_run(api, "RunInstances", **run_parameters(settings, name, target, Role.WORKER, "doctor", 1))
     return "A dry run passes for every instance type, subnet and market."

@@ -1,7 +1,7 @@
-"""Translates EC2's errors into port errors. The code outranks the HTTP status, since a lack of capacity is a 500."""
+"""Translates AWS's errors into port errors. The code outranks the HTTP status, since a lack of capacity is a 500."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from controller.model.errors import LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import MINUTE
@@ -20,6 +20,25 @@ _CAPACITY = {
     "UnfulfillableCapacity",
     "Unsupported",
 }
+_BAD_CREDENTIALS = {
+    "AuthFailure",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "RequestExpired",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+}
+
+
+class Service(NamedTuple):
+    id: str
+    """Its name in boto3 and in IAM policies."""
+    name: str
+
+
+EC2, PRICING = Service("ec2", "EC2"), Service("pricing", "AWS Pricing")
 
 
 class OverQuota(NoCapacity):
@@ -34,29 +53,31 @@ class DryRunSucceeded(PortError):
     """A dry run passed, which EC2 reports as an error."""
 
 
-def translate_error(action: str, response: Mapping[str, Any], on_no_answer: type[PortError]) -> PortError:
+def translate_error(
+    service: Service, action: str, response: Mapping[str, Any], on_no_answer: type[PortError]
+) -> PortError:
     error, status = response.get("Error", {}), response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
     code = error.get("Code") or ""
     if not code or code.isdigit():
-        return on_no_answer(f"{action} ended in HTTP {status}, with a reply that is not EC2's.")
+        return on_no_answer(f"{action} ended in HTTP {status}, with a reply that is not {service.name}'s.")
     # The text after this heading is a kilobyte that only STS can decode.
     message = (error.get("Message") or "").partition("Encoded authorization failure message")[0]
-    detail = f"EC2 refused {action} with {code[:80]}: {' '.join(message.split())[:400].rstrip('.')}."
+    detail = f"{service.name} refused {action} with {code[:80]}: {' '.join(message.split())[:400].rstrip('.')}."
     match code:
         case _ if code in _CAPACITY:
             return NoCapacity(detail, "More subnets or instance types make this rarer.")
         case "InstanceLimitExceeded" | "MaxSpotInstanceCountExceeded" | "VcpuLimitExceeded" | "VolumeLimitExceeded":
             return OverQuota(detail, "Ask for more in Service Quotas, or lower the limits.", retry_after=10 * MINUTE)
         case "RequestLimitExceeded" | "RequestResourceCountExceeded" | "Throttling" | "ThrottlingException":
-            return Unavailable(detail, "If it lasts, raise provider.poll_interval.")
-        case "AuthFailure" | "ExpiredToken" | "InvalidClientTokenId" | "RequestExpired" | "SignatureDoesNotMatch":
+            return Unavailable(detail, "If it lasts, raise provider.poll_interval." if service is EC2 else "")
+        case _ if code in _BAD_CREDENTIALS:
             return LockedOut(detail, f"{CREDENTIALS_REMEDY} Check the clock too.")
         case "IdempotentInstanceTerminated" | "IdempotentParameterMismatch":
             return OutcomeUnknown(detail)
         case "IncorrectInstanceState" | "InvalidInstanceID.NotFound" | "OperationNotPermitted":
             return BadInstance(detail)
-        case "UnauthorizedOperation":
-            return Misconfigured(detail, f"Allow ec2:{action} as docs/ec2.md shows.")
+        case "UnauthorizedOperation" | "AccessDeniedException":
+            return Misconfigured(detail, f"Allow {service.id}:{action} as docs/ec2.md shows.")
         case "DryRunOperation":
             return DryRunSucceeded(detail)
     return on_no_answer(detail) if status >= 500 else Misconfigured(detail, "Run `fleetkeeper doctor`.")

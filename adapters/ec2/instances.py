@@ -1,6 +1,10 @@
 """This cluster's instances: what their tags and states mean, and the calls that change them."""
 
+import math
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from datetime import datetime
 from enum import StrEnum, auto
 from typing import Annotated
 
@@ -35,6 +39,8 @@ _ENDED_BY_EC2 = {
 }
 # The reasons for which EC2 stops or terminates an instance when it lacks capacity.
 _RECLAIMED = {"Server.SpotInstanceShutdown", "Server.SpotInstanceTermination", "Server.InsufficientInstanceCapacity"}
+# As in `Service initiated (2026-10-08 18:30:00 GMT)`.
+_TRANSITION_TIME = re.compile(r"\((\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) (GMT|UTC)\)")
 
 # Fields of this type go into the inventory, where Ansible would evaluate braces as a template.
 _SafeText = Annotated[str, Field(pattern=r"^[A-Za-z0-9.:_-]{0,255}$")]
@@ -69,6 +75,8 @@ class Instance(BaseModel):
     type: _SafeText = Field(validation_alias="InstanceType")
     state: str = Field(validation_alias=AliasPath("State", "Name"))
     reason: str = Field("", validation_alias=AliasPath("StateReason", "Code"))
+    transition: str = Field("", validation_alias="StateTransitionReason")
+    lifecycle: str = Field("", validation_alias="InstanceLifecycle")
     launched: AwareDatetime = Field(validation_alias="LaunchTime")
     zone: _SafeText = Field("", validation_alias=AliasPath("Placement", "AvailabilityZone"))
     ipv4: _SafeText = Field("", validation_alias="PrivateIpAddress")
@@ -79,6 +87,12 @@ class Instance(BaseModel):
     launch_token: str | None = Field(None, validation_alias=AliasPath("tags", Tag.LAUNCH))
     started: str = Field("", validation_alias=AliasPath("tags", Tag.STARTED))
     node_name: str = Field("", validation_alias=AliasPath("tags", Tag.NODE))
+    notice: str = ""
+    """What EC2 has announced for a spot instance, such as `marked for termination`. `Notices` adds it."""
+
+    @property
+    def spot(self) -> bool:
+        return self.lifecycle == "spot"
 
     @property
     def ended(self) -> bool:
@@ -96,18 +110,48 @@ class Instance(BaseModel):
         names = self.node_name.strip(), short_name, self.dns_name, self.ipv4, self.ipv6
         return () if self.ended else tuple(dict.fromkeys(filter(None, names)))
 
-    def as_worker(self, now: float) -> Worker | None:
+    @property
+    def started_at(self) -> float:
+        """The time of its last start. A listing may lag behind a start from the warm pool, which the tag does not."""
+        return max(self.launched.timestamp(), self._tagged_start)
+
+    @property
+    def _tagged_start(self) -> float:
+        return float(self.started) if self.started.isdecimal() else -math.inf
+
+    @property
+    def changed_at(self) -> float | None:
+        """When it was last stopped or terminated. EC2 tells that only within a sentence, and not always."""
+        if found := _TRANSITION_TIME.search(self.transition):
+            with suppress(ValueError):
+                return max(self.started_at, datetime.fromisoformat(f"{found[1]}Z").timestamp())
+        return None
+
+    def as_worker(self, now: float, price: float | None = None) -> Worker | None:
         if self.ended_by_ec2 and self.role != Role.RELEASED:
-            return Worker(self.id, self.type, self.ended_by_ec2, self.reason, reclaimed=self.reason in _RECLAIMED)
-        if self.state == "terminated":
+            state, status = self.ended_by_ec2, self.reason
+        elif self.state == "terminated":
             return None
-        state = _STATES.get(self.state, WorkerState.UNKNOWN)
+        else:
+            state, status = _STATES.get(self.state, WorkerState.UNKNOWN), self.state
         # An instance from the warm pool is tagged first, and is still listed as stopped for a while after its start.
-        if self.state == "stopped" and self.started.isdecimal() and now - LISTING_LAG < int(self.started):
+        if self.state == "stopped" and now - LISTING_LAG < self._tagged_start:
             state = WorkerState.BOOTING
         # An instance that was started again may still show the reason for its last stop.
-        reclaimed = state in (WorkerState.OFF, WorkerState.LEAVING) and self.reason in _RECLAIMED
-        return Worker(self.id, self.type, state, self.state, self.aliases, reclaimed=reclaimed)
+        is_down = state in (WorkerState.OFF, WorkerState.LEAVING)
+        reclaimed = bool(self.notice) or (is_down and self.reason in _RECLAIMED)
+        return Worker(
+            self.id,
+            self.type,
+            state,
+            self.notice if self.notice and not is_down else status,
+            self.aliases,
+            price,
+            reclaimed=reclaimed,
+            spot=self.spot,
+            started_at=self.started_at,
+            ended_at=self.changed_at if self.ended or (is_down and reclaimed) else None,
+        )
 
 
 class Instances:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from adapters._shared.inventory import HostVariables, InventoryFile, size_variables
 from adapters.ec2.instances import Instance
-from controller.model.cloud import Flavor, Inventory
+from controller.model.cloud import Flavor, Inventory, Market
 
 FILE = "ansible_hosts/ec2.yaml"
 
@@ -23,6 +23,7 @@ def _variables(instance: Instance, flavor: Flavor | None) -> HostVariables:
     return {
         "ansible_host": instance.ipv4 or instance.ipv6,
         "ec2_dns_name": instance.dns_name,
+        "ec2_market": (Market.SPOT if instance.spot else Market.ON_DEMAND).value,
         "ec2_type": instance.type,
         "ec2_zone": instance.zone,
         **size_variables(flavor),

@@ -1,6 +1,7 @@
 """Carries out a launch: from the warm pool first, then in each subnet in turn, as spot before on-demand."""
 
 import hashlib
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,25 +10,39 @@ from adapters.ec2.api import Api, Payload
 from adapters.ec2.errors import BadInstance, OverQuota
 from adapters.ec2.instances import Instance, Instances, Role, Tag, tag_list
 from adapters.ec2.launch_progress import LaunchProgress, LaunchStore, LaunchTarget
+from adapters.ec2.prices import Prices
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import WorkerState
 from controller.model.errors import NoCapacity, OutcomeUnknown, PortError
 
 _BATCH = 100
-_AS_SPOT = {"on_demand": (False,), "spot": (True,), "spot_then_on_demand": (True, False)}
 # A template's name may begin with `lt-` too, so only the full pattern identifies an id.
 _TEMPLATE_ID = re.compile(r"lt-[0-9a-f]{17}")
 
 Clock = Callable[[], float]
 
 
-def targets_for(
-    settings: Ec2Settings, instance_type: str, listing: Sequence[Instance] = ()
+def on_demand_targets(
+    settings: Ec2Settings, instance_type: str, listing: Sequence[Instance]
+) -> tuple[LaunchTarget, ...]:
+    return _in_turn(settings.subnets, instance_type, listing, spot=False)
+
+
+def spot_targets(
+    settings: Ec2Settings, instance_type: str, listing: Sequence[Instance], prices: Prices
+) -> tuple[LaunchTarget, ...]:
+    cheapest_first = sorted(settings.subnets, key=lambda subnet: prices.spot(instance_type, subnet) or math.inf)
+    return _in_turn(cheapest_first, instance_type, listing, spot=True)
+
+
+def _in_turn(
+    subnets: Sequence[str], instance_type: str, listing: Sequence[Instance], *, spot: bool
 ) -> tuple[LaunchTarget, ...]:
     """Return the targets in the order to try. Subnets where EC2 just reclaimed or lacked this type come last."""
-    full = {each.subnet for each in listing if each.type == instance_type and each.ended_by_ec2 is WorkerState.OFF}
-    subnets = sorted(dict.fromkeys(settings.subnets), key=full.__contains__)
-    return tuple(LaunchTarget(subnet, spot) for spot in _AS_SPOT[settings.market] for subnet in subnets or (None,))
+    of_type = (each for each in listing if each.type == instance_type)
+    full = {each.subnet for each in of_type if each.notice or each.ended_by_ec2 is WorkerState.OFF}
+    in_turn = sorted(dict.fromkeys(subnets), key=full.__contains__)
+    return tuple(LaunchTarget(subnet, spot) for subnet in in_turn or (None,))
 
 
 def template_spec(settings: Ec2Settings) -> dict[str, str]:

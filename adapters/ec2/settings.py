@@ -45,18 +45,20 @@ class Ec2Settings(Section):
     """The name or id of the template that gives the image, security groups, disks and user data."""
     launch_template_version: Annotated[str, AfterValidator(_version)] = "$Default"
     """`default`, `latest` or a number."""
-    instance_types: Annotated[Mapping[InstanceType, NonNegativeFloat], Field(min_length=1)]
-    """The types to choose from, each with the price of an hour."""
+    instance_types: Annotated[Mapping[InstanceType, NonNegativeFloat | None], Field(min_length=1)]
+    """The types to choose from, each with the price of an hour. `null` reads the price from AWS."""
     subnets: tuple[Subnet, ...] = ()
-    """Tried in this order. Empty: the template's subnet."""
-    market: Literal["on_demand", "spot", "spot_then_on_demand"] = "on_demand"
-    """`spot_then_on_demand` buys on demand what no subnet has as spot."""
+    """Tried in this order; for spot whose price is read, the cheapest first. Empty: the template's subnet."""
+    market: Literal["on_demand", "spot", "spot_then_on_demand", "auto"] = "on_demand"
+    """`spot_then_on_demand` buys on demand what no subnet has as spot. `auto` chooses by expected cost."""
     warm_pool: WarmPoolSettings = WarmPoolSettings()
     """Stopped instances that are started before new ones are launched."""
     profile: str | None = None
     """A profile of AWS's credentials file. Unset: boto3's usual sources, such as the head node's role."""
     endpoint_url: HttpUrl | None = None
     """In place of the region's public endpoint."""
+    pricing_endpoint_url: HttpUrl | None = None
+    """In place of the pricing service's public endpoint, which is never used if `endpoint_url` is set."""
     poll_interval: Interval = 10
     """How often the instances are listed."""
     request_timeout: Interval = MINUTE
@@ -66,10 +68,21 @@ class Ec2Settings(Section):
     def warm_type(self) -> str:
         return self.warm_pool.instance_type or next(iter(self.instance_types))
 
+    @property
+    def on_demand_types_to_price(self) -> list[str]:
+        """The types whose on-demand price is read from AWS."""
+        return [name for name, price in self.instance_types.items() if price is None and self.market != "spot"]
+
+    @property
+    def spot_types_to_price(self) -> list[str]:
+        """The types whose spot price is read from AWS. Except with `auto`, a stated price counts in either market."""
+        types = self.instance_types if self.market != "on_demand" else {}
+        return [name for name, price in types.items() if price is None or self.market == "auto"]
+
     @model_validator(mode="after")
     def _warm_pool_is_usable(self) -> Self:
         if self.warm_type not in self.instance_types:
             raise ValueError(f"warm_pool.instance_type {self.warm_type} is not one of instance_types")
         if self.warm_pool.size and self.market == "spot":
-            raise ValueError("a warm pool holds on-demand instances; set market to spot_then_on_demand or on_demand")
+            raise ValueError("a warm pool holds on-demand instances; choose a market other than spot")
         return self

@@ -13,7 +13,7 @@ import anyio
 
 from adapters.ec2.instances import LISTING_LAG, Instance, Instances, Role, Tag
 from adapters.ec2.launch_progress import LaunchProgress, LaunchStore
-from adapters.ec2.launching import Clock, Launcher, targets_for
+from adapters.ec2.launching import Clock, Launcher, on_demand_targets
 from adapters.ec2.settings import Ec2Settings
 from controller.model.cloud import WarmPoolChange, WarmPoolGoal, WorkerState
 from controller.model.errors import Misconfigured, OutcomeUnknown
@@ -77,7 +77,7 @@ class Ec2WarmPool:
         if not listed and self.clock() < self._refilled_at + LISTING_LAG:
             return 0
         token, instance_type = uuid.uuid4().hex, self.settings.warm_type
-        on_demand = tuple(target for target in targets_for(self.settings, instance_type, listing) if not target.spot)
+        on_demand = on_demand_targets(self.settings, instance_type, listing)
         try:
             accepted = await self.launcher.run(token, LaunchProgress(instance_type, Role.WARM, count, on_demand))
         except OutcomeUnknown:

@@ -1,14 +1,21 @@
-"""Keeps boto3 away from AWS: from real keys, from profiles, from proxies and from the metadata service."""
+"""Keeps boto3 away from AWS: from real keys, profiles, proxies, the metadata service and the public endpoints."""
 
+import atexit
 import functools
 import os
+import socket
 
 from botocore.loaders import JSONFileLoader
 
 from adapters.ec2.settings import Ec2Settings
 
 REGION = "eu-central-1"
+# A client that is given no endpoint ends up at this port, which is ours and refuses every connection.
+_DEAD_END = socket.socket()
+_DEAD_END.bind(("127.0.0.1", 0))
+atexit.register(_DEAD_END.close)
 ENVIRONMENT = {
+    "AWS_ENDPOINT_URL": f"http://127.0.0.1:{_DEAD_END.getsockname()[1]}",
     "AWS_ACCESS_KEY_ID": "dummy",
     "AWS_SECRET_ACCESS_KEY": "dummy-secret",
     "AWS_EC2_METADATA_DISABLED": "true",

@@ -2,6 +2,7 @@
 
 import base64
 import uuid
+from collections import Counter
 
 from tests.support.aws import ec2_settings
 
@@ -15,6 +16,8 @@ class Account:
         """It goes straight to moto, past the faults."""
         self.image = image
         self.subnets = subnets
+        described = {each["SubnetId"]: each for each in client.describe_subnets(SubnetIds=subnets)["Subnets"]}
+        self.zones = [described[subnet]["AvailabilityZone"] for subnet in subnets]
         self.cluster_id = f"test-{uuid.uuid4().hex[:8]}"
         self.template = self.new_template()
 
@@ -48,6 +51,14 @@ class Account:
 
     def power_off(self, *instances):
         self.client.stop_instances(InstanceIds=list(instances))
+
+
+def places(account):
+    """How many instances there are, by the subnet's number and the market."""
+    return Counter(
+        (account.subnets.index(each["SubnetId"]), each.get("InstanceLifecycle", "on_demand"))
+        for each in account.instances().values()
+    )
 
 
 def role(instance):

@@ -7,10 +7,12 @@ from types import SimpleNamespace
 import boto3
 import pytest
 
+from adapters.ec2 import background
 from adapters.ec2.provider import Ec2
-from tests.integration.ec2.account import Account
+from tests.integration.ec2.account import SMALL, Account
 from tests.integration.ec2.faults import FaultLayer
 from tests.support import aws
+from tests.support.aws_pricing import PricingService
 
 MOTO = Path(__file__).parents[3] / ".cache/moto/bin/moto_server"
 
@@ -57,17 +59,24 @@ def faults(moto):
 
 
 @pytest.fixture
+def pricing():
+    with PricingService({SMALL: 0.194}) as service:
+        yield service
+
+
+@pytest.fixture
 def clock():
     """Real time, as on moto's instances, plus what a test adds to `ahead`."""
     return SimpleNamespace(ahead=0)
 
 
 @pytest.fixture
-def new_ec2(account, faults, clock, tmp_path):
+def new_ec2(account, faults, pricing, clock, tmp_path, monkeypatch):
     """Each call stands for a new process on the same state folder."""
+    monkeypatch.setattr(background, "PATIENCE", 120)
 
     def build(**changes):
-        settings = account.settings(faults.url, **changes)
+        settings = account.settings(faults.url, pricing_endpoint_url=pricing.url, **changes)
         return Ec2(settings, playbook_dir=tmp_path, state_dir=tmp_path, clock=lambda: time.time() + clock.ahead)
 
     return build

@@ -1,16 +1,19 @@
 """A layer in front of moto that adds what EC2 does and moto does not.
 
 That is: client tokens (for one zone each, as at EC2), MaxCount, capacity, limits on batches, protection,
-listings that lag, instances that EC2 ends by itself, terminated ones without their network, and any error or
-lost reply on demand.
+listings that lag, instances that EC2 ends by itself, terminated ones without their network, the spot market,
+and any error or lost reply on demand.
 """
 
 import http.client
 import threading
+import time
 from collections import defaultdict, deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 from xml.etree import ElementTree
+
+from tests.integration.ec2.spot import SpotMarket, listed
 
 BATCHES = {"TerminateInstances": ("InstanceId.", 1000), "DescribeInstanceTypes": ("InstanceType.", 100)}
 LOST, PASSED = object(), object()
@@ -19,10 +22,6 @@ LOST, PASSED = object(), object()
 def error(code, status=400, message="Refused by the test."):
     body = f"<Response><Errors><Error><Code>{code}</Code><Message>{message}</Message></Error></Errors></Response>"
     return status, body.encode()
-
-
-def listed(call, prefix):
-    return [value for key, value in call.items() if key.startswith(prefix)]
 
 
 class FaultLayer:
@@ -35,6 +34,7 @@ class FaultLayer:
         self.denied = set()
         """Actions."""
         self.protected = set()
+        self.spot = SpotMarket()
         self.down = False
         self.page_size = None
         self.after_change = lambda: None
@@ -83,6 +83,9 @@ class FaultLayer:
         with self._lock:
             self._ended.add(instance)
             self.show(instance, "stateReason/code", reason)
+            self.show(instance, "reason", time.strftime("Service initiated (%Y-%m-%d %H:%M:%S GMT)", time.gmtime()))
+            if instance in self.spot.requests:
+                self.spot.requests[instance] = "instance-terminated-no-capacity"
             self._forward({"Action": "TerminateInstances", "InstanceId.1": instance})
             self.after_change()
 
@@ -127,6 +130,10 @@ class FaultLayer:
             return self._run(call)
         if call["Action"] == "DescribeInstances":
             return self._stale or self._describe(call)
+        if call["Action"] == "DescribeSpotPriceHistory":
+            return self.spot.price_history(call)
+        if call["Action"] == "DescribeSpotInstanceRequests":
+            return self.spot.describe_requests(call)
         return self._forward(call)
 
     def _run(self, call):
@@ -144,6 +151,9 @@ class FaultLayer:
         reply = self._forward({**call, "MinCount": count})
         if reply[0] == 200:
             self._tokens[key] = call, reply
+            if market == "spot":
+                launched = ElementTree.fromstring(reply[1]).findall("{*}instancesSet/{*}item/{*}instanceId")
+                self.spot.requests |= {each.text: "fulfilled" for each in launched}
             for limit in limits:
                 self.room[limit] -= count
         return reply

@@ -2,6 +2,8 @@ import pytest
 
 from adapters._shared.findings import Grade
 from adapters.ec2.checks import diagnose
+from tests.integration.ec2.account import SMALL
+from tests.support.aws_pricing import refusal
 
 
 @pytest.fixture
@@ -80,6 +82,41 @@ async def test_a_missing_right_is_named(failures, account, faults, action, check
     faults.denied = {action}
 
     assert await failures() == {check: f"EC2 refused {action} with UnauthorizedOperation: Not authorized."}
+
+
+@pytest.fixture
+def checks_of_auto(account, faults, pricing):
+    async def find():
+        changes = {"market": "auto", "instance_types": {SMALL: None}, "pricing_endpoint_url": pricing.url}
+        return {each.check: each for each in await diagnose(account.settings(faults.url, **changes), playbook_dir=None)}
+
+    return find
+
+
+async def test_the_prices_that_are_read_are_shown_and_both_markets_are_tried(checks_of_auto, account, faults):
+    faults.spot.set_price(SMALL, account.zones[1], 0.06)
+    found = await checks_of_auto()
+
+    assert {each.grade for each in found.values()} == {Grade.OK}
+    assert found["ec2_on_demand_prices"].detail == "On demand, in USD an hour: c5.xlarge 0.194."
+    assert found["ec2_spot_prices"].detail == "On spot, in USD an hour: c5.xlarge 0.06."
+    assert {call.get("InstanceMarketOptions.MarketType") for call in faults.made("RunInstances")} == {"spot", None}
+
+
+async def test_a_missing_right_to_prices_or_notices_is_a_warning(checks_of_auto, faults, pricing):
+    faults.denied = {"DescribeSpotPriceHistory", "DescribeSpotInstanceRequests"}
+    pricing.reply = refusal("AccessDeniedException")
+
+    flagged = [each for each in (await checks_of_auto()).values() if each.grade is not Grade.OK]
+    assert {each.grade for each in flagged} == {Grade.WARNING}
+    rights = ["pricing:GetProducts", "ec2:DescribeSpotPriceHistory", "ec2:DescribeSpotInstanceRequests"]
+    assert [each.remedy.split()[1] for each in flagged] == rights
+
+
+async def test_a_type_without_spot_in_the_subnets_zones_is_named(checks_of_auto, faults):
+    faults.spot.set_price(SMALL, "eu-central-1z", 0.06)
+
+    assert f"no spot price for {SMALL}" in (await checks_of_auto())["ec2_spot_prices"].detail
 
 
 async def test_an_inventory_that_is_a_file_fails(failures, tmp_path):

@@ -1,18 +1,8 @@
-from collections import Counter
-
 import pytest
 
 from adapters.ec2.provider import Ec2
 from controller.model.errors import CannotWrite, LockedOut, Misconfigured, NoCapacity, OutcomeUnknown, Unavailable
-from tests.integration.ec2.account import LARGE, SMALL
-
-
-def places(account):
-    """How many instances there are, by the subnet's number and the market."""
-    return Counter(
-        (account.subnets.index(each["SubnetId"]), each.get("InstanceLifecycle", "on_demand"))
-        for each in account.instances().values()
-    )
+from tests.integration.ec2.account import LARGE, SMALL, places
 
 
 async def test_a_launch_takes_the_template_and_the_first_subnet(new_ec2, account):

@@ -9,6 +9,7 @@ from controller.model.errors import Misconfigured
 from controller.model.resources import Resources
 
 FLAVORS = [Flavor("c5.xlarge", Resources(4, 7000), 8192)]
+LAUNCHED = 1767225600
 
 
 def instance(name="i-1", state="running", *, address="10.0.0.5", reason="", **fields):
@@ -72,6 +73,35 @@ def test_a_worker_is_reclaimed_only_if_ec2_ended_it_for_want_of_capacity(state, 
     assert instance(state=state, reason=reason).as_worker(0).reclaimed is reclaimed
 
 
+def test_a_worker_from_the_warm_pool_is_paid_for_since_its_start_even_if_the_listing_lags():
+    stopped = "User initiated (2026-01-01 00:05:00 GMT)"
+    started = instance(
+        state="stopped", StateTransitionReason=stopped, tags={"fleetkeeper:started": str(LAUNCHED + 900)}
+    )
+
+    worker = started.as_worker(LAUNCHED + 910)
+    assert (worker.state, worker.started_at, worker.ended_at) == (WorkerState.BOOTING, LAUNCHED + 900, None)
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "transition", "ended_at"),
+    [
+        ("terminated", "Server.SpotInstanceTermination", "Service initiated (2026-01-01 00:10:00 GMT)", LAUNCHED + 600),
+        ("stopped", "Server.SpotInstanceShutdown", "Service initiated (2026-01-01 00:10:00 GMT)", LAUNCHED + 600),
+        ("shutting-down", "Client.UserInitiatedShutdown", "User initiated (2026-01-01 00:10:00 GMT)", LAUNCHED + 600),
+        ("running", "Server.SpotInstanceShutdown", "Service initiated (2026-01-01 00:10:00 GMT)", None),
+        ("terminated", "Server.InternalError", "Server.InternalError", None),
+        ("terminated", "Server.InternalError", "Service initiated (2026-13-01 00:10:00 GMT)", None),
+    ],
+)
+def test_the_end_of_a_worker_is_taken_from_its_last_transition(state, reason, transition, ended_at):
+    assert instance(state=state, reason=reason, StateTransitionReason=transition).as_worker(0).ended_at == ended_at
+
+
+def test_the_inventory_tells_a_spot_worker():
+    assert records(render(["i-1"], [instance(InstanceLifecycle="spot")], FLAVORS, None))["i-1"]["ec2_market"] == "spot"
+
+
 def test_an_instance_that_someone_terminated_is_gone():
     assert instance(state="terminated", reason="Client.UserInitiatedShutdown").as_worker(0) is None
 
@@ -101,6 +131,7 @@ def test_the_inventory_holds_the_running_workers_that_were_asked_for():
     assert records(inventory)["i-1"] == {
         "ansible_host": "10.0.0.5",
         "ec2_dns_name": "ip-10-0-0-5.ec2.internal",
+        "ec2_market": "on_demand",
         "ec2_type": "c5.xlarge",
         "ec2_zone": "eu-central-1a",
         "cpus": 4,

@@ -67,10 +67,11 @@ def test_slurm_is_changed_through_sudo_where_that_is_allowed(head_node, programs
 
 def test_swarm_on_ec2(machine, tmp_path):
     machine(on_ec2=True, docker_socket=tmp_path / "docker.sock")
-    fleetkeeper("init", typed="lab\neu-central-1\nworkers\nm6i.large: 0.1, c6i.xlarge: 0.2\nsubnet-1, subnet-2\n")
+    fleetkeeper("init", typed="lab\neu-central-1\nworkers\nm6i.large: 0.1, c6i.xlarge\nsubnet-1, subnet-2\n")
     settings = load_settings(None)
     assert (settings.scheduler.socket, settings.configurator.kind) == (tmp_path / "docker.sock", "none")
-    assert settings.provider.instance_types == {"m6i.large": 0.1, "c6i.xlarge": 0.2}
+    assert settings.provider.instance_types == {"m6i.large": 0.1, "c6i.xlarge": None}
+    assert settings.provider.market == "on_demand"
     assert settings.provider.subnets == ("subnet-1", "subnet-2")
 
 
