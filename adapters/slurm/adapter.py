@@ -13,6 +13,7 @@ from adapters._shared.findings import Finding
 from adapters._shared.variables import variable_of
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cloud import CloudView
+from controller.model.usage import Usage
 from controller.policy import FleetRules
 from controller.state.offerings import Offering
 
@@ -46,6 +47,11 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
             workers=[name for worker in cloud.workers for name in (worker.name, *worker.aliases)],
             features={feature for offering in offerings for feature in offering.spec.features},
         )
+
+    async def read_usage(self, since: float, until: float) -> Usage:
+        from adapters.slurm.usage import read_usage
+
+        return await read_usage(self, since, until)
 
     def replaced_files(self) -> Sequence[Path]:
         return Path(os.environ.get("SLURM_CONF", "/etc/slurm/slurm.conf")), Path("/run/munge/munge.socket.2")
