@@ -80,7 +80,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: At the present rate, the budget lasts less than two hours.
-          description: Once it is spent, nothing more is launched. Raise it, or let jobs wait.
+          description: >-
+            Once it is spent, nothing more is launched, and with `budget_action: drain` no more jobs start.
+            Raise it, or let jobs wait.
 
       - alert: FleetkeeperTaskCrashed
         expr: increase(fleetkeeper_events_total{event="task_crashed"}[1h]) > 0

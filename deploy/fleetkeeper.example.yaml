@@ -25,12 +25,20 @@ policy:
   # `speed` waits least and `economy` costs least. The keys below override the mode.
   mode: balanced
   #idle_timeout: 5m
+  # Slurm puts jobs on cheap workers first, so that dear ones can go.
+  prefer_cheap_nodes: true
 
   # Without a limit, only the cloud's quota bounds what the fleet can cost.
   #max_workers: 20
   #max_cost_per_hour: 2000
   #budget_per_month: 250000
   #timezone: Europe/Berlin
+  # Without this, a budget is no cap: once it is spent, the present workers go on taking jobs.
+  budget_action: drain
+  # For each user separately. The first entry that matches counts, and an empty one means no limit. `accounts` is alike.
+  #users:
+  #  alice:
+  #  "*": {max_cost_per_hour: 500, budget_per_month: 50000}
 
   #denied_flavors: ["* GPU *"]
   # Never counted, drained or deleted.
@@ -49,7 +57,8 @@ logs:
 #metrics:
 #  address: 127.0.0.1:9464
 
-# Called once for each thing that needs a person. The webhook suits Slack and Mattermost.
+# Called once for each thing that needs a person, and at 50 and 80% of a budget.
+# The webhook suits Slack and Mattermost.
 #notifications:
 #  webhook: https://chat.example.org/hooks/secret
 #  command: [mail, -s, fleetkeeper needs you, ops@example.org]

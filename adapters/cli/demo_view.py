@@ -13,7 +13,7 @@ from rich.text import Text
 
 from adapters._shared.output import console, say, show
 from adapters.cli.views.status import LiveView
-from adapters.cli.views.text import labelled, money, text
+from adapters.cli.views.text import labelled, priced, text
 from adapters.simulation.demo import SITE, Demo
 from adapters.simulation.replay import Outcome, outcome_of
 from adapters.simulation.simulation import Simulation, raise_crashes
@@ -24,6 +24,7 @@ from controller.model.events import Event
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
 from controller.model.units import HOUR, MINUTE, format_duration
+from controller.policy import Rules
 from controller.ports import Heartbeat, Publication
 
 SPEED = 100
@@ -78,7 +79,7 @@ def show_demo() -> None:
     say("")
     show(labelled((text(at, "dim"), sentence) for at, sentence in demo_log.lines))
     say("")
-    show(_summary(simulation.world, outcome_of(simulation)))
+    show(_summary(simulation.world, outcome_of(simulation), Rules.currency))
 
 
 async def _watch(demo: Demo, demo_log: _DemoLog, clock: Callable[[], float], live: Live) -> None:
@@ -126,14 +127,15 @@ def _clock_time(seconds: float) -> str:
     return "{:02}:{:02}".format(*divmod(int(seconds // MINUTE), 60))
 
 
-def _summary(world: World, outcome: Outcome) -> Table:
+def _summary(world: World, outcome: Outcome, unit: str) -> Table:
     finished = len(world.jobs) - world.unfinished
     interrupted = sum(job.runs > 1 for job in world.jobs.values())
     always_on = _peak_cost_per_hour(world) * outcome.seconds / HOUR
+    cost = priced(outcome.credits or 0, unit)
     rows = {
         "Jobs": f"{finished} finished, {interrupted} interrupted, mean wait {format_duration(outcome.mean_wait_s)}",
         "Workers": f"{outcome.workers_started} started, {len(world.machines)} left",
-        "Cost": f"{money(outcome.credits)} credits; the fleet at its peak, left on, would cost {money(always_on)}",
+        "Cost": f"{cost}; the fleet at its peak, left on, would cost {priced(always_on, unit)}",
         "Next": "`fleetkeeper simulate` replays your own jobs; `init` sets it up.",
     }
     return labelled((text(label, "bold"), value) for label, value in rows.items())

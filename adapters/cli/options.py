@@ -50,7 +50,7 @@ Columns = Annotated[
     typer.Option(
         "--columns",
         metavar="NAMES",
-        help="Any of name, node, state, pool, flavor, jobs, job_ids, cpus, gib, gpus, scratch, price, left, reason, "
-        "detail.",
+        help="Any of name, node, state, pool, flavor, market, jobs, job_ids, cpus, gib, gpus, scratch, price, left, "
+        "reason, detail.",
     ),
 ]

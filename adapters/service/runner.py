@@ -33,7 +33,10 @@ _PRICE_CHECK_SECONDS = 15
 
 async def run_service(settings: Settings, differences: Differences) -> None:
     folder = settings.state_dir
-    with hold_folder(folder, "fleetkeeper run") as lock, open_log(settings.logs, state_dir=folder) as log:
+    with (
+        hold_folder(folder, "fleetkeeper run") as lock,
+        open_log(settings.logs, state_dir=folder, unit=settings.currency) as log,
+    ):
         _log_differences(differences, log)
         async with (
             open_sinks(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder) as own,
@@ -46,7 +49,7 @@ async def run_service(settings: Settings, differences: Differences) -> None:
 
 
 async def run_dry(settings: Settings, differences: Differences) -> None:
-    with open_log(settings.logs) as log:
+    with open_log(settings.logs, unit=settings.currency) as log:
         _log_differences(differences, log)
         async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
             await _run(settings, ports, lock=None)
@@ -55,7 +58,10 @@ async def run_dry(settings: Settings, differences: Differences) -> None:
 async def serve(settings: Settings, lock: FolderLock, request: Request, seconds: float | None) -> None:
     """Run the controller until `request` is answered, a signal comes or `seconds` pass."""
     folder = settings.state_dir
-    with open_log(_quiet(settings), state_dir=folder) as log, _journal(settings, log, lock) as journal:
+    with (
+        open_log(_quiet(settings), state_dir=folder, unit=settings.currency) as log,
+        _journal(settings, log, lock) as journal,
+    ):
         async with (
             take_over(settings.denbi_folder, Sinks([log], [FilePublisher(folder, lock, beats=False)])) as sinks,
             open_ports(settings, journal, sinks) as ports,

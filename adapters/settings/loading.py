@@ -11,9 +11,10 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from adapters._shared.variables import PREFIX
 from adapters.settings.document import Document
 from adapters.settings.errors import usage_error
-from adapters.settings.model import Settings
+from adapters.settings.model import MODES, Settings
 from adapters.settings.pools import uses_ansible, with_kinds
 from adapters.settings.source import open_settings, state_dir_in
+from controller.policy import policy_in_mode
 
 
 class _Variables(BaseSettings, Settings):
@@ -52,6 +53,12 @@ def load_state_dir(file: Path | None) -> Path:
         if invalid := [detail for detail in error.errors() if detail["type"] != "missing"]:
             raise usage_error(invalid, document) from None
     return state_dir_in(document)
+
+
+def load_timezone(file: Path | None) -> str:
+    """Return `policy.timezone`, from settings that `load_state_dir` has accepted."""
+    policy = given_values(open_settings(file)).get("policy") or {}
+    return policy_in_mode(policy, MODES).timezone
 
 
 def given_values(document: Document) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from adapters.denbi.files import takeover
 from adapters.service.prices import offerings_of
 from adapters.service.wiring import Clouds, read_clouds
 from adapters.settings.model import Settings
-from adapters.setup import policy_checks
+from adapters.setup import policy_checks, spending_checks
 from adapters.storage.database import Damaged
 from adapters.storage.folder import JOURNAL_FILE
 from adapters.storage.journal import check_journal
@@ -47,6 +47,7 @@ async def diagnose(settings: Settings, file: Path | None, machine: LocalMachine)
     for name, pool in settings.all_pools.items():
         findings += _of_pool(name, await pool.provider.diagnose(folder, pool.playbook_dir), settings)
     findings += policy_checks.diagnose(settings, clouds, offerings)
+    findings += spending_checks.diagnose(settings, offerings)
     for name, pool in settings.all_pools.items():
         findings += _of_pool(name, await pool.configurator.diagnose(pool.provider.placeholder_hosts()), settings)
     return [*findings, *await telemetry.diagnose(metrics=settings.metrics, notifications=settings.notifications)]

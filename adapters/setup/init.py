@@ -25,7 +25,7 @@ from adapters.settings.loading import check_settings, overlaid
 from adapters.settings.model import Settings
 
 _HEADER = "# Written by `fleetkeeper init`. `fleetkeeper doctor` checks it, and `fleetkeeper modes` lists the modes.\n"
-_LIMITS = "  # max_workers: 10\n  # max_cost_per_hour: 5\n"
+_LIMITS = {"max_workers": 10, "max_cost_per_hour": 5, "budget_per_month": 1000}
 
 
 def initialise(file: Path | None, pairs: Iterable[str]) -> None:
@@ -57,7 +57,7 @@ def _write_settings(file: Path, machine: LocalMachine, answers: dict[str, Any]) 
     typed: set[str] = set()
     while True:
         typed |= _fill_in(answers, _questions(machine, file, answers))
-        values = _nested({"policy.mode": "balanced"} | answers)
+        values = _nested(_first_policy(answers) | answers)
         try:
             settings = check_settings(Document(file, values))
         except InvalidSetting as invalid:
@@ -70,6 +70,12 @@ def _write_settings(file: Path, machine: LocalMachine, answers: dict[str, Any]) 
         else:
             create_document(file, _render(values), option="--config")
             return settings
+
+
+def _first_policy(answers: Mapping[str, Any]) -> dict[str, str]:
+    """Return what a new cluster should have. These are no defaults, since existing settings keep their behaviour."""
+    weights = {"policy.prefer_cheap_nodes": "true"} if answers.get("scheduler.kind") == "slurm" else {}
+    return {"policy.mode": "balanced", "policy.budget_action": "drain", **weights}
 
 
 def _fill_in(answers: dict[str, Any], questions: Iterable[Question]) -> set[str]:
@@ -173,5 +179,7 @@ def _render(values: Mapping[str, Any]) -> str:
     parts = [_HEADER]
     for name in filter(values.__contains__, Settings.model_fields):
         section = yaml.dump({name: values[name]}, Dumper=_PlainDumper, sort_keys=False, allow_unicode=True)
-        parts.append(section + (_LIMITS if name == "policy" and len(values[name]) == 1 else ""))
+        if name == "policy" and _LIMITS.keys().isdisjoint(values[name]):
+            section += "".join(f"  # {key}: {example}\n" for key, example in _LIMITS.items())
+        parts.append(section)
     return "\n".join(parts)

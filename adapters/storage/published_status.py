@@ -1,16 +1,43 @@
 """What the controller tells every user of the head node: its plan, without the snapshot behind it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 from adapters.storage.pool_status import PoolStatus, pool_statuses, problems_of_fleet
+from controller.model.budgets import Budget
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
 from controller.model.problems import Problem
+from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
 from controller.ports import Publication
 from controller.runtime.event_log import describe
+
+
+@dataclass(frozen=True, slots=True)
+class LimitedJobs:
+    """The jobs of one user in one account that wait for a limit on spending."""
+
+    user: str
+    account: str
+    tasks: int
+    detail: str
+    """The sentence about the first of them, which names the limit."""
+
+
+def _limited_jobs(publication: Publication) -> tuple[LimitedJobs, ...]:
+    """Returns the owners with the most waiting tasks first."""
+    limited = (verdict for verdict in publication.plan.jobs if verdict.reason is JobReason.SPENDING_LIMIT)
+    verdicts = {job: verdict for verdict in limited for job in verdict.jobs}
+    tasks: Counter[tuple[str, str]] = Counter()
+    details: dict[tuple[str, str], str] = {}
+    for job in publication.snapshot.cluster.view.jobs if verdicts else ():
+        if job.id in verdicts and not job.nodes:
+            tasks[owner := (job.user, job.account)] += job.copies
+            details.setdefault(owner, verdicts[job.id].sentence(job.id))
+    return tuple(LimitedJobs(*owner, count, details[owner]) for owner, count in tasks.most_common())
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +57,10 @@ class PublishedStatus:
     spent_this_month: float = 0
     pools: tuple[PoolStatus, ...] = ()
     """Empty in what a release without pools has published."""
+    unit: str | None = None
+    """The unit of all prices. None in what release 1.0 has published."""
+    budgets: tuple[Budget, ...] = ()
+    limited: tuple[LimitedJobs, ...] = ()
 
     @classmethod
     def of(cls, publication: Publication) -> Self:
@@ -48,6 +79,9 @@ class PublishedStatus:
             spent_today=state.spending.today,
             spent_this_month=state.spending.this_month,
             pools=tuple(pool_statuses(publication)),
+            unit=publication.currency,
+            budgets=plan.budgets,
+            limited=_limited_jobs(publication),
         )
 
     @property

@@ -22,20 +22,30 @@ from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.standard_error import StrayText, write_of
 from controller.model.events import Event
 from controller.model.pools import DEFAULT_POOL
+from controller.model.units import format_money
 
 LOG_FILE = Path("logs/fleetkeeper.jsonl")
 
 _LEVELS = ("info", "warning", "error")
+_AMOUNTS = {"price", "cost", "cost_per_hour", "spent", "spent_today", "budget"}
 _STANDARD_ERROR = Destination("stderr", "standard error", "event", "Mend what reads it, or send it to a file.")
 
 
 @contextmanager
 def open_log(
-    settings: LogSettings, *, state_dir: Path | None = None, clock: Callable[[], float] = time.time
+    settings: LogSettings,
+    *,
+    state_dir: Path | None = None,
+    clock: Callable[[], float] = time.time,
+    unit: str | None = None,
 ) -> Iterator["StructuredLog"]:
-    """Open the log, which also captures what libraries log, warn of or print. Without `state_dir`, no file is kept."""
+    """Open the log, which also captures what libraries log, warn of or print. Without `state_dir`, no file is kept.
+
+    `unit` is added to each event that has an amount of money.
+    """
     stream = sys.stderr
-    log = StructuredLog(settings, stream, state_dir / LOG_FILE if state_dir and settings.keep_mib else None, clock)
+    file = state_dir / LOG_FILE if state_dir and settings.keep_mib else None
+    log = StructuredLog(settings, stream, file, clock, unit)
     libraries = _LibraryHandler(log)
     logging.root.addHandler(libraries)
     logging.captureWarnings(True)
@@ -54,7 +64,14 @@ def open_log(
 class StructuredLog:
     """A `Log` that neither raises nor waits for a disk or a pipe: workers cost money whether or not we can log."""
 
-    def __init__(self, settings: LogSettings, stream: TextIO, file: Path | None, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        settings: LogSettings,
+        stream: TextIO,
+        file: Path | None,
+        clock: Callable[[], float],
+        unit: str | None = None,
+    ) -> None:
         self._stream = stream
         self._shown = _LEVELS[_LEVELS.index(settings.level) :]
         self._as_text = settings.format == "text" or (settings.format == "auto" and stream.isatty())
@@ -63,12 +80,15 @@ class StructuredLog:
         self._file = file
         self._rotate_at = (settings.keep_mib << 20) // 2
         self._clock = clock
+        self._unit = unit
         self.standard_error = Outlet(_STANDARD_ERROR)
         self._copy = Outlet(Destination("logs", str(file), "event")) if file else None
         self.outlets = [outlet for outlet in (self.standard_error, self._copy) if outlet]
 
     def __call__(self, event: Event, /, **fields: object) -> None:
         entry = {"timestamp": timestamp(self._clock()), "level": event.level, "event": event.value, **fields}
+        if self._unit and not _AMOUNTS.isdisjoint(fields):
+            entry.setdefault("unit", self._unit)
         # Unlike structlog's richer tracebacks, this one shows no local variables, which may hold a password.
         line = str(JSONRenderer()(None, "", format_exc_info(None, "", entry)))
         if event.level in self._shown:
@@ -88,6 +108,8 @@ class StructuredLog:
         entry = json.loads(line)
         if entry.get("pool") in (None, DEFAULT_POOL):
             entry.pop("pool", None)
+        if unit := entry.pop("unit", None):
+            entry |= {key: format_money(entry[key], unit) for key in _AMOUNTS if entry.get(key) is not None}
         traceback = "".join(f"\n{printable(row)}" for row in entry.pop("exception", "").splitlines())
         # Other values are shown by their repr, which escapes what a terminal would act on.
         entry = {key: printable(value) if isinstance(value, str) else value for key, value in entry.items()}

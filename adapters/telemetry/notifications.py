@@ -1,4 +1,4 @@
-"""Tells a webhook or a command of each problem that needs a person, and of its end."""
+"""Tells a webhook or a command of each problem that needs a person, of its end, and of a budget that runs low."""
 
 import html
 import json
@@ -46,6 +46,9 @@ class Notifier:
             which = {key: value for key, value in fields.items() if key != "needed_a_person"}
             detail = f"All clear: the problem `{fields['trouble']}` of {fields['subject']} has ended."
             fields = which | {"detail": detail, "remedy": ""}
+        elif event is Event.BUDGET_WARNING and fields["percent"] != 100:
+            # At 100 percent, `budget_spent` needs a person. Receivers may count on every key of such an alert.
+            fields = {"trouble": None, "subject": "fleet", "pool": None, "remedy": ""} | fields
         elif event is not Event.PERSON_NEEDED:
             return
         message = _message(event, fields)

@@ -20,14 +20,14 @@ def status(
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Show the fleet status, workers, cost, work under way and what is wrong."""
+    """Show the fleet status, workers, cost, budgets, work under way and what is wrong."""
     from rich.live import Live
 
     from adapters.cli.read_status import read_status
     from adapters.cli.views.status import LiveView, status_json, status_view
-    from adapters.settings.loading import load_state_dir
+    from adapters.settings.loading import load_state_dir, load_timezone
 
-    folder = load_state_dir(config)
+    folder, zone = load_state_dir(config), load_timezone(config)
     if not os.path.lexists(folder):
         note(f"There is no state folder {folder}. If a controller has run here, name its settings with --config.")
     in_place = watch and console().is_terminal and not as_json
@@ -37,14 +37,14 @@ def status(
         while True:
             reading = read_status(folder)
             if live:
-                view = LiveView(reading.published, reading.now, reading.controller, running=reading.running)
+                view = LiveView(reading.published, reading.now, reading.controller, running=reading.running, zone=zone)
                 live.update(view, refresh=True)
             elif (reading.published, reading.running) != shown:
                 shown = (reading.published, reading.running)
                 if as_json:
                     show_json(status_json(reading.published, running=reading.running))
                 else:
-                    show(status_view(reading.published, reading.controller, running=reading.running))
+                    show(status_view(reading.published, reading.controller, running=reading.running, zone=zone))
             if not watch:
                 return
             time.sleep(_REFRESH_SECONDS)
@@ -76,8 +76,9 @@ def why(
     """Say why a job has no worker yet, or why a node stays or goes."""
     from adapters.cli.read_status import current_status
     from adapters.cli.views.why import explain
+    from adapters.settings.loading import load_timezone
 
-    first, *others = answers = explain(current_status(config), name, time.time())
+    first, *others = answers = explain(current_status(config), name, time.time(), load_timezone(config))
     if as_json:
         show_json(first.fields | {"others": [answer.fields for answer in others]})
         return

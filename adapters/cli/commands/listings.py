@@ -46,7 +46,7 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
     for pool, error in clouds.errors.items():
         note(f"The pool {pool} cannot be read, so its flavors are missing. {error}")
     offerings = offerings_of(clouds.flavors, settings.policy, state)
-    listings.of_flavors(offerings, pools=len(clouds.views) > 1).show(as_json)
+    listings.of_flavors(offerings, pools=len(clouds.views) > 1, unit=settings.currency).show(as_json)
 
 
 def modes(as_json: Json = False) -> None:

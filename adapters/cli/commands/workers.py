@@ -15,7 +15,7 @@ from controller.model.requests import RequestKind
 Names = Annotated[list[str], typer.Argument(metavar="WORKER...", help="As `workers list` names them.")]
 Waits = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until a running controller has done it.")]
 
-_LIST_COLUMNS = ("name", "state", "pool", "flavor", "jobs", "price", "reason")
+_LIST_COLUMNS = ("name", "state", "pool", "flavor", "market", "jobs", "price", "reason")
 _FLAVOR_HELP = "As `flavors` names it, or POOL/FLAVOR for that of one pool. Without it: the spare flavor."
 
 
@@ -31,9 +31,9 @@ def list_workers(columns: Columns = None, as_json: Json = False, config: Config 
         if not pool.fresh:
             note(f"The pool {pool.name} cannot be read, so its workers are shown as they were last seen.")
     if as_json:
-        show_json(list(map(node_json, workers)))
+        show_json([node_json(row, published.unit) for row in workers])
     else:
-        show(WorkerTable(workers, time.time(), chosen, usual=_LIST_COLUMNS, pools=published.several_pools))
+        show(WorkerTable(workers, time.time(), chosen, _LIST_COLUMNS, published.several_pools, published.unit))
 
 
 def add(

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from adapters._shared.errors import UsageError
 from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, table, text
+from controller.model.cloud import Market
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
 from controller.model.pools import OfferingId
@@ -32,6 +33,11 @@ def flavor_of(row: NodeVerdict, *, pools: bool) -> str:
     return str(OfferingId(row.pool, row.flavor)) if pools and row.pool else row.flavor
 
 
+def market_of(row: NodeVerdict) -> Market | None:
+    """None for a node that is no worker of ours."""
+    return (Market.SPOT if row.spot else Market.ON_DEMAND) if row.flavor else None
+
+
 def _jobs(row: NodeVerdict) -> str:
     return f"{len(row.running)}+{row.planned_jobs}" if row.planned_jobs else str(len(row.running))
 
@@ -42,6 +48,7 @@ COLUMNS: Mapping[str, Callable[[NodeVerdict, float], Cell]] = {
     "state": lambda row, _: text(state_of(row), _COLOURS.get(row.phase, "yellow") if row.phase else "cyan"),
     "pool": lambda row, _: row.pool,
     "flavor": lambda row, _: row.flavor,
+    "market": lambda row, _: market_of(row) or "",
     "jobs": lambda row, _: _jobs(row),
     "job_ids": lambda row, _: some_of(row.running, 10),
     "cpus": lambda row, _: f"{row.free.cpus:g}/{row.size.cpus:g}" if row.size.cpus else "",
@@ -53,7 +60,7 @@ COLUMNS: Mapping[str, Callable[[NodeVerdict, float], Cell]] = {
     "reason": lambda row, _: row.reason,
     "detail": lambda row, _: row.detail,
 }
-USUAL_COLUMNS = ("name", "state", "pool", "flavor", "jobs", "cpus", "gib", "gpus", "left", "reason")
+USUAL_COLUMNS = ("name", "state", "pool", "flavor", "market", "jobs", "cpus", "gib", "gpus", "left", "reason")
 _NUMBERS = {"jobs", "cpus", "gib", "gpus", "scratch", "price", "left"}
 
 
@@ -75,30 +82,37 @@ class WorkerTable:
     usual: Sequence[str] = USUAL_COLUMNS
     pools: bool = False
     """Whether there are several pools. Otherwise the pool is shown only if it is `chosen`."""
+    unit: str | None = None
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         if not self.rows:
             yield text("No workers.")
             return
+        yield from self._table(options.max_width)
+        if self.unit and "price" in (self.chosen or self.usual) and any(row.price is not None for row in self.rows):
+            yield text(f"Prices are in {self.unit} per hour.", "dim")
+
+    def _table(self, room: int) -> RenderResult:
         rows = sorted(self.rows, key=lambda row: (self._flavor(row), row.phase is None, _in_natural_order(row.name)))
-        names = self.chosen or [name for name in self.usual if self.pools or name != "pool"]
+        telling = {"pool": self.pools, "market": any(row.spot for row in rows)}
+        names = self.chosen or [name for name in self.usual if telling.get(name, True)]
         cells = {name: [text(COLUMNS[name](row, self.now)) for row in rows] for name in names}
         if not self.chosen:
             cells = {name: column for name, column in cells.items() if any(column)}
-        if self.chosen or _width(cells) <= options.max_width:
+        if self.chosen or _width(cells) <= room:
             yield table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS)
             return
-        cells = {name: column for name, column in cells.items() if name not in ("pool", "flavor")}
+        cells = {name: column for name, column in cells.items() if name not in ("pool", "flavor", "market")}
         flavors = list(map(self._flavor, rows))
-        if _width(cells) > options.max_width and (prefix := _shared_prefix(rows)):
+        if _width(cells) > room and (prefix := _shared_prefix(rows)):
             cells["name"] = [text(re.sub(f"^{re.escape(prefix)}", "…", row.name)) for row in rows]
-            yield from _under_flavors(flavors, cells, options.max_width)
+            yield from _under_flavors(flavors, cells, room)
             yield text(f"… stands for {prefix}", "dim")
         else:
-            yield from _under_flavors(flavors, cells, options.max_width)
+            yield from _under_flavors(flavors, cells, room)
 
     def _flavor(self, row: NodeVerdict) -> str:
-        return flavor_of(row, pools=self.pools)
+        return flavor_of(row, pools=self.pools) + " (spot)" * row.spot
 
 
 def _widths(cells: Mapping[str, Sequence[Text]]) -> dict[str, int]:
@@ -167,7 +181,7 @@ def _sentences(group: Sequence[JobVerdict]) -> Iterator[Text]:
         yield text(f"Also {some_of(rest)}.", "dim")
 
 
-def node_json(row: NodeVerdict) -> dict[str, object]:
+def node_json(row: NodeVerdict, unit: str | None) -> dict[str, object]:
     return {
         "name": row.name,
         "reason": row.reason,
@@ -176,7 +190,9 @@ def node_json(row: NodeVerdict) -> dict[str, object]:
         "node": row.node or None,
         "pool": row.pool or None,
         "flavor": row.flavor or None,
+        "market": market_of(row),
         "price": row.price,
+        "unit": unit,
         "size": row.size.amounts(),
         "free": row.free.amounts(),
         "job_ids": row.running,

@@ -11,6 +11,7 @@ from rich.text import Text
 from adapters._shared.output import show, show_json
 from adapters.cli.views.text import Cell, gib, iso_time, money, table, text
 from controller.model.cluster import Job
+from controller.model.reasons import JobReason
 from controller.model.units import format_duration
 from controller.policy import Mode, Policy
 from controller.state.job_kinds import Kind
@@ -18,9 +19,10 @@ from controller.state.offerings import Offering
 from controller.state.records import State
 
 Record = dict[str, Any]
-_NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "available", "runs", "mean"}
+_NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "spot", "available", "runs", "mean"}
 _MAX_NAME_WIDTH = 24
 _DURATIONS = {"patience", "max_wait", "idle_timeout", "warm_timeout", "launch_delay"}
+_OUR_HOLD = "spending_limit: fleetkeeper holds the job, and will release it. See `why JOB`."
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,19 @@ def _times(job: Record) -> str:
     return ", ".join(tasks + ([] if parts == "1" else [f"{parts} nodes"]))
 
 
+def _state(job: Job) -> str:
+    if job.nodes:
+        return "running"
+    return job.hold or (JobReason.SPENDING_LIMIT if job.is_held_by_us else "waiting")
+
+
 def of_jobs(jobs: Sequence[Job]) -> RecordList:
     records = [
         {
             "id": job.id,
             "name": job.name,
             "user": job.user,
-            "state": "running" if job.nodes else job.hold or "waiting",
+            "state": _state(job),
             "note": job.note,
             "tasks": job.copies,
             "needs": [{"nodes": needs.nodes, **needs.size.amounts()} for needs in job.needs],
@@ -84,7 +92,9 @@ def of_jobs(jobs: Sequence[Job]) -> RecordList:
             "started_at": iso_time(job.started_at or None),
             "time_limit_seconds": job.time_limit,
         }
-        for job in sorted(jobs, key=lambda job: (not job.nodes, job.hold is not None, -job.priority))
+        for job in sorted(
+            jobs, key=lambda job: (not job.nodes, _state(job) not in ("running", "waiting"), -job.priority)
+        )
     ]
     columns: dict[str, Callable[[Record], Cell]] = {
         "id": lambda job: job["id"],
@@ -94,7 +104,8 @@ def of_jobs(jobs: Sequence[Job]) -> RecordList:
         **_size_columns(lambda job: job["needs"][0]),
         "times": _times,
     }
-    return RecordList(records, columns, "There are no jobs.")
+    limited = any(job["state"] is JobReason.SPENDING_LIMIT for job in records)
+    return RecordList(records, columns, "There are no jobs.", [_OUR_HOLD] if limited else [])
 
 
 def of_history(state: State) -> RecordList:
@@ -142,7 +153,7 @@ def _availability(flavor: Record) -> str:
     return count if flavor["allowed"] else "no price" if flavor["held_for_price"] else "denied"
 
 
-def of_flavors(offerings: Sequence[Offering], *, pools: bool) -> RecordList:
+def of_flavors(offerings: Sequence[Offering], *, pools: bool, unit: str) -> RecordList:
     """`pools` says whether there are several."""
     records = [
         {
@@ -153,6 +164,8 @@ def of_flavors(offerings: Sequence[Offering], *, pools: bool) -> RecordList:
             "ram_mib": offering.flavor.ram_mib,
             "gpu_type": offering.spec.gpu_type or None,
             "price": offering.price,
+            "spot_price": offering.flavor.spot_price,
+            "unit": unit,
             "available": offering.flavor.available,
             "allowed": offering.allowed,
             "held_for_price": offering.held_for_price,
@@ -165,9 +178,12 @@ def of_flavors(offerings: Sequence[Offering], *, pools: bool) -> RecordList:
         **_size_columns(lambda flavor: flavor["size"]),
         "advertised": lambda flavor: f"{gib(flavor['ram_mib'])} GiB",
         "price": lambda flavor: money(flavor["price"]),
+        "spot": lambda flavor: "" if flavor["spot_price"] is None else money(flavor["spot_price"]),
         "available": _availability,
     }
-    return RecordList(records, columns, "The provider offers no flavors.")
+    priced = any(flavor[key] is not None for flavor in records for key in ("price", "spot_price"))
+    footnotes = [f"Prices are in {unit} per hour."] if priced else []
+    return RecordList(records, columns, "The provider offers no flavors.", footnotes)
 
 
 def _as_typed(settings: Mapping[str, object], section: str = "") -> Iterator[str]:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
+from adapters.cli.views.budgets import budgets_json
 from adapters.cli.views.demand import WorkerTable, job_json, node_json, waiting_jobs
 from adapters.cli.views.pools import pool_rows, pools_json
 from adapters.cli.views.problems import problem_json
 from adapters.cli.views.status import fleet_status_text, problem_rows
-from adapters.cli.views.text import Cell, labelled, money, text
+from adapters.cli.views.text import Cell, labelled, priced, text
 from adapters.storage.published_status import PublishedStatus
 from controller.model.actions import Delete, DrainNodes, Launch, ResumeNodes
 from controller.model.plan import Plan
@@ -27,13 +28,13 @@ def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
         action.truncate(_MAX_ACTION_WIDTH, overflow="ellipsis")
     summary: list[tuple[Cell, Cell]] = [
         (text("Fleet", "bold"), fleet_status_text(published)),
-        (text("Cost", "bold"), _cost(plan)),
+        (text("Cost", "bold"), _cost(plan, publication.currency)),
         *((text("" if index else "Would do", "bold"), action) for index, action in enumerate(actions)),
         *pool_rows(published),
         *problem_rows(published.problems),
     ]
     legend = [text(_LEGEND, "dim")] if plan.nodes and not columns else []
-    workers = WorkerTable(plan.nodes, publication.at, columns, pools=published.several_pools)
+    workers = WorkerTable(plan.nodes, publication.at, columns, pools=published.several_pools, unit=published.unit)
     return Group(workers, *legend, "", waiting_jobs(plan.jobs), "", labelled(summary))
 
 
@@ -41,12 +42,12 @@ def _actions(publication: Publication) -> list[str]:
     return [describe(action, publication.snapshot) for action in publication.plan.actions]
 
 
-def _cost(plan: Plan) -> str:
+def _cost(plan: Plan, unit: str) -> str:
     planned = [row.price for row in plan.nodes if row.reason is NodeReason.PLANNED]
     if plan.cost_per_hour is None or None in planned:
         return "unknown, since a flavor has no price"
-    then = plan.cost_per_hour + sum(filter(None, planned))
-    return f"{money(plan.cost_per_hour)} per hour" + (f", {money(then)} with the planned workers" if planned else "")
+    now, then = priced(plan.cost_per_hour, unit), priced(plan.cost_per_hour + sum(filter(None, planned)), unit)
+    return f"{now} per hour" + (f", {then} with the planned workers" if planned else "")
 
 
 def plan_json(publication: Publication) -> dict[str, object]:
@@ -60,8 +61,10 @@ def plan_json(publication: Publication) -> dict[str, object]:
         "actions": _actions(publication),
         "cost_per_hour": plan.cost_per_hour,
         "budget_left": plan.budget_left,
+        "unit": published.unit,
+        "budgets": budgets_json(plan.budgets),
         "pools": pools_json(published),
         "problems": list(map(problem_json, published.problems)),
         "jobs": [job_json(job, verdict) for verdict in plan.jobs for job in verdict.jobs],
-        "nodes": list(map(node_json, plan.nodes)),
+        "nodes": [node_json(row, published.unit) for row in plan.nodes],
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from adapters.cli.views.text import Cell, money, text
+from adapters.cli.views.text import Cell, priced, text
 from adapters.storage.pool_status import PoolCondition
 from adapters.storage.published_status import PublishedStatus
 from controller.model.phase import Phase
@@ -32,7 +32,7 @@ def pool_rows(published: PublishedStatus) -> Iterator[tuple[Cell, Cell]]:
         workers = published.workers_in(pool.name)
         cost = _cost_per_hour(workers)
         condition = text(in_words(pool.condition), "green" if pool.condition is PoolCondition.FINE else "yellow")
-        per_hour = "cost unknown" if cost is None else f"{money(cost)} per hour"
+        per_hour = "cost unknown" if cost is None else f"{priced(cost, published.unit)} per hour"
         lines.append([text(pool.name), condition, text(counted(len(workers), "worker")), text(per_hour)])
     for column in list(zip(*lines, strict=True))[:-1]:
         width = max(cell.cell_len for cell in column)

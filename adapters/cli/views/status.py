@@ -8,10 +8,11 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from adapters.cli.views.budgets import budget_rows, budgets_json, limited_json, limited_rows
 from adapters.cli.views.demand import WorkerTable, by_reason, waiting_jobs
 from adapters.cli.views.pools import in_words, pool_rows, pools_json, workers_by_state
 from adapters.cli.views.problems import problem_json
-from adapters.cli.views.text import Cell, iso_time, labelled, money, text
+from adapters.cli.views.text import Cell, iso_time, labelled, priced, text
 from adapters.storage.pool_status import PoolCondition
 from adapters.storage.published_status import PublishedStatus
 from controller.model.problems import Problem
@@ -64,12 +65,18 @@ def _listed(counts: dict[str, int]) -> str:
 def _cost(published: PublishedStatus) -> str:
     if published.cost_per_hour is None:
         return "unknown, since a flavor has no price"
-    left = "" if published.budget_left is None else f", {money(published.budget_left)} left in the budget"
-    spent = f"{money(published.spent_today)} today, {money(published.spent_this_month)} this month"
-    return f"{money(published.cost_per_hour)} per hour, {spent}{left}"
+    amounts = {
+        "per hour": published.cost_per_hour,
+        "today": published.spent_today,
+        "this month": published.spent_this_month,
+        # Release 1.0 has published only this of its budgets.
+        "left in the budget": None if published.budgets else published.budget_left,
+    }
+    stated = (f"{priced(amount, published.unit)} {what}" for what, amount in amounts.items() if amount is not None)
+    return ", ".join(stated)
 
 
-def status_view(published: PublishedStatus, controller: Cell, *, running: bool = True) -> Table:
+def status_view(published: PublishedStatus, controller: Cell, *, running: bool = True, zone: str = "UTC") -> Table:
     """Build the summary table. `controller` is the text of its row about the controller."""
     fleet = fleet_status_text(published, running=running)
     rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", controller)]
@@ -82,7 +89,8 @@ def status_view(published: PublishedStatus, controller: Cell, *, running: bool =
             ("Under way", some_of(published.under_way) or "nothing"),
         ]
     summary = ((text(label, "bold"), value) for label, value in rows)
-    return labelled([*summary, *pool_rows(published), *problem_rows(published.problems)])
+    spending = *budget_rows(published, zone), *limited_rows(published.limited)
+    return labelled([*summary, *pool_rows(published), *spending, *problem_rows(published.problems)])
 
 
 def status_json(published: PublishedStatus, *, running: bool) -> dict[str, object]:
@@ -100,6 +108,9 @@ def status_json(published: PublishedStatus, *, running: bool) -> dict[str, objec
         "spent_today": published.spent_today,
         "spent_this_month": published.spent_this_month,
         "budget_left": published.budget_left,
+        "unit": published.unit,
+        "budgets": budgets_json(published.budgets),
+        "limited": list(map(limited_json, published.limited)),
         "under_way": published.under_way,
         "pools": pools_json(published),
         "problems": list(map(problem_json, published.problems)),
@@ -116,6 +127,7 @@ class LiveView:
     events: Sequence[Cell] = ()
     """The latest events, oldest first."""
     running: bool = True
+    zone: str = "UTC"
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         def lines(view: RenderableType) -> list[list[Segment]]:
@@ -126,7 +138,7 @@ class LiveView:
                 return part
             return part[: most - 1] + lines(text(f"and {len(part) - most + 1} more lines", "dim"))
 
-        top = lines(status_view(self.published, self.controller, running=self.running))
+        top = lines(status_view(self.published, self.controller, running=self.running, zone=self.zone))
         workers = lines(WorkerTable(self.published.nodes, self.now, pools=self.published.several_pools))
         jobs = lines(waiting_jobs(self.published.jobs))
         events = [line for event in self.events for line in lines(text(event))]

@@ -7,7 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from adapters._shared.text import printable
-from controller.model.units import GIB
+from controller.model.schedule import local_time
+from controller.model.units import GIB, format_money
 
 Cell = str | Text
 
@@ -44,6 +45,15 @@ def money(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"{amount:.3g}" if 0 < amount < 0.1 else f"{amount:,.2f}"
+
+
+def priced(amount: float, unit: str | None) -> str:
+    """Return the amount with its unit, for a sentence. What an older release has published has none."""
+    return format_money(amount, unit or "").rstrip()
+
+
+def local(at: float, zone: str) -> str:
+    return f"{local_time(at, zone):%Y-%m-%d %H:%M %Z}"
 
 
 def iso_time(at: float | None) -> str | None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from adapters._shared.errors import Failure
+from adapters.cli.views.budgets import resumption
 from adapters.cli.views.demand import flavor_of, job_json, node_json, state_of
-from adapters.cli.views.text import money
+from adapters.cli.views.text import priced
 from adapters.storage.published_status import PublishedStatus
 from controller.model.plan import NodeVerdict
 from controller.model.problems import Problem
@@ -22,6 +23,7 @@ _FOR_WANT_OF_A_FLAVOR = {
     JobReason.QUOTA,
     JobReason.LIMIT,
 }
+_AT_A_LIMIT = "It goes on by itself once the limit allows. An operator sets that in policy.users or policy.accounts."
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,13 @@ class Explanation:
     lines: list[str]
 
 
-def explain(published: PublishedStatus, typed: str, now: float) -> list[Explanation]:
+def explain(published: PublishedStatus, typed: str, now: float, zone: str) -> list[Explanation]:
     """Explain a job or node. An array has several explanations if its tasks are in different states."""
     name = typed.strip()
-    found = [_of_node(published, row, now) for row in published.nodes if name and name in (row.name, row.node)]
-    found = found or list(_of_jobs(published, {name}))
-    found = found or list(_of_jobs(published, _related_jobs(published, name)))
-    found = found or [_of_node(published, row, now) for row in _with_ending(published, name)]
+    found = [_of_node(published, row, now, zone) for row in published.nodes if name and name in (row.name, row.node)]
+    found = found or list(_of_jobs(published, {name}, zone))
+    found = found or list(_of_jobs(published, _related_jobs(published, name), zone))
+    found = found or [_of_node(published, row, now, zone) for row in _with_ending(published, name)]
     if found:
         return found
     near = get_close_matches(name[:200], [row.name for row in published.nodes], n=1)
@@ -62,11 +64,12 @@ def _with_ending(published: PublishedStatus, name: str) -> list[NodeVerdict]:
     return rows if len(rows) == 1 and ending and not name.isdigit() else []
 
 
-def _of_jobs(published: PublishedStatus, jobs: set[str]) -> Iterator[Explanation]:
+def _of_jobs(published: PublishedStatus, jobs: set[str], zone: str) -> Iterator[Explanation]:
     for verdict in published.jobs:
         for job in filter(jobs.__contains__, verdict.jobs):
             problems = _causes(published, verdict.reason)
-            yield Explanation(job_json(job, verdict), [verdict.sentence(job), *map(str, problems)])
+            lines = [verdict.sentence(job), *map(str, problems), *_outlook(published, verdict.reason, zone)]
+            yield Explanation(job_json(job, verdict), lines)
     nodes_of: dict[str, list[str]] = {}
     for row in published.nodes:
         for job in filter(jobs.__contains__, row.running):
@@ -83,9 +86,17 @@ def _causes(published: PublishedStatus, reason: JobReason) -> list[Problem]:
     return list(published.problems) if reason in _FLEET_WIDE else []
 
 
-def _of_node(published: PublishedStatus, row: NodeVerdict, now: float) -> Explanation:
-    price = "" if row.price is None else f"{money(row.price)} per hour"
-    facts = filter(None, [state_of(row).strip("-"), flavor_of(row, pools=published.several_pools), price])
+def _outlook(published: PublishedStatus, reason: JobReason | NodeReason, zone: str) -> list[str]:
+    """What will end a wait or a drain that is for money."""
+    if reason in (JobReason.BUDGET, NodeReason.BUDGET):
+        return resumption(published.budgets, zone)
+    return [_AT_A_LIMIT] if reason is JobReason.SPENDING_LIMIT else []
+
+
+def _of_node(published: PublishedStatus, row: NodeVerdict, now: float, zone: str) -> Explanation:
+    price = "" if row.price is None else f"{priced(row.price, published.unit)} per hour"
+    flavor = flavor_of(row, pools=published.several_pools)
+    facts = filter(None, [state_of(row).strip("-"), flavor, "spot" * row.spot, price])
     lines = [f"{row.name} ({row.reason}): {row.detail}", ", ".join(facts)]
     if row.running:
         lines.append(f"Jobs: {some_of(row.running, 10)}")
@@ -93,4 +104,5 @@ def _of_node(published: PublishedStatus, row: NodeVerdict, now: float) -> Explan
         lines.append(f"Time left: {format_duration(row.until - now)}")
     if published.several_pools and row.reason is NodeReason.NO_VIEW:
         lines += [str(problem) for problem in published.problems if problem.pool == row.pool]
-    return Explanation(node_json(row), list(filter(None, lines)))
+    lines += _outlook(published, row.reason, zone)
+    return Explanation(node_json(row, published.unit), list(filter(None, lines)))

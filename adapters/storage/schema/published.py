@@ -1,6 +1,6 @@
 """`published.json`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -42,6 +42,22 @@ class _PoolStatus(TypedDict, total=False):
     fresh: bool
 
 
+class _Budget(TypedDict, total=False):
+    period: Literal["day", "month"]
+    amount: float
+    spent: float
+    renews_at: float
+    runs_out_at: float | None
+    drains: bool
+
+
+class _LimitedJobs(TypedDict, total=False):
+    user: str
+    account: str
+    tasks: int
+    detail: str
+
+
 class PublishedStatusJson(TypedDict, total=False):
     at: float
     fleet_status: FleetStatus
@@ -56,3 +72,6 @@ class PublishedStatusJson(TypedDict, total=False):
     spent_today: float
     spent_this_month: float
     pools: list[_PoolStatus]
+    unit: str | None
+    budgets: list[_Budget]
+    limited: list[_LimitedJobs]

@@ -65,6 +65,18 @@ def test_slurm_is_changed_through_sudo_where_that_is_allowed(head_node, programs
     assert load_settings(None).scheduler.change_prefix == prefix
 
 
+def test_a_new_clusters_budget_is_a_cap_and_slurm_prefers_cheap_nodes_unless_told_otherwise(head_node):
+    def policy_after(file, *arguments):
+        assert fleetkeeper("init", "--provider", "none", "--config", file, *arguments).status == 0
+        policy = load_settings(Path(file)).policy
+        return policy.budget_action, policy.prefer_cheap_nodes
+
+    assert policy_after("slurm.yaml") == ("drain", True)
+    assert policy_after("swarm.yaml", "--scheduler", "swarm", "--set", "scheduler.socket=d.sock") == ("drain", False)
+    own = "--set", "policy.budget_action=stop_launching", "--set", "policy.prefer_cheap_nodes=no"
+    assert policy_after("own.yaml", *own) == ("stop_launching", False)
+
+
 def test_swarm_on_ec2(machine, tmp_path):
     machine(on_ec2=True, docker_socket=tmp_path / "docker.sock")
     fleetkeeper("init", typed="lab\neu-central-1\nworkers\nm6i.large: 0.1, c6i.xlarge\nsubnet-1, subnet-2\n")

@@ -57,7 +57,7 @@ def test_topologies_and_paused_kinds_are_stored():
 def test_requests_and_the_published_status_keep_the_keys_of_release_1_0():
     released = json.loads((stored.FOLDER / "state" / "published.json").read_text())
     released["nodes"][0] |= {"pool": "", "spot": False}
-    released["pools"] = []
+    released |= {"pools": [], "unit": None, "budgets": [], "limited": []}
     added = {"lasting": False, "blocks_jobs": False, "pool": ""}
     released["problems"] = [problem | added for problem in released["problems"]]
 

@@ -47,6 +47,16 @@ def test_a_terminal_gets_readable_text_and_the_copy_stays_json(tmp_path, monkeyp
     assert entries((tmp_path / LOG_FILE).read_text())[0]["worker"] == "w1"
 
 
+def test_amounts_of_money_have_their_unit_and_stay_numbers_in_json(capsys, tmp_path):
+    with open_log(LogSettings(format="text"), state_dir=tmp_path, unit="USD") as log:
+        log(Event.SUMMARY, workers=2, cost_per_hour=None, spent_today=1234.5678)
+        log(Event.WORKER_READY, seconds=9)
+
+    assert "workers=2 cost_per_hour=None spent_today='1,234.57 USD'\n" in capsys.readouterr().err
+    summary, ready = entries((tmp_path / LOG_FILE).read_text())
+    assert (summary["spent_today"], summary["unit"], "unit" in ready) == (1234.5678, "USD", False)
+
+
 @pytest.mark.parametrize("format", ["json", "text"])
 def test_control_characters_neither_reach_the_terminal_nor_forge_a_line(capsys, format):
     with open_log(LogSettings(format=format)) as log:

@@ -77,6 +77,19 @@ def test_the_webhook_and_the_command_each_hear_once_of_what_needs_a_person(tmp_p
         assert message["text"] == f"fleetkeeper on {message['host']}: Refused &lt;!channel&gt; $(x). Renew it."
 
 
+def test_a_budget_is_notified_once_at_each_level_and_with_every_key_of_an_alert():
+    with webhook() as (url, bodies), notifying(webhook=url) as (sinks, _):
+        for percent in (50, 80, 100):
+            sinks.log(Event.BUDGET_WARNING, period="day", percent=percent, unit="USD", detail=f"{percent}% is spent.")
+        sinks.log(Event.PERSON_NEEDED, **LOCK_OUT | {"trouble": "budget_spent", "pool": None})
+
+    half, most, spent = bodies
+    assert (half["event"], half["percent"], most["percent"], half["unit"]) == ("budget_warning", 50, 80, "USD")
+    assert half["text"] == f"fleetkeeper on {half['host']}: 50% is spent."
+    assert spent["trouble"] == "budget_spent"
+    assert half.keys() >= spent.keys()
+
+
 def test_an_all_clear_has_the_keys_of_an_alert_and_follows_only_what_needed_a_person():
     with webhook() as (url, bodies), notifying(webhook=url) as (sinks, _):
         clear(sinks, LOCK_OUT | {"subject": "scheduler"}, needed_a_person=False)

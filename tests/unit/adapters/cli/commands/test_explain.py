@@ -149,7 +149,7 @@ def test_status_shows_a_request_at_once_and_what_needs_a_person(state):
     words = fleetkeeper("status").words
     assert words.startswith("Fleet STOP_REQUESTED Controller running;")
     assert "Workers 1 ready" in words
-    assert "60.00 per hour" in words
+    assert "60 credits per hour" in words
     assert words.endswith("Needs you Ten boots failed. Run `fleetkeeper start`.")
 
 

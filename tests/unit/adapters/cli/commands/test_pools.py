@@ -62,7 +62,7 @@ def test_status_has_a_line_for_each_pool(two):
         shown, fields = fleetkeeper("status").words, fleetkeeper("status", "--json").json
 
     price = fields["cost_per_hour"] - 500
-    assert f"Pools own fine 1 worker {price:.2f} per hour spill fine 1 worker 500.00 per hour" in shown
+    assert f"Pools own fine 1 worker {price:g} credits per hour spill fine 1 worker 500 credits per hour" in shown
     assert "Fleet RUNNING Controller" in shown
     assert fields["pools"] == [
         {"name": "own", "condition": "fine", "workers": {"ready": 1}, "cost_per_hour": price},
@@ -84,7 +84,7 @@ def test_one_pools_trouble_is_named_and_the_fleet_still_runs_jobs(two, reply, co
         assert [problem["pool"] for problem in health.json["problems"]] == ["spill"]
         assert fleetkeeper("start", "--wait", "--timeout", "20s").status == 0
         assert "The pool spill cannot be read" in fleetkeeper("workers", "list").err
-        assert "spill/large, 500.00 per hour Pool spill: " in fleetkeeper("why", "s1").words
+        assert "spill/large, 500 credits per hour Pool spill: " in fleetkeeper("why", "s1").words
 
 
 def test_new_jobs_may_not_run_if_the_only_sound_pool_may_launch_nothing(two):
@@ -113,7 +113,7 @@ def test_a_dropped_pool_keeps_its_line_and_its_workers_their_pool(two):
     del two.pools["spill"]
     two.save()
 
-    assert "spill dropped 1 worker 500.00 per hour" in fleetkeeper("plan").words
+    assert "spill dropped 1 worker 500 credits per hour" in fleetkeeper("plan").words
     assert "s1 booting spill large" in fleetkeeper("workers", "list").words
 
 

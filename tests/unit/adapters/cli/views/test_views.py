@@ -64,6 +64,20 @@ def test_at_80_columns_the_longest_real_names_still_take_one_line_each():
     ]
 
 
+def test_the_market_is_shown_once_a_worker_is_on_spot_and_takes_no_room_in_a_narrow_table():
+    rows = [worker("w1"), worker("w2", spot=True)]
+    assert [line.split()[3] for line in drawn(WorkerTable(rows, NOON), 160)] == ["MARKET", "on_demand", "spot"]
+    assert drawn(WorkerTable(rows, NOON))[1:] == [
+        "small:",
+        "w1 configuring 2+12 28/28 512/512 2/2 19m30s on_its_way",
+        "small (spot):",
+        "w2 configuring 2+12 28/28 512/512 2/2 19m30s on_its_way",
+    ]
+    not_ours = NodeVerdict("head", NodeReason.NOT_OURS, "")
+    nodes = plan_json(planned(nodes=(*rows, not_ours)))["nodes"]
+    assert [node["market"] for node in nodes] == ["on_demand", "spot", None]
+
+
 def test_a_wide_terminal_gets_the_whole_names():
     assert drawn(WorkerTable([worker(LONG_NAME, LONG_FLAVOR)], NOON), 160)[1].startswith(
         f"{LONG_NAME} configuring de.NBI"
@@ -80,7 +94,7 @@ def test_ten_thousand_jobs_that_all_differ_fit_on_one_screen_and_json_has_them_a
 
 @pytest.mark.parametrize(
     ("price", "cost"),
-    [(1.5, "2.00 per hour, 3.50 with the planned workers"), (None, "unknown, since a flavor has no price")],
+    [(1.5, "2 credits per hour, 3.5 credits with the planned workers"), (None, "unknown, since a flavor has no price")],
 )
 def test_the_cost_counts_what_the_plan_would_launch(price, cost):
     new = worker("new-1", phase=None, reason=NodeReason.PLANNED, price=price)
