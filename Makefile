@@ -62,6 +62,7 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.first_job || status=1; \
 	$(BIN)/python -m tests.benchmarks.replays $(BENCHMARK) || status=1; \
 	$(BIN)/python -m tests.benchmarks.workloads $(BENCHMARK) || status=1; \
+	$(BIN)/python -m tests.benchmarks.spot $(BENCHMARK) || status=1; \
 	exit $$status
 
 soak: $(READY)

@@ -16,7 +16,7 @@ from controller.model.resources import Resources
 MAX_TITLE_LINES = 20
 REQUIRED = ("id", "submit_s", "runtime_s", "cpus", "mem_mib")
 
-_COLUMNS = ("id", "name", "user", "account", "comment", "after", *RANGES)
+_COLUMNS = ("id", "name", "user", "comment", "after", *RANGES)
 # A number may end in .0 or .00, but not in three zeros: 1.000 and 1,000 each mean a thousand in some locale.
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}([.,]00?|([.,][0-9]{1,18})?e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _FOOTER = re.compile(r"(grand )?totals?:?|summe:?|sum:?|gesamt:?", re.IGNORECASE)
@@ -57,7 +57,8 @@ def _check_columns(header: _Header, source: str) -> None:
     """Refuse duplicate and missing columns, and misspelt ones, which would silently be ignored like unknown ones."""
     place = f"{source}, line {header.line}"
     absent = [column for column in _COLUMNS if column not in header.columns]
-    for column in _COLUMNS:
+    # `account` is not looked for among the misspelt ones, since a table may well have a `count` or an `amount`.
+    for column in (*_COLUMNS, "account"):
         if header.columns.count(column) > 1:
             raise Misconfigured(f"{place}: the column {column} is there twice.", "Keep one.")
     for column in header.columns:

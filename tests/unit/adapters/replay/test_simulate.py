@@ -227,6 +227,8 @@ def test_an_id_cannot_steer_the_terminal():
         ("jobs.csv --flavors flavors.json --events absent/events", "Cannot write absent/events"),
         ("jobs.csv --flavors flavors.json --boot-time 0", "--boot-time must be from 1s"),
         ("jobs.csv --flavors flavors.json --boot-time 30m", "policy.boot_timeout"),
+        ("jobs.csv --flavors flavors.json --spot-life 1d", "no flavor has a spot price"),
+        ("jobs.csv --flavors flavors.json --spot-life 24", "--spot-life must be at least 1m"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_replayed(line, complaint):

@@ -19,13 +19,15 @@ def file_of(*flavors, **keys):
 
 def test_every_key_reaches_the_flavor_and_three_are_enough():
     full = {"name": "full", "kind": "HighMem", "cpus": 8.0, "ram_gib": 16, "mem_mib": 15000, "gpus": 1, "tmp_mib": 9}
+    full |= {"credits_per_hour": 2.5, "spot_per_hour": 1, "max_count": 3}
 
-    site = parse_flavors(file_of(PLAIN, full | {"credits_per_hour": 2.5, "max_count": 3}, quota_cpus=64), "f.json")
+    site = parse_flavors(file_of(PLAIN, full, quota_cpus=64), "f.json")
 
     plain = Flavor("plain", Resources(4, 7000), 7000)
     assert site == {
         "default": SimPool(
-            [plain, Flavor("full", Resources(8, 15000, 1, 9), 16384, 2.5, 3, high_memory=True)], Quota(cpus=64)
+            [plain, Flavor("full", Resources(8, 15000, 1, 9), 16384, 2.5, 3, high_memory=True, spot_price=1)],
+            Quota(cpus=64),
         )
     }
 
@@ -41,6 +43,8 @@ def test_every_key_reaches_the_flavor_and_three_are_enough():
         (file_of(PLAIN, quota=4), "Did you mean quota_cpus"),
         (file_of(PLAIN, {"name": "b", "cpus": 1}), "flavor 2: mem_mib is missing"),
         (file_of(PLAIN | {"credit_per_hour": 1}), "flavor 1: .* Did you mean credits_per_hour"),
+        (file_of(PLAIN | {"spot_price": 1}), "flavor 1: .* Did you mean spot_per_hour"),
+        (file_of(PLAIN | {"spot_per_hour": "40%"}), 'spot_per_hour is "40%"'),
         (file_of(PLAIN | {"cpus": 0}), "flavor 1: cpus is 0"),
         (file_of(PLAIN | {"cpus": 1.5}), "flavor 1: cpus is 1.5"),
         (file_of(PLAIN | {"mem_mib": "7.000"}), 'mem_mib is "7.000". It should be a number without quotes'),

@@ -59,6 +59,10 @@ def test_a_fault_in_an_swf_log_is_named_with_its_line(bad, complaint):
         swf(line(1), bad)
 
 
+def test_an_accounted_job_keeps_its_account():
+    assert workload_of([finished("7", 1000, 1200, 1260)._replace(account="lab")]).jobs[0].account == "lab"
+
+
 def test_accounted_jobs_keep_their_dates_and_lose_their_waits():
     workload = workload_of([finished("8", 1100, 1500, 1500), finished("7", 1000, 1200, 1260)])
 

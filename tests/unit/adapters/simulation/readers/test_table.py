@@ -17,12 +17,12 @@ def rows(*lines):
 
 def test_every_column_reaches_the_job():
     text = (
-        "id,name,submit_s,runtime_s,cpus,mem_mib,gpus,tmp_mib,time_limit_s,after,lag_s,nodes,user,comment\n"
-        'last,"a, b",1,2,3,4,5,6,7,first,8,9,ada,rule_x\n'
-        "first,,0,1,1,0,,,,,,,,\n"
+        "id,name,submit_s,runtime_s,cpus,mem_mib,gpus,tmp_mib,time_limit_s,after,lag_s,nodes,user,comment,account\n"
+        'last,"a, b",1,2,3,4,5,6,7,first,8,9,ada,rule_x,lab\n'
+        "first,,0,1,1,0,,,,,,,,,\n"
     )
     assert parse_table(text, "jobs.csv") == [
-        WorkloadJob("last", "a, b", 1, 2, Resources(3, 4, 5, 6), 7, ("first",), 8, 9, "ada", "rule_x"),
+        WorkloadJob("last", "a, b", 1, 2, Resources(3, 4, 5, 6), 7, ("first",), 8, 9, "ada", "rule_x", account="lab"),
         WorkloadJob("first", "", 0, 1, Resources(1)),
     ]
 
@@ -39,6 +39,7 @@ def test_every_column_reaches_the_job():
         CLEAN.replace("8000,1", "8e+03,1.0").replace("600", "600.00"),
         CLEAN.replace("1000,\n", f"1000\n{HEADER}\n"),
         CLEAN.replace("\n", ",remark\n"),
+        CLEAN.replace("\n", ",count\n"),
         f"Jobs of March,,,\n\n{CLEAN}",
     ],
 )
