@@ -42,6 +42,7 @@ CALLS = {
     "dispatch": "dispatch --config dq.yaml",
     "simulate": "simulate jobs.csv --flavors flavors.json --mode speed --config new.yaml",
     "simulate POOLS": "simulate jobs.csv --flavors pools.json --mode speed --config new.yaml",
+    "simulate --spot-life": "simulate jobs.csv --flavors spot.json --spot-life 1d --mode speed --config new.yaml",
     "simulate SACCT_EXPORT": "simulate sacct.txt --flavors flavors.json --mode speed --config new.yaml",
 }
 _KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings"}
@@ -81,6 +82,7 @@ def _lay_out(folder: Path) -> None:
         "new.yaml": _SETTINGS | {"state_dir": "new", "policy": {"mode": "speed"}},
         "dq.yaml": _SETTINGS | {"state_dir": "new", "scheduler": dq},
         "flavors.json": {"flavors": [small]},
+        "spot.json": {"flavors": [small | {"spot_per_hour": 1}]},
         "pools.json": {"flavors": [small | {"pool": "own"}, small | {"pool": "overflow"}]},
     }
     for name, content in files.items():

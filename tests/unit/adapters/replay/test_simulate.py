@@ -101,6 +101,18 @@ def test_the_operators_keys_stay_on_top_of_a_typed_mode_and_need_no_provider(mon
     assert "under the policy of fleetkeeper.yaml" in simulate().words
 
 
+def test_the_limit_of_an_account_makes_its_jobs_take_turns_and_delays_no_other():
+    rows = [f"{id},0,1000,4,1000,{account}" for id, account in enumerate(["lab", "lab", "other", "other"], 1)]
+    Path("jobs.csv").write_text("\n".join(["id,submit_s,runtime_s,cpus,mem_mib,account", *rows]))
+    Path("fleetkeeper.yaml").write_text("policy: {mode: speed, accounts: {lab: {max_cost_per_hour: 3600}}}")
+
+    simulate("--events", "events.jsonl")
+
+    events = map(json.loads, Path("events.jsonl").read_text().splitlines())
+    started = {event["job"]: event["t"] for event in events if event["event"] == "job_started"}
+    assert started[1] == started[3] == started[4] <= started[2] - 1000
+
+
 def test_a_typed_mode_takes_nothing_over_from_the_operators_mode():
     alone = figures("--mode", "speed")
     Path("fleetkeeper.yaml").write_text("policy: {mode: economy}")
