@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import chdir, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,8 +16,12 @@ from adapters.none.adapter import NoProviderAdapter
 from adapters.slurm.adapter import SlurmAdapter
 from adapters.storage.journal import SqliteJournal
 from adapters.storage.publisher import FilePublisher
+from controller.model.budgets import Budget
 from controller.model.cloud import CloudView
 from controller.model.cluster import ClusterView
+from controller.model.plan import JobVerdict
+from controller.model.reasons import JobReason
+from controller.model.snapshot import Reading
 from controller.state.records import State
 from tests.interface import state_1_0
 from tests.support.builders import FLAVORS, job, needs, node, worker
@@ -70,9 +74,16 @@ class _Showing:
         return ()
 
 
+def _publication():
+    made, limited = state_1_0.publication(time.time()), _CLUSTER.jobs[0]._replace(id="limited")
+    verdicts = (*made.plan.jobs, JobVerdict((limited.id,), JobReason.SPENDING_LIMIT, "waits.", 1))
+    plan = replace(made.plan, jobs=verdicts, budgets=(Budget("day", 100, 60, made.at + 60),))
+    return replace(made, plan=plan, snapshot=replace(made.snapshot, cluster=Reading(ClusterView((limited,)), made.at)))
+
+
 def _lay_out(folder: Path) -> None:
     shutil.copytree(state_1_0.FOLDER, folder, dirs_exist_ok=True)
-    FilePublisher(folder / "state").publish(state_1_0.publication(time.time()))
+    FilePublisher(folder / "state").publish(_publication())
     (folder / "new").mkdir()
     SqliteJournal(folder / "new", Logged()).save(State())
     dq = {"kind": "dq", "folder": str(DqFolder(folder / "dq").path), "host_prefix": "deep", "hosts": "1"}

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
-from adapters.cli.views.budgets import budgets_json
 from adapters.cli.views.demand import WorkerTable, job_json, node_json, waiting_jobs
 from adapters.cli.views.pools import pool_rows, pools_json
 from adapters.cli.views.problems import problem_json
@@ -62,7 +61,6 @@ def plan_json(publication: Publication) -> dict[str, object]:
         "cost_per_hour": plan.cost_per_hour,
         "budget_left": plan.budget_left,
         "unit": published.unit,
-        "budgets": budgets_json(plan.budgets),
         "pools": pools_json(published),
         "problems": list(map(problem_json, published.problems)),
         "jobs": [job_json(job, verdict) for verdict in plan.jobs for job in verdict.jobs],
