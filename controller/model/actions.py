@@ -150,9 +150,11 @@ class Launch(_OnPool):
     """The first few jobs that the workers are bought for, to be logged."""
     purposes: tuple[Purpose, ...] = field(default=(), repr=False)
     """One for each worker, or none."""
+    spot: bool = False
+    """Whether we have chosen spot. Otherwise the provider buys in the flavor's own market."""
 
     def __str__(self) -> str:
-        return f"launch {self.count} x {self.flavor}"
+        return f"launch {self.count} x {self.flavor}{' on spot' * self.spot}"
 
 
 @dataclass(frozen=True, slots=True)

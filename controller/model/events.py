@@ -29,7 +29,7 @@ class Event(StrEnum):
     JOBS_HELD = ("jobs_held", "info", "jobs count", "Waiting jobs were held, being beyond a limit on spending.")
     JOBS_RELEASED = ("jobs_released", "info", "jobs count", "Our hold was taken off `count` tasks of these jobs.")
     JOB_DISPATCHED = ("job_dispatched", "info", "job worker", "We started a job of a queue that has no scheduler.")
-    LAUNCH_REQUESTED = ("launch_requested", "info", "pool flavor count jobs cost_per_hour",
+    LAUNCH_REQUESTED = ("launch_requested", "info", "pool flavor market count jobs cost_per_hour",
                         "Workers are being ordered.")
     LAUNCH_ABANDONED = ("launch_abandoned", "warning", "pool flavor count", "Ordered workers were never listed.")
     WORKER_LISTED = ("worker_listed", "info", "worker pool flavor adopted price",
@@ -42,6 +42,8 @@ class Event(StrEnum):
     WORKER_RESUMED = ("worker_resumed", "info", "worker pool flavor reason detail", "A draining worker was taken back.")
     WORKER_FAILED = ("worker_failed", "warning", "worker pool flavor detail jobs",
                      "A worker is broken, and is replaced.")
+    WORKER_INTERRUPTED = ("worker_interrupted", "warning", "worker pool flavor jobs",
+                          "The cloud has taken a worker back, as with spot, or has given notice that it will.")
     WORKER_DELETING = ("worker_deleting", "info", "worker pool flavor reason detail", "A worker is being deleted.")
     WORKER_GONE = ("worker_gone", "info", "worker pool flavor seconds cost",
                    "The cloud no longer lists a worker. `seconds` and `cost` cover its whole life.")

@@ -54,6 +54,7 @@ class NodeReason(Documented):
     DRAINED = "drained", "An operator drained it with `workers drain`."
     ADMIN_DRAIN = "admin_drain", "An administrator drained it in the scheduler."
     BUDGET = "budget", "It takes no job and goes, because the budget is spent and `budget_action` is `drain`."
+    INTERRUPTED = "interrupted", "The cloud takes it back, as with spot. It is drained, and replaced at once."
     STOPPING = "stopping", "It goes because the fleet stops."
     FAILED = "failed", "It failed, and is replaced."
     DEBUGGING = "debugging", "It failed, and is kept for `keep_failed`."

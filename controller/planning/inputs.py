@@ -120,8 +120,8 @@ class PlanInput:
         return not (needs_a_person or self.deadlines.passed_or_add((pool.state.stale_since or 0) + STALE_POOL_WAIT))
 
     def must_empty(self, member: Member) -> bool:
-        """Whether the worker takes no more jobs, whatever waits: its pool is retired, or a budget drains it."""
-        return self.pool_of(member).spec.retired or self.is_drained_for_budget(member)
+        """Whether the worker takes no more jobs, whatever waits: it is reclaimed, retired, or beyond the budget."""
+        return member.record.reclaimed or self.pool_of(member).spec.retired or self.is_drained_for_budget(member)
 
     def is_drained_for_budget(self, member: Member) -> bool:
         budget = self.spent_budget

@@ -119,7 +119,7 @@ def _repeated_launches(inputs: PlanInput, scaling: Scaling) -> Iterator[Launch]:
             if launch.unknown_since is None or launch.ordered > launches_left(inputs, apart_from=[launch.token]):
                 continue
             if launch.request in inputs.state.requests or scaling.needs_all_ordered(name, launch.flavor):
-                yield Launch(launch.flavor, launch.ordered, launch.token, launch.request, pool=name)
+                yield Launch(launch.flavor, launch.ordered, launch.token, launch.request, spot=launch.spot, pool=name)
 
 
 def _due_part(action: Action, inputs: PlanInput) -> Action | None:

@@ -28,7 +28,7 @@ from controller.model.actions import (
     TendWarmPool,
 )
 from controller.model.cloud import PlaybookRun
-from controller.model.errors import OutcomeUnknown, PortError
+from controller.model.errors import Misconfigured, OutcomeUnknown, PortError
 from controller.model.events import Event
 from controller.ports import Ports
 from controller.runtime.observers import as_port_error
@@ -121,6 +121,10 @@ class Actuator:
     async def _call_pool(self, action: PoolAction) -> int | PlaybookRun | None:
         pool = self._pools[action.pool]
         match action:
+            case Launch(spot=True):
+                if not pool.spot_market:
+                    raise Misconfigured(f"The pool {pool.name} no longer has a choice of spot.")
+                return await pool.spot_market.launch_spot(action.flavor, action.count, action.token)
             case Launch():
                 return await pool.provider.launch(action.flavor, action.count, action.token)
             case Delete(workers):

@@ -19,6 +19,7 @@ from controller.model.actions import (
     ResumeNodes,
     TendWarmPool,
 )
+from controller.model.cloud import Market
 from controller.model.events import Event
 from controller.model.guard import bug_in
 from controller.model.phase import Phase
@@ -199,6 +200,8 @@ class EventLog:
                 return
             self._log(Event.WORKER_LISTED, **who, adopted=record.adopted, price=row.price)
             was, had_failed = Phase.BOOTING, False
+        if record.reclaimed and not (before and before.reclaimed):
+            self._log(Event.WORKER_INTERRUPTED, **who, jobs=list(row.running))
         if record.health.fault and not had_failed:
             self._log(Event.WORKER_FAILED, **who, detail=record.health.fault, jobs=list(row.running))
         if record.phase is was:
@@ -226,9 +229,12 @@ class EventLog:
     def _log_start(self, action: Action, current: Publication) -> None:
         if isinstance(action, Launch):
             alike = (row for row in current.plan.nodes if (row.pool, row.flavor) == (action.pool, action.flavor))
-            price = next((row.price for row in alike if row.price is not None), None)
+            flavor = current.state.pools[action.pool].flavors.get(action.flavor)
+            market = Market.SPOT if action.spot else flavor and flavor.market
+            in_turn = sorted(alike, key=lambda row: row.spot != (market is Market.SPOT))
+            price = next((row.price for row in in_turn if row.price is not None), None)
             cost, jobs = price and round(price * action.count, 4), list(action.jobs)
-            order = {"pool": action.pool, "flavor": action.flavor, "count": action.count}
+            order = {"pool": action.pool, "flavor": action.flavor, "market": market, "count": action.count}
             self._log(Event.LAUNCH_REQUESTED, **order, jobs=jobs, cost_per_hour=cost)
         elif isinstance(action, DrainNodes | ResumeNodes):
             self._rows_when_asked = {row.node: row for row in current.plan.nodes if row.node in action.nodes}

@@ -21,6 +21,11 @@ def retry_key(kind: str, pool: str) -> str:
     return f"{pool}/{kind}" if pool else kind
 
 
+def launch_key(flavor: str, *, spot: bool) -> str:
+    """The key in `PoolState.flavor_backoff`: a flavor that is sold out on spot can still be had on demand."""
+    return f"{flavor} on spot" if spot else flavor
+
+
 def back_off_flavor(pool: PoolState, flavor: str, problem: Problem | None, now: float) -> PoolState:
     before = pool.flavor_backoff.get(flavor)
     if before and before.until > now:

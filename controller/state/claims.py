@@ -39,6 +39,7 @@ def _claim_launch(state: State, launch: Launch, policy: Policy, now: Timestamp) 
         deadline,
         request=launch.request,
         purposes=launch.purposes,
+        spot=launch.spot,
     )
     return replace(
         state.with_pool(launch.pool, replace(pool, pending_launches=(*pool.pending_launches, new))),

@@ -19,8 +19,10 @@ _LOST_IN_THE_CLOUD = (None, WorkerState.FAILED, WorkerState.OFF, WorkerState.LEA
 
 
 def many_look_broken(members: Sequence[Member]) -> bool:
-    joined = [member for member in members if member.record.joined and member.record.phase not in LEAVING]
-    broken = sum(member.record.health.condition is not Condition.HEALTHY for member in joined)
+    """The workers that the cloud says it has taken back are left out: they cast no doubt on the view."""
+    records = (member.record for member in members)
+    joined = [record for record in records if record.joined and record.phase not in LEAVING and not record.reclaimed]
+    broken = sum(record.health.condition is not Condition.HEALTHY for record in joined)
     return broken >= 3 and broken * 2 >= len(joined)
 
 

@@ -161,10 +161,13 @@ def _hand_over_nodes(state: State, listed: Mapping[str, Worker]) -> State:
 def _first_record(
     worker: Worker, pool: str, pending: list[PendingLaunch], started_at: float, policy: Policy, now: Timestamp
 ) -> WorkerRecord:
-    """Counts the worker off the oldest launch of its flavor in `pending`, in place. Without one, it is adopted."""
+    """Counts the worker off the oldest launch of its flavor in `pending`, in place. Without one, it is adopted.
+
+    A launch in the worker's own market comes first.
+    """
     offering, joining = OfferingId(pool, worker.flavor), Joining(Timer(now + policy.boot_timeout))
     record = WorkerRecord(worker.name, offering, Phase.BOOTING, now, now, joining, price=worker.price, spot=worker.spot)
-    for index, launch in enumerate(pending):
+    for index, launch in sorted(enumerate(pending), key=lambda each: each[1].spot != worker.spot):
         if launch.flavor == worker.flavor and worker.state is not WorkerState.LEAVING:
             # The worker may in truth come from a later launch. So it gets the latest deadline, and a launch from before
             # the last start does not excuse its failure.

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby, starmap
 from operator import itemgetter
+from typing import NamedTuple
 
 from controller.model.cloud import Flavor, Market
-from controller.model.cluster import ClusterView
+from controller.model.cluster import ON_DEMAND_FEATURE, ClusterView
 from controller.model.pools import OfferingId
 from controller.model.units import GIB
 from controller.policy import FlavorRules, Policy
@@ -18,6 +19,11 @@ from controller.state.worker_record import WorkerRecord
 _NO_RULES = FlavorRules()
 # A free flavor weighs this share of the cheapest for its size, so that among free ones the smallest that fits wins.
 ALMOST_FREE = 1e-6
+
+
+class SpotTerms(NamedTuple):
+    price: float
+    spec: NodeSpec
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -34,6 +40,8 @@ class Offering:
     preferred: bool
     held_for_price: bool = False
     """Whether only its missing price keeps the offering from being `allowed`, as one of several pools'."""
+    spot: SpotTerms | None = None
+    """The flavor on spot, where the choice of market is ours. `price`, `weight` and `spec` are then on-demand's."""
 
     @property
     def id(self) -> OfferingId:
@@ -91,23 +99,33 @@ def _offerings(sources: _Sources) -> Offerings:
         rules, price, wanted = _rules_for(id, policy), _price(id, flavor.price, policy), _is_allowed(id, flavor, policy)
         # Within one pool, size can stand in for a missing price. It cannot tell which of two pools is the cheaper.
         lacks_price = wanted and price is None and len(sources.pools) > 1
+        spec, spot = _in_its_markets(flavor, specs[id.pool].of(flavor, rules))
         return Offering(
             id.pool,
             flavor,
             flavor.market,
             price,
             weight[id],
-            specs[id.pool].of(flavor, rules),
+            spec,
             allowed=wanted and not lacks_price,
             max_workers=rules.max_workers,
             preferred=id.is_named(policy.preferred_flavor),
             held_for_price=lacks_price,
+            spot=spot,
         )
 
     def order(each: Offering) -> tuple[float, int, float]:
         return 0 if each.price == 0 else each.weight, sources.pools.index(each.pool), _size_rank(each.flavor)
 
     return {each.id: each for each in sorted(starmap(offering, flavors.items()), key=order)}
+
+
+def _in_its_markets(flavor: Flavor, spec: NodeSpec) -> tuple[NodeSpec, SpotTerms | None]:
+    """The market alone decides on `ON_DEMAND_FEATURE`, whatever a placeholder or an earlier node has shown."""
+    on_spot = replace(spec, features=spec.features - {ON_DEMAND_FEATURE})
+    if flavor.spot_price is None:
+        return on_spot if flavor.market is Market.SPOT else spec, None
+    return replace(spec, features=spec.features | {ON_DEMAND_FEATURE}), SpotTerms(flavor.spot_price, on_spot)
 
 
 def weights(state: State, policy: Policy) -> dict[OfferingId, float]:
@@ -126,8 +144,13 @@ def _weights(flavors: Mapping[OfferingId, Flavor], policy: Policy) -> dict[Offer
 
 
 def price_paid(record: WorkerRecord, state: State, policy: Policy) -> float | None:
-    """Returns what an hour of this worker costs: by the policy, else by its own listing, else by its flavor's."""
+    """Returns what an hour of this worker costs: by the policy, else by its own listing, else by its flavor's.
+
+    Where the choice of market is ours, the policy's price is the on-demand one.
+    """
     flavor = state.pools[record.pool].flavors.get(record.flavor)
+    if record.spot and record.price is not None and flavor and flavor.market is Market.ON_DEMAND:
+        return record.price
     return _price(record.offering, flavor.price if flavor and record.price is None else record.price, policy)
 
 

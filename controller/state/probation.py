@@ -12,7 +12,7 @@ from controller.model.pools import in_pool
 from controller.model.problems import Problem, Trouble
 from controller.model.units import MINUTE, format_duration
 from controller.policy import Policy
-from controller.state.backoff import back_off_flavor, without
+from controller.state.backoff import back_off_flavor, launch_key, without
 from controller.state.failures import count_failure, end_failures
 from controller.state.lifecycle import LEAVING
 from controller.state.records import PoolState
@@ -36,7 +36,7 @@ def judge(
         return pool
     # A fault that was there before is from a journal that lacks `judged`, and has been counted. A worker that an
     # operator has withdrawn proves nothing either way.
-    if before.health.fault or record.removal.override or (member.worker and member.worker.reclaimed):
+    if before.health.fault or record.removal.override or record.reclaimed:
         member.record = as_judged(record)
     elif member.refusal:
         member.record = as_judged(record)
@@ -49,8 +49,9 @@ def judge(
         # Nobody replaces a worker that a person has added, so its failure cannot repeat.
         on_probation = replace(joining, judged=False, probation_ends=Timer(now + PROBATION))
         member.record = as_judged(record) if record.request or record.adopted else replace(record, joining=on_probation)
-        if record.flavor in pool.flavor_backoff and pool.flavor_backoff[record.flavor].until <= now:
-            pool = replace(pool, flavor_backoff=without(pool.flavor_backoff, record.flavor))
+        for key in (record.flavor, launch_key(record.flavor, spot=record.spot)):
+            if key in pool.flavor_backoff and pool.flavor_backoff[key].until <= now:
+                pool = replace(pool, flavor_backoff=without(pool.flavor_backoff, key))
         return pool if protected or (record.adopted and joining.judged) else end_failures(pool, record.flavor)
     elif record.phase in LEAVING:
         member.record = as_judged(record)

@@ -37,6 +37,7 @@ class PendingLaunch:
     request: str = ""
     purposes: tuple[Purpose, ...] = ()
     """What the awaited workers are bought for. Each takes the first that is left when it is listed."""
+    spot: bool = False
 
     def purpose(self, nth: int) -> Purpose:
         return self.purposes[nth] if nth < len(self.purposes) else NO_PURPOSE
@@ -98,6 +99,15 @@ class FlavorFailures:
 
 
 @dataclass(frozen=True, slots=True)
+class SpotHistory:
+    """The lives of one flavor's spot workers that have ended. Both sums fade as time passes from `at`."""
+
+    hours: float
+    interruptions: float
+    at: Timestamp
+
+
+@dataclass(frozen=True, slots=True)
 class PoolState:
     watching: bool = False
     """Whether the last pass saw both the scheduler and this pool's cloud, and was free to act."""
@@ -128,6 +138,7 @@ class PoolState:
     """When a launch of unknown outcome was last found to have ordered nothing."""
     stale_since: Timestamp | None = None
     """Since when the pool's cloud has had no fresh view."""
+    spot_history: Mapping[str, SpotHistory] = field(default_factory=dict)
 
     @property
     def failures_in_a_row(self) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from controller.model.problems import Problem, Trouble
 from controller.model.snapshot import Snapshot
 from controller.model.status import FleetStatus
 from controller.model.units import DAY, MINUTE
-from controller.state.backoff import back_off_flavor, retry_key
+from controller.state.backoff import back_off_flavor, launch_key, retry_key
 from controller.state.failures import count_failure
 from controller.state.health import with_fault
 from controller.state.lifecycle import LEAVING, Trigger, advance
@@ -97,7 +97,7 @@ def _launch_ended(state: State, launch: Launch, result: Result, now: float) -> S
             pending.append(each)
     pool = replace(pool, pending_launches=tuple(pending))
 
-    if problem and problem.trouble is Trouble.NO_CAPACITY and launch.count > 1 and not launch.request:
+    if problem and problem.trouble is Trouble.NO_CAPACITY and launch.count > 1 and not (launch.request or launch.spot):
         # A cloud refuses a launch as a whole, although it may have room for a part.
         halved = {**pool.largest_launch, launch.flavor: launch.count // 2}
         return state.with_pool(launch.pool, replace(pool, largest_launch=halved))
@@ -112,8 +112,8 @@ def _launch_ended(state: State, launch: Launch, result: Result, now: float) -> S
         state = replace(state, requests={**state.requests, launch.request: failed})
     if problem and refused:
         # Only this flavor backs off, so that another can be launched at once.
-        refusal = in_pool(replace(problem, subject=launch.flavor), launch.pool)
-        pool, problem = back_off_flavor(pool, launch.flavor, refusal, now), None
+        key = launch_key(launch.flavor, spot=launch.spot)
+        pool, problem = back_off_flavor(pool, key, in_pool(replace(problem, subject=key), launch.pool), now), None
     return update_retries(state.with_pool(launch.pool, pool), result, problem, now)
 
 

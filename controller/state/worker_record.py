@@ -114,6 +114,8 @@ class WorkerRecord:
     request: str = ""
     """The id of the operator's request that launched the worker, if any."""
     spot: bool = False
+    reclaimed: bool = False
+    """Whether the cloud has taken the worker back, or has given notice. A later listing without that undoes nothing."""
 
     @property
     def pool(self) -> str:

@@ -13,6 +13,7 @@ from controller.policy import Policy
 from controller.state.backoff import without
 from controller.state.changes import updated
 from controller.state.health import check_health
+from controller.state.interruptions import learn_from_spot_worker
 from controller.state.lifecycle import ARRIVING, LEAVING, Trigger, advance
 from controller.state.probation import judge
 from controller.state.records import NodeTemplate, PoolState, State
@@ -51,6 +52,8 @@ def _update_pool(
             member.record = replace(member.record, joining=replace(member.record.joining, deadline=deadline))
         member.record = _advance_phase(member, now)
         member.record = _update_idle_timer(member, now)
+        if member.worker and member.worker.reclaimed:
+            member.record = updated(member.record, reclaimed=True)
         if before.joined and member.busy:
             member.record = member.record.without_purpose()
         if member.record.phase is not before.phase and pool.watching and not before.adopted:
@@ -63,6 +66,7 @@ def _update_pool(
     protected = pool.protected or snapshot.fleet.status is FleetStatus.PROTECTED
     for member, before in zip(members, earlier, strict=True):
         pool = judge(pool, member, before, policy, now, protected=protected)
+        pool = learn_from_spot_worker(pool, member.record, before, now)
 
     records = {member.name: member.record for member in members if not _may_be_dropped(member, spec, now)}
     # A flavor that once came out too small must get another chance, in case the cluster has been put right.

@@ -195,7 +195,7 @@ IN_THE_TESTS = [
     Break(
         "a spot worker that is taken back counts toward PROTECTED",
         "controller/state/probation.py",
-        " or (member.worker and member.worker.reclaimed)",
+        " or record.reclaimed",
         "",
         tests="scenarios/test_useless_workers.py",
     ),

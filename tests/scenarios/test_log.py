@@ -94,6 +94,7 @@ def test_a_launch_names_the_jobs_that_it_is_for_and_its_cost(fleet):
     assert launch == {
         "pool": "default",
         "flavor": "small",
+        "market": "on_demand",
         "count": 2,
         "jobs": ["2", "3"],
         "cost_per_hour": 2 * SMALL.price,
@@ -128,8 +129,8 @@ def test_an_eventful_day_logs_every_event_of_the_controller(new_fleet):
     fleet.run_job()
     fleet.have(RequestKind.DRAIN, "w1")
     fleet.have(RequestKind.RESUME, "w1")
+    fleet.world.interrupt("w1", notice=True)
     fleet.cloud.next_defects.append(Defect.UNREACHABLE)
-    fleet.submit()
     fleet.until(lambda: fleet.status is FleetStatus.PROTECTED)
     fleet.stop(now=True)
     fleet.until(lambda: fleet.status is FleetStatus.STOPPED)

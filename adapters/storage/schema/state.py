@@ -67,6 +67,7 @@ class _WorkerRecord(TypedDict, total=False):
     adopted: bool
     request: str
     spot: bool
+    reclaimed: bool
 
 
 class _PendingLaunch(TypedDict, total=False):
@@ -80,6 +81,7 @@ class _PendingLaunch(TypedDict, total=False):
     unknown_since: float | None
     request: str
     purposes: list[_Purpose]
+    spot: bool
 
 
 class _Flavor(TypedDict, total=False):
@@ -119,6 +121,12 @@ class _FlavorFailures(TypedDict, total=False):
     last_error: str
 
 
+class _SpotHistory(TypedDict, total=False):
+    hours: float
+    interruptions: float
+    at: float
+
+
 class _PoolState(TypedDict, total=False):
     watching: bool
     workers: dict[str, _WorkerRecord]
@@ -139,6 +147,7 @@ class _PoolState(TypedDict, total=False):
     warm_pool_emptied: bool
     lost_launch_at: float | None
     stale_since: float | None
+    spot_history: dict[str, _SpotHistory]
 
 
 class _FleetState(TypedDict, total=False):

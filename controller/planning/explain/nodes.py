@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from controller.model.cloud import Market
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
 from controller.model.reasons import NodeReason
@@ -49,6 +50,7 @@ def _worker_row(member: Member, decision: WorkerDecision, usage: BinUsage | None
         usage.jobs if usage else 0,
         decision.until,
         record.pool,
+        record.spot,
     )
 
 
@@ -58,7 +60,9 @@ def _dropped_rows(inputs: PlanInput) -> Iterator[NodeVerdict]:
         for record in inputs.state.pools[name].workers.values():
             row = NodeVerdict(record.name, NodeReason.NO_VIEW, detail, record.phase, record.node, record.flavor)
             running = tuple(job.id for job in inputs.roster.jobs_on.get(record.node, ()))
-            yield replace(row, price=price_paid(record, inputs.state, inputs.policy), running=running, pool=name)
+            yield replace(
+                row, price=price_paid(record, inputs.state, inputs.policy), running=running, pool=name, spot=record.spot
+            )
 
 
 def _unmanaged_rows(inputs: PlanInput) -> Iterator[NodeVerdict]:
@@ -87,6 +91,7 @@ def _future_rows(scaling: Scaling) -> Iterator[NodeVerdict]:
 
 def _filled_in(row: NodeVerdict, bin: Bin, usages: Mapping[Bin, BinUsage]) -> NodeVerdict:
     if offering := bin.offering:
-        row = replace(row, pool=offering.pool, flavor=offering.name, price=offering.price)
+        spot = bin.spot or offering.market is Market.SPOT
+        row = replace(row, pool=offering.pool, flavor=offering.name, price=bin.price, spot=spot)
     usage = usages.get(bin) or BinUsage(bin)
     return replace(row, size=bin.spec.size, free=usage.free, planned_jobs=usage.jobs)

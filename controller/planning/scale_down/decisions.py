@@ -1,7 +1,7 @@
 """Decides whether each worker stays or goes, and why."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
@@ -73,7 +73,7 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
             decisions[member.name] = decision
         else:
             idle.append(member)
-    closed = {name for name, bin in bins.items() if bin.closed or bin.undercut}
+    closed = {name: bin for name, bin in bins.items() if bin.closed or bin.undercut}
     # If a dearer pool's last jobs made up the minimum, the cheaper workers would go and leave the dear ones for good.
     in_use = sum(name in bins and not bins[name].undercut for name in decisions)
     decisions |= _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
@@ -108,6 +108,8 @@ def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:
     if inputs.pool_of(member).spec.retired:
         detail = f"It goes because `pools.{record.pool}.max_workers` is 0{waits}."
         return WorkerDecision(disposition, NodeReason.REMOVED, detail)
+    if record.reclaimed:
+        return WorkerDecision(disposition, NodeReason.INTERRUPTED, "The cloud takes it back.")
     if health.fault:
         kept_until = max((health.failed_at or 0) + inputs.policy.keep_failed, record.removal.keep_until or 0)
         # A refused worker has nothing to look at, and its share of the quota is needed for another flavor.
@@ -200,7 +202,7 @@ def _is_unconfirmed(blocked_since: float, inputs: PlanInput) -> bool:
 
 
 def _decide_idle(
-    idle: list[Member], lacking: Reserve, closed: Collection[str], inputs: PlanInput
+    idle: list[Member], lacking: Reserve, closed: Mapping[str, Bin], inputs: PlanInput
 ) -> dict[str, WorkerDecision]:
     """Keeps idle workers for the spares and the minimum, then for `idle_timeout`, then warm. The rest go."""
     policy, decisions, alike, kept = inputs.policy, {}, Counter[OfferingId](), 0
@@ -210,6 +212,11 @@ def _decide_idle(
         warm_until = since + _warm_for(offering_id, alike[offering_id], inputs)
         in_reserve = kept < max(lacking) and is_worth_keeping(inputs.offerings.get(offering_id), inputs)
         kept += in_reserve
+        bin = closed.get(member.name)
+        waits, may_stay_warm = (
+            Disposition.CLOSE if bin else Disposition.SERVE,
+            not bin or (bin.pinned_briefly and not bin.undercut),
+        )
         if in_reserve and kept <= lacking.spares:
             disposition = Disposition.CLOSE if policy.drain_spares else Disposition.SERVE
             decision = WorkerDecision(disposition, NodeReason.SPARE, "It is kept ready as a spare.")
@@ -217,10 +224,9 @@ def _decide_idle(
             decision = _serve(NodeReason.MINIMUM, "It is one of the minimum of workers.")
         elif not inputs.deadlines.passed_or_add(since + policy.idle_timeout):
             detail = f"It goes if it stays idle for {format_duration(policy.idle_timeout)}."
-            waits = Disposition.CLOSE if member.name in closed else Disposition.SERVE
             decision = WorkerDecision(waits, NodeReason.IDLE, detail, since + policy.idle_timeout)
-        elif member.name not in closed and not inputs.deadlines.passed_or_add(warm_until):
-            decision = _serve(NodeReason.WARM, "It is kept for work that may come back.", warm_until)
+        elif may_stay_warm and not inputs.deadlines.passed_or_add(warm_until):
+            decision = WorkerDecision(waits, NodeReason.WARM, "It is kept for work that may come back.", warm_until)
         else:
             decision = _remove(NodeReason.UNNEEDED, "It is idle, and no waiting job can use it.")
         decisions[member.name] = decision

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from controller.model.cluster import Job
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
-from controller.planning.scale_up.supply import Bin, Standing, pool_of
+from controller.planning.scale_up.supply import Bin, pool_of
 
 
 def would_mix_pools(capacity: Capacity, inputs: PlanInput) -> Iterator[tuple[Bin, Job]]:
@@ -15,7 +15,7 @@ def would_mix_pools(capacity: Capacity, inputs: PlanInput) -> Iterator[tuple[Bin
     """
     if len(inputs.pools) == 1:
         return
-    unused = [bin for bin in capacity.usages if bin.standing < Standing.COMING and not capacity.is_used(bin)]
+    unused = [bin for bin in capacity.usages if bin.has_joined and not capacity.is_used(bin)]
     unused = [bin for bin in unused if bin.offering and not bin.reservation]
     for group in (group for group in capacity.groups if group.is_gang and unused):
         pools = {pool_of(each.bin, inputs) for each in capacity.assignments.get(group, ())}

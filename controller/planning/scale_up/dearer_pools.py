@@ -11,7 +11,7 @@ from controller.model.resources import Needs
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.fit import taken_on
 from controller.planning.scale_up.limits import Headroom
-from controller.planning.scale_up.supply import MUCH_DEARER, Bin, Standing
+from controller.planning.scale_up.supply import MUCH_DEARER, Bin
 from controller.state.offerings import Offering
 
 
@@ -22,7 +22,7 @@ def mark_undercut(bins: Sequence[Bin], headroom: Headroom, inputs: PlanInput) ->
     """
     if len(inputs.pools) == 1:
         return
-    joined = [bin for bin in bins if bin.standing < Standing.COMING and not bin.reservation]
+    joined = [bin for bin in bins if bin.has_joined and not bin.reservation]
     empty = Counter(bin.offering for bin in joined if not bin.running)
     usable = [each for each in inputs.offerings.values() if inputs.counts_on(inputs.pools[each.pool])]
 

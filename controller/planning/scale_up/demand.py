@@ -25,6 +25,8 @@ from controller.state.passed_over import is_passed_over
 EXACT_GROUPS = 100
 # Without forecasts all jobs count as equally long, and the length only weighs a worker's boot against its work.
 NOMINAL_RUN_TIME = 1800
+# A job that has lost its work this often buys only on-demand workers.
+MOST_RESTARTS_ON_SPOT = 2
 
 
 class Urgency(IntEnum):
@@ -46,6 +48,7 @@ class PendingGroup:
     tasks: int
     urgency: Urgency
     run_time: float
+    avoids_spot: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -98,6 +101,12 @@ def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Withheld
     return free, held, [Withheld(JobReason.BLOCKED, detail, late)] if late else []
 
 
+def jobs_to_restart(inputs: PlanInput) -> list[Job]:
+    """Returns the running jobs that are about to lose a worker. They count as demand, but keep their `nodes`."""
+    running = {job.id: job for member in inputs.roster.members if member.record.reclaimed for job in member.jobs}
+    return [job._replace(restarts=job.restarts + 1) for job in running.values() if job.requeueable]
+
+
 def _is_too_late(latest_start: float, inputs: PlanInput) -> bool:
     return inputs.deadlines.passed_or_add(latest_start - min(pool.lead_time for pool in inputs.pools.values()))
 
@@ -110,8 +119,9 @@ def group_jobs(
     overdue_before = now - policy.max_wait
     counts_before = now - policy.launch_delay if policy.launch_delay and inputs.roster.members else math.inf
 
-    alike: dict[tuple[_Request, Urgency, int], tuple[list[Job], list[float]]] = defaultdict(lambda: ([], []))
+    alike: dict[tuple[_Request, Urgency, int, bool], tuple[list[Job], list[float]]] = defaultdict(lambda: ([], []))
     over_limits: dict[str, list[Job]] = defaultdict(list)
+    offer_spot = any(offering.spot for offering in inputs.offerings.values())
     requests = zip(jobs, _requests(jobs, shapes, inputs), strict=True)
     for job, request in _within_limits(requests, shapes, allowances, over_limits):
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
@@ -121,16 +131,18 @@ def group_jobs(
         else:
             urgency = Urgency.NORMAL if job.submitted_at <= counts_before else Urgency.GATHERING
         run_time = forecast.run_time(job) if forecast else NOMINAL_RUN_TIME
+        avoids_spot = offer_spot and (job.restarts >= MOST_RESTARTS_ON_SPOT or not job.requeueable)
         # Run times within a factor of four are planned as one.
-        members, run_times = alike[request, urgency, int(run_time).bit_length() // 2]
+        members, run_times = alike[request, urgency, int(run_time).bit_length() // 2, avoids_spot]
         members.append(job)
         run_times.append(run_time)
 
     groups: list[PendingGroup] = []
-    for (request, urgency, _), (members, run_times) in alike.items():
+    for (request, urgency, _, avoids_spot), (members, run_times) in alike.items():
         parts, run_time = tuple(map(shapes.of, request.needs)), fmean(run_times)
         for some, their_urgency in _within_share(members, urgency, policy.launch_share):
-            groups.append(PendingGroup(parts, some, sum(job.copies for job in some), their_urgency, run_time))
+            tasks = sum(job.copies for job in some)
+            groups.append(PendingGroup(parts, some, tasks, their_urgency, run_time, avoids_spot))
     detail = "would exceed the scheduler's limit {}, so a new worker would not start it"
     return groups, [Withheld(JobReason.BLOCKED, detail.format(name), over) for name, over in over_limits.items()]
 

@@ -1,5 +1,6 @@
 """How long jobs are expected to run."""
 
+import math
 from collections import Counter, defaultdict
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
@@ -7,7 +8,7 @@ from statistics import fmean
 
 from controller.model.cluster import Job
 from controller.model.resources import Resources
-from controller.model.units import HOUR
+from controller.model.units import HOUR, MINUTE
 from controller.planning.inputs import PlanInput
 from controller.state.history import RunTimes
 from controller.state.job_kinds import Kind, name_key, size_key
@@ -25,6 +26,7 @@ MAX_SEARCHES = 20
 OVERRUN_FACTOR = 3
 # Short jobs finish first, so a kind is expected to take at least this many times as long as its running jobs have.
 RUNNING_FACTOR = 1.5
+LONG_JOB = 30 * MINUTE
 
 
 class Forecast:
@@ -44,10 +46,13 @@ class Forecast:
                 self._elapsed[self._kind(job).of_any_size].append(self._now - job.started_at)
 
     @cached_property
-    def longest(self) -> float:
-        """The longest run time among the cluster's sizes of job, learnt or running now."""
+    def all_are_short(self) -> bool:
+        """Whether no job has run long here, and none that is here now may: without a history, by its time limit."""
         learnt = (times.mean for times in (*self._history.by_users_size.values(), *self._history.by_size.values()))
-        return max((*learnt, *map(max, self._elapsed.values())), default=0)
+        if max((*learnt, *map(max, self._elapsed.values())), default=0) >= LONG_JOB:
+            return False
+        waiting = {(self._kind(job), job.time_limit or math.inf) for job in self._jobs if not (job.nodes or job.hold)}
+        return all(limit < LONG_JOB or self._by_name(kind) for kind, limit in waiting)
 
     @cached_property
     def _batches(self) -> Counter[tuple[str, str]]:
@@ -91,11 +96,15 @@ class Forecast:
     def _learnt(self, kind: Kind) -> float | None:
         """Returns the mean of the most alike jobs that have run. Those of other users say nothing."""
         history = self._history
-        known = history.by_kind.get(kind.key) or history.by_users_name.get(kind.of_any_size.key)
-        known = known or history.by_name.get(kind.name) or self._with_a_similar_name(kind.user, kind.name)
+        known = self._by_name(kind)
         if known is None and self._rules.match_by_size:
             known = history.by_users_size.get(kind.of_any_name.key) or history.by_size.get(kind.size)
         return known.mean if known else None
+
+    def _by_name(self, kind: Kind) -> RunTimes | None:
+        history = self._history
+        known = history.by_kind.get(kind.key) or history.by_users_name.get(kind.of_any_size.key)
+        return known or history.by_name.get(kind.name) or self._with_a_similar_name(kind.user, kind.name)
 
     def _with_a_similar_name(self, user: str, name: str) -> RunTimes | None:
         if name and (user, name) not in self._similar and len(self._similar) < MAX_SEARCHES:

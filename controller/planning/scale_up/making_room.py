@@ -67,7 +67,7 @@ def _in_any_pool(group: PendingGroup, in_each_pool: list[Nodes], bins: list[Bin]
 
 def _may_go(bin: Bin, inputs: PlanInput) -> bool:
     record = inputs.roster.records.get(bin.name)
-    if record is None or bin.standing >= Standing.COMING or bin.reservation or not inputs.pools[record.pool].may_act:
+    if record is None or not bin.has_joined or bin.reservation or not inputs.pools[record.pool].may_act:
         return False
     return inputs.deadlines.passed_or_add(record.removal.keep_until or 0)
 

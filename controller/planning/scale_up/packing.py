@@ -1,8 +1,9 @@
 """Finds every waiting job a place: on the nodes, on the workers on their way, or on workers to buy."""
 
+import math
 from collections import deque
 from collections.abc import Container, Iterable
-from itertools import groupby, takewhile
+from itertools import groupby, starmap, takewhile
 from typing import NamedTuple
 
 from controller.planning.inputs import PlanInput
@@ -10,10 +11,11 @@ from controller.planning.scale_up.capacity import Capacity
 from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.gangs import Gang, gangs_of, nearest_to_whole, place_whole
 from controller.planning.scale_up.limits import Headroom, Refusal
+from controller.planning.scale_up.markets import Markets
 from controller.planning.scale_up.placement import BinUsage, GroupTasks
 from controller.planning.scale_up.purchases import Purchase, best_worker, buy_nodes, buy_whole_gang, refusal_of
 from controller.planning.scale_up.queue import JobQueue
-from controller.planning.scale_up.supply import MUCH_DEARER, Bin, Standing, planned_bin, pool_of
+from controller.planning.scale_up.supply import DEARER, MUCH_DEARER, Bin, Standing, offerings_of, planned_bin, pool_of
 from controller.state.offerings import Offering
 
 
@@ -64,6 +66,7 @@ class Packer:
         self, groups: list[PendingGroup], bins: list[Bin], latest: list[Bin], headroom: Headroom, inputs: PlanInput
     ) -> None:
         self._headroom, self._inputs = headroom.copy(), inputs
+        self._markets = Markets(inputs)
         place = {bin: index for index, bin in enumerate(latest, 1)}
         # Small workers come first, so that small jobs leave the large ones to those that need them.
         in_turn = sorted(bins, key=lambda bin: (place.get(bin, 0), bin.standing, bin.weight))
@@ -145,11 +148,30 @@ class Packer:
         if self._refused:
             refused = JobQueue(self._refused)
             for usage in self._capacity.usages.values():
-                usage.fill(refused, pinning=True)
+                usage.fill(refused, pinning=not self._is_worth_replacing(usage))
+
+    def _is_worth_replacing(self, usage: BinUsage) -> bool:
+        """Whether the limits would allow plain workers in place of this dear one, which then do as much for less."""
+        if not usage.bin.unneeded:
+            return False
+        inputs = self._inputs
+        headroom = Headroom(inputs, [inputs.roster.records[usage.bin.name]]).after(offerings_of(self._capacity.planned))
+
+        def gains(group: PendingGroup, tasks: int) -> bool:
+            shape, slots = group.shape, usage.slots_for(group.shape)
+            # The tasks must outlast the boot of the new workers.
+            lasts = tasks * group.run_time > slots * inputs.pools[pool_of(usage.bin, inputs)].lead_time
+            needed = ((each, math.ceil(slots / shape.copies_on(each))) for each in shape.offerings)
+            cheaper = (
+                n <= headroom.room_for(each) and DEARER * n * each.weight < usage.bin.weight for each, n in needed
+            )
+            return lasts and usage.gives_way_for(shape) and any(cheaper)
+
+        return any(starmap(gains, self._refused.items()))
 
     def _buy_for_singles(self, head: PendingGroup, queue: JobQueue, *, largest: bool) -> None:
         while queue.left.get(head):
-            best = best_worker(head.shape, queue, self._headroom, self._inputs, largest=largest)
+            best = best_worker(head, queue, self._headroom, self._markets, self._inputs, largest=largest)
             if best is None or (offering := best.bin.offering) is None:
                 self._capacity.refusals[head] = refusal_of(head.shape, self._headroom)
                 self._refused[head] = queue.left[head]
@@ -160,7 +182,7 @@ class Packer:
             tasks = self._capacity.tasks_in(best)
             alike = min(self._headroom.room_for(offering), *(queue.left[group] // n for group, _, n in tasks))
             self._headroom.spend(offering, alike)
-            for usage in self._add([offering] * alike):
+            for usage in self._add([offering] * alike, head):
                 usage.play_only(tasks, queue, self._inputs.horizon)
 
     def _reopen(self, overflow: Offering, queue: JobQueue) -> bool:
@@ -193,7 +215,7 @@ class Packer:
             if quote.lasting_refusal:
                 return
             self._headroom = quote.purchase.left
-            for usage in self._add(quote.purchase.workers):
+            for usage in self._add(quote.purchase.workers, group):
                 quote.gang.add(usage)
             if quote.purchase.refusal:
                 # The job will get its other nodes in a while, and keeps those that it has.
@@ -225,8 +247,9 @@ class Packer:
     def _is_borrowed(self, usage: BinUsage, group: PendingGroup) -> bool:
         return usage in self._bought_for and all(each.group is not group for each in self._bought_for[usage])
 
-    def _add(self, workers: list[Offering]) -> list[BinUsage]:
-        usages = [BinUsage(planned_bin(offering, self._inputs)) for offering in workers]
+    def _add(self, workers: list[Offering], group: PendingGroup) -> list[BinUsage]:
+        bins = (planned_bin(each, self._inputs, spot=self._markets.is_spot_for(group, each)) for each in workers)
+        usages = list(map(BinUsage, bins))
         self._capacity.usages |= {usage.bin: usage for usage in usages}
         self._capacity.planned += (usage.bin for usage in usages)
         return usages

@@ -1,6 +1,7 @@
 """Simulates the scheduler on one bin: jobs start in its free room, and then in what others are expected to free."""
 
 import heapq
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from controller.model.resources import NOTHING, Resources
 from controller.planning.scale_up.demand import PendingGroup, Urgency
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
-from controller.planning.scale_up.supply import MUCH_DEARER, Bin, Standing
+from controller.planning.scale_up.supply import DEARER, MUCH_DEARER, Bin, Standing
 
 
 class Assignment(NamedTuple):
@@ -105,7 +106,19 @@ class BinUsage:
             return False
         if needs.excluded_offerings and bin.offering and bin.offering.id in needs.excluded_offerings:
             return False
-        return bin.node not in needs.excluded_nodes
+        return bin.node not in needs.excluded_nodes and not (bin.spot and group.avoids_spot)
+
+    def gives_way_for(self, shape: Shape) -> bool:
+        """Whether no job needs this dear worker, and even when full of such jobs it would cost more than plain ones."""
+        bin = self.bin
+        if not bin.unneeded or any(bin.offering in group.part(part).offerings for group, part in self.taken):
+            return False
+        return bin.offering not in shape.offerings and bin.weight > DEARER * self.slots_for(shape) * shape.worth
+
+    def slots_for(self, shape: Shape) -> int:
+        """Returns how many such tasks the bin holds when it is empty."""
+        size = shape.taken_on(self.bin.spec)
+        return self.bin.spec.size.times_held(size, at_most=sys.maxsize) if size else 0
 
     def _start(self, queue: JobQueue, free: Resources, at: float, *, forecast: bool, pinning: bool) -> Resources:
         group = None
@@ -131,8 +144,13 @@ class BinUsage:
         return min(left, needs.max_per_node - placed - sum(job.needs[0] == needs for job in self.bin.running))
 
     def _is_closed_to(self, group: PendingGroup, free: Resources, size: Resources) -> bool:
-        """Run times play no part here: one job that far outlives its forecast would cost more than the rest save."""
-        if not ((self.bin.closed or self.bin.undercut) and group.shape.offerings):
+        """The job's own forecast plays no part: one that far outlives it would cost more than the rest save."""
+        bin = self.bin
+        if not ((bin.closed or bin.undercut) and group.shape.offerings):
+            return False
+        if self.gives_way_for(group.shape):
+            return True
+        if bin.pinned_briefly and not bin.undercut:
             return False
         alone = next(iter(group.shape.offerings)).weight
         together = free.times_held(size, at_most=group.tasks) * group.shape.worth

@@ -93,7 +93,7 @@ class Pricing:
 
     def _shared(self, bin: Bin, payers: Payers) -> _SharedBin:
         inputs, record = self._inputs, self._inputs.roster.records.get(bin.name)
-        price = price_paid(record, inputs.state, inputs.policy) if record else bin.offering and bin.offering.price
+        price = price_paid(record, inputs.state, inputs.policy) if record else bin.price
         shared = _SharedBin(bin, price or 0, bin.free)
         for job in bin.running:
             shared.add(payers.of(job), dominant_share(job.needs[0].size, bin.spec.size))

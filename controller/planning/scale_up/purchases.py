@@ -8,7 +8,9 @@ from itertools import groupby
 
 from controller.model.units import HOUR
 from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.demand import PendingGroup
 from controller.planning.scale_up.limits import Headroom, Refusal
+from controller.planning.scale_up.markets import Markets
 from controller.planning.scale_up.placement import BinUsage
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
@@ -20,37 +22,43 @@ TAIL = 0.05
 
 
 def best_worker(
-    head: Shape, queue: JobQueue, headroom: Headroom, inputs: PlanInput, *, largest: bool
+    head: PendingGroup, queue: JobQueue, headroom: Headroom, markets: Markets, inputs: PlanInput, *, largest: bool
 ) -> BinUsage | None:
     """Fills a trial worker of each flavor from the queue, and returns the one that does the most work for a credit.
 
     With `largest`, it returns the one that does the most work. None if the limits allow no flavor for `head`.
+    Each worker is of the market that is better for `head`.
     """
     start_cost = inputs.policy.fewer_workers * inputs.cheapest_weight * HOUR
 
+    def expected_weight(offering: Offering) -> float:
+        return offering.weight * markets.relative_cost(head, offering) if offering.spot else offering.weight
+
     def trial(offering: Offering) -> BinUsage:
-        usage = BinUsage(planned_bin(offering, inputs))
+        usage = BinUsage(planned_bin(offering, inputs, spot=markets.is_spot_for(head, offering)))
         usage.play(queue.copy(), inputs.horizon)
         return usage
 
     def merit(usage: BinUsage) -> tuple[float, float]:
         work = sum(each.group.shape.worth * each.group.run_time * each.tasks for each in usage.assignments)
         tail = TAIL * math.log(usage.jobs) * max(each.group.run_time for each in usage.assignments)
-        cost = usage.bin.weight * (usage.last_end + tail - inputs.now) + start_cost
+        weight = expected_weight(usage.bin.offering) if usage.bin.offering else 0
+        cost = weight * (usage.last_end + tail - inputs.now) + start_cost
         # Between flavors that are equally good, the one that holds more makes for fewer workers.
         return (work, -cost) if largest else (float(f"{work / cost:.9g}"), work)
 
-    return max(map(trial, _choices(head, headroom)), key=merit, default=None)
+    cheapest_first = sorted(head.shape.offerings, key=expected_weight) if markets.offer_spot else None
+    return max(map(trial, _choices(head.shape, headroom, cheapest_first)), key=merit, default=None)
 
 
-def _choices(shape: Shape, headroom: Headroom) -> Iterator[Offering]:
+def _choices(shape: Shape, headroom: Headroom, cheapest_first: Sequence[Offering] | None = None) -> Iterator[Offering]:
     """Yields the preferred flavor if it can be had, and else each that holds more such tasks than any cheaper one.
 
     At one price, only the first pool that has room takes part.
     """
     preferred = [offering for offering in shape.offerings if offering.preferred and headroom.room_for(offering)]
     most, pool_at = 0, dict[float | None, str]()
-    for offering in preferred or shape.offerings:
+    for offering in preferred or cheapest_first or shape.offerings:
         if (
             (copies := shape.copies_on(offering)) > most
             and headroom.room_for(offering)

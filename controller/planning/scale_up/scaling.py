@@ -11,18 +11,20 @@ from controller.model.plan import Unstarted
 from controller.model.purpose import Purpose, Tasks
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
+from controller.planning.scale_up.dear_workers import mark_dear
 from controller.planning.scale_up.dearer_pools import mark_undercut
-from controller.planning.scale_up.demand import PendingGroup, Withheld, group_jobs, waiting_jobs
+from controller.planning.scale_up.demand import PendingGroup, Withheld, group_jobs, jobs_to_restart, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.job_limits import Allowances
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import Clearing, find_clearing
 from controller.planning.scale_up.packing import find_capacity
+from controller.planning.scale_up.payers import Payers
 from controller.planning.scale_up.purchases import can_get_nodes
 from controller.planning.scale_up.reserve import Reserve, reserve_launches
 from controller.planning.scale_up.shapes import Shapes
 from controller.planning.scale_up.spending_limits import within_spending_limits
-from controller.planning.scale_up.supply import Bin, is_dependable, offerings_of, present_bins
+from controller.planning.scale_up.supply import Bin, is_dependable, present_bins
 from controller.planning.scale_up.trials import Trials, with_trials
 from controller.planning.scale_up.unstarted import find_misfits, find_overlooked, once_confirmed
 from controller.state.records import Stall
@@ -51,16 +53,20 @@ class Scaling:
     """Whether a bug has ended the scale-up, so that nothing is known of the waiting jobs."""
 
     def launches(self, inputs: PlanInput) -> Iterator[Launch]:
-        """Yields a launch for each offering, cheapest first: a scheduler tends to fill nodes in order of arrival."""
+        """Yields a launch for each offering, cheapest first: a scheduler tends to fill nodes in order of arrival.
+
+        But on-demand comes before spot, since the long jobs that it is bought for tend to be the oldest in the queue.
+        """
         planned = self.capacity.planned
         first_rank = 1 + max((bin.purpose.rank for bin in self.bins), default=0)
         ranks = dict(zip(planned, count(first_rank)))
-        for offering in sorted(offerings_of(planned), key=lambda offering: offering.weight):
+        orders = dict.fromkeys((bin.offering, bin.spot) for bin in planned if bin.offering)
+        for offering, spot in sorted(orders, key=lambda order: (order[1], order[0].weight)):
             most = inputs.pools[offering.pool].state.largest_launch.get(offering.name)
-            bins = [bin for bin in planned if bin.offering is offering][:most]
+            bins = [bin for bin in planned if bin.offering is offering and bin.spot == spot][:most]
             purposes = tuple(Purpose(first_rank, ranks[bin], tuple(self._tasks_in(bin))) for bin in bins)
             jobs = tuple(islice(self._jobs_in(bins), LOGGED_JOBS))
-            yield Launch(offering.name, len(bins), jobs=jobs, purposes=purposes, pool=offering.pool)
+            yield Launch(offering.name, len(bins), jobs=jobs, purposes=purposes, spot=spot, pool=offering.pool)
 
     def needs_all_ordered(self, pool: str, flavor: str) -> bool:
         """Whether each worker of the flavor that is ordered and not yet listed has a job that may buy that flavor."""
@@ -85,16 +91,18 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     if inputs.stopping or not inputs.may_act:
         return Scaling(bins)
     bins = [bin for bin in bins if is_dependable(bin, inputs)]
-    mark_undercut(bins, headroom, inputs)
-
     shapes = Shapes(inputs.offerings.values(), headroom.is_to_be_had)
+    mark_dear(bins, shapes, forecast, inputs)
+    mark_undercut(bins, headroom, inputs)
     free, held, late = waiting_jobs(inputs)
     within = within_spending_limits(free, held, shapes, bins, headroom, inputs)
+    payers = Payers(inputs)
+    to_restart = [job for job in jobs_to_restart(inputs) if not any(payer.is_over for payer in payers.of(job))]
 
     def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, list[PendingGroup], list[Withheld]]:
         trials = with_trials(within.jobs, stalls, shapes, bins, inputs)
         allowances = Allowances(partial(can_get_nodes, bins=bins, headroom=headroom, inputs=inputs))
-        return trials, *group_jobs(trials.jobs, shapes, allowances, forecast, inputs)
+        return trials, *group_jobs(to_restart + trials.jobs, shapes, allowances, forecast, inputs)
 
     trials, groups, over_limits = demand(inputs.state.stalls)
     overlooked = list(find_overlooked(groups, bins, inputs))

@@ -12,7 +12,6 @@ from controller.model.phase import Phase
 from controller.model.pools import OfferingId
 from controller.model.purpose import NO_PURPOSE, Purpose
 from controller.model.resources import NOTHING, Resources
-from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.fit import taken_on, with_parts_of_gpus
 from controller.planning.scale_up.forecast import Forecast
@@ -23,7 +22,8 @@ from controller.state.roster import Member
 
 # Where jobs run long, a worker is closed to those that it costs over this many times as much as workers of their own.
 MUCH_DEARER = 2
-LONG_JOB = 30 * MINUTE
+# A GPU or high-memory worker that no job needs gives way to plain ones if it costs this many times as much for a job.
+DEARER = 1.25
 REGISTERS_WITHIN = 30
 
 # When a running job is expected to end, and what it then frees.
@@ -55,19 +55,43 @@ class Bin:
     """When running jobs are expected to free what, in order of time. It is worked out only if jobs wait."""
     closed: bool = False
     """Whether the worker is kept drained, being a dear one that small jobs could keep alive."""
+    unneeded: bool = False
+    """Whether the worker has GPUs or memory that none of its running jobs would have bought."""
+    pinned_briefly: bool = False
+    """Whether all jobs are known to be short, so that a small one would not keep the worker alive for long."""
     undercut: bool = False
     """Whether the worker is kept drained because a cheaper pool has room for work like its own."""
     purpose: Purpose = NO_PURPOSE
     reservation: str = ""
+    spot: bool = False
+    """Whether the worker is a spot one that we could have had on demand."""
 
     @property
     def weight(self) -> float:
+        """That of the flavor on demand, like the worth of a job that it is compared with."""
         return self.offering.weight if self.offering else 0
 
+    @property
+    def price(self) -> float | None:
+        if self.offering is None:
+            return None
+        return self.offering.spot.price if self.spot and self.offering.spot else self.offering.price
 
-def planned_bin(offering: Offering, inputs: PlanInput) -> Bin:
-    ready_at = _ready_at(offering, inputs, requested_at=inputs.now)
-    return Bin("", Standing.PLANNED, offering.spec, offering.spec.size, ready_at, offering)
+    @property
+    def has_joined(self) -> bool:
+        return self.standing < Standing.COMING
+
+
+def planned_bin(offering: Offering, inputs: PlanInput, *, spot: bool = False) -> Bin:
+    return _new_bin("", Standing.PLANNED, offering, _ready_at(offering, inputs, requested_at=inputs.now), spot=spot)
+
+
+def _new_bin(
+    name: str, standing: Standing, offering: Offering, ready_at: float, purpose: Purpose = NO_PURPOSE, *, spot: bool
+) -> Bin:
+    terms = offering.spot if spot else None
+    spec = terms.spec if terms else offering.spec
+    return Bin(name, standing, spec, spec.size, ready_at, offering, name, purpose=purpose, spot=terms is not None)
 
 
 def _ready_at(offering: Offering, inputs: PlanInput, requested_at: float, booted_at: float | None = None) -> float:
@@ -139,16 +163,21 @@ class _BinBuilder:
         for member in (member for member in inputs.roster.members if _is_supply(member, inputs)):
             record, offering = member.record, inputs.offerings.get(member.record.offering)
             if record.phase not in ARRIVING and member.node:
-                yield self._on_node(member.name, member.node, member.jobs, offering)
+                bin = self._on_node(member.name, member.node, member.jobs, offering)
+                bin.spot = record.spot and offering is not None and offering.spot is not None
+                yield bin
             elif offering:
                 booted_at = record.since if record.phase is Phase.CONFIGURING else None
                 ready_at = _ready_at(offering, inputs, record.requested_at, booted_at)
-                yield _coming(member.name, offering, ready_at, record.joining.purpose)
+                yield _new_bin(
+                    member.name, Standing.COMING, offering, ready_at, record.joining.purpose, spot=record.spot
+                )
         for name, pool in inputs.pools.items():
             for launch in pool.state.pending_launches:
                 if offering := inputs.offerings.get(OfferingId(name, launch.flavor)):
                     ready_at = _ready_at(offering, inputs, launch.at)
-                    yield from (_coming("", offering, ready_at, launch.purpose(n)) for n in range(launch.awaited))
+                    for nth in range(launch.awaited):
+                        yield _new_bin("", Standing.COMING, offering, ready_at, launch.purpose(nth), spot=launch.spot)
 
     def _on_node(self, name: str, node: Node, jobs: Sequence[Job], offering: Offering | None) -> Bin:
         spec = self._spec(node)
@@ -163,7 +192,6 @@ class _BinBuilder:
         if (forecast := self._forecast) and self._jobs_wait:
             taken = ((job, _held_by(job, spec)) for job in jobs)
             bin.endings = sorted((forecast.end_of(job), size) for job, size in taken if size is not NOTHING)
-        bin.closed = offering is not None and not node.reservation and self._could_be_pinned(offering, free)
         return bin
 
     def _spec(self, node: Node) -> NodeSpec:
@@ -174,15 +202,6 @@ class _BinBuilder:
             self._specs[traits] = NodeSpec(*traits, cluster.counts_memory, cluster.counts_scratch)
         return self._specs[traits]
 
-    def _could_be_pinned(self, offering: Offering, free: Resources) -> bool:
-        """Whether a long job that a much cheaper worker could run might land on this one."""
-        closing = self._inputs.policy.drain_oversized
-        if closing == "never" or (closing == "special" and not offering.special):
-            return False
-        if self._forecast and self._forecast.longest < LONG_JOB:
-            return False
-        return free.cpus > 0 and offering.weight > MUCH_DEARER * self._inputs.cheapest_weight
-
 
 def _held_by(job: Job, spec: NodeSpec) -> Resources:
     """Returns what a running job frees when it ends. Its size is what it got, in whole cores already."""
@@ -190,7 +209,3 @@ def _held_by(job: Job, spec: NodeSpec) -> Resources:
     if needs.cores:
         needs = needs._replace(cores=CoreNeeds(max_cpus=needs.cores.max_cpus))
     return taken_on(spec, needs) or NOTHING
-
-
-def _coming(name: str, offering: Offering, ready_at: float, purpose: Purpose) -> Bin:
-    return Bin(name, Standing.COMING, offering.spec, offering.spec.size, ready_at, offering, name, purpose=purpose)

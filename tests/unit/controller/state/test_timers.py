@@ -87,6 +87,8 @@ def test_a_stored_number_is_a_timer_or_a_timestamp_unless_it_is_listed_here():
     """A new moment that is typed `float` would escape the rule on unwatched time."""
     amounts = {
         "Flavor.price",
+        "SpotHistory.hours",
+        "SpotHistory.interruptions",
         "Flavor.spot_price",
         "WorkerRecord.price",
         "PoolState.boot_seconds",

@@ -1,0 +1,32 @@
+"""Finds the dear workers to keep drained, so that only the jobs that need them keep them alive.
+
+The scheduler starts a job at once wherever it fits. So such a worker is closed before a small job arrives, and is
+resumed for the jobs that the plan gives it.
+"""
+
+from collections.abc import Sequence
+
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.forecast import Forecast
+from controller.planning.scale_up.shapes import Shapes
+from controller.planning.scale_up.supply import MUCH_DEARER, Bin
+from controller.state.offerings import Offering
+
+
+def mark_dear(bins: Sequence[Bin], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> None:
+    """Sets `closed`, `unneeded` and `pinned_briefly` on the workers that have joined."""
+    for bin in bins:
+        if not ((offering := bin.offering) and bin.has_joined and not bin.reservation and _is_dear(offering, inputs)):
+            continue
+        choices = (shapes.of(job.needs[0]).offerings for job in bin.running)
+        bin.unneeded = offering.special and all(others and offering not in others for others in choices)
+        # A full worker gets the next job in the moment that one ends.
+        bin.closed = bin.free.cpus > 0 or bin.unneeded
+        bin.pinned_briefly = forecast is not None and forecast.all_are_short
+
+
+def _is_dear(offering: Offering, inputs: PlanInput) -> bool:
+    closing = inputs.policy.drain_oversized
+    if closing == "never" or (closing == "special" and not offering.special):
+        return False
+    return offering.weight > MUCH_DEARER * inputs.cheapest_weight
