@@ -36,7 +36,7 @@ class Budget:
             return f"The {budget} is spent, so the workers are drained. Running jobs finish, and no others start."
         if not self.left:
             return f"The {budget} is spent, so nothing is launched. It is no cap: the workers go on taking jobs."
-        words = f"Of the {budget}, {self.spent / self.amount:.0%} is spent."
+        words = f"Of the {budget}, {int(100 * self.spent / self.amount)}% is spent."
         if self.runs_out_at:
             words += f" At the present rate it runs out in {format_duration(self.runs_out_at - now)}."
         return words if self.drains else f"{words} It is no cap: it only stops launches."
