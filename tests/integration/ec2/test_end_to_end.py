@@ -5,7 +5,7 @@ import itertools
 import pytest
 import yaml
 
-from tests.integration.ec2.account import LARGE, SMALL, Account
+from tests.integration.ec2.account import LARGE, SMALL, Account, places
 from tests.integration.ec2.site import open_site
 from tests.support.rig import wait_for
 
@@ -149,6 +149,27 @@ def test_the_warm_pool_is_used_first_and_a_stop_empties_it(site):
     job = site.submit("-c4")
     site.command("start", "--wait")
     site.wait_until_running(job)
+
+
+def test_auto_buys_spot_and_a_notice_drains_and_replaces_the_worker(site):
+    for zone in site.account.zones:
+        site.faults.spot.set_price(SMALL, zone, 0.05)
+    site.configure(market="auto")
+    job = site.submit("-c4", "--time=10")
+    site.start_controller()
+    site.wait_until_running(job)
+    wait_for(lambda: site.events("worker_ready"), "the worker to be ready")
+    assert places(site.account) == {(0, "spot"): 1}
+    wait_for(lambda: site.ask("status")["cost_per_hour"] == pytest.approx(0.05), "its spot price to count")
+
+    (marked,) = site.machines
+    site.faults.spot.requests[marked] = "marked-for-termination"
+    wait_for(lambda: "drain" in site.rig.run("sinfo", "-h", "-n", "host-1", "-o", "%T"), "its node to be drained")
+    wait_for(lambda: places(site.account) == {(0, "spot"): 1, (1, "spot"): 1}, "a replacement in the other zone")
+    assert site.rig.job_state(job) == "RUNNING"
+
+    site.finish(job)
+    site.wait_until_empty()
 
 
 def test_a_reused_address_ends_no_job(site):
