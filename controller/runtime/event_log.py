@@ -27,6 +27,7 @@ from controller.model.plan import NodeVerdict
 from controller.model.pools import OfferingId
 from controller.model.problems import Problem
 from controller.model.reasons import JobReason, NodeReason
+from controller.model.schedule import local_time
 from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR, MINUTE
 from controller.ports import Log, Publication
@@ -140,7 +141,8 @@ class EventLog:
             percent = current.state.budget_warnings.get(budget.key, 0)
             if percent > self._state.budget_warnings.get(budget.key, 0):
                 amounts = {"spent": round(budget.spent, 4), "budget": budget.amount, "unit": current.currency}
-                outlook = {"runs_out_at": budget.runs_out_at, "detail": budget.in_words(current.currency, current.at)}
+                runs_out_at = budget.runs_out_at and f"{local_time(budget.runs_out_at, 'UTC'):%Y-%m-%dT%H:%M:%SZ}"
+                outlook = {"runs_out_at": runs_out_at, "detail": budget.in_words(current.currency, current.at)}
                 self._log(Event.BUDGET_WARNING, period=budget.period, percent=percent, **amounts, **outlook)
 
     def _log_problems(self, current: Publication) -> None:

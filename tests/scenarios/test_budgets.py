@@ -59,7 +59,7 @@ def test_each_warning_is_given_once_in_a_period_also_across_restarts(new_fleet):
 
     warnings = fleet.logged(Event.BUDGET_WARNING, period="day", unit="credits")
     assert [each["percent"] for each in warnings] == [50, 80, 100]
-    assert warnings[0]["runs_out_at"] == pytest.approx(fleet.world.site.epoch + 10 * MINUTE, abs=2)
+    assert warnings[0]["runs_out_at"] in ("2026-01-05T00:09:59Z", "2026-01-05T00:10:00Z")
     assert not fleet.logged(Event.BUDGET_IS_NO_CAP)
 
     fleet.suspend_controller(DAY)
