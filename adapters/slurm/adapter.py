@@ -34,9 +34,11 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
 
     @asynccontextmanager
     async def open(self, state_dir: Path, fleet: FleetRules) -> AsyncIterator[SchedulerPorts]:
+        from adapters.slurm.job_holds import SlurmJobHolds
         from adapters.slurm.scheduler import Slurm
 
-        yield SchedulerPorts(Slurm(self, stopped_partitions=fleet.stopped_partitions))
+        slurm = Slurm(self, stopped_partitions=fleet.stopped_partitions)
+        yield SchedulerPorts(slurm, job_holds=SlurmJobHolds(self), node_weights=slurm)
 
     async def diagnose(self, state_dir: Path, cloud: CloudView, offerings: Sequence[Offering]) -> list[Finding]:
         from adapters.slurm.checks import diagnose
@@ -44,7 +46,7 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
         return await diagnose(
             self,
             flavors=[replace(o.flavor, size=o.spec.size, gpu_type=o.spec.gpu_type or "") for o in offerings],
-            workers=[name for worker in cloud.workers for name in (worker.name, *worker.aliases)],
+            workers=cloud.workers,
             features={feature for offering in offerings for feature in offering.spec.features},
         )
 

@@ -16,8 +16,9 @@ from adapters.slurm.placeholders import check_gpu_types, check_placeholders
 from adapters.slurm.scheduler import Slurm
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.slow_facts import read_accounting
+from adapters.slurm.spot_check import check_spot
 from adapters.slurm.values import names
-from controller.model.cloud import Flavor
+from controller.model.cloud import Flavor, Market, Worker
 from controller.model.cluster import Node
 from controller.model.errors import PortError
 from controller.model.units import DAY, counted
@@ -30,23 +31,24 @@ _RISK = "The first worker of a flavor may be bought for a job that it cannot run
 async def diagnose(
     settings: SlurmSettings,
     flavors: Sequence[Flavor] = (),
-    workers: Collection[str] = (),
+    workers: Collection[Worker] = (),
     features: Collection[str] = (),
 ) -> list[Finding]:
-    """Runs the checks. `flavors` may be launched, a new worker has `features`, and `workers` names our workers."""
+    """Runs the checks. `flavors` may be launched, and a new worker has `features`."""
     client, slurm = SlurmClient(settings), Slurm(settings)
     try:
         with client.deadline():
             config = await client.config()
     except PortError as error:
         return [_failed("slurm_connection", error)]
-    # Slurm checks the rights before the name, so this tries the real command and changes nothing.
+    # Slurm checks the rights before the name, so this tries the real command and changes nothing. The mark of a hold
+    # takes the same rights.
     try_a_change = client.set_partition_state("no-such-partition-for-doctor", "UP")
     findings = [
         Finding("slurm_connection", Grade.OK, "slurmctld answers."),
         version(config),
         client_version(config),
-        await _attempt("slurm_rights", try_a_change, "Nodes and partitions can be changed."),
+        await _attempt("slurm_rights", try_a_change, "Nodes and partitions can be changed, and jobs held."),
         await _attempt("slurm_private_data", client.require_visibility(config), "PrivateData hides nothing we need."),
     ]
     if findings[-1].grade is Grade.FAILED:
@@ -63,15 +65,18 @@ async def diagnose(
         flavors = [replace(flavor, size=flavor.size._replace(tmp_mib=0)) for flavor in flavors]
     placeholders = [node for node in nodes if is_placeholder(node.name, settings)]
     shown = f"{counted(len(view.jobs), 'job')} and {counted(len(view.nodes), 'node')}"
+    ours = {name for worker in workers for name in (worker.name, *worker.aliases)}
+    may_buy_spot = any(flavor.spot_price is not None or flavor.market is Market.SPOT for flavor in flavors)
     return [
         *findings,
         Finding("slurm_queue", Grade.OK, f"Slurm shows {shown}."),
         check_placeholders(placeholders, flavors, features, widest),
         check_gpu_types(placeholders, flavors),
         check_reserved(nodes, config.head_nodes, flavors),
-        power_saving(config, [node for node in view.nodes if node.name in workers]),
+        power_saving(config, [node for node in view.nodes if node.name in ours]),
         accounting,
         await _limits(client, config),
+        *(check_spot(config, placeholders, view.nodes, workers) if may_buy_spot else ()),
     ]
 
 

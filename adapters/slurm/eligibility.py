@@ -36,6 +36,7 @@ class JobStatus(NamedTuple):
     licences: str
     requeue: str
     batch: str
+    restarts: str
     user: str
     account: str
     qos: str

@@ -6,6 +6,9 @@ from functools import lru_cache
 from adapters.slurm.values import count
 from controller.model.cluster import Hold
 
+# What the AdminComment of a job has while we hold it. Slurm keeps it across our upgrades, so it must never change.
+MARK = "[held by fleetkeeper]"
+
 # A reason that is not listed counts as demand. That costs a worker at worst, whereas the opposite starves the job.
 _REASONS = {
     Hold.HELD: r"JobHeld|JobHold|.*requeued.held",
@@ -34,15 +37,29 @@ def lacks_nodes(reason: str) -> bool:
     return bool(_NO_NODE_WILL_DO.match(reason))
 
 
-def array_tasks(text: str) -> tuple[int, int]:
-    """Returns the number of tasks in a list such as `1-99:2,200%10`, and how many may run at once (0 if unlimited)."""
-    listed, _, throttle = text.partition("%")
-    tasks = 0
-    for item in listed.split(","):
+def is_our_hold(admin_comment: str, priority: int, reason: str) -> bool:
+    """Whether a job has our mark and is held, and neither its owner nor Slurm is named as the holder.
+
+    Any other reason counts as ours: to drop the mark of a hold that we made would leave the job held for good.
+    """
+    if priority or MARK not in admin_comment:
+        return False
+    return reason.startswith("JobHeldAdmin") or hold_for(reason) is not Hold.HELD
+
+
+def task_ranges(text: str) -> list[range]:
+    """Returns the tasks in a list such as `1-99:2,200%10`."""
+    ranges = []
+    for item in text.partition("%")[0].split(","):
         if not (found := _TASKS.fullmatch(item)) or int(found[1]) > int(found[2] or found[1]):
             raise ValueError(f"{item[:40]!r} is not a range of array tasks")
-        tasks += (int(found[2] or found[1]) - int(found[1])) // int(found[3] or 1) + 1
-    return tasks, count(throttle)
+        ranges.append(range(int(found[1]), int(found[2] or found[1]) + 1, int(found[3] or 1)))
+    return ranges
+
+
+def array_tasks(text: str) -> tuple[int, int]:
+    """Returns the number of tasks in such a list, and how many may run at once (0 if unlimited)."""
+    return sum(map(len, task_ranges(text))), count(text.partition("%")[2])
 
 
 def free_licences(shown: bytes) -> dict[str, int]:

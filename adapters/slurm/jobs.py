@@ -10,19 +10,21 @@ from typing import NamedTuple
 from adapters.slurm import needs
 from adapters.slurm.config import Release
 from adapters.slurm.eligibility import ClusterRules, Eligibility, JobStatus
-from adapters.slurm.holds import array_tasks, lacks_nodes
+from adapters.slurm.holds import MARK, array_tasks, is_our_hold, lacks_nodes
 from adapters.slurm.hostlist import expand
 from adapters.slurm.limits import Limits, Owner, Run
 from adapters.slurm.needs import JobDetails, JobRequest
 from adapters.slurm.partitions import Partition
 from adapters.slurm.table import FormatColumns, Separators, rows
 from adapters.slurm.values import NOTHING, count, names, require_match, time_limit
-from controller.model.cluster import Hold, Job
+from controller.model.cluster import Hold, Job, OurHold
 from controller.model.limits import JobLimit, Scope
 from controller.model.resources import Needs
 
 HAS_EXCLUDED_COLUMN = (24, 5)
 HAS_EXCLUSIVE_COLUMN = (26, 5)
+
+EXCLUSIONS_COMMAND = ("squeue", "--all", "--noheader", "--noconvert", "--states=PENDING", "--format=%i %x")
 
 _ID = re.compile(r"([0-9]+)(?:_\[(.+)\]|[_+][0-9]+)")
 _EXCLUSION = re.compile(rb"^(\S+) (\S+)$", re.MULTILINE)
@@ -45,14 +47,14 @@ def columns(client: Release) -> FormatColumns:
     )
     status = (
         *("State", "Reason", "TimeLimit", "MinTime", "Reservation", "Licenses", "Requeue", "BatchFlag"),
-        *("UserName", "Account", "QOS"),
+        *("RestartCnt", "UserName", "Account", "QOS"),
     )
-    own = ("JobArrayID", "PriorityLong", "SubmitTime", "EligibleTime", "StartTime", "NodeList", "Name", "Comment")
-    return (*own, status, request)
+    own = ("JobArrayID", "PriorityLong", "SubmitTime", "EligibleTime", "StartTime", "Dependency", "admin_comment")
+    return (*own, "NodeList", "Name", "Comment", status, request)
 
 
 def exclusions(output: bytes) -> dict[str, str]:
-    """Returns each job's excluded nodes from `squeue -o '%i %x'`, for releases that lack the ExcNodes column."""
+    """Returns each job's excluded nodes from `EXCLUSIONS_COMMAND`, for releases that lack the ExcNodes column."""
     found = _EXCLUSION.findall(output)
     return {job.decode(errors="replace").partition("_[")[0]: hosts.decode(errors="replace") for job, hosts in found}
 
@@ -62,8 +64,10 @@ def is_requeueable(requeue: str, batch: str) -> bool:
     return requeue == "1" and batch != "0"
 
 
-def _split_id(shown: str) -> tuple[str, str]:
+def split_id(shown: str) -> tuple[str, str]:
     """Splits `12_[3-9]`, the pending rest of an array, into a stable id and its tasks. Other ids have no tasks."""
+    if shown.isdecimal():
+        return shown, ""
     array, tasks = require_match(_ID, shown, "a job's id").groups()
     return (array, tasks) if tasks else (shown, "")
 
@@ -77,7 +81,7 @@ class _JobTemplate(NamedTuple):
     time_limit: float | None
     hold: Hold | None
     note: str
-    last_fields: tuple[bool, str, str, str, tuple[JobLimit, ...], float | None, bool]
+    last_fields: tuple[bool, str, str, str, tuple[JobLimit, ...], float | None, bool, OurHold | None, bool, int]
     """The fields of `Job` from `requeueable` on."""
     ambiguous: tuple[JobRequest, Eligibility] | None = None
 
@@ -105,7 +109,7 @@ class JobReader:
             config.counts_memory, config.shares_nodes, words, config.one_task_per_core, self.has_threads
         )
         self._limits = Limits(self.cluster.accounting, ())
-        self._templates: dict[tuple[str, str, str], _JobTemplate] = {}
+        self._templates: dict[tuple[str, str, str, OurHold | None], _JobTemplate] = {}
         self._eligibilities: dict[object, Eligibility] = {}
         self._status = cache(self._parse_status)
         self._jobs: list[Job] = []
@@ -120,6 +124,8 @@ class JobReader:
         for row in table():
             self._add(row)
         self._throttle_arrays()
+        if any(our_hold is OurHold.IN_FORCE for *_, our_hold in self._templates):
+            self._rank_held_jobs()
         return tuple(self._jobs)
 
     def _runs(self, table: Iterable[list[str]]) -> Iterator[Run]:
@@ -131,17 +137,23 @@ class JobReader:
                     yield Run(status.owner(partition), request.totals, expand(hosts))
 
     def _add(self, row: list[str]) -> None:
-        shown_id, priority, submitted, eligible, started, hosts, name, comment, status, request = row
-        job_id, tasks = (shown_id, "") if shown_id.isdecimal() else _split_id(shown_id)
-        key = status, request, self.excluded_nodes.get(job_id, "")
+        shown_id, priority, submitted, eligible, started, after, remark, hosts, name, comment, status, request = row
+        job_id, tasks = split_id(shown_id)
+        rank, eligible_at = count(priority), count(eligible)
+        our_hold = self._our_hold(remark, rank, status) if MARK in remark else None
+        key = status, request, self._excluded_by(job_id) if self.excluded_nodes else "", our_hold
         template = self._templates.get(key) or self._templates.setdefault(key, self._template(*key))
         waits, asked, user, limit, hold, note, rest, ambiguous = template
-        rank, eligible_at = count(priority), count(eligible)
         nodes: tuple[str, ...] = ()
         if waits:
-            if not rank:
+            if our_hold is OurHold.IN_FORCE:
+                if after not in NOTHING:
+                    hold, note = Hold.DEPENDENCY, "Dependency"
+                elif eligible_at > self.cluster.now:
+                    hold, note = Hold.DEFERRED, "BeginTime"
+            elif not rank:
                 hold = Hold.HELD
-            elif not (eligible_at or hold or note):
+            elif not (eligible_at or hold or note or after in NOTHING):
                 # A job with a dependency has no reason until Slurm has looked at it.
                 hold = Hold.DEFERRED
             if ambiguous:
@@ -163,6 +175,15 @@ class JobReader:
             job = job._replace(copies=copies, hold=None if hold is Hold.THROTTLED else hold)
         self._jobs.append(job)
 
+    def _our_hold(self, admin_comment: str, priority: int, shown: str) -> OurHold:
+        status = self._status(shown)
+        in_force = status.state == "PENDING" and is_our_hold(admin_comment, priority, status.reason)
+        return OurHold.IN_FORCE if in_force else OurHold.MARK_ONLY
+
+    def _excluded_by(self, job_id: str) -> str:
+        """`exclusions` is read with the waiting tasks of an array merged into one row."""
+        return self.excluded_nodes.get(job_id) or self.excluded_nodes.get(job_id.partition("_")[0], "")
+
     def _parse_status(self, shown: str) -> JobStatus:
         if len(parts := shown.split(self.separators.part)) != len(JobStatus._fields):
             raise ValueError(f"a job's status has {len(parts)} columns")
@@ -176,8 +197,10 @@ class JobReader:
             raise ValueError(f"a job's request has {len(parts)} columns")
         return JobRequest._make(parts)
 
-    def _template(self, shown: str, requested: str, excluded_nodes: str) -> _JobTemplate:
+    def _template(self, shown: str, requested: str, excluded_nodes: str, our_hold: OurHold | None) -> _JobTemplate:
         status, request = self._status(shown), self._request(requested, excluded_nodes)
+        if our_hold is OurHold.IN_FORCE:
+            status = status._replace(reason="None")
         if waits := status.state in PENDING:
             asked, ambiguous, error_note = needs.of_pending(request, self._rules, JobDetails())
             eligibility = self._eligibility(status, request, asked)
@@ -203,6 +226,9 @@ class JobReader:
                 eligibility.limits,
                 eligibility.latest_start,
                 lacks_nodes(status.reason),
+                our_hold,
+                status.batch == "0",
+                count(status.restarts),
             ),
             (request, eligibility) if ambiguous else None,
         )
@@ -237,7 +263,18 @@ class JobReader:
         held = part if part.hold and not job.hold else job
         # Limits for one job apply to each component by itself, and are left to Slurm.
         limits = tuple({each.name: each for each in part.limits + job.limits if each.scope is Scope.SHARED}.values())
-        self._jobs[index] = job._replace(needs=job.needs + part.needs, hold=held.hold, note=held.note, limits=limits)
+        our_hold = part.our_hold if part.our_hold is OurHold.IN_FORCE else job.our_hold or part.our_hold
+        needs = job.needs + part.needs
+        self._jobs[index] = job._replace(needs=needs, hold=held.hold, note=held.note, limits=limits, our_hold=our_hold)
+
+    def _rank_held_jobs(self) -> None:
+        """A hold sets the priority to 0. In its place, a job that we hold goes before those submitted after it."""
+        rank = min((job.priority for job in self._jobs if job.priority and not job.nodes), default=1)
+        for index, job in reversed(list(enumerate(self._jobs))):
+            if job.our_hold is OurHold.IN_FORCE:
+                self._jobs[index] = job._replace(priority=rank)
+            elif not (job.nodes or job.hold):
+                rank = max(rank, job.priority)
 
     def _throttle_arrays(self) -> None:
         if not any(self._throttles.values()):

@@ -13,7 +13,7 @@ COMMAND = ("scontrol", "--all", "--future", "--oneliner", "show", "node")
 # Free text, such as a drain's reason, comes after all of these keys, and may repeat them.
 _KEY = re.compile(
     r"(?:^| )(NodeName|CPUTot|CPUEfctv|Sockets|CoresPerSocket|RealMemory|MemSpecLimit|TmpDisk|Gres"
-    r"|AvailableFeatures|State|Partitions)=(\S*)"
+    r"|AvailableFeatures|State|Partitions|Weight)=(\S*)"
 )
 _FREE_TEXT = " CfgTRES="
 
@@ -29,6 +29,8 @@ class NodeRecord(NamedTuple):
     """The node's state and its flags, in lower case as sinfo prints them."""
     partitions: frozenset[str]
     topology: Topology | None = None
+    weight: int = 0
+    """22.05's sinfo prints only its first seven digits."""
 
     @property
     def size(self) -> Resources:
@@ -62,4 +64,5 @@ def _record(line: str, config: SlurmConfig) -> NodeRecord:
         flags=frozenset(shown.get("State", "").lower().split("+")),
         partitions=names(shown.get("Partitions", "")),
         topology=Topology(sockets, cores, threads, config.allocates_sockets) if sockets * cores else None,
+        weight=count(shown.get("Weight", "")),
     )

@@ -1,8 +1,8 @@
-"""The Scheduler port for Slurm. Every change reads the state first, because scontrol overwrites whatever it finds."""
+"""Slurm as Scheduler and NodeWeights. Every change reads the state first: scontrol overwrites whatever it finds."""
 
 import heapq
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ import anyio
 from adapters._shared.bulk import for_each, in_turn
 from adapters._shared.threads import in_thread
 from adapters.slurm import accounting, jobs, node_records, partitions
+from adapters.slurm.arrays import QueueReader
 from adapters.slurm.assoc_mgr import Accounting
 from adapters.slurm.client import SlurmClient
 from adapters.slurm.eviction import Eviction
@@ -23,7 +24,7 @@ from adapters.slurm.nodes import OUR_REASON, may_be_worker, node_list, sinfo_com
 from adapters.slurm.removal import NodeRemoval
 from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.slow_facts import SlowFacts
-from adapters.slurm.table import Separators, format_option
+from adapters.slurm.table import Separators
 from adapters.slurm.view import InconsistentRead, Outputs, ParsedView, parse, parsing
 from controller.model.cluster import ClusterView, Drain, FinishedJob, Job, Node, NodeState
 from controller.model.errors import Unavailable
@@ -93,6 +94,14 @@ class Slurm:
                 lambda: removal.remove(workers, keep_names=keep_names), lambda: self._take_over_drains(workers)
             )
 
+    async def set_weights(self, weights: Mapping[str, int]) -> None:
+        async def set_all_of(weight: int) -> None:
+            names = [name for name, wanted in weights.items() if wanted == weight]
+            await self._update(names, lambda _: True, f"Weight={weight}")
+
+        with self._client.deadline():
+            await for_each(sorted(set(weights.values())), set_all_of)
+
     async def close_queues(self, queues: Collection[str]) -> None:
         with self._client.deadline():
             await self._set_partitions(queues, self._closed_state, if_in=("UP",))
@@ -131,10 +140,9 @@ class Slurm:
 
     async def _read(self) -> ClusterView:
         config, separators, read = await self._facts.config(), Separators.random(), self._client.read
-        squeue = ("squeue", "--all", "--noheader", "--noconvert")
         # Read the nodes first: a node that is drained by then cannot get a job that the list of jobs misses.
         nodes = await read(*sinfo_command(separators))
-        queue = await read(*squeue, "--sort=i", format_option(jobs.columns(config.client), separators))
+        queue = await QueueReader(self._client, jobs.columns(config.client), separators).read()
         # Every purchase is for a job that waits, and every delete follows a read that shows the node as drained.
         may_buy = b"PENDING" in queue
         may_delete = b"drain" in nodes
@@ -147,7 +155,7 @@ class Slurm:
             partitions=await read(*partitions.COMMAND),
             node_records=await read(*node_records.COMMAND),
             licences=await read("scontrol", "--oneliner", "show", "licenses") if queue else b"",
-            exclusions=await read(*squeue, "--states=PENDING", "--format=%i %x") if lacks_exclusions else b"",
+            exclusions=await read(*jobs.EXCLUSIONS_COMMAND) if lacks_exclusions else b"",
             reservations=await self._facts.reservations(afresh=may_buy or may_delete),
             accounting=await self._facts.accounting() if may_buy else Accounting(),
             had_threads=self._had_threads,

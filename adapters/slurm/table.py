@@ -30,13 +30,13 @@ def format_option(columns: FormatColumns, separators: Separators) -> str:
     return "--Format=" + f":{separators.field},".join(fields) + f":{separators.row}"
 
 
-def rows(output: bytes, width: int, separators: Separators) -> Iterator[list[str]]:
+def rows(output: bytes, width: int, separators: Separators, *, errors: str = "replace") -> Iterator[list[str]]:
     end = f"{separators.row}\n".encode()
     start = 0
     while start < len(output):
         if (stop := output.find(end, start)) < 0:
             raise ValueError("the output is cut off")
-        fields = output[start:stop].decode(errors="replace").split(separators.field)
+        fields = output[start:stop].decode(errors=errors).split(separators.field)
         if len(fields) != width:
             raise ValueError(f"a row has {len(fields)} columns in place of {width}")
         yield fields

@@ -122,7 +122,7 @@ def _corrected(node: Node, record: NodeRecord | None, jobs: list[Job]) -> Node:
         used = used._replace(generic=Resources.largest((used, held)).generic)
     # A suspended job leaves its node looking idle.
     node = replace(node, size=size, used=used, busy=node.busy or bool(jobs))
-    return replace(node, topology=record.topology, for_system=record.reserved) if record else node
+    return replace(node, topology=record.topology, for_system=record.reserved, weight=record.weight) if record else node
 
 
 def _with_reservations(node: Node, reservations: Iterable[Reservation], awaited: Collection[str], now: float) -> Node:

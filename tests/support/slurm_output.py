@@ -22,7 +22,7 @@ NOW = 1_798_000_000
 _JOB = {
     **dict.fromkeys(("mem-per-tres", "cpus-per-tres", "StartTime"), "N/A"),
     **dict.fromkeys(("tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket"), "N/A"),
-    **dict.fromkeys(("Reservation", "Licenses", "Comment", "Feature"), "(null)"),
+    **dict.fromkeys(("Reservation", "Licenses", "Comment", "Feature", "Dependency", "admin_comment"), "(null)"),
     **dict.fromkeys(("NodeList", "ReqNodes", "ExcNodes"), ""),
     **dict.fromkeys(("MaxNodes", "NumTasks", "Requeue", "BatchFlag", "PriorityLong"), 1),
     **dict.fromkeys(("SubmitTime", "EligibleTime"), NOW),
@@ -33,6 +33,7 @@ _JOB = {
     "UserName": "ada",
     "Name": "job",
     "NTPerNode": 0,
+    "RestartCnt": 0,
     "MinTmpDisk": 0,
     **dict.fromkeys(("Sockets", "Cores", "Threads"), "*"),
     **dict.fromkeys(("NTPerCore", "NTPerSocket"), "N/A"),

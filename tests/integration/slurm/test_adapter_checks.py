@@ -9,6 +9,7 @@ from adapters.slurm.checks import diagnose
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cloud import Flavor
 from controller.model.resources import Resources
+from tests.support.builders import worker
 from tests.support.rig import running
 
 AS_DAEMON = ("setpriv", "--reuid=daemon", "--regid=daemon", "--clear-groups")
@@ -69,7 +70,7 @@ async def test_a_cluster_without_placeholders_fails():
 async def test_slurms_power_saving_must_not_reach_our_workers(exemption, grade):
     with running(conf=["SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTime=9999", exemption]) as rig:
         rig.add_node("w1")
-        assert (await findings_of(rig, workers=["w1"]))["slurm_power_saving"].grade is grade
+        assert (await findings_of(rig, workers=[worker("w1")]))["slurm_power_saving"].grade is grade
 
 
 @needs_root
