@@ -163,6 +163,22 @@ class Journal(Protocol):
     def answer(self, answer: Answer) -> None: ...
 
 
+class Ledger(Protocol):
+    """Keeps every charge, together with the spending that they add up to. Neither call fails."""
+
+    def load(self, last_pass: float | None) -> State:
+        """Return the `at`, `boot` and `spending` that go with the last charges stored.
+
+        A new ledger has only totals: of what other records show was spent until the journal's `last_pass`.
+        """
+
+    def add(self, state: State) -> None:
+        """Store `spending.charges` and the spending, both or neither, in the order of the calls and without waiting.
+
+        The first call has no charges. It tells from which totals the controller carries on.
+        """
+
+
 @dataclass(frozen=True, slots=True)
 class Heartbeat:
     """A sign that the reconciler is alive, and that its last publication still holds."""
@@ -268,6 +284,7 @@ class Ports:
     dispatcher: Dispatcher | None = None
     job_holds: JobHolds | None = None
     node_weights: NodeWeights | None = None
+    ledger: Ledger | None = None
     publishers: Sequence[Publisher] = ()
     output_problems: Callable[[], Iterable[Problem]] = tuple
     """Returns what is wrong with the log, the samples or the notifications. It is polled, and must not block."""

@@ -10,7 +10,7 @@ import typer
 
 from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import note, say
-from adapters.cli.commands import explain, fleet, health, listings, report, run, setup, simulate, workers
+from adapters.cli.commands import cost, explain, fleet, health, listings, report, run, setup, simulate, workers
 from adapters.cli.help import Command, Group
 from adapters.cli.options import config_option
 from controller.model.errors import PortError
@@ -24,6 +24,7 @@ COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
         listings.jobs,
         listings.flavors,
         listings.modes,
+        cost.cost,
         report.report,
         health.health,
     ],

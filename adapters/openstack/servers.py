@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Annotated
 
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, IPvAnyAddress
+from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field, IPvAnyAddress
 
 from adapters._shared.bulk import Refused, for_each
 from adapters.openstack.client import OpenStackClient
@@ -52,6 +52,7 @@ class Server(BaseModel):
     launch_name: str = Field("", validation_alias=AliasPath("metadata", NAME_KEY))
     task: str | None = Field(None, validation_alias="OS-EXT-STS:task_state")
     launched_at: str | None = Field(None, validation_alias="OS-SRV-USG:launched_at")
+    created: AwareDatetime | None = None
     fault: str = Field("", validation_alias=AliasPath("fault", "message"))
     networks: dict[str, list[_Address]] = Field(default_factory=dict, validation_alias="addresses")
 
@@ -84,7 +85,8 @@ class Server(BaseModel):
         status = "deleting" if self.state is WorkerState.LEAVING else status
         # The addresses of a server that is leaving may go to the next one at any moment.
         aliases = () if self.state is WorkerState.LEAVING else self.addresses
-        return Worker(self.name, self.flavor, self.state, status, aliases, refusal=self.refusal)
+        created = self.created.timestamp() if self.created else None
+        return Worker(self.name, self.flavor, self.state, status, aliases, refusal=self.refusal, started_at=created)
 
 
 class _Shown(BaseModel):

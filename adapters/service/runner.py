@@ -11,11 +11,13 @@ import anyio
 
 from adapters._shared.errors import Failure
 from adapters.denbi.files.takeover import take_over
+from adapters.service.ledger import open_ledger
 from adapters.service.prices import cost_limits, require_prices
 from adapters.service.wiring import open_ports
 from adapters.settings.document import Differences
 from adapters.settings.model import Settings
 from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
+from adapters.storage.ledger import ReadOnlyLedger
 from adapters.storage.lock import CONFIRM_SECONDS, FolderLock, hold_folder
 from adapters.storage.publisher import FilePublisher
 from adapters.storage.status_file import StatusFile
@@ -25,7 +27,7 @@ from adapters.telemetry.sinks import Sinks, open_sinks
 from controller.model.errors import CannotWrite, PortError
 from controller.model.events import Event
 from controller.model.requests import Request
-from controller.ports import Log, Ports, Publication
+from controller.ports import Journal, Log, Ports, Publication
 from controller.runtime.controller import Controller, plan_once
 
 _PRICE_CHECK_SECONDS = 15
@@ -44,14 +46,14 @@ async def run_service(settings: Settings, differences: Differences) -> None:
         ):
             with _journal(settings, sinks.log, lock) as journal, closing(FilePublisher(folder, lock)) as publisher:
                 sinks.publishers.insert(0, publisher)
-                async with open_ports(settings, journal, sinks) as ports:
-                    await _run(settings, replace(ports, status=StatusFile(folder, lock)), lock)
+                async with _open_as_holder(settings, journal, sinks, lock) as ports:
+                    await _run(settings, ports, lock)
 
 
 async def run_dry(settings: Settings, differences: Differences) -> None:
     with open_log(settings.logs, unit=settings.currency) as log:
         _log_differences(differences, log)
-        async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
+        async with _open_read_only(settings, log) as ports:
             await _run(settings, ports, lock=None)
 
 
@@ -64,10 +66,9 @@ async def serve(settings: Settings, lock: FolderLock, request: Request, seconds:
     ):
         async with (
             take_over(settings.denbi_folder, Sinks([log], [FilePublisher(folder, lock, beats=False)])) as sinks,
-            open_ports(settings, journal, sinks) as ports,
+            _open_as_holder(settings, journal, sinks, lock) as ports,
         ):
-            status = StatusFile(folder, lock)
-            controller = Controller(replace(ports, status=status), settings.rules, only_request=request.id)
+            controller = Controller(ports, settings.rules, only_request=request.id)
             async with _until_told_to_end(controller.shut_down, lock, seconds):
                 RequestStore(folder).submit(request)
                 await controller.run()
@@ -76,7 +77,7 @@ async def serve(settings: Settings, lock: FolderLock, request: Request, seconds:
 async def read_once(settings: Settings, differences: Differences = ()) -> Publication:
     with open_log(_quiet(settings)) as log:
         _log_differences(differences, log)
-        async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
+        async with _open_read_only(settings, log) as ports:
             publication = await plan_once(ports, settings.rules)
     snapshot = publication.snapshot
     require_prices(settings.policy, {pool: cloud.view.flavors for pool, cloud in snapshot.clouds.items()})
@@ -99,6 +100,19 @@ async def _run(settings: Settings, ports: Ports, lock: FolderLock | None) -> Non
             with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
                 require_prices(settings.policy, {pool.name: (await pool.provider.observe()).flavors})
         await controller.run()
+
+
+@asynccontextmanager
+async def _open_as_holder(settings: Settings, journal: Journal, sinks: Sinks, lock: FolderLock) -> AsyncIterator[Ports]:
+    async with open_ports(settings, journal, sinks) as ports:
+        with open_ledger(settings, sinks, lock) as ledger:
+            yield replace(ports, status=StatusFile(settings.state_dir, lock), ledger=ledger)
+
+
+@asynccontextmanager
+async def _open_read_only(settings: Settings, log: Log) -> AsyncIterator[Ports]:
+    async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
+        yield replace(ports, ledger=ReadOnlyLedger(settings.state_dir))
 
 
 @contextmanager

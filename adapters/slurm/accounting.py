@@ -8,24 +8,25 @@ from controller.model.cluster import FinishedJob
 
 COLUMNS = (
     *("JobID", "State", "Submit", "Eligible", "Start", "End"),
-    *("TimelimitRaw", "AllocTRES", "User", "JobName", "Comment"),
+    *("TimelimitRaw", "AllocTRES", "User", "Account", "NodeList", "JobName", "Comment"),
 )
 
-_ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE"
+_ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE,REQUEUED"
 
 
 def command(separators: Separators, seconds_back: float) -> list[str]:
     # A relative time means the same in every time zone.
     start = f"now-{max(0, ceil(seconds_back)) + 5}seconds"
     return [
-        *("sacct", "--allusers", "--allocations", "--noheader", "--noconvert", "--parsable"),
+        # Without --duplicates, sacct shows only the last run of a job that was requeued.
+        *("sacct", "--allusers", "--allocations", "--duplicates", "--noheader", "--noconvert", "--parsable"),
         *(f"--delimiter={separators.field}", f"--starttime={start}", "--endtime=now", f"--state={_ENDED}"),
         f"--format={','.join(COLUMNS)}",
     ]
 
 
 def read_history(output: bytes, separators: Separators) -> list[FinishedJob]:
-    """Returns the finished jobs. Rows are found by counting fields, since a field may hold a line break.
+    """Returns the finished runs. Rows are found by counting fields, since a field may hold a line break.
 
     A bad row, such as that of a job during which the clock was set back, stays in the accounting for good. So it is
     skipped, and raises an error only if no row yields a job.

@@ -1,26 +1,25 @@
-"""The journal's SQLite file: its tables, its format's version, and what its failures mean."""
+"""An SQLite file in the state folder: its format's version, and what its failures mean."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from adapters.storage.folder import JOURNAL_FILE, PRIVATE, cannot_write, open_or_create, writing
+from adapters.storage.folder import cannot_write, open_or_create, writing
 from controller.model.errors import Misconfigured, Unavailable
 
-FORMAT = 2
-
-_TABLES = f"""
-BEGIN;
-CREATE TABLE state (field TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE requests (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, request TEXT NOT NULL, answer TEXT);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 _BUSY_SECONDS = 5
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
+
+
+class Layout(NamedTuple):
+    file: str
+    rights: int
+    format: int
+    tables: str
 
 
 class Damaged(Unavailable):
@@ -33,10 +32,10 @@ def format_of(connection: sqlite3.Connection) -> int:
 
 
 class Database:
-    """The journal's file. Each transaction opens it anew, so nobody writes on to one that was set aside or deleted."""
+    """Each transaction opens the file anew, so nobody writes on to one that was set aside or deleted."""
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / JOURNAL_FILE
+    def __init__(self, folder: Path, layout: Layout) -> None:
+        self.path, self._layout = folder / layout.file, layout
 
     def exists(self) -> bool:
         try:
@@ -48,9 +47,20 @@ class Database:
 
     def create(self) -> None:
         with writing(self.path):
-            os.close(open_or_create(self.path, os.O_RDWR, PRIVATE))
+            os.close(open_or_create(self.path, os.O_RDWR, self._layout.rights))
         with self.transaction("rw") as connection:
-            connection.executescript(_TABLES)
+            connection.executescript(
+                f"BEGIN; {self._layout.tables} PRAGMA user_version = {self._layout.format}; COMMIT;"
+            )
+
+    def set_aside(self) -> Path:
+        aside = self.path.with_name(f"{self.path.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}")
+        with writing(self.path):
+            self.path.rename(aside)
+            # SQLite would play the old file's rollback journal into the new one.
+            with suppress(FileNotFoundError):
+                Path(f"{self.path}-journal").rename(f"{aside}-journal")
+        return aside
 
     def recover(self) -> None:
         """Rolls back what a killed writer left half done, which a read-only connection cannot."""
@@ -73,8 +83,8 @@ class Database:
             raise (cannot_write(self.path, str(error)) if mode == "rw" else self._cannot_read(error)) from None
 
     def _refuse_newer(self, connection: sqlite3.Connection) -> None:
-        if (version := format_of(connection)) > FORMAT:
-            detail = f"{self.path} is from a newer release (format {version}; this one reads {FORMAT})."
+        if (version := format_of(connection)) > self._layout.format:
+            detail = f"{self.path} is from a newer release (format {version}; this one reads {self._layout.format})."
             raise Misconfigured(detail, "Install that release again, or move the file away to start without it.")
 
     def _cannot_read(self, cause: object) -> Unavailable:

@@ -6,12 +6,11 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from adapters.storage.database import FORMAT, Damaged, Database, format_of
-from adapters.storage.folder import writing
+from adapters.storage.database import Damaged, Database, Layout, format_of
+from adapters.storage.folder import JOURNAL_FILE, PRIVATE
 from adapters.storage.lock import FolderLock
 from adapters.storage.migrations import from_format_1
 from adapters.storage.obstacles import obstacle_to_writing
@@ -24,9 +23,15 @@ from controller.ports import Log
 from controller.state.records import State
 from controller.state.spending_record import Spending
 
+FORMAT = 2
 KEPT_ANSWERS = 200
 MAX_OPEN_REQUESTS = 1000
 
+_TABLES = """
+CREATE TABLE state (field TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE requests (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, request TEXT NOT NULL, answer TEXT);
+"""
+_LAYOUT = Layout(JOURNAL_FILE, PRIVATE, FORMAT, _TABLES)
 _FIELDS = frozenset(field.name for field in fields(State))
 T = TypeVar("T")
 
@@ -35,7 +40,7 @@ class RequestStore:
     """The journal's requests and their answers, which commands use beside the controller."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder)
+        self._database = Database(folder, _LAYOUT)
 
     def can_submit(self) -> bool:
         """Whether the journal exists. For a moment after a first controller has taken the lock, it does not."""
@@ -88,7 +93,7 @@ class SqliteJournal:
     def __init__(self, folder: Path, log: Log, lock: FolderLock | None = None) -> None:
         """With `lock`, the journal is touched only while that is confirmed."""
         self._folder, self._lock = folder, lock
-        self._database = Database(folder)
+        self._database = Database(folder, _LAYOUT)
         self._requests = RequestStore(folder)
         self._log = log
         self._written: State | None = None
@@ -173,7 +178,7 @@ class SqliteJournal:
                 self._begin_anew()
             result = step()
         except Damaged as damage:
-            self._set_aside(damage)
+            self._log(Event.JOURNAL_SET_ASIDE, path=str(self._database.set_aside()), detail=damage.detail)
             self._begin_anew()
             result = step()
         # Whoever took the lock during the step may have loaded the journal before our write, and would order again.
@@ -189,22 +194,12 @@ class SqliteJournal:
         self._database.create()
         self._write_changes()
 
-    def _set_aside(self, damage: Damaged) -> None:
-        path = self._database.path
-        aside = path.with_name(f"{path.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}")
-        with writing(path):
-            path.rename(aside)
-            # SQLite would play the old file's rollback journal into the new one.
-            with suppress(FileNotFoundError):
-                Path(f"{path}-journal").rename(f"{aside}-journal")
-        self._log(Event.JOURNAL_SET_ASIDE, path=str(aside), detail=damage.detail)
-
 
 class ReadOnlyJournal:
     """The journal of a plan or a dry run, which sees what a controller that started now would, and writes nothing."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder)
+        self._database = Database(folder, _LAYOUT)
         self._requests = RequestStore(folder)
         self._answered: set[str] = set()
 
@@ -229,7 +224,7 @@ class ReadOnlyJournal:
 
 def check_journal(folder: Path) -> None:
     """Raises a `PortError` if the journal is damaged, unreadable or from a newer release."""
-    if (database := Database(folder)).exists():
+    if (database := Database(folder, _LAYOUT)).exists():
         _read_state(database)
 
 
@@ -253,10 +248,9 @@ def _only_time_passed(old: State, new: State) -> bool:
     """Whether the states differ only by less than a minute of time, and by what that time cost."""
     if old.at is None or new.at is None:
         return old == new
-    same_rates = _rates(old.spending) == _rates(new.spending)
-    return 0 <= new.at - old.at < MINUTE and same_rates and replace(new, at=old.at, spending=old.spending) == old
+    same_meters = _apart_from_totals(old.spending) == _apart_from_totals(new.spending)
+    return 0 <= new.at - old.at < MINUTE and same_meters and replace(new, at=old.at, spending=old.spending) == old
 
 
-def _rates(spending: Spending) -> tuple[object, ...]:
-    by_name = ({name: spent.per_hour for name, spent in each.items()} for each in (spending.users, spending.accounts))
-    return spending.day, spending.per_hour, *by_name
+def _apart_from_totals(spending: Spending) -> tuple[object, ...]:
+    return spending.day, spending.per_hour, spending.meters, spending.gaps

@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from adapters._shared.text import printable
+from adapters.telemetry.cost_counters import MOST_NAMES, OTHERS, CostCounters
 from adapters.telemetry.load import load_in
 from adapters.telemetry.outlet import Outlet
 from adapters.telemetry.settings import host_and_port
@@ -47,6 +48,12 @@ class Metric(StrEnum):
     COST_RATE = ("cost_per_hour", "gauge", "",
                  "What the workers, present or ordered, cost in an hour. Absent if a price is unknown.")
     SPENT = ("spent", "gauge", "period", "What has been spent in this calendar `day` and `month`.")
+    CURRENCY = ("currency", "gauge", "unit", "1, with the unit of every amount of money.")
+    COST = ("cost_total", "counter", "", "What the workers have cost since the controller began, as in the ledger.")
+    POOL_COST = ("pool_cost_total", "counter", "pool", "What a pool's workers have cost.")
+    USER_COST = ("user_cost_total", "counter", "user",
+                 f"What a user's jobs have cost. After the first {MOST_NAMES} users, the rest are `{OTHERS}`.")
+    ACCOUNT_COST = ("account_cost_total", "counter", "account", "What an account's jobs have cost, likewise.")
     BUDGET_LEFT = ("budget_left", "gauge", "", "What is left of the tighter budget. Absent without a budget.")
     PROBLEMS = ("problems", "gauge", "trouble needs_a_person", "What is wrong now, as `status` lists it.")
     HEARTBEAT_AGE = ("heartbeat_age_seconds", "gauge", "", "The time since the controller last showed that it works.")
@@ -82,6 +89,7 @@ class Metrics(Collector):
         self._started = clock()
         self._publication: Publication | None = None
         self._heartbeat = Heartbeat(self._started, None, None)
+        self._costs = CostCounters()
         self.registry = CollectorRegistry()
         self.registry.register(self)
         self._pass_time = self._histogram(Metric.PASS_TIME, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 5)
@@ -94,6 +102,7 @@ class Metrics(Collector):
 
     def publish(self, publication: Publication) -> None:
         self._publication = publication
+        self._costs.add(publication.state.spending, publication.snapshot.pools)
         self._pass_time.observe(publication.pass_seconds)
         self.beat(publication.heartbeat)
 
@@ -123,6 +132,17 @@ class Metrics(Collector):
         for outlet in self._outlets:
             dropped.add_metric([outlet.destination.subject], outlet.dropped)
         yield dropped
+        yield from self._cost_counters()
+
+    def _cost_counters(self) -> Iterator[CounterMetricFamily]:
+        costs = self._costs
+        yield CounterMetricFamily(Metric.COST, Metric.COST.meaning, costs.total.shown.get("", 0))
+        by_name = {Metric.POOL_COST: costs.pools, Metric.USER_COST: costs.users, Metric.ACCOUNT_COST: costs.accounts}
+        for metric, counters in by_name.items():
+            family = CounterMetricFamily(metric, metric.meaning, labels=metric.labels)
+            for name, value in counters.shown.items():
+                family.add_metric([printable(name)], value)
+            yield family
 
     def _ages(self) -> dict[Metric, _Series]:
         now, beat = self._clock(), self._heartbeat
@@ -155,6 +175,7 @@ def _gauges(publication: Publication) -> dict[Metric, _Series]:
         Metric.WAITING_JOBS: {(reason,): tasks for reason, tasks in waiting.items()},
         Metric.COST_RATE: {(): plan.cost_per_hour},
         Metric.SPENT: {("day",): state.spending.today, ("month",): state.spending.this_month},
+        Metric.CURRENCY: {(publication.currency,): 1},
         Metric.BUDGET_LEFT: {(): plan.budget_left},
     }
 

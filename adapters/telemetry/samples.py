@@ -20,6 +20,7 @@ from controller.model.units import DAY
 FOLDER = Path("samples/v1")
 
 _DAYS = "????-??-??.jsonl"
+_LAST_DAY = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _SAMPLE = TypeAdapter(Sample)
 
 
@@ -47,17 +48,20 @@ class SampleFiles:
 def read_timeline(
     state_dir: Path, *, title: str, currency: str = "credits", since: float | None = None, until: float | None = None
 ) -> Timeline:
+    samples = read_samples(state_dir, since or 0, math.inf if until is None else until)
+    return Timeline(title, sorted(samples, key=lambda sample: sample.start), currency).between(since, until)
+
+
+def read_samples(state_dir: Path, since: float, until: float) -> Iterator[Sample]:
+    """Yield the samples of every day that the period touches."""
+    first, last = (_day(min(max(0, at), _LAST_DAY)) for at in (since, until))
     try:
-        samples = [
-            sample
-            for path in (state_dir / FOLDER).glob(_DAYS)
-            if (since is None or path.stem >= _day(since)) and (until is None or path.stem <= _day(until))
-            for sample in _samples_in(path)
-        ]
+        for path in sorted((state_dir / FOLDER).glob(_DAYS)):
+            if first <= path.stem <= last:
+                yield from _samples_in(path)
     except OSError as error:
         remedy = "Run this as the controller's user."
         raise Misconfigured(f"Cannot read {error.filename}: {error.strerror}.", remedy) from None
-    return Timeline(title, sorted(samples, key=lambda sample: sample.start), currency).between(since, until)
 
 
 def _samples_in(path: Path) -> Iterator[Sample]:

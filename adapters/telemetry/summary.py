@@ -10,6 +10,7 @@ from adapters.telemetry.colors import AMBER, BLUE, FLAVOR_COLORS, GREEN, GREY, M
 from adapters.telemetry.timeline import MarkKind, Timeline
 from adapters.telemetry.totals import FlavorSubtotal, Subtotal, totals_of
 from controller.model.units import HOUR, format_duration
+from controller.state.bill import NO_JOB
 
 MARK_STYLES = {
     MarkKind.LAUNCHED: ("launched", GREEN),
@@ -55,14 +56,17 @@ class Summary:
         text = f"{self._time(start)} to {self._time(end)} ({self.zone}), {format_duration(end - start)}"
         unwatched = end - start - self.totals.watched_hours * HOUR
         if unwatched > (end - start) / 100:
-            return f"{text}. The totals leave out {format_duration(unwatched)} for which there are no samples."
+            what = "Only the costs and worker-hours include" if self.timeline.bill else "The totals leave out"
+            return f"{text}. {what} {format_duration(unwatched)} for which there are no samples."
         return text
 
     @property
     def headlines(self) -> list[Headline]:
         totals, waits = self.totals, self.totals.waits
         has_prices = totals.cost or not totals.worker_hours
-        spent = (amount(totals.cost), self.timeline.currency) if has_prices else ("n/a", "no prices are known")
+        unit = self.timeline.currency
+        unit += f", {amount(totals.estimated)} estimated" if totals.estimated >= 0.005 else ""
+        spent = (amount(totals.cost), unit) if has_prices else ("n/a", "no prices are known")
         launches = f"{totals.launched:,} launched, {totals.failed:,} failed"
         median, p95 = ("n/a", "no waits are known"), ("n/a", "")
         if waits:
@@ -79,7 +83,7 @@ class Summary:
 
     @property
     def several_pools(self) -> bool:
-        return len(self.totals.pools) > 1
+        return sum(bool(pool.name) for pool in self.totals.pools) > 1
 
     @property
     def flavor_colors(self) -> Sequence[str]:
@@ -87,7 +91,7 @@ class Summary:
         return FLAVOR_COLORS[:3] if self.several_pools else FLAVOR_COLORS
 
     def name_of(self, flavor: FlavorSubtotal) -> str:
-        return str(flavor.offering) if self.several_pools else flavor.name
+        return str(flavor.offering) if self.several_pools and flavor.pool else flavor.name
 
     def pools(self, most: int) -> list[ReportRow]:
         return [self._row(pool, MUTED) for pool in _top(self.totals.pools, most)] if self.several_pools else []
@@ -102,7 +106,7 @@ class Summary:
         if not totals.users:
             return []
         hours = totals.worker_hours - sum(user.worker_hours for user in totals.users)
-        idle = Subtotal("(no job)", max(0, hours), max(0, totals.cost - sum(user.cost for user in totals.users)))
+        idle = Subtotal(NO_JOB, max(0, hours), max(0, totals.cost - sum(user.cost for user in totals.users)))
         return [*(self._row(user, BLUE) for user in _top(totals.users, most - 1)), self._row(idle, GREY)]
 
     @property

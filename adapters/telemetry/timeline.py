@@ -12,6 +12,7 @@ from enum import StrEnum, auto
 from typing import Any, NamedTuple, Self, TypeVar
 
 from controller.model.pools import DEFAULT_POOL, OfferingId
+from controller.state.bill import Bill
 
 K = TypeVar("K")
 
@@ -106,6 +107,8 @@ class Timeline:
     samples: Sequence[Sample]
     """The samples, oldest first. Nothing is known of a gap between two."""
     currency: str = "credits"
+    bill: Bill | None = None
+    """What the ledger has for the period, gaps included. Without it, the samples tell what was spent."""
 
     def between(self, since: float | None, until: float | None) -> "Timeline":
         """Keep only the samples that began in this period, so that adjacent reports count each sample once."""

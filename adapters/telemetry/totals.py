@@ -1,15 +1,19 @@
 """The totals of a timeline. The field names of these classes are the keys of `report --json`."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeVar
 
-from adapters.telemetry.timeline import MarkKind, Timeline, Usage, merged, summed
+from adapters.telemetry.sample_charges import rates_in
+from adapters.telemetry.timeline import MarkKind, Timeline, merged
 from controller.model.errors import Misconfigured
 from controller.model.pools import OfferingId
 from controller.model.units import HOUR
+from controller.state.bill import Amount, Bill
+from controller.state.charges import Charge, Use
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class ReportTotals:
     start: float
     end: float
     watched_hours: float
-    """The hours between `start` and `end` that have samples. No other time is counted."""
+    """The hours between `start` and `end` that have samples. Only costs and worker-hours count other time too."""
     cost: float
     worker_hours: float
     idle_share: float | None
@@ -60,6 +64,9 @@ class ReportTotals:
     flavors: tuple[FlavorSubtotal, ...]
     users: tuple[Subtotal, ...]
     """The subtotals by user, which leave out the time in which a worker had no job."""
+    unit: str
+    estimated: float
+    """The part of `cost` that is an estimate."""
 
 
 def totals_of(timeline: Timeline) -> ReportTotals:
@@ -69,24 +76,34 @@ def totals_of(timeline: Timeline) -> ReportTotals:
         raise Misconfigured("There are no samples for this time.", remedy)
     whole = merged(timeline.samples)
     load = whole.load
-    by_pool = summed((offering.pool, 1, usage) for offering, usage in load.offerings.items())
+    bill = timeline.bill or Bill.of([Charge(0, hours * HOUR, rates_in(load))], 0, math.inf)
+    by_user = bill.by(lambda item: item.user if item.use is Use.JOB else None)
     return ReportTotals(
         start=whole.start,
         end=whole.end,
         watched_hours=hours,
-        cost=load.cost_per_hour * hours,
-        worker_hours=load.workers * hours,
+        cost=bill.total.cost,
+        worker_hours=bill.total.worker_hours,
         idle_share=1 - load.busy_workers / load.workers if load.workers else None,
         cpu_share=load.cpus_used / load.cpus if load.cpus else None,
         waits=_waits(whole.waits) if whole.waits else None,
         launched=sum(mark.count for mark in whole.marks if mark.what is MarkKind.LAUNCHED),
         failed=sum(mark.count for mark in whole.marks if mark.what is MarkKind.FAILED),
-        pools=_subtotals(dict.fromkeys(load.pools, Usage()) | by_pool, hours),
-        flavors=_dearest_first(
-            FlavorSubtotal(flavor, usage.workers * hours, usage.cost_per_hour * hours, pool)
-            for (pool, flavor), usage in load.offerings.items()
+        pools=_dearest_first(
+            Subtotal(name, amount.worker_hours, amount.cost)
+            for name, amount in (dict.fromkeys(load.pools, Amount()) | bill.by(lambda item: item.pool)).items()
+            if name or timeline.bill
         ),
-        users=_subtotals(load.users, hours),
+        flavors=_dearest_first(
+            FlavorSubtotal(flavor, amount.worker_hours, amount.cost, pool)
+            for (pool, flavor), amount in bill.by(lambda item: (item.pool, item.flavor)).items()
+            if pool or timeline.bill
+        ),
+        users=_dearest_first(
+            Subtotal(name, amount.worker_hours, amount.cost) for name, amount in by_user.items() if name is not None
+        ),
+        unit=timeline.currency,
+        estimated=bill.total.estimated,
     )
 
 
@@ -95,11 +112,6 @@ def _waits(counts: Mapping[int, int]) -> Waits:
     so_far = list(accumulate(counts[wait] for wait in seconds))
     median, p95 = (seconds[bisect_left(so_far, share * so_far[-1])] for share in (0.5, 0.95))
     return Waits(so_far[-1], median, p95, seconds[-1])
-
-
-def _subtotals(usages: Mapping[str, Usage], hours: float) -> tuple[Subtotal, ...]:
-    shares = (Subtotal(name, usage.workers * hours, usage.cost_per_hour * hours) for name, usage in usages.items())
-    return _dearest_first(shares)
 
 
 def _dearest_first(shares: Iterable[S]) -> tuple[S, ...]:

@@ -74,6 +74,8 @@ class Event(StrEnum):
     TASK_CRASHED = ("task_crashed", "error", "task exception", "A bug in one task. The task goes on, as do the others.")
     JOURNAL_SET_ASIDE = ("journal_set_aside", "error", "path detail",
                          "A damaged journal was moved to `path`, and a new one begun.")
+    LEDGER_SET_ASIDE = ("ledger_set_aside", "error", "path detail",
+                        "A damaged ledger was moved to `path`, and a new one begun from the samples.")
     NOTIFICATION_FAILED = ("notification_failed", "warning", "detail",
                            "The webhook or command failed. It is tried again.")
     SETTING_DIFFERS = ("setting_differs", "warning", "key detail",

@@ -42,6 +42,14 @@ class Boot(NamedTuple):
     """The wall clock less the machine's uptime. It changes only when the clock is set."""
 
 
+class Runs(NamedTuple):
+    """The jobs that are known to have run between two moments. One that still ran ends at the second."""
+
+    since: float
+    until: float
+    jobs: tuple[FinishedJob, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     cluster: Reading[ClusterView]
@@ -59,6 +67,8 @@ class Snapshot:
     problems: tuple[Problem, ...] = ()
     """The controller's own problems, such as a journal that cannot be written."""
     boot: Boot | None = None
+    runs: Runs | None = None
+    """What ran while we did not watch, once the accounting has told."""
     holds_jobs: bool = False
     """Whether we can hold jobs in the scheduler."""
 

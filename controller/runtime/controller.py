@@ -13,6 +13,7 @@ from controller.runtime.reconciler import Reconciler
 from controller.runtime.wakeup import Wakeup
 
 HEARTBEAT_EVERY = 10
+BOOK_EVERY = 60
 
 
 class Controller:
@@ -68,6 +69,7 @@ class Controller:
             tasks.start_soon(reconciler.operator.run)
             tasks.start_soon(reconciler.reader.recall_until_done, reconciler.changed)
             tasks.start_soon(reconciler.reader.confirm_ended, reconciler.changed)
+            tasks.start_soon(reconciler.gap_reader.run, reconciler.changed)
             if self._ports.publishers:
                 tasks.start_soon(self._keep_beating)
             while True:
@@ -98,6 +100,7 @@ class Controller:
             return HEARTBEAT_EVERY
         deadline = publication.plan.next_deadline
         longest = SUMMARY_EVERY if self._summaries_when_empty or not _is_empty(publication) else math.inf
+        longest = BOOK_EVERY if reconciler.is_booking else longest
         return longest if deadline is None else max(0, min(longest, deadline - publication.at))
 
     async def _wait(self, seconds: float | None) -> None:

@@ -24,13 +24,17 @@ from controller.runtime.actuator import Actuator
 from controller.runtime.background import Background, GivenUp
 from controller.runtime.cluster_reader import ClusterReader
 from controller.runtime.event_log import EventLog
+from controller.runtime.gap_reader import GapReader
 from controller.runtime.observers import Observer, OperatorObserver, as_port_error, cloud_observer
 from controller.runtime.outdated import still_safe
 from controller.runtime.wakeup import Wakeup
 from controller.state.budgets import budget_warnings
 from controller.state.changes import updated
 from controller.state.claims import claim
+from controller.state.records import State
 from controller.state.requests import drop_answered
+from controller.state.resuming import resume
+from controller.state.spending_record import Spending
 from controller.state.update import update_state
 
 LONGEST_PASS = 5 * MINUTE
@@ -56,7 +60,12 @@ class Reconciler:
     def __init__(self, ports: Ports, rules: Rules, *, dry_run: bool, only_request: str | None = None) -> None:
         """With `only_request`, the reconciler serves that one request, and leaves the rest of the fleet as it is."""
         self._ports, self._rules, self._dry_run, self._only_request = ports, rules, dry_run, only_request
-        self._state = ports.journal.load()
+        state = ports.journal.load()
+        booked = ports.ledger.load(state.at) if ports.ledger else State()
+        now, (boot, uptime) = ports.clock(), ports.uptime()
+        self._state = resume(state, booked, Boot(boot, now - uptime), rules.policy.timezone, now)
+        self._booked: Spending | None = None
+        self._book()
         self._plan: Plan | None = None
         self._write_problems: dict[str, Problem] = {}
         self._event_log = EventLog(ports.log, self._state, dry_run=dry_run, summaries=only_request is None)
@@ -68,6 +77,7 @@ class Reconciler:
         self.changed = changed = Wakeup()
         recalled = max(self._state.history.accounted_until or 0, ports.clock() - rules.policy.history.recall)
         self.reader = ClusterReader(ports, recalled)
+        self.gap_reader = GapReader(ports)
         self.cluster = Observer("scheduler", self._read, ClusterView(), rules.scheduler_interval, ports, changed)
         self.clouds = {pool.name: cloud_observer(pool, ports, changed) for pool in ports.pools}
         self.operator = OperatorObserver(ports, changed)
@@ -116,6 +126,8 @@ class Reconciler:
             self._pass_began = None
         # What has come in since the snapshot is for the next pass.
         del self.actuator.results[: len(seen.results)], self.reader.finished[: len(seen.snapshot.finished)]
+        self._book()
+        self.gap_reader.note(seen.snapshot, self._state.spending, seen.at)
         if decided is None:
             if not self._dry_run:
                 self._write("journal", lambda: self._ports.journal.save(self._state))
@@ -134,6 +146,17 @@ class Reconciler:
         publication = replace(decided, at=self._ports.clock(), state=self._state)
         self._to_publishers(lambda publisher: publisher.publish(publication))
         return publication, actions
+
+    def _book(self) -> None:
+        """A pass that was cut short may have left the state as it was, with charges that are booked already."""
+        if self._ports.ledger and not self._dry_run and self._state.spending is not self._booked:
+            self._booked = self._state.spending
+            self._ports.ledger.add(self._state)
+
+    @property
+    def is_booking(self) -> bool:
+        """Whether the ledger falls behind between passes."""
+        return bool(self._ports.ledger and self._state.spending.rates)
 
     def close(self) -> None:
         """From now on no action begins, and a slow pass is cut short."""
@@ -191,6 +214,7 @@ class Reconciler:
             finished=tuple(self.reader.finished),
             problems=(*self.operator.problems, *self._write_problems.values()),
             boot=Boot(boot, now - uptime),
+            runs=self.gap_reader.runs,
             holds_jobs=self._ports.job_holds is not None,
         )
 

@@ -1,9 +1,14 @@
-"""The running totals that budgets and limits go by."""
+"""The running totals that budgets and limits go by, and what it takes to carry them on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from controller.model.pools import OfferingId
+from controller.model.resources import NOTHING, Resources
+from controller.state.charges import Charge, Rate
 from controller.state.timers import Timestamp
+
+_NOT_STORED = {"exclude": True}
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +18,34 @@ class Spent:
     today: float = 0
     this_month: float = 0
     per_hour: float = 0
-    """Their share of the workers' prices since the last pass."""
+    """Their share of the workers' prices as of this pass. It is 0 while the scheduler cannot be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    """All that it takes to charge for one worker. It needs no record, so that it outlasts a lost journal."""
+
+    offering: OfferingId
+    per_hour: float
+    node: str = ""
+    size: Resources = NOTHING
+    joined: bool = False
+    unseen_since: Timestamp | None = None
+    """Since when it is not known what the worker does."""
+    stopped_at: Timestamp | None = None
+    """When the worker was found to have ended. A listing may yet show it again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A time in which one worker was not seen. It is charged to nobody until the accounting tells what ran."""
+
+    worker: str
+    meter: Meter
+    start: Timestamp
+    end: Timestamp
+    charged: bool = True
+    """False for the time before a worker of unknown age was first listed. Only a job can prove that it was there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +64,11 @@ class Spending:
     """The last pass that had a listing of every pool, unless that is the latest."""
     users: Mapping[str, Spent] = field(default_factory=dict)
     accounts: Mapping[str, Spent] = field(default_factory=dict)
+    charged_until: Timestamp | None = None
+    """None as stored by a release that had no meters."""
+    meters: Mapping[str, Meter] = field(default_factory=dict)
+    gaps: tuple[Gap, ...] = ()
+    rates: Sequence[Rate] = field(default=(), compare=False, metadata=_NOT_STORED)
+    """How `per_hour` is split."""
+    charges: Sequence[Charge] = field(default=(), compare=False, metadata=_NOT_STORED)
+    """What the last pass added to the totals, dated by the calendar of `day`."""

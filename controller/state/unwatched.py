@@ -18,14 +18,14 @@ def discount_unwatched_time(state: State, snapshot: Snapshot, now: float) -> Sta
     unwatched = dict.fromkeys(state.pools, now - state.at)
     for name, cloud in snapshot.clouds.items():
         if state.pools[name].watching:
-            unwatched[name] = now - min(_watched_until(each, state.at, now) for each in (snapshot.cluster, cloud))
+            unwatched[name] = now - min(watched_until(each, state.at, now) for each in (snapshot.cluster, cloud))
     if not any(unwatched.values()):
         return state
     pools = {name: shifted(pool, Timer, unwatched[name]) for name, pool in state.pools.items()}
     return replace(shifted(replace(state, pools={}), Timer, min(unwatched.values())), pools=pools)
 
 
-def _watched_until(reading: Reading[Any], last_pass: float, now: float) -> float:
+def watched_until(reading: Reading[Any], last_pass: float, now: float) -> float:
     if reading.good_since is not None:
         return now if reading.good_since <= last_pass else last_pass
     return min(max(reading.read_at or last_pass, last_pass), now)

@@ -21,10 +21,11 @@ from controller.state.passed_over import time_waits_with_room
 from controller.state.records import PoolState, State
 from controller.state.requests import take_up_requests
 from controller.state.results import apply_result
-from controller.state.spending import charge_elapsed_time, charge_new_workers, with_current_rate
+from controller.state.spending import update_spending
 from controller.state.stalls import update_stalls
 from controller.state.timers import Timer, Timestamp
 from controller.state.unwatched import discount_unwatched_time
+from controller.state.warm_credit import update_warm_credit
 from controller.state.workers import update_workers
 
 
@@ -39,16 +40,15 @@ def update_state(
 ) -> State:
     policy = rules.policy
     state = updated(state, pools={**dict.fromkeys(snapshot.pools, PoolState()), **state.pools})
-    state = follow_clock(state, snapshot.boot, now)
+    before = state = follow_clock(state, snapshot.boot, now)
     state = time_problems(state, last_plan, rules.fleet.alert_after, now)
-    state = charge_elapsed_time(state, last_plan, policy, now)
+    state = update_warm_credit(state, last_plan, policy, now)
     state = discount_unwatched_time(state, snapshot, now)
     state = _update_fleet_status(state, snapshot, now)
     for result in results:
         state = apply_result(state, result, snapshot, now)
     state = update_dropped_pools(state, snapshot, now)
     state = apply_listings(state, snapshot, policy, now)
-    state = charge_new_workers(state, snapshot, policy, now)
     if snapshot.fresh:
         state = update_workers(state, snapshot, policy, now)
     if snapshot.cluster.fresh:
@@ -66,7 +66,7 @@ def update_state(
     history = guard.run(
         "history", partial(learn_run_times, state.history, snapshot.finished, policy.history), state.history
     )
-    return replace(state, at=now, history=history, spending=with_current_rate(state, snapshot, policy))
+    return replace(state, at=now, history=history, spending=update_spending(before, state, snapshot, policy, now))
 
 
 def _update_fleet_status(state: State, snapshot: Snapshot, now: float) -> State:

@@ -44,7 +44,9 @@ def test_history_that_is_cut_off_is_refused(lost):
 
 
 def printed(*runs):
-    rows = (f"{job}|COMPLETED|100|100|{start}|{end}|60|cpu=1,mem=1M,node=1|ada|a||\n" for job, start, end in runs)
+    rows = (
+        f"{job}|COMPLETED|100|100|{start}|{end}|60|cpu=1,mem=1M,node=1|ada|lab|w[1-2]|a||\n" for job, start, end in runs
+    )
     return "".join(rows).replace("|", SEPARATORS.field).encode()
 
 
@@ -56,6 +58,11 @@ def test_a_job_during_which_the_clock_was_set_back_does_not_cost_the_rest_of_the
 def test_history_of_which_no_row_is_understood_is_refused_with_the_column():
     with pytest.raises(ValueError, match="End: 'noon' is not a time"):
         read_history(printed((7, 200, "noon"), (8, 200, "noon")), SEPARATORS)
+
+
+def test_history_tells_each_runs_account_and_nodes():
+    (job,) = read_history(printed((7, 200, 300)), SEPARATORS)
+    assert (job.account, job.ran_on) == ("lab", ("w1", "w2"))
 
 
 @pytest.mark.parametrize("state", ["COMPLETED", "FAILED", "CANCELLED by 0", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"])

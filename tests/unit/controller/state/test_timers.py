@@ -94,6 +94,7 @@ def test_a_stored_number_is_a_timer_or_a_timestamp_unless_it_is_listed_here():
         "PoolState.boot_seconds",
         "PoolState.join_seconds",
         "RunTimes.mean",
+        "Meter.per_hour",
         "State.problem_seconds",
     }
     amounts |= {f"Spending.{name}" for name in ("today", "this_month", "per_hour", "warm_credit", "jumped_by")}

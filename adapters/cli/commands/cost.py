@@ -1,0 +1,52 @@
+"""`cost`: what was spent, by whom and on what."""
+
+import time
+from typing import Annotated, Literal
+
+import typer
+
+from adapters._shared.errors import UsageError
+from adapters._shared.output import note, show, show_json
+from adapters.cli.options import Config, Json
+from adapters.cli.period import Since, Until, parse_period
+
+By = Annotated[Literal["user", "account", "job", "flavor", "pool"], typer.Option(help="What each row stands for.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+
+
+def cost(
+    since: Since = None,
+    until: Until = None,
+    by: By = "user",
+    as_json: Json = False,
+    as_csv: Csv = False,
+    config: Config = None,
+) -> None:
+    """Show what was spent: by default this month, by user."""
+    from adapters.cli.views import cost as view
+    from adapters.service.ledger import Books
+    from adapters.settings.loading import load_settings
+    from controller.state.bill import Split
+
+    if as_json and as_csv:
+        raise UsageError("Give --json or --csv, not both.")
+    settings = load_settings(config)
+    books, now = Books(settings.state_dir, settings.currency, settings.policy.timezone), time.time()
+    first, last = parse_period(since, until, books.zone)
+    if first is None:
+        first = _start_of_month(now if last is None else max(0, last - 1), books.zone)
+    statement = view.Statement(books.bill(first, last, by_job=by == "job"), Split(by), first, last, books)
+    if as_json:
+        show_json(statement.as_json())
+    elif as_csv:
+        print(statement.as_csv(), end="")
+    else:
+        show(statement.as_text())
+    if warning := statement.warning(now):
+        note(warning)
+
+
+def _start_of_month(at: float, zone: str) -> float:
+    from controller.model.schedule import local_time
+
+    return local_time(at, zone).replace(day=1, hour=0, minute=0, second=0, microsecond=0).timestamp()

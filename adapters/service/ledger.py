@@ -1,0 +1,57 @@
+"""Opens the ledger: for a controller to write, and for commands to read."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from adapters.settings.model import Settings
+from adapters.storage.ledger import LEDGER_FILE, LedgerReader, SqliteLedger
+from adapters.storage.lock import FolderLock
+from adapters.telemetry.outlet import Destination, Outlet
+from adapters.telemetry.sample_charges import charges_in_samples
+from adapters.telemetry.sinks import Sinks
+from controller.state.bill import Bill
+
+# The first write reads all samples, and the first of a day sums up old rows.
+_PATIENCE = 30
+
+
+@contextmanager
+def open_ledger(settings: Settings, sinks: Sinks, lock: FolderLock) -> Iterator[SqliteLedger]:
+    folder = settings.state_dir
+    outlet = Outlet(Destination("ledger", str(folder / LEDGER_FILE), "write", patience=_PATIENCE))
+
+    ledger = SqliteLedger(
+        folder,
+        settings.currency,
+        settings.policy.timezone,
+        earlier=partial(charges_in_samples, folder),
+        write_soon=lambda write: outlet.put(write, 0),
+        log=sinks.log,
+        lock=lock,
+    )
+    with sinks.watching(outlet):
+        try:
+            yield ledger
+        finally:
+            ledger.flush()
+
+
+class Books:
+    """What a state folder says was spent: its ledger, or its samples until a controller has begun one."""
+
+    def __init__(self, folder: Path, unit: str, zone: str) -> None:
+        """`unit` and `zone` serve only while there is no ledger, which states its own."""
+        self._folder, self._ledger = folder, LedgerReader(folder)
+        head = self._ledger.head()
+        self.unit, self.zone = (head.unit, head.zone) if head else (unit, zone)
+        self.charged_until = head.state.at if head else None
+        self.per_hour = head.state.spending.per_hour if head else 0
+
+    def bill(self, since: float | None, until: float | None, *, by_job: bool = False) -> Bill:
+        first, last = -math.inf if since is None else since, math.inf if until is None else until
+        if self.charged_until is None:
+            return Bill.of(charges_in_samples(self._folder, first, last), first, last)
+        return self._ledger.bill(first, last, by_job=by_job)

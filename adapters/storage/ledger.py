@@ -1,0 +1,195 @@
+"""The ledger: what was spent, by whom and on what. It holds no secret, and every user may read it."""
+
+import json
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from adapters.storage import ledger_rows
+from adapters.storage.database import Damaged, Database, Layout, format_of
+from adapters.storage.folder import PUBLIC
+from adapters.storage.ledger_rows import Rows
+from adapters.storage.lock import FolderLock
+from adapters.storage.schema import STATE
+from controller.model.errors import PortError
+from controller.model.events import Event
+from controller.ports import Log
+from controller.state.bill import Bill
+from controller.state.charges import Charge
+from controller.state.records import State
+from controller.state.resuming import shortfall
+from controller.state.spending_record import Spending
+from controller.state.totals import on_day_of, starts_of, with_charges
+
+LEDGER_FILE = "ledger.sqlite"
+FORMAT = 1
+WRITE_EVERY = 5
+MOST_UNWRITTEN_ROWS = 500_000
+
+_HEAD = "CREATE TABLE head (unit TEXT NOT NULL, timezone TEXT NOT NULL, state TEXT NOT NULL);"
+_LAYOUT = Layout(LEDGER_FILE, PUBLIC, FORMAT, _HEAD + ledger_rows.TABLE)
+
+
+class Head(NamedTuple):
+    """The one row that is stored with each write of charges."""
+
+    unit: str
+    zone: str
+    state: State
+    """The `at`, `boot` and `spending` of the pass that made the last charge."""
+
+
+class LedgerReader:
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder, _LAYOUT)
+
+    def head(self) -> Head | None:
+        """Returns None before the first write."""
+        if not self._database.exists():
+            return None
+        with suppress(PortError):
+            self._database.recover()
+        with self._database.transaction("ro") as connection:
+            return _read_head(connection, self._database.path)
+
+    def bill(self, since: float, until: float, *, by_job: bool = False) -> Bill:
+        with self._database.transaction("ro") as connection:
+            return ledger_rows.read_bill(connection, since, until, by_job=by_job)
+
+
+class ReadOnlyLedger:
+    """The ledger of a plan or a dry run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder, _LAYOUT)
+
+    def load(self, last_pass: float | None) -> State:
+        with suppress(PortError), self._database.transaction("ro") as connection:
+            if head := _read_head(connection, self._database.path):
+                return head.state
+        return State()
+
+    def add(self, state: State) -> None:
+        pass
+
+
+class SqliteLedger:
+    """The ledger of whoever holds the state folder's lock. `add` only takes note, and another thread calls `write`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        unit: str,
+        zone: str,
+        *,
+        earlier: Callable[[float, float], Iterable[Charge]],
+        write_soon: Callable[[Callable[[], None]], None],
+        log: Log,
+        lock: FolderLock | None = None,
+    ) -> None:
+        """A new ledger begins with `earlier(since, until)`. `write_soon` repeats a write until it succeeds."""
+        self._database, self._unit, self._zone = Database(folder, _LAYOUT), unit, zone
+        self._earlier, self._write_soon, self._log, self._lock = earlier, write_soon, log, lock
+        self._added: deque[State] = deque()
+        self._last_due: State | None = None
+        self._is_queued = False
+
+        self._rows = Rows(zone)
+        self._opening: State | None = None
+        """The state before the charges in `_rows`."""
+        self._closing: State | None = None
+        self._rolled_up_on = ""
+
+    def load(self, last_pass: float | None) -> State:
+        """A ledger that cannot be read holds nothing back. The first write reports it."""
+        with suppress(PortError):
+            if head := LedgerReader(self._database.path.parent).head():
+                return head.state
+        with suppress(PortError):
+            return State(spending=self._totals_of_earlier(last_pass or time.time()))
+        return State()
+
+    def add(self, state: State) -> None:
+        self._added.append(State(state.at, state.boot, spending=state.spending))
+        last = self._last_due
+        if last is None:
+            self._last_due = state
+        elif abs((state.at or 0) - (last.at or 0)) >= WRITE_EVERY or state.spending.meters != last.spending.meters:
+            self._last_due = state
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._is_queued:
+            self._is_queued = True
+            self._write_soon(self._write)
+
+    def _write(self) -> None:
+        self._is_queued = False
+        try:
+            self._take_added()
+            try:
+                self._store()
+            except Damaged as damage:
+                self._log(Event.LEDGER_SET_ASIDE, path=str(self._database.set_aside()), detail=damage.detail)
+                self._store()
+        except Exception:
+            self._is_queued = True
+            if len(self._rows) > MOST_UNWRITTEN_ROWS:
+                # The totals remain, and are booked as a shortfall.
+                self._rows, self._opening = Rows(self._zone), self._closing
+            raise
+
+    def _take_added(self) -> None:
+        while self._added:
+            state = self._added.popleft()
+            if self._opening is None:
+                self._opening = state
+            else:
+                self._rows.add(state.spending.charges, state.spending.day)
+                self._closing = state
+
+    def _store(self) -> None:
+        opening, closing = self._opening, self._closing
+        if opening is None or closing is None:
+            return
+        if self._lock and self._lock.lost:
+            raise self._lock.lost
+        if not self._database.exists():
+            self._database.create()
+        with self._database.transaction("rw") as connection:
+            today, missing = closing.spending.day, Rows(self._zone)
+            missing.add(self._missing_before(opening, _read_head(connection, self._database.path)), today)
+            missing.store(connection)
+            self._rows.store(connection)
+            if today != self._rolled_up_on:
+                ledger_rows.roll_up(connection, today, self._zone)
+            stored = json.dumps(STATE.dump(closing, only={"at", "boot", "spending"}))
+            connection.execute("DELETE FROM head")
+            connection.execute("INSERT INTO head VALUES (?, ?, ?)", (self._unit, self._zone, stored))
+        self._rows, self._opening, self._closing, self._rolled_up_on = Rows(self._zone), closing, None, today
+
+    def _missing_before(self, opening: State, head: Head | None) -> Iterable[Charge]:
+        """Yields what the file lacks of the time before the new charges: because it is new, or fell behind."""
+        spent, until = opening.spending, opening.spending.charged_until or opening.at or time.time()
+        if head is None:
+            yield from self._earlier(-math.inf, until)
+        if spent.day:
+            booked = head.state.spending if head else self._totals_of_earlier(until)
+            yield from shortfall(spent, booked, self._zone, (head and head.state.at) or 0, until)
+
+    def _totals_of_earlier(self, until: float) -> Spending:
+        nothing = on_day_of(Spending(), until, self._zone)
+        return with_charges(nothing, self._earlier(starts_of(nothing.day, self._zone)[1], until), self._zone)
+
+
+def _read_head(connection: Connection, path: Path) -> Head | None:
+    row = connection.execute("SELECT unit, timezone, state FROM head").fetchone() if format_of(connection) else None
+    try:
+        return row and Head(row[0], row[1], STATE.load(json.loads(row[2])))
+    except (ValueError, TypeError):
+        raise Damaged(path, "a value in it makes no sense") from None
