@@ -1,7 +1,9 @@
 """Reads the history of finished jobs from a live sacct. `sacct_export` reads output that a user has saved."""
 
+from functools import lru_cache
 from math import ceil
 
+from adapters.slurm import hostlist
 from adapters.slurm.sacct_job import BadColumn, finished_job
 from adapters.slurm.table import Separators
 from controller.model.cluster import FinishedJob
@@ -39,9 +41,17 @@ def read_history(output: bytes, separators: Separators) -> list[FinishedJob]:
         row = dict(zip(COLUMNS, fields[start : start + len(COLUMNS)], strict=True))
         try:
             if job := finished_job(row | {"JobID": row["JobID"].removeprefix("\n")}):
-                jobs.append(job)
+                jobs.append(job._replace(ran_on=_nodes(row["NodeList"])))
         except BadColumn as fault:
             faults.append(fault)
     if faults and not jobs:
         raise faults[0]
     return jobs
+
+
+@lru_cache(maxsize=1024)
+def _nodes(node_list: str) -> tuple[str, ...]:
+    try:
+        return hostlist.expand(node_list)
+    except ValueError as error:
+        raise BadColumn("NodeList", str(error)) from None

@@ -216,6 +216,7 @@ def _likeliest_job(cells: Sequence[str], best: Alignment, layout: Layout) -> tup
 
 def _yields(row: SacctRow, job: FinishedJob | None) -> bool:
     try:
-        return finished_job(row) == job
+        # A doubt about the account is no reason to leave a job out.
+        return finished_job({**row, "Account": job.account if job else ""}) == job
     except BadColumn:
         return False

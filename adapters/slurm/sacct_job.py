@@ -77,16 +77,7 @@ def finished_job(row: SacctRow) -> FinishedJob | None:
         time_limit=_first(row, LIMITS, time_limit),
         completed=_state(row) in ("COMPLETED", ""),
         account=row.get("Account", ""),
-        ran_on=_ran_on(row.get("NodeList", "")),
     )
-
-
-@lru_cache(maxsize=1024)
-def _ran_on(nodes: str) -> tuple[str, ...]:
-    """A saved file may have the list cut short, and serves without it."""
-    with suppress(ValueError):
-        return () if nodes in NOTHING or nodes.endswith("+") else hostlist.expand(nodes)
-    return ()
 
 
 def _first(row: SacctRow, columns: tuple[str, ...], parse: Callable[[str], T]) -> T | None:

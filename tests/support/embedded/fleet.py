@@ -17,6 +17,7 @@ from controller.ports import Pool, Ports
 from controller.runtime.controller import Controller
 from tests.support.builders import PLAIN, SMALL, needs, row_of, rules, verdict_of
 from tests.support.embedded.calls import Calls
+from tests.support.embedded.ledger import MemoryLedger
 from tests.support.embedded.world import Cloud, FaultyWorld, Playbook, Scheduler
 
 BOOT, PLAYBOOK = 30, 20
@@ -41,7 +42,7 @@ class Fleet:
         self.world.awaits_dispatch = dispatches
         self.scheduler, self.cloud, self.playbook = Scheduler(self.world), Cloud(self.world), Playbook(self.world)
         self.status_file, self.journal, self.calls = SimStatus(), SimJournal(), Calls()
-        self.warm_pool = None
+        self.warm_pool = self.ledger = None
         self.steady_poll_interval = 0
         self.in_thread = None
         self.clock_error = self.reboots = 0
@@ -91,6 +92,10 @@ class Fleet:
 
     def suspend_controller(self, seconds):
         self._loop.skipped += seconds
+
+    def keep_books(self):
+        """Gives the next controller a ledger, and the scheduler an accounting."""
+        self.ledger, self.scheduler.accounting = MemoryLedger(), self.world.ended_runs
 
     # Time
 
@@ -230,6 +235,7 @@ class Fleet:
             dispatcher=scheduler if self.world.awaits_dispatch else None,
             status=self.calls.through("status", self.status_file),
             journal=self.calls.through("journal", self.journal),
+            ledger=self.ledger,
             publishers=[self.calls.through("publisher", self)],
             log=self._note,
             clock=self.clock,

@@ -9,10 +9,11 @@ import anyio
 
 from adapters.simulation.cloud import SimCloud
 from adapters.simulation.scheduler import SimScheduler
-from adapters.simulation.world import Machine, World
+from adapters.simulation.world import Machine
 from controller.model.cloud import HostFailure, Market, PlaybookRun, Quota, WorkerState
 from controller.model.cluster import Drain
 from controller.model.errors import NoCapacity, Unavailable
+from tests.support.embedded.ledger import AccountedWorld
 
 
 class Defect(Enum):
@@ -38,7 +39,7 @@ _STATE_AFTER_BOOT = {
 }
 
 
-class FaultyWorld(World):
+class FaultyWorld(AccountedWorld):
     def __init__(self, site):
         super().__init__(site)
         self.holds = {}

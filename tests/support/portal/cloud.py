@@ -2,7 +2,8 @@
 
 import itertools
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 CLUSTER_ID = "k3x9"
@@ -39,6 +40,8 @@ class Worker:
     flavor: Flavor
     status: str = "building"
     ip: str | None = None
+    ordered_at: float = field(default_factory=time.time, compare=False)
+    deleted_at: float | None = field(default=None, compare=False)
 
 
 class Machines(Protocol):
@@ -125,7 +128,12 @@ class Cloud:
 
     def delete(self, name: str) -> None:
         self.power_off(name, "deleting")
-        del self.workers[name]
+        self.workers.pop(name).deleted_at = time.time()
+
+    def bill(self) -> float:
+        """What all workers have cost, each from its order until its delete."""
+        lives = ((worker, (worker.deleted_at or time.time()) - worker.ordered_at) for worker in self.launched)
+        return sum((worker.flavor.price or 0) * seconds / 3600 for worker, seconds in lives)
 
     def close(self) -> None:
         for boot in self._boots:

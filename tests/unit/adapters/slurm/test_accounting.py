@@ -30,7 +30,7 @@ def test_history_holds_the_captured_jobs_that_ran_and_ended(version):
 def test_a_saved_file_gives_the_same_jobs_as_the_accounting(version):
     def outline(jobs):
         # With a `|` in both name and comment, the file cannot tell where one ends.
-        return [job._replace(name=f"{job.name}|{job.comment}".strip(), comment="") for job in jobs]
+        return [job._replace(name=f"{job.name}|{job.comment}".strip(), comment="", ran_on=()) for job in jobs]
 
     saved = parse_sacct(captured(version, "sacct-P.txt"))
     assert saved.bad_rows == []

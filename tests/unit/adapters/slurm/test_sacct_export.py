@@ -179,6 +179,7 @@ def test_the_likeliest_reading_of_a_row_is_replayed(columns):
     limit = 3600 if "Timelimit" in columns else None
     completed = columns.get("State", "COMPLETED") == "COMPLETED"
     texts = {"name": columns["JobName"], "user": columns.get("User", ""), "comment": columns.get("Comment", "")}
+    texts["account"] = columns.get("Account", "")
     expected = ALIGN._replace(size=Resources(4, 0), nodes=1, time_limit=limit, completed=completed, **texts)
     assert jobs_in(one_row(**RUN, **columns)) == [expected]
 
