@@ -45,6 +45,7 @@ class Books:
     def __init__(self, folder: Path, unit: str, zone: str) -> None:
         """`unit` and `zone` serve only while there is no ledger, which states its own."""
         self._folder, self._ledger = folder, LedgerReader(folder)
+        self._ledger.recover()
         head = self._ledger.head()
         self.unit, self.zone = (head.unit, head.zone) if head else (unit, zone)
         self.charged_until = head.state.at if head else None

@@ -52,10 +52,14 @@ class LedgerReader:
         """Returns None before the first write."""
         if not self._database.exists():
             return None
-        with suppress(PortError):
-            self._database.recover()
         with self._database.transaction("ro") as connection:
             return _read_head(connection, self._database.path)
+
+    def recover(self) -> None:
+        """Rolls back the write of a controller that was killed, if we have the right to. Until then, reads fail."""
+        with suppress(PortError):
+            if self._database.exists():
+                self._database.recover()
 
     def bill(self, since: float, until: float, *, by_job: bool = False) -> Bill:
         with self._database.transaction("ro") as connection:
@@ -66,11 +70,11 @@ class ReadOnlyLedger:
     """The ledger of a plan or a dry run."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder, _LAYOUT)
+        self._reader = LedgerReader(folder)
 
     def load(self, last_pass: float | None) -> State:
-        with suppress(PortError), self._database.transaction("ro") as connection:
-            if head := _read_head(connection, self._database.path):
+        with suppress(PortError):
+            if head := self._reader.head():
                 return head.state
         return State()
 
@@ -107,8 +111,10 @@ class SqliteLedger:
 
     def load(self, last_pass: float | None) -> State:
         """A ledger that cannot be read holds nothing back. The first write reports it."""
+        reader = LedgerReader(self._database.path.parent)
+        reader.recover()
         with suppress(PortError):
-            if head := LedgerReader(self._database.path.parent).head():
+            if head := reader.head():
                 return head.state
         with suppress(PortError):
             return State(spending=self._totals_of_earlier(last_pass or time.time()))

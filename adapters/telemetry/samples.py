@@ -57,7 +57,7 @@ def read_samples(state_dir: Path, since: float, until: float) -> Iterator[Sample
     first, last = (_day(min(max(0, at), _LAST_DAY)) for at in (since, until))
     try:
         for path in sorted((state_dir / FOLDER).glob(_DAYS)):
-            if first <= path.stem <= last:
+            if first <= path.stem <= last and path.is_file():
                 yield from _samples_in(path)
     except OSError as error:
         remedy = "Run this as the controller's user."

@@ -38,6 +38,7 @@ CALLS = {
     "workers list": "workers list",
     "jobs --history": "jobs --history",
     "report": "report",
+    "cost": "cost --since 2026-12-01",
     "modes": "modes",
     "doctor": "doctor",
     "jobs": "jobs --config new.yaml",
