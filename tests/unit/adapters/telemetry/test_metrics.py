@@ -1,5 +1,6 @@
 import re
 import socket
+from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -21,6 +22,9 @@ from controller.model.problems import Problem, Trouble
 from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
 from controller.ports import Heartbeat
+from controller.state.records import State
+from controller.state.spending_record import Spending
+from tests.support.ledger_file import charge
 from tests.support.publications import NOON, Logged, Machine, free_address, job, publication
 from tests.support.rig import wait_for
 
@@ -178,3 +182,36 @@ async def test_an_address_that_is_taken_is_a_clear_error(tmp_path):
         taken = MetricsSettings(address=f"127.0.0.1:{other.getsockname()[1]}")
         async with open_sinks(Logged(), metrics=taken, notifications=NotificationSettings(), state_dir=tmp_path):
             pass
+
+
+def counted(metrics, *charges):
+    metrics.publish(replace(BUSY_FLEET, state=State(spending=Spending(charges=charges))))
+    samples = (sample for family in metrics.collect() for sample in family.samples)
+    return {
+        (s.name.removeprefix("fleetkeeper_"), *s.labels.values()): s.value for s in samples if "cost_total" in s.name
+    }
+
+
+def test_the_counters_of_cost_add_up_the_charges():
+    metrics = Metrics()
+    counted(metrics, charge(NOON, 3600, 2), charge(NOON, 1800, 6, "ada", account="lab"))
+
+    assert counted(metrics, charge(NOON + 3600, 3600, 1, "ada")) == {
+        ("cost_total",): 6,
+        ("pool_cost_total", "default"): 6,
+        ("user_cost_total", "ada"): 4,
+        ("account_cost_total", "lab"): 3,
+        ("account_cost_total", "(no account)"): 1,
+    }
+
+
+def test_a_counter_of_cost_never_falls_and_catches_up_with_a_refund():
+    metrics, estimate = Metrics(), charge(NOON, 3600, 5)
+    passes = [estimate, estimate.taken_back(), charge(NOON, 3600, 4), charge(NOON, 3600, 4)]
+    assert [counted(metrics, each)["cost_total",] for each in passes] == [5, 5, 5, 8]
+
+
+def test_the_users_beyond_the_first_200_share_one_series():
+    series = counted(Metrics(), *(charge(NOON, 3600, 1, f"u{n}") for n in range(300)))
+    users = {key[1]: value for key, value in series.items() if key[0] == "user_cost_total"}
+    assert (len(users), users["(others)"]) == (201, 100)
