@@ -18,8 +18,7 @@ def mark_dear(bins: Sequence[Bin], shapes: Shapes, forecast: Forecast | None, in
     for bin in bins:
         if not ((offering := bin.offering) and bin.has_joined and not bin.reservation and _is_dear(offering, inputs)):
             continue
-        choices = (shapes.of(job.needs[0]).offerings for job in bin.running)
-        bin.unneeded = offering.special and all(others and offering not in others for others in choices)
+        bin.unneeded = offering.special and all(shapes.fits_plainer(job.needs[0], offering) for job in bin.running)
         # A full worker gets the next job in the moment that one ends.
         bin.closed = bin.free.cpus > 0 or bin.unneeded
         bin.pinned_briefly = forecast is not None and forecast.all_are_short

@@ -64,6 +64,11 @@ class Shapes:
             self._known[needs] = self._work_out(needs)
         return self._known[needs]
 
+    def fits_plainer(self, needs: Needs, special: Offering) -> bool:
+        """Whether a flavor of a lower tier than this GPU or high-memory one could hold one node's part."""
+        plainer = () if needs.size.gpus else self._tiers[_tier_of(special) - 1]
+        return any(taken_on(offering.spec, needs) for offering in reversed(plainer))
+
     def memory_limits(self, needs: Needs) -> list[int]:
         """Returns each amount of memory above which the request would need a dearer flavor, or find none."""
         if needs not in self._memory_limits:
