@@ -43,7 +43,8 @@ class FaultLayer:
         self._tokens, self._ended = {}, set()
         self._shown = defaultdict(dict)
         self._stale = None
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        """While a test holds it, no call is answered."""
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         if listener:
             self._server.socket.close()
@@ -80,7 +81,7 @@ class FaultLayer:
 
     def end(self, instance, reason):
         """EC2 terminates the instance by itself."""
-        with self._lock:
+        with self.lock:
             self._ended.add(instance)
             self.show(instance, "stateReason/code", reason)
             self.show(instance, "reason", time.strftime("Service initiated (%Y-%m-%d %H:%M:%S GMT)", time.gmtime()))
@@ -98,7 +99,7 @@ class FaultLayer:
 
     def answer(self, call):
         action = call["Action"]
-        with self._lock:
+        with self.lock:
             self.calls.append(call)
             waiting = self._next[action]
             if waiting and waiting[0] not in (LOST, PASSED):

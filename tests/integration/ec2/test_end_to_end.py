@@ -18,12 +18,16 @@ def site(moto, account):
 
 @pytest.fixture(scope="module")
 def reclaimed(moto):
-    """The first test and the last share it, so that the two minutes which confirm a death pass beside the others."""
+    """The first test and the last share it, so that its clean-up passes beside the others."""
     with open_site(moto, Account(moto.client, moto.image, moto.subnets)) as site:
         yield site, *reclaim_under_a_job(site)
 
 
 def reclaim_under_a_job(site):
+    # The replacement joins only once Slurm has seen the death. A machine of the rig has the boot time of its host, so
+    # under a reused name Slurm would take it for the old one, and believe that the job still runs.
+    gate = site.rig.folder / "still-booting"
+    site.user_data = f"[ -e {gate} ] || {site.join}"
     site.configure(market="spot", poll_interval=3)
     job = site.submit("-c4")
     site.start_controller()
@@ -31,11 +35,17 @@ def reclaim_under_a_job(site):
     (instance,) = site.machines
     wait_for(lambda: site.events("worker_ready"), "the worker to be ready")
 
+    gate.touch()
     site.faults.end(instance, "Server.SpotInstanceTermination")
+    wait_for(lambda: len(site.events("worker_listed")) == 2, "its replacement")
     wait_for(lambda: site.rig.job_state(job) == "PENDING", "the job to be requeued")
     # Slurm would hold a requeued job for two minutes. For ten seconds it tries to kill the old run, at an address
     # that the next machine may have.
     site.rig.run("scontrol", "update", f"JobId={job}", "StartTime=now+15")
+    with site.faults.lock:
+        gate.unlink()
+        for host in site.machines.values():
+            site.rig.run_on(host, "sh", "-c", site.join)
     site.wait_until_running(job)
     return job, instance
 
@@ -182,12 +192,11 @@ def test_a_reused_address_ends_no_job(site):
     site.wait_until_empty()
 
 
-def test_a_reclaimed_instance_is_cleaned_up_once_its_death_is_confirmed(reclaimed):
+def test_a_reclaimed_instance_is_cleaned_up_and_is_no_failure(reclaimed):
     site, _, instance = reclaimed
 
     wait_for(lambda: instance in [each["worker"] for each in site.events("worker_gone")], "its end", timeout=180)
     wait_for(lambda: any("clean up host-1" in each["action"] for each in site.events("action_done")), "its node to go")
-    assert [each["detail"] for each in site.events("worker_failed")] == [
-        "The cloud shows it as Server.SpotInstanceTermination."
-    ]
+    assert [each["worker"] for each in site.events("worker_interrupted")] == [instance]
+    assert not site.events("worker_failed")
     assert site.ask("status")["fleet_status"] == "RUNNING"
