@@ -1,6 +1,7 @@
 """What each kind of job asked for and did not use, the request that would have done, and what that would have saved."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum, auto
@@ -24,7 +25,7 @@ _LEAST_SAVING = 0.05
 # A node may have a little more memory than is expected of its flavor.
 _EXPECTED_MEMORY = 0.9
 
-RunCosts = Mapping[tuple[str, float], float]
+_RunCosts = Mapping[tuple[str, float], float]
 """What runs really cost, by the job's id and start."""
 
 
@@ -65,8 +66,13 @@ class Waste(NamedTuple):
     no_advice: NoAdvice | None = None
 
 
-def find_waste(usage: Usage, offerings: Iterable[Offering], rules: HistoryRules, paid: RunCosts) -> list[Waste]:
-    """Returns one entry for each kind, the largest saving first and then the dearest."""
+def find_waste(
+    usage: Usage, offerings: Iterable[Offering], rules: HistoryRules, costs: Mapping[str, float]
+) -> list[Waste]:
+    """Returns one entry for each kind, the largest saving first and then the dearest.
+
+    `costs` has what was paid for a job, by its id, where that is known.
+    """
     kinds: dict[Kind, list[JobUsage]] = {}
     too_little: dict[Kind, int] = {}
     for run in usage.runs:
@@ -77,9 +83,17 @@ def find_waste(usage: Usage, offerings: Iterable[Offering], rules: HistoryRules,
         # Workflow tools try such a job again with more memory, and its samples may again miss the peak.
         if run.ending is Ending.OUT_OF_MEMORY:
             too_little[kind.of_any_size] = max(too_little.get(kind.of_any_size, 0), run.job.size.mem_mib)
-    prices = _Prices(offerings, counts_memory=usage.counts_memory)
+    prices, paid = _Prices(offerings, counts_memory=usage.counts_memory), _by_run(costs, usage.runs)
     found = (_judge(kind, runs, too_little.get(kind.of_any_size, 0), prices, paid) for kind, runs in kinds.items())
     return sorted(found, key=lambda each: (not each.advice, -(each.saving or 0), -(each.cost or 0), each.kind))
+
+
+def _by_run(costs: Mapping[str, float], runs: Sequence[JobUsage]) -> _RunCosts:
+    """The runs of a requeued job share its cost by their length."""
+    known, seconds = [run for run in runs if run.job.id in costs], defaultdict[str, float](float)
+    for run in known:
+        seconds[run.job.id] += run.seconds
+    return {_key(run): costs[run.job.id] * run.seconds / (seconds[run.job.id] or 1) for run in known}
 
 
 class _Rate(NamedTuple):
@@ -105,7 +119,7 @@ class _Prices:
         return _Rate(best.weight * shares[best], None if best.price is None else best.price * shares[best])
 
 
-def _judge(kind: Kind, runs: Sequence[JobUsage], too_little: int, prices: _Prices, paid: RunCosts) -> Waste:
+def _judge(kind: Kind, runs: Sequence[JobUsage], too_little: int, prices: _Prices, paid: _RunCosts) -> Waste:
     size = Resources.largest({run.job.size for run in runs})
     measured = [run for run in runs if run.measured and run.ending is Ending.COMPLETED]
     rate = prices.of(size, whole_memory=all(run.whole_memory for run in runs))
@@ -174,7 +188,7 @@ def _with_margin(peak_mib: float) -> int:
     return math.ceil(peak_mib * MEMORY_MARGIN / step) * step
 
 
-def _cost(runs: Sequence[JobUsage], price: float | None, paid: RunCosts) -> float | None:
+def _cost(runs: Sequence[JobUsage], price: float | None, paid: _RunCosts) -> float | None:
     known = sum(paid.get(_key(run), 0) for run in runs)
     if not (others := [run for run in runs if _key(run) not in paid]):
         return known

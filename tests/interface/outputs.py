@@ -22,12 +22,14 @@ from controller.model.cluster import ClusterView
 from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason
 from controller.model.snapshot import Reading
+from controller.model.usage import Usage
 from controller.state.records import State
 from tests.interface import state_1_0
 from tests.support.builders import FLAVORS, job, needs, node, worker
 from tests.support.dq.folder import DqFolder
 from tests.support.publications import Logged
 from tests.support.terminal import fleetkeeper
+from tests.support.usage import run
 
 CALLS = {
     "status": "status",
@@ -39,6 +41,7 @@ CALLS = {
     "jobs --history": "jobs --history",
     "report": "report",
     "cost": "cost --since 2026-12-01",
+    "cost --waste": "cost --waste --config new.yaml",
     "modes": "modes",
     "doctor": "doctor",
     "jobs": "jobs --config new.yaml",
@@ -122,6 +125,7 @@ def json_keys() -> list[str]:
         chdir(folder),
         patch.dict(os.environ, variables, clear=True),
         patch.object(SlurmAdapter, "open", return_value=nullcontext(SchedulerPorts(_Showing(_CLUSTER)))),
+        patch.object(SlurmAdapter, "read_usage", return_value=Usage([run()], "")),
         patch.object(NoProviderAdapter, "open", return_value=nullcontext(ProviderPorts(_Showing(_CLOUD)))),
     ):
         _lay_out(Path(folder))

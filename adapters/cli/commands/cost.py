@@ -12,17 +12,20 @@ from adapters.cli.period import Since, Until, parse_period
 
 By = Annotated[Literal["user", "account", "job", "flavor", "pool"], typer.Option(help="What each row stands for.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+Waste = Annotated[bool, typer.Option("--waste", help="Show what jobs asked for and did not use, and what to ask for.")]
 
 
 def cost(
     since: Since = None,
     until: Until = None,
     by: By = "user",
+    waste: Waste = False,
     as_json: Json = False,
     as_csv: Csv = False,
     config: Config = None,
 ) -> None:
     """Show what was spent: by default this month, by user."""
+    from adapters.cli.commands.waste import show_waste
     from adapters.cli.views import cost as view
     from adapters.service.ledger import Books
     from adapters.settings.loading import load_settings
@@ -30,11 +33,16 @@ def cost(
 
     if as_json and as_csv:
         raise UsageError("Give --json or --csv, not both.")
+    if waste and by != "user":
+        raise UsageError("--waste goes by kind of job, and takes no --by.")
     settings = load_settings(config)
     books, now = Books(settings.state_dir, settings.currency, settings.policy.timezone), time.time()
     first, last = parse_period(since, until, books.zone)
     if first is None:
         first = _start_of_month(now if last is None else max(0, last - 1), books.zone)
+    if waste:
+        show_waste(settings, books, first, last, as_json=as_json, as_csv=as_csv)
+        return
     statement = view.Statement(books.bill(first, last, by_job=by == "job"), Split(by), first, last, books)
     if as_json:
         show_json(statement.as_json())

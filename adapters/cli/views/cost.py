@@ -52,7 +52,7 @@ class Statement:
         writer.writerow(["name", "cost", "unit", "estimated", "worker_hours"])
         for name, amount in self.rows.items():
             cost, hours, estimated = (f"{max(0, figure):.6f}" for figure in amount)
-            writer.writerow([_as_cell(name), cost, _as_cell(self.books.unit), estimated, hours])
+            writer.writerow([as_cell(name), cost, as_cell(self.books.unit), estimated, hours])
         return output.getvalue()
 
     def as_text(self) -> RenderableType:
@@ -94,7 +94,7 @@ class Statement:
         return f"{local_time(at, self.books.zone):%Y-%m-%d %H:%M}"
 
 
-def _as_cell(name: str) -> str:
+def as_cell(name: str) -> str:
     """A spreadsheet takes a cell that begins with one of these signs for a formula, but not after an apostrophe."""
     shown = printable(name)
     return f"'{shown}" if shown.lstrip().startswith(tuple("=+-@＝＋－＠")) else shown  # noqa: RUF001

@@ -16,7 +16,7 @@ UNMEASURED = {"measured": False, "peak": 0}
 
 def wastes(*runs, flavors=(LARGE,), paid=(), counts_memory=True, **keys):
     policy = rules(**keys).policy
-    costs = {(each.job.id, each.job.started_at): cost for each, cost in zip(runs, paid, strict=False)}
+    costs = {each.job.id: cost for each, cost in zip(runs, paid, strict=False)}
     usage = Usage(runs, "", counts_memory)
     return find_waste(usage, offerings_of({"default": flavors}, policy), policy.history, costs)
 
@@ -146,6 +146,13 @@ def test_a_job_is_not_sent_back_to_the_memory_that_it_ran_out_of():
 def test_what_was_paid_is_the_cost_and_can_only_lower_the_saving(paid, cost, saving):
     found = waste(run(), run(), paid=paid)
     assert (found.cost, found.saving, found.estimated) == (cost, saving, len(paid) < 2)
+
+
+def test_a_requeued_job_is_paid_for_once_and_saves_only_on_the_run_that_completed():
+    first = run(ending=Ending.CUT_SHORT)
+    later = first.job._replace(started_at=first.job.ended_at, ended_at=first.job.ended_at + 3600)
+    found = waste(first, run()._replace(job=later), paid=[6])
+    assert (found.cost, found.saving) == (6, 1.5)
 
 
 def test_any_advice_holds_every_run_asks_for_no_more_and_saves_less_than_was_spent():
