@@ -19,7 +19,7 @@ from adapters._shared.machine import LocalMachine
 from adapters._shared.variables import variable_of
 from controller.model.cloud import CloudView
 from controller.model.section import Section
-from controller.model.usage import Usage
+from controller.model.usage import UsageRecords
 from controller.policy import FleetRules
 from controller.ports import (
     Configurator,
@@ -117,7 +117,7 @@ class SchedulerAdapter(Adapter):
     async def diagnose(self, state_dir: Path, cloud: CloudView, offerings: Sequence[Offering]) -> list[Finding]:
         """Run `doctor`'s checks. `offerings` are the flavors of `cloud` that the policy allows."""
 
-    async def read_usage(self, since: float, until: float) -> Usage | None:
+    async def read_usage(self, since: float, until: float) -> UsageRecords | None:
         """Return what the jobs that ended in this time used, or None if this scheduler keeps no such record."""
         return None
 

@@ -13,7 +13,7 @@ from adapters._shared.findings import Finding
 from adapters._shared.variables import variable_of
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cloud import CloudView
-from controller.model.usage import Usage
+from controller.model.usage import UsageRecords
 from controller.policy import FleetRules
 from controller.state.offerings import Offering
 
@@ -50,7 +50,7 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
             features={feature for offering in offerings for feature in offering.spec.features},
         )
 
-    async def read_usage(self, since: float, until: float) -> Usage:
+    async def read_usage(self, since: float, until: float) -> UsageRecords:
         from adapters.slurm.usage import read_usage
 
         return await read_usage(self, since, until)

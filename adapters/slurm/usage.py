@@ -16,7 +16,7 @@ from adapters.slurm.table import Separators
 from adapters.slurm.view import parsing
 from controller.model.errors import Misconfigured
 from controller.model.units import DAY, MINUTE, format_duration
-from controller.model.usage import JobUsage, Usage
+from controller.model.usage import JobUsage, UsageRecords
 
 _ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE,REQUEUED"
 _MOST_PARTS = 31
@@ -28,7 +28,7 @@ _OVERLAP = MINUTE
 _INTERVAL = re.compile(r"(?:^|task=)([0-9]{1,9})\b")
 
 
-async def read_usage(settings: SlurmSettings, since: float, until: float) -> Usage:
+async def read_usage(settings: SlurmSettings, since: float, until: float) -> UsageRecords:
     config = await SlurmClient(settings).config()
     if not config.has_accounting:
         remedy = "Run slurmdbd, and set AccountingStorageType and JobAcctGatherType in slurm.conf."
@@ -37,7 +37,7 @@ async def read_usage(settings: SlurmSettings, since: float, until: float) -> Usa
     sacct, runs = _Sacct(SlurmClient(patient), _sampling_interval(config)), []
     for start, end in _parts(since, min(until, time.time())):
         runs += await sacct.ended_between(start, end)
-    return Usage(runs, _why_unmeasured(config), config.counts_memory)
+    return UsageRecords(runs, _why_unmeasured(config), config.counts_memory)
 
 
 def read_runs(output: bytes, separator: str, interval: float) -> list[JobUsage]:

@@ -46,7 +46,7 @@ class JobUsage(NamedTuple):
         return self.job.ended_at - self.job.started_at
 
 
-class Usage(NamedTuple):
+class UsageRecords(NamedTuple):
     runs: Sequence[JobUsage]
     why_unmeasured: str
     """What leaves a run without usage on this cluster, and the remedy."""

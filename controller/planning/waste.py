@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from controller.model.resources import Needs, Resources
 from controller.model.units import GIB, HOUR
-from controller.model.usage import Ending, JobUsage, TaskLayout, Usage
+from controller.model.usage import Ending, JobUsage, TaskLayout, UsageRecords
 from controller.planning.scale_up.shapes import Shapes
 from controller.policy import HistoryRules
 from controller.state.job_kinds import Kind, name_key, size_key
@@ -67,7 +67,7 @@ class Waste(NamedTuple):
 
 
 def find_waste(
-    usage: Usage, offerings: Iterable[Offering], rules: HistoryRules, costs: Mapping[str, float]
+    usage: UsageRecords, offerings: Iterable[Offering], rules: HistoryRules, costs: Mapping[str, float]
 ) -> list[Waste]:
     """Returns one entry for each kind, the largest saving first and then the dearest.
 

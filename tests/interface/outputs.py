@@ -22,7 +22,7 @@ from controller.model.cluster import ClusterView
 from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason
 from controller.model.snapshot import Reading
-from controller.model.usage import Usage
+from controller.model.usage import UsageRecords
 from controller.state.records import State
 from tests.interface import state_1_0
 from tests.support.builders import FLAVORS, job, needs, node, worker
@@ -125,7 +125,7 @@ def json_keys() -> list[str]:
         chdir(folder),
         patch.dict(os.environ, variables, clear=True),
         patch.object(SlurmAdapter, "open", return_value=nullcontext(SchedulerPorts(_Showing(_CLUSTER)))),
-        patch.object(SlurmAdapter, "read_usage", return_value=Usage([run()], "")),
+        patch.object(SlurmAdapter, "read_usage", return_value=UsageRecords([run()], "")),
         patch.object(NoProviderAdapter, "open", return_value=nullcontext(ProviderPorts(_Showing(_CLOUD)))),
     ):
         _lay_out(Path(folder))

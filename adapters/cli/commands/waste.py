@@ -12,7 +12,7 @@ from adapters.service.prices import offerings_of
 from adapters.service.wiring import read_clouds
 from adapters.settings.model import Settings
 from adapters.storage.journal import ReadOnlyJournal
-from controller.model.usage import Usage
+from controller.model.usage import UsageRecords
 from controller.planning.waste import find_waste
 
 
@@ -39,7 +39,7 @@ def show_waste(
         note(f"The accounting has no usage for some kinds of job. {usage.why_unmeasured}")
 
 
-def _costs_by_job(usage: Usage, books: Books) -> dict[str, float]:
+def _costs_by_job(usage: UsageRecords, books: Books) -> dict[str, float]:
     """Takes each job's whole cost, also of its time before the period."""
     if not usage.runs:
         return {}

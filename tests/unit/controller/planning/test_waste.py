@@ -6,7 +6,7 @@ import pytest
 
 from adapters.service.prices import offerings_of
 from controller.model.resources import Resources
-from controller.model.usage import Ending, TaskLayout, Usage
+from controller.model.usage import Ending, TaskLayout, UsageRecords
 from controller.planning.waste import NoAdvice, find_waste
 from tests.support.builders import FLAVORS, GPU, HIGHMEM, LARGE, flavor, rules
 from tests.support.usage import run
@@ -17,7 +17,7 @@ UNMEASURED = {"measured": False, "peak": 0}
 def wastes(*runs, flavors=(LARGE,), paid=(), counts_memory=True, **keys):
     policy = rules(**keys).policy
     costs = {each.job.id: cost for each, cost in zip(runs, paid, strict=False)}
-    usage = Usage(runs, "", counts_memory)
+    usage = UsageRecords(runs, "", counts_memory)
     return find_waste(usage, offerings_of({"default": flavors}, policy), policy.history, costs)
 
 
