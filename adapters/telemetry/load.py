@@ -1,15 +1,14 @@
 """Computes the fleet's `Load` from what one pass of the controller published."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
 
 from adapters.telemetry.timeline import Load, Usage, summed
-from controller.model.cluster import Job, Node
+from controller.model.cluster import Node
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
 from controller.model.pools import OfferingId
-from controller.model.shares import shares_of_price
 from controller.ports import Publication
+from controller.state.charges import Use
 
 _PAID_FOR = {Phase.BOOTING, Phase.CONFIGURING, Phase.READY, Phase.DRAINING, Phase.DELETING}
 
@@ -22,7 +21,8 @@ def load_in(publication: Publication) -> Load:
     joined = [nodes[worker.node] for worker, state in zip(workers, states, strict=True) if state in ("busy", "idle")]
     running = [job for job in cluster.jobs if job.nodes]
     counts = Counter(states)
-    offerings = summed((OfferingId(row.pool, row.flavor), 1, Usage(1, row.price or 0)) for row in workers)
+    paid = [(item, Usage(share, per_hour)) for item, share, per_hour in publication.state.spending.rates]
+    offerings = summed((OfferingId(item.pool, item.flavor), 1, usage) for item, usage in paid)
     return Load(
         busy_workers=counts["busy"],
         idle_workers=counts["idle"],
@@ -37,8 +37,8 @@ def load_in(publication: Publication) -> Load:
         running_jobs=len(running),
         waiting_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and not job.hold),
         held_jobs=sum(job.copies for job in cluster.jobs if not job.nodes and job.hold),
-        cost_per_hour=sum(worker.price or 0 for worker in workers),
-        users=summed(_user_shares(workers, nodes, running)),
+        cost_per_hour=sum(usage.cost_per_hour for _, usage in paid),
+        users=summed((item.user, 1, usage) for item, usage in paid if item.use is Use.JOB),
     ).with_offerings(offerings, publication.snapshot.pools)
 
 
@@ -48,18 +48,3 @@ def _state(worker: NodeVerdict, node: Node | None) -> str:
     if worker.phase in (Phase.BOOTING, Phase.CONFIGURING):
         return "starting"
     return "idle" if node and worker.phase is not Phase.DELETING else "leaving"
-
-
-def _user_shares(
-    workers: Sequence[NodeVerdict], nodes: Mapping[str, Node], running: Sequence[Job]
-) -> Iterator[tuple[str, float, Usage]]:
-    """Split each busy worker fully among its jobs' users, in proportion to each job's dominant resource share."""
-    jobs_on: defaultdict[str, list[Job]] = defaultdict(list)
-    for job in running:
-        for name in job.nodes:
-            jobs_on[name].append(job)
-    for worker in workers:
-        if node := nodes.get(worker.node):
-            jobs, usage = jobs_on[node.name], Usage(1, worker.price or 0)
-            shares = shares_of_price([job.needs[0].size for job in jobs], node.size)
-            yield from ((job.user, share, usage) for job, share in zip(jobs, shares, strict=True))

@@ -1,6 +1,7 @@
 """What a scheduler shows: jobs, nodes and queues."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -178,6 +179,15 @@ class ClusterView:
     new_node_features: frozenset[str] = frozenset()
     """The features that any new worker will bring, or can be given, besides its flavor's."""
     placeholders: frozenset[Placeholder] = frozenset()
+    jobs_on: Mapping[str, list[Job]] = field(init=False, compare=False, repr=False)
+    """The jobs by node. Several stages of each pass need them, and the queue may be long."""
+
+    def __post_init__(self) -> None:
+        jobs_on: dict[str, list[Job]] = {}
+        for job in self.jobs:
+            for node in job.nodes:
+                jobs_on.setdefault(node, []).append(job)
+        object.__setattr__(self, "jobs_on", jobs_on)
 
     @property
     def queue_names(self) -> frozenset[str]:

@@ -1,10 +1,8 @@
 """Starts, changes and stops each worker's meter by what a snapshot shows, and charges the time that has passed."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 from controller.model.cloud import Worker
-from controller.model.cluster import Job
 from controller.model.phase import Phase
 from controller.model.resources import NOTHING
 from controller.model.snapshot import Snapshot
@@ -43,10 +41,7 @@ class _Reader:
         fresh = {pool: cloud.view for pool, cloud in snapshot.clouds.items() if cloud.fresh}
         self.listings = {pool: listed_workers(view, policy.ignore_workers) for pool, view in fresh.items()}
         self.sizes = {node.name: node.size for node in snapshot.cluster.view.nodes}
-        self.jobs_on: defaultdict[str, list[Job]] = defaultdict(list)
-        for job in [job for job in snapshot.cluster.view.jobs if job.nodes] if self.sizes else ():
-            for node in job.nodes:
-                self.jobs_on[node].append(job)
+        self.jobs_on = snapshot.cluster.view.jobs_on
 
     def read(self) -> Spending:
         self._charge_elapsed_time()
@@ -58,14 +53,15 @@ class _Reader:
                 meters[name] = old if old.stopped_at or old.unseen_since else replace(old, unseen_since=self.now)
             elif name not in meters:
                 self._close_gap(name, old)
-        rates = [rate for name, meter in meters.items() if not meter.stopped_at for rate in self._rates(name, meter)]
+        known = {name: self._rates(name, meter) for name, meter in meters.items() if not meter.stopped_at}
         return replace(
             self.state.spending,
             charged_until=self.now,
             unlisted_since=None if len(self.listings) == len(self.snapshot.clouds) else self.listed_at,
             meters=meters,
             gaps=tuple(self.gaps),
-            rates=rates,
+            rates=[rate for _, rates in known.values() for rate in rates],
+            known_rates=known,
             charges=self.charges,
         )
 
@@ -107,11 +103,14 @@ class _Reader:
             return None
         return Meter(*facts, None if is_seen else self.now) if runs else Meter(*facts, stopped_at=self.now)
 
-    def _rates(self, name: str, meter: Meter) -> list[Rate]:
+    def _rates(self, name: str, meter: Meter) -> tuple[object, list[Rate]]:
+        jobs, is_listed = self.jobs_on.get(meter.node, ()), name in self.listings.get(meter.offering.pool, ())
+        basis, known = (meter, jobs, is_listed), self.state.spending.known_rates.get(name)
+        if known and known[0] == basis:
+            return known
         if meter.unseen_since:
-            return [rate_while_unseen(name, meter)]
-        is_listed = name in self.listings.get(meter.offering.pool, ())
-        return rates_of(name, meter, self.jobs_on.get(meter.node, ()), estimated=not is_listed)
+            return basis, [rate_while_unseen(name, meter)]
+        return basis, rates_of(name, meter, jobs, estimated=not is_listed)
 
     def _charge_until_listed(self, record: WorkerRecord, worker: Worker, meter: Meter, old: Meter | None) -> None:
         """Charges the time before the listing that shows a worker for the first time, or shows it again."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from controller.model.cloud import CloudView, Worker, WorkerState
-from controller.model.cluster import ClusterView, Job, Node, NodeState
+from controller.model.cluster import Job, Node, NodeState
 from controller.model.phase import Phase
 from controller.model.snapshot import Snapshot
 from controller.state.records import State
@@ -93,7 +93,7 @@ def build_roster(snapshot: Snapshot, state: State, ignore: Collection[str]) -> R
     listed = {pool: listed_workers(cloud.view, ignore) for pool, cloud in snapshot.clouds.items()}
     records = {name: record for name, record in state.workers.items() if record.pool in listed}
     ignored = [each for cloud in snapshot.clouds.values() for each in cloud.view.workers if _is_ignored(each, ignore)]
-    jobs_on = _jobs_by_node(snapshot.cluster.view)
+    jobs_on = snapshot.cluster.view.jobs_on
 
     hidden = {*ignore, *(name for worker in ignored for name in (worker.name, *worker.aliases))}
     unclaimed = {n.name: n for n in snapshot.cluster.view.nodes if n.name not in hidden and n.address not in hidden}
@@ -110,14 +110,6 @@ def build_roster(snapshot: Snapshot, state: State, ignore: Collection[str]) -> R
 
 def _is_ignored(worker: Worker, ignore: Collection[str]) -> bool:
     return bool(ignore) and (worker.name in ignore or any(alias in ignore for alias in worker.aliases))
-
-
-def _jobs_by_node(cluster: ClusterView) -> dict[str, list[Job]]:
-    jobs_on = defaultdict(list)
-    for job in cluster.jobs:
-        for node in job.nodes:
-            jobs_on[node].append(job)
-    return dict(jobs_on)
 
 
 def _nodes_by_alias(nodes: Iterable[Node]) -> dict[str, list[tuple[int, str]]]:

@@ -70,5 +70,9 @@ class Spending:
     gaps: tuple[Gap, ...] = ()
     rates: Sequence[Rate] = field(default=(), compare=False, metadata=_NOT_STORED)
     """How `per_hour` is split."""
+    known_rates: Mapping[str, tuple[object, list[Rate]]] = field(
+        default_factory=dict, compare=False, metadata=_NOT_STORED
+    )
+    """Each worker's rates, after all that they depend on. Few change from one pass to the next."""
     charges: Sequence[Charge] = field(default=(), compare=False, metadata=_NOT_STORED)
     """What the last pass added to the totals, dated by the calendar of `day`."""

@@ -15,7 +15,9 @@ from controller.model.resources import Needs, Resources
 from controller.model.snapshot import Reading
 from controller.model.status import FleetStatus
 from controller.ports import Publication
+from controller.state.rates import rates_of
 from controller.state.records import State
+from controller.state.spending_record import Meter, Spending
 from controller.state.worker_record import Health
 from tests.support.builders import record, snapshot_of, with_pool
 
@@ -31,6 +33,10 @@ class Machine:
     flavor: str = "large"
     price: float | None = 60
     fault: str = ""
+
+    @property
+    def is_paid_for(self):
+        return self.phase not in (Phase.REQUESTED, Phase.GONE)
 
     @property
     def node(self):
@@ -56,10 +62,12 @@ def publication(at=NOON, *machines, jobs=(), verdicts=(), fleet_status=FleetStat
     records = {
         m.name: record(m.name, m.flavor, m.phase, at, node=m.node, health=Health(fault=m.fault)) for m in machines
     }
+    meters = {m.name: Meter(records[m.name].offering, m.price or 0, m.node, SIZE) for m in machines if m.is_paid_for}
+    rates = [r for n, m in meters.items() for r in rates_of(n, m, cluster.jobs_on.get(m.node, ()), estimated=False)]
     return Publication(
         at,
         snapshot_of(Reading(cluster, at, at), Reading(CloudView(), at, at)),
-        with_pool(State(at), workers=records),
+        with_pool(State(at, spending=Spending(rates=rates)), workers=records),
         Plan(fleet_status, jobs=tuple(verdicts), nodes=tuple(rows), **plan),
     )
 
