@@ -86,7 +86,7 @@ async def test_a_held_job_looks_as_it_would_otherwise_and_starts_only_after_its_
 
 
 @needs_root
-async def test_the_owner_can_neither_release_our_hold_nor_make_one_pass_for_ours(rig):
+async def test_an_ordinary_user_can_neither_make_our_hold_nor_release_it(rig):
     job = rig.run(*AS_DAEMON, "sbatch", "--parsable", "--wrap=true")
     jobs = (await jobs_of(rig)).values()
     with pytest.raises(Misconfigured):

@@ -29,7 +29,7 @@ def test_a_budget_stops_an_array_of_short_tasks_and_ends_no_job():
         fleet.wait_until_empty()
         fleet.wait_for_polls(4)
         tasks = Counter(queue(fleet, "State", "RestartCnt"))
-        print(f"The cloud bills {fleet.cloud.bill():.1f} for a budget of {budget}: {tasks}")
+        print(f"The cloud bills {fleet.cloud.bill():.1f} for a budget of {budget}.")
         assert 0.95 * budget <= fleet.cloud.bill() <= 1.3 * budget
         assert (set(tasks), tasks.total()) == ({("COMPLETED", "0"), ("PENDING", "0")}, 1000)
         assert (len(fleet.cloud.launched), fleet.cloud.workers) == (2, {})
