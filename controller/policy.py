@@ -191,6 +191,11 @@ class Policy(Section):
     """Workers that are never counted, drained or deleted. They stay in the playbook."""
 
     @property
+    def limits_cost(self) -> bool:
+        own = self.max_cost_per_hour, self.budget_per_day, self.budget_per_month
+        return own != (None, None, None) or self.limits_payers
+
+    @property
     def limits_payers(self) -> bool:
         """Whether any user or account has a limit on spending."""
         return any(each.limits_anything for each in (*self.users.values(), *self.accounts.values()))

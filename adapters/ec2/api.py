@@ -9,7 +9,7 @@ import anyio
 from pydantic import HttpUrl
 
 from adapters._shared.threads import in_thread
-from adapters.ec2.errors import CREDENTIALS_REMEDY, EC2, Service, translate_error
+from adapters.ec2.errors import CREDENTIALS_REMEDY, EC2, AwsService, translate_error
 from adapters.ec2.settings import Ec2Settings
 from controller.model.errors import LockedOut, Misconfigured, OutcomeUnknown, PortError, Unavailable
 from controller.model.units import format_duration
@@ -22,7 +22,7 @@ Payload = dict[str, Any]
 
 
 class Api:
-    def __init__(self, settings: Ec2Settings, service: Service = EC2) -> None:
+    def __init__(self, settings: Ec2Settings, service: AwsService = EC2) -> None:
         try:
             import boto3
         except ImportError:

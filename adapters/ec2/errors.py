@@ -32,13 +32,13 @@ _BAD_CREDENTIALS = {
 }
 
 
-class Service(NamedTuple):
+class AwsService(NamedTuple):
     id: str
     """Its name in boto3 and in IAM policies."""
     name: str
 
 
-EC2, PRICING = Service("ec2", "EC2"), Service("pricing", "AWS Pricing")
+EC2, PRICING = AwsService("ec2", "EC2"), AwsService("pricing", "AWS Pricing")
 
 
 class OverQuota(NoCapacity):
@@ -54,7 +54,7 @@ class DryRunSucceeded(PortError):
 
 
 def translate_error(
-    service: Service, action: str, response: Mapping[str, Any], on_no_answer: type[PortError]
+    service: AwsService, action: str, response: Mapping[str, Any], on_no_answer: type[PortError]
 ) -> PortError:
     error, status = response.get("Error", {}), response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
     code = error.get("Code") or ""

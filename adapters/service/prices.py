@@ -44,7 +44,11 @@ def cost_limits(policy: Policy) -> list[str]:
 
 def require_prices(policy: Policy, flavors: FlavorsByPool) -> None:
     limits = cost_limits(policy)
-    unpriced = [offering.name for offering in allowed_offerings(flavors, policy) if offering.price is None]
+    # Of several pools, a flavor without a price is only reported, so that one pool cannot hold up the others.
+    wanted = (
+        each for each in offerings_of(flavors, policy) if each.allowed or (each.held_for_price and len(flavors) == 1)
+    )
+    unpriced = [offering.name for offering in wanted if offering.price is None]
     if limits and unpriced:
         remedy = "Give each a `price` under policy.flavors, deny it, or limit policy.max_workers instead."
         raise UsageError(f"{limits[0]} limits the cost, but there are no prices for {some_of(unpriced)}.", remedy)

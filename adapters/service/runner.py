@@ -3,7 +3,7 @@
 import atexit
 import gc
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -24,6 +24,7 @@ from adapters.storage.status_file import StatusFile
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.sinks import Sinks, open_sinks
+from controller.model.cloud import CloudView
 from controller.model.errors import CannotWrite, PortError
 from controller.model.events import Event
 from controller.model.requests import Request
@@ -80,7 +81,7 @@ async def read_once(settings: Settings, differences: Differences = ()) -> Public
         async with _open_read_only(settings, log) as ports:
             publication = await plan_once(ports, settings.rules)
     snapshot = publication.snapshot
-    require_prices(settings.policy, {pool: cloud.view.flavors for pool, cloud in snapshot.clouds.items()})
+    _require_stated_prices(settings, {pool: cloud.view for pool, cloud in snapshot.clouds.items()})
     # While some pool can be read there is a plan, and the others' outages are among its problems.
     if not snapshot.fresh and (problem := snapshot.read_problem):
         raise Failure(problem.detail, problem.remedy)
@@ -98,7 +99,7 @@ async def _run(settings: Settings, ports: Ports, lock: FolderLock | None) -> Non
             (pool,) = ports.pools
             # The controller must start even while the cloud is down.
             with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
-                require_prices(settings.policy, {pool.name: (await pool.provider.observe()).flavors})
+                _require_stated_prices(settings, {pool.name: await pool.provider.observe()})
         await controller.run()
 
 
@@ -113,6 +114,12 @@ async def _open_as_holder(settings: Settings, journal: Journal, sinks: Sinks, lo
 async def _open_read_only(settings: Settings, log: Log) -> AsyncIterator[Ports]:
     async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
         yield replace(ports, ledger=ReadOnlyLedger(settings.state_dir))
+
+
+def _require_stated_prices(settings: Settings, views: Mapping[str, CloudView]) -> None:
+    """A price that a provider has failed to read is no fault of the settings. The plan reports it, and buys others."""
+    if not any(view.problems for view in views.values()):
+        require_prices(settings.policy, {pool: view.flavors for pool, view in views.items()})
 
 
 @contextmanager

@@ -58,7 +58,8 @@ def _prices(settings: Settings, clouds: Clouds, offerings: Sequence[Offering]) -
         require_prices(settings.policy, clouds.flavors)
     except UsageError as error:
         yield Finding(check, Grade.FAILED, error.detail, error.remedy)
-    if unpriced := [str(offering.id) for offering in offerings if offering.held_for_price]:
+    unpriced = [str(offering.id) for offering in offerings if offering.held_for_price]
+    if unpriced and len(settings.all_pools) > 1:
         detail = f"With several pools, flavors without a price are not bought: {some_of(unpriced)}."
         yield Finding(check, Grade.FAILED, detail, "Give each a `price` under policy.flavors, or deny it.")
     # A price that the operator has written over the provider's is taken to be converted.

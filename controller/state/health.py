@@ -42,7 +42,8 @@ def check_health(members: Sequence[Member], policy: Policy, now: float) -> None:
         record, health = member.record, member.record.health
         if slowed and record.joined and now < last_failure + MASS_FAILURE_INTERVAL:
             continue
-        dead = health.lost_since is not None and now - health.lost_since >= CONFIRMED_AFTER
+        # The cloud's word that it has taken a worker back needs no confirmation.
+        dead = health.lost_since is not None and (record.reclaimed or now - health.lost_since >= CONFIRMED_AFTER)
         if not health.fault and (fault := _find_fault(member, dead, policy, now)):
             last_failure = now if record.joined else last_failure
             record = with_fault(record, fault, now)

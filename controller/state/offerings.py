@@ -39,7 +39,7 @@ class Offering:
     max_workers: int | None
     preferred: bool
     held_for_price: bool = False
-    """Whether only its missing price keeps the offering from being `allowed`, as one of several pools'."""
+    """Whether only its missing price keeps the offering from being `allowed`, among pools or under a limit on cost."""
     spot: SpotTerms | None = None
     """The flavor on spot, where the choice of market is ours. `price`, `weight` and `spec` are then on-demand's."""
 
@@ -95,10 +95,13 @@ def _offerings(sources: _Sources) -> Offerings:
         for pool, of_pool in groupby(sources.flavors, key=itemgetter(0))
     }
 
+    # Size can stand in for a missing price, but not to tell which of two pools is the cheaper, nor toward a limit.
+    has_prices = any(_price(id, flavor.price, policy) is not None for id, flavor in flavors.items())
+    needs_prices = len(sources.pools) > 1 or (policy.limits_cost and has_prices)
+
     def offering(id: OfferingId, flavor: Flavor) -> Offering:
         rules, price, wanted = _rules_for(id, policy), _price(id, flavor.price, policy), _is_allowed(id, flavor, policy)
-        # Within one pool, size can stand in for a missing price. It cannot tell which of two pools is the cheaper.
-        lacks_price = wanted and price is None and len(sources.pools) > 1
+        lacks_price = wanted and price is None and needs_prices
         spec, spot = _in_its_markets(flavor, specs[id.pool].of(flavor, rules))
         return Offering(
             id.pool,

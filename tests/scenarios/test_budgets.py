@@ -101,3 +101,13 @@ def test_a_spent_budget_leaves_free_workers_at_work(new_fleet):
     fleet.until(lambda: all(job.completed for job in small))
 
     assert (fleet.bought, fleet.why(large).reason) == (["paid", "free", "free"], JobReason.BUDGET)
+
+
+def test_a_flavor_whose_price_is_missing_is_not_bought_under_a_budget_and_the_others_are(new_fleet):
+    fleet = new_fleet(SMALL, flavor("unpriced", 16, 64, price=None), budget_per_day=100)
+    large = fleet.submit(cpus=16)
+
+    fleet.run_job()
+
+    assert (fleet.bought, "has no price" in fleet.why(large).detail) == (["small"], True)
+    assert fleet.logged(Event.PERSON_NEEDED, trouble=Trouble.MISCONFIGURED, subject="prices")

@@ -201,7 +201,7 @@ def test_an_idle_worker_that_an_administrator_drained_stays_and_is_reported_with
     fleet.wait(5 * MINUTE)
 
     (told,) = fleet.logged(Event.PROBLEM_FOUND, trouble=Trouble.IDLE_COST, subject="w1")
-    assert f"{SMALL.price:g} an hour" in told["detail"]
+    assert f"{SMALL.price:g} credits an hour" in told["detail"]
     assert fleet.workers == ["w1", "w2"]
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from controller.model.cloud import Market
-from controller.model.cluster import ON_DEMAND_FEATURE
+from controller.model.cluster import ON_DEMAND_FEATURE, Hold
 from controller.model.events import Event
+from controller.model.problems import Trouble
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.resources import Features
 from controller.model.status import FleetStatus
@@ -139,3 +140,27 @@ def test_a_job_that_asks_for_the_feature_buys_no_spot_worker_even_if_a_placehold
 
     assert [str(action) for action in plan_with(EITHER).actions] == ["launch 1 x small"]
     assert verdict_of(plan_with(replace(SMALL, market=Market.SPOT)), careful.id).reason is JobReason.NO_FLAVOR
+
+
+@pytest.mark.parametrize(("deferred_for", "workers"), [(2 * MINUTE, ["w1"]), (DAY, [])])
+def test_a_replacement_stays_while_the_scheduler_defers_the_requeued_job(new_fleet, deferred_for, workers):
+    fleet = new_fleet(EITHER, idle_timeout=20)
+    fleet.leave_idle(1)
+
+    requeued = job(hold=Hold.DEFERRED, restarts=1, submitted_at=fleet.clock() + deferred_for)
+    fleet.scheduler.extra_jobs = (requeued,)
+    fleet.wait(4 * MINUTE)
+
+    assert (fleet.workers, verdict_of(fleet.plan, requeued.id).reason) == (workers, JobReason.DEFERRED)
+    assert not fleet.problem(Trouble.JOBS_NOT_STARTING)
+
+
+def test_a_job_is_requeued_as_soon_as_its_reclaimed_worker_is_off_and_silent(new_fleet):
+    fleet = new_fleet(EITHER)
+    stranded = fleet.run_job()
+
+    fleet.cloud.reclaimed.add("w1")
+    fleet.world.power_off("w1")
+
+    fleet.until(lambda: stranded.runs == 2, within=70)
+    assert len(fleet.bought) == 2

@@ -97,7 +97,7 @@ def _for_demand(scaling: Scaling, inputs: PlanInput) -> dict[Why, list[Job]]:
                 why = _unserved(group, scaling, inputs)
             else:
                 why = forecast if forecast and each.forecast else _placed(each.bin, inputs)
-            for job in (job for job, _ in jobs if not job.nodes):
+            for job in (job for job, _ in jobs if not (job.nodes or job.hold)):
                 stall = scaling.trying.get(job.id)
                 alike[(why[0], f"{why[1]}. It is a trial: {in_words(stall)}") if stall else why].append(job)
     return alike

@@ -11,9 +11,10 @@ from itertools import groupby, islice
 from statistics import fmean
 from typing import NamedTuple
 
-from controller.model.cluster import Job
+from controller.model.cluster import Hold, Job
 from controller.model.reasons import JobReason
 from controller.model.resources import Needs, memory_class
+from controller.model.units import MINUTE
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.job_limits import Allowances
@@ -27,6 +28,8 @@ EXACT_GROUPS = 100
 NOMINAL_RUN_TIME = 1800
 # A job that has lost its work this often buys only on-demand workers.
 MOST_RESTARTS_ON_SPOT = 2
+# Slurm defers a requeued job for two minutes, and may take one more to look at it again.
+REQUEUE_DELAY = 3 * MINUTE
 
 
 class Urgency(IntEnum):
@@ -34,7 +37,7 @@ class Urgency(IntEnum):
     """The job may use free room, but buys no worker yet."""
     NORMAL = auto()
     OVERDUE = auto()
-    """The job is interactive or has waited `max_wait`, and so is not asked to wait for a forecast."""
+    """The job is interactive, loses its worker or has waited `max_wait`, and so is not asked to wait for a forecast."""
     PASSED_OVER = auto()
     """The scheduler did not give the job the room that a node seemed to have, so it needs an empty worker."""
 
@@ -101,10 +104,17 @@ def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Withheld
     return free, held, [Withheld(JobReason.BLOCKED, detail, late)] if late else []
 
 
-def jobs_to_restart(inputs: PlanInput) -> list[Job]:
-    """Returns the running jobs that are about to lose a worker. They count as demand, but keep their `nodes`."""
+def jobs_to_restart(held: Iterable[Job], inputs: PlanInput) -> list[Job]:
+    """Returns the jobs that are about to lose a worker, or to come back from a requeue.
+
+    They count as demand, so that their new workers are there in time. But they keep their `nodes` or their `hold`.
+    """
     running = {job.id: job for member in inputs.roster.members if member.record.reclaimed for job in member.jobs}
-    return [job._replace(restarts=job.restarts + 1) for job in running.values() if job.requeueable]
+    requeued = (job for job in held if job.restarts and job.hold is Hold.DEFERRED)
+    return [
+        *(job._replace(restarts=job.restarts + 1) for job in running.values() if job.requeueable),
+        *(job for job in requeued if abs(job.submitted_at - inputs.now) <= REQUEUE_DELAY),
+    ]
 
 
 def _is_too_late(latest_start: float, inputs: PlanInput) -> bool:
@@ -126,7 +136,7 @@ def group_jobs(
     for job, request in _within_limits(requests, shapes, allowances, over_limits):
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
             urgency = Urgency.PASSED_OVER
-        elif job.submitted_at <= overdue_before or job.interactive:
+        elif job.submitted_at <= overdue_before or job.interactive or job.nodes:
             urgency = Urgency.OVERDUE
         else:
             urgency = Urgency.NORMAL if job.submitted_at <= counts_before else Urgency.GATHERING

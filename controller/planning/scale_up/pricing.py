@@ -4,8 +4,8 @@ The jobs on a worker pay for all of it. So a task costs the whole of an empty wo
 people's jobs, and nothing more on one that its payer has alone.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -65,6 +65,8 @@ class Pricing:
         self._headroom, self._inputs = headroom, inputs
         usable = (bin for bin in bins if bin.standing is Standing.READY or not (bin.closed or bin.undercut))
         self._bins = sorted((self._shared(bin, payers) for bin in usable), key=lambda each: each.price)
+        self._with_room: dict[tuple[Shape, Sequence[Payer]], tuple[deque[_SharedBin], int]] = {}
+        """The bins that may still hold such a task, in their turn, and how many of `_bins` have been looked at."""
         self._dearest: dict[Payer, float] = defaultdict(float)
 
     def grant(self, job: Job, parts: Sequence[Shape], payers: Sequence[Payer], like_tasks: int) -> Grant:
@@ -73,7 +75,7 @@ class Pricing:
         if len(parts) > 1 or shape.needs.nodes > 1:
             return self._for_gang(job, parts, payers)
         left, started, too_dear = job.copies, 0, set()
-        for each in self._with_room(shape, payers):
+        for each in self._in_turn(shape, payers):
             if not left:
                 break
             tasks = self._place(each, shape, payers, left)
@@ -99,14 +101,19 @@ class Pricing:
             shared.add(payers.of(job), dominant_share(job.needs[0].size, bin.spec.size))
         return shared
 
-    def _with_room(self, shape: Shape, payers: Sequence[Payer]) -> list[_SharedBin]:
+    def _in_turn(self, shape: Shape, payers: Sequence[Payer]) -> Iterator[_SharedBin]:
         """Returns the bins that hold a task: those that are ready first, and of each kind the cheapest for a task."""
 
         def turn(each: _SharedBin) -> tuple[bool, bool, float]:
             share = dominant_share(shape.needs.size, each.bin.spec.size)
             return each.bin.standing is not Standing.READY, each.parts.keys().isdisjoint(payers), each.price * share
 
-        return sorted((each for each in self._bins if each.holds(shape)), key=turn)
+        bins, seen = self._with_room.get((shape, payers), (deque(), 0))
+        bins += sorted((each for each in self._bins[seen:] if each.holds(shape)), key=turn)
+        while bins and not bins[0].holds(shape):
+            bins.popleft()
+        self._with_room[shape, payers] = bins, len(self._bins)
+        return (each for each in bins if each.holds(shape))
 
     def _place(self, shared: _SharedBin, shape: Shape, payers: Sequence[Payer], wanted: int) -> int:
         size = shape.taken_on(shared.bin.spec) or Resources()
@@ -122,8 +129,6 @@ class Pricing:
                 self._dearest[payer] = max(self._dearest[payer], cost)
             shared.add(payers, share * tasks)
             shared.free = shared.free.minus(size, tasks)
-            if shared.free.cpus <= 0:
-                self._bins.remove(shared)
         return tasks
 
     def _buy(self, shape: Shape, payers: Sequence[Payer], like_tasks: int) -> _SharedBin | None:

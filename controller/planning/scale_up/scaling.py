@@ -97,7 +97,7 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     free, held, late = waiting_jobs(inputs)
     within = within_spending_limits(free, held, shapes, bins, headroom, inputs)
     payers = Payers(inputs)
-    to_restart = [job for job in jobs_to_restart(inputs) if not any(payer.is_over for payer in payers.of(job))]
+    to_restart = [job for job in jobs_to_restart(held, inputs) if not any(payer.is_over for payer in payers.of(job))]
 
     def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, list[PendingGroup], list[Withheld]]:
         trials = with_trials(within.jobs, stalls, shapes, bins, inputs)

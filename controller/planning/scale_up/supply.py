@@ -176,8 +176,8 @@ class _BinBuilder:
             for launch in pool.state.pending_launches:
                 if offering := inputs.offerings.get(OfferingId(name, launch.flavor)):
                     ready_at = _ready_at(offering, inputs, launch.at)
-                    for nth in range(launch.awaited):
-                        yield _new_bin("", Standing.COMING, offering, ready_at, launch.purpose(nth), spot=launch.spot)
+                    for n in range(launch.awaited):
+                        yield _new_bin("", Standing.COMING, offering, ready_at, launch.purpose(n), spot=launch.spot)
 
     def _on_node(self, name: str, node: Node, jobs: Sequence[Job], offering: Offering | None) -> Bin:
         spec = self._spec(node)

@@ -41,7 +41,8 @@ def find_overlooked(groups: list[PendingGroup], bins: list[Bin], inputs: PlanInp
     for group in groups if idle else ():
         missing = {gang: gang.next_nodes().missing for gang in gangs_of(group, idle, inputs)}
         if whole := [gang for gang, nodes in missing.items() if not nodes]:
-            if jobs := [job for job in group.jobs if not job.nodes and passed(job.submitted_at + _SUSPECTED_AFTER)]:
+            startable = (job for job in group.jobs if not (job.nodes or job.hold))
+            if jobs := [job for job in startable if passed(job.submitted_at + _SUSPECTED_AFTER)]:
                 yield Overlooked(jobs, [bin for gang in whole for bin in gang.bins])
         elif group.is_gang and any(all(shape.offerings for shape in nodes) for nodes in missing.values()):
             # The scheduler may keep idle nodes for this job, and so from the jobs behind it.
