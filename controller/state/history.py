@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from controller.model.cluster import FinishedJob
 from controller.policy import HistoryRules
+from controller.state.histogram import Histogram, with_run
 from controller.state.job_kinds import Kind, name_key, size_key
 
 MAX_KINDS = 2000
@@ -16,6 +17,8 @@ class RunTimes:
     mean: float
     """The mean run time in seconds, with recent runs weighing more."""
     last_seen: float
+    histogram: Histogram = ()
+    """How the run times were spread. Each run counts only under its exact kind, so that the journal stays small."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +44,7 @@ def learn_run_times(history: History, finished: Sequence[FinishedJob], rules: Hi
         kind = Kind(job.user, size_key(job.size), name_key(job.name, job.comment, rules))
         named = [(by_kind, kind.key), (by_name, kind.of_any_size.key)] if kind.name else []
         for learnt, key in (*named, (by_size, kind.of_any_name.key)):
-            learnt[key] = _with_run(learnt.get(key), job, rules.smoothing)
+            learnt[key] = _with_run(learnt.get(key), job, rules.smoothing, is_exact=key == kind.key)
     return replace(
         history,
         accounted_until=max(history.accounted_until or 0, completed[-1].ended_at),
@@ -51,12 +54,12 @@ def learn_run_times(history: History, finished: Sequence[FinishedJob], rules: Hi
     )
 
 
-def _with_run(known: RunTimes | None, job: FinishedJob, smoothing: float) -> RunTimes:
+def _with_run(known: RunTimes | None, job: FinishedJob, smoothing: float, *, is_exact: bool) -> RunTimes:
     seconds = max(1, job.ended_at - job.started_at)
-    if known is None:
-        return RunTimes(1, seconds, job.ended_at)
+    known = known or RunTimes(0, seconds, job.ended_at)
     weight = max(smoothing, 1 / (known.count + 1))
-    return RunTimes(known.count + 1, known.mean + weight * (seconds - known.mean), job.ended_at)
+    histogram = with_run(known.histogram, seconds) if is_exact else known.histogram
+    return RunTimes(known.count + 1, known.mean + weight * (seconds - known.mean), job.ended_at, histogram)
 
 
 def _newest(kinds: dict[str, RunTimes]) -> dict[str, RunTimes]:

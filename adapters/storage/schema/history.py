@@ -7,6 +7,8 @@ class _RunTimes(TypedDict, total=False):
     count: int
     mean: float
     last_seen: float
+    histogram: list[tuple[int, int]]
+    """Rounded run times in seconds, each with its number of runs."""
 
 
 class HistoryJson(TypedDict, total=False):

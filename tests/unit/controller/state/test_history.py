@@ -4,6 +4,7 @@ from string import ascii_lowercase
 from controller.model.cluster import FinishedJob
 from controller.model.resources import Resources
 from controller.policy import HistoryRules
+from controller.state.histogram import MAX_RUNS
 from controller.state.history import MAX_KINDS, History, learn_run_times
 from controller.state.job_kinds import Kind
 
@@ -34,3 +35,20 @@ def test_history_is_bounded_and_forgets_the_oldest_first():
 
     assert by_name(history).keys() == set(names[10:])
     assert len(history.by_kind) == MAX_KINDS >= len(history.by_users_size)
+
+
+def histogram_after(seconds):
+    jobs = [FinishedJob("1", "align", Resources(1), 0, 0, each) for each in seconds]
+    (times,) = learn_run_times(History(), jobs, HistoryRules()).by_kind.values()
+    return dict(times.histogram)
+
+
+def test_run_times_are_counted_to_within_a_tenth():
+    for seconds in (7, 100, 3600, 86400, 1e7):
+        ((rounded, count),) = histogram_after([seconds] * 3).items()
+        assert count == 3 and 1 / 1.1 < rounded / seconds < 1.1
+
+
+def test_old_runs_fade_from_the_histogram():
+    assert histogram_after([64] * MAX_RUNS + [4096] * 10 * MAX_RUNS).keys() == {4096}
+    assert sum(histogram_after(range(1, 5000)).values()) <= MAX_RUNS
