@@ -63,6 +63,7 @@ bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.replays $(BENCHMARK) || status=1; \
 	$(BIN)/python -m tests.benchmarks.workloads $(BENCHMARK) || status=1; \
 	$(BIN)/python -m tests.benchmarks.spot $(BENCHMARK) || status=1; \
+	$(BIN)/python -m tests.benchmarks.estimates $(BENCHMARK) || status=1; \
 	exit $$status
 
 soak: $(READY)

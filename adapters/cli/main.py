@@ -10,7 +10,19 @@ import typer
 
 from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import note, say
-from adapters.cli.commands import cost, explain, fleet, health, listings, report, run, setup, simulate, workers
+from adapters.cli.commands import (
+    cost,
+    estimate,
+    explain,
+    fleet,
+    health,
+    listings,
+    report,
+    run,
+    setup,
+    simulate,
+    workers,
+)
 from adapters.cli.help import Command, Group
 from adapters.cli.options import config_option
 from controller.model.errors import PortError
@@ -21,6 +33,7 @@ COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
         explain.status,
         explain.plan,
         explain.why,
+        estimate.estimate,
         listings.jobs,
         listings.flavors,
         listings.modes,

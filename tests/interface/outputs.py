@@ -47,6 +47,7 @@ CALLS = {
     "jobs": "jobs --config new.yaml",
     "flavors": "flavors --config new.yaml",
     "plan": "plan --config new.yaml",
+    "estimate": "estimate 9 --config limited.yaml",
     "dispatch": "dispatch --config dq.yaml",
     "simulate": "simulate jobs.csv --flavors flavors.json --mode speed --config new.yaml",
     "simulate POOLS": "simulate jobs.csv --flavors pools.json --mode speed --config new.yaml",
@@ -56,7 +57,7 @@ CALLS = {
 _KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings"}
 _KEYED_BY_DATA |= {"status .pools[].workers", "plan .pools[].workers"}
 
-_CLUSTER = ClusterView((job(needs(16, 32)),), (node("w1"),))
+_CLUSTER = ClusterView((job(needs(16, 32), id="9", copies=9, time_limit=60),), (node("w1"),))
 # A worker that is listed twice gives the plan a problem to show.
 _CLOUD = CloudView((worker("w1"), worker("w2"), worker("w2")), FLAVORS)
 # With this prefix, `doctor` reaches no Slurm that the machine may have.
@@ -95,6 +96,7 @@ def _lay_out(folder: Path) -> None:
     files = {
         "fleetkeeper.yaml": _SETTINGS | {"state_dir": "state"},
         "new.yaml": _SETTINGS | {"state_dir": "new", "policy": {"mode": "speed"}},
+        "limited.yaml": _SETTINGS | {"state_dir": "new", "policy": {"max_workers": 3, "budget_per_day": 100}},
         "dq.yaml": _SETTINGS | {"state_dir": "new", "scheduler": dq},
         "flavors.json": {"flavors": [small]},
         "spot.json": {"flavors": [small | {"spot_per_hour": 1}]},

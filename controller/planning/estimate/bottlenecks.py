@@ -1,0 +1,134 @@
+"""The limits and budgets that may hold a job back, and what is ahead of it under each."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import NamedTuple
+
+from controller.model.cluster import Job
+from controller.model.pools import OfferingId
+from controller.model.schedule import local_time
+from controller.model.shares import dominant_share
+from controller.planning.estimate.basis import Bottleneck, BudgetLeft, NodePrice, Range
+from controller.planning.estimate.like_runs import RunsByKind
+from controller.planning.estimate.run_times import run_time, time_left
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.shapes import Shape
+from controller.policy import SpendingLimits
+from controller.state.budgets import budgets_of
+from controller.state.histogram import rounded
+from controller.state.job_kinds import Kind
+from controller.state.lifecycle import LEAVING
+from controller.state.offerings import Offering
+from controller.state.spending_record import Spent
+
+_MOST_ON_A_NODE = 10_000
+
+
+class _Owner(NamedTuple):
+    field: str
+    """`user` or `account`."""
+    name: str
+    setting: str
+    limits: SpendingLimits
+    spent: Spent
+
+
+def bottlenecks(
+    job: Job, shapes: Sequence[Shape], parts: Sequence[NodePrice], runs: RunsByKind, inputs: PlanInput
+) -> Iterator[Bottleneck]:
+    """Yields the limits under which the job and those ahead of it cannot all run at once."""
+    ahead, node = list(_ahead_of(job, inputs.cluster.jobs)), next(iter(shapes[0].offerings)).spec.size
+
+    def size(each: Job) -> float:
+        return sum(needs.nodes * dominant_share(needs.size, node) for needs in each.needs) or 1e-6
+
+    for detail, room, others in _limits(job, shapes, parts, ahead, inputs):
+        sizes = [(other, other.copies * size(other) / size(job)) for other in others]
+        if (taken := sum(size for _, size in sizes)) + job.copies > room:
+            yield Bottleneck(detail, room, sum(other.copies for other in others), taken, _work(sizes, runs, inputs.now))
+
+
+def budgets_left(job: Job, inputs: PlanInput) -> Iterator[BudgetLeft]:
+    yield from (BudgetLeft("the fleet", budget.period, budget.left) for budget in inputs.budgets)
+    for owner in _owners(job, inputs):
+        for budget in budgets_of(owner.limits, owner.spent, local_time(inputs.now, inputs.policy.timezone)):
+            yield BudgetLeft(f"the {owner.field} {owner.name}", budget.period, budget.left)
+
+
+def held_by_the_fleet(shape: Shape, inputs: PlanInput) -> int:
+    """Returns how many such parts the workers that are present or on their way would hold if they were empty."""
+    members = (each for each in inputs.roster.members if not (each.record.phase in LEAVING or inputs.must_empty(each)))
+    fleet = Counter(member.record.offering for member in members)
+    for name, pool in inputs.pools.items():
+        for launch in pool.state.pending_launches:
+            fleet[OfferingId(name, launch.flavor)] += launch.awaited
+    taken = ((each, shape.taken_on(each.spec)) for id, each in inputs.offerings.items() if id in fleet)
+    return sum(
+        fleet[each.id] * each.spec.size.times_held(size, at_most=_MOST_ON_A_NODE) for each, size in taken if size
+    )
+
+
+def _ahead_of(job: Job, jobs: Iterable[Job]) -> Iterator[Job]:
+    """Yields the jobs that run or come first. A held job has no priority, and is taken to come last."""
+    is_earlier, is_held = True, job.hold is not None or job.is_held_by_us
+    for other in jobs:
+        if other is job:
+            is_earlier = False
+        elif other.nodes or (not other.hold and (is_held or (other.priority, is_earlier) > (job.priority, False))):
+            yield other
+
+
+def _limits(
+    job: Job, shapes: Sequence[Shape], parts: Sequence[NodePrice], ahead: list[Job], inputs: PlanInput
+) -> Iterator[tuple[str, int, list[Job]]]:
+    """Yields each limit in words, with how many of the job's tasks it has room for, and the jobs ahead under it."""
+    room, detail = min(_room_on_workers(shape, inputs) for shape in shapes)
+    yield detail, room // sum(part.nodes for part in parts), ahead
+    rate = sum(part.nodes * (part.least or 0) for part in parts)
+    for owner in _owners(job, inputs):
+        if (most := owner.limits.max_cost_per_hour) is not None and rate:
+            detail = f"that would exceed `{owner.setting}.max_cost_per_hour` ({inputs.money(most)})"
+            own = [other for other in ahead if getattr(other, owner.field) == owner.name]
+            yield detail, math.floor(most / rate + 1e-9), own
+
+
+def _room_on_workers(shape: Shape, inputs: PlanInput) -> tuple[int, str]:
+    """Returns how many such parts the fleet could hold at once, and the limit that allows no more.
+
+    That is on the present workers and all that may be added, or on new ones in their place if those hold more.
+    """
+    beside, instead = (Headroom(inputs, gone).copy(lasting_only=True) for gone in ((), inputs.state.workers.values()))
+    present = held_by_the_fleet(shape, inputs)
+
+    def room_with(offering: Offering) -> int:
+        copies = shape.copies_on(offering)
+        return max(present + copies * beside.room_for(offering), copies * instead.room_for(offering))
+
+    roomiest = max(shape.offerings, key=room_with)
+    refusal = beside.refusal(roomiest, beside.room_for(roomiest) + 1)
+    return room_with(roomiest), refusal.detail if refusal and not refusal.passing else "no more workers are to be had"
+
+
+def _work(jobs: Iterable[tuple[Job, float]], runs: RunsByKind, now: float) -> Range:
+    """Adds up the time that each job has left, multiplied by its size."""
+    times = cache(lambda kind, time_limit: run_time(runs.like(kind), time_limit))
+    alike = defaultdict[tuple[Kind, float | None, int], float](float)
+    for job, size in jobs:
+        alike[runs.kind_of(job), job.time_limit, rounded(now - job.started_at) if job.nodes else 0] += size
+    left = [(time_left(times(kind, limit), limit, elapsed), size) for (kind, limit, elapsed), size in alike.items()]
+    return Range(sum(each.low * size for each, size in left), sum(each.high * size for each, size in left))
+
+
+def _owners(job: Job, inputs: PlanInput) -> Iterator[_Owner]:
+    policy, spending = inputs.policy, inputs.state.spending
+    for field, entries, spent in (
+        ("user", policy.users, spending.users),
+        ("account", policy.accounts, spending.accounts),
+    ):
+        name = getattr(job, field)
+        if pattern := next((each for each in entries if name and (name == each or fnmatchcase(name, each))), None):
+            yield _Owner(field, name, f"policy.{field}s.{pattern}", entries[pattern], spent.get(name, Spent()))

@@ -1,0 +1,85 @@
+"""Gathers the `Basis` of a job's estimate from what a pass knows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from controller.model.cluster import Job
+from controller.model.limits import Scope
+from controller.model.reasons import JobReason
+from controller.model.resources import Needs
+from controller.planning.estimate.basis import Basis, NodePrice, Range
+from controller.planning.estimate.bottlenecks import bottlenecks, budgets_left, held_by_the_fleet
+from controller.planning.estimate.like_runs import RunsByKind
+from controller.planning.inputs import PlanInput
+from controller.planning.scale_up.demand import MOST_RESTARTS_ON_SPOT
+from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.shapes import Shape, Shapes
+from controller.state.offerings import Offering
+
+# A boot may take this many times as long as usual.
+SLOW_BOOT = 2
+
+
+def basis_of(job: Job, reason: JobReason, inputs: PlanInput) -> Basis | None:
+    """Returns None if no allowed flavor can run the waiting job."""
+    headroom = Headroom(inputs)
+    shapes = [shape for needs in job.needs for shape in _shapes(needs, headroom, inputs)]
+    if not all(shape.offerings for shape in shapes):
+        return None
+    others = (each for each in inputs.cluster.jobs if each is not job and not (each.nodes or each.hold))
+    alike = job.copies + sum(each.copies for each in others if each.needs == job.needs)
+    runs, parts = RunsByKind(inputs), tuple(_price(job, shape, alike, inputs) for shape in shapes)
+    lead_time = max(inputs.pools[next(iter(shape.offerings)).pool].lead_time for shape in shapes)
+    delay = _delay(reason, shapes, lead_time, inputs)
+    return Basis(
+        job.copies,
+        job.time_limit,
+        runs.like(runs.kind_of(job)),
+        parts,
+        lead_time,
+        delay,
+        delay.low > 0 or reason in (JobReason.LAUNCHING, JobReason.WORKER_COMING),
+        tuple(bottlenecks(job, shapes, parts, runs, inputs)),
+        tuple(budgets_left(job, inputs)),
+        tuple(dict.fromkeys(limit.name for limit in job.limits if limit.scope is Scope.SHARED)),
+    )
+
+
+def _shapes(needs: Needs, headroom: Headroom, inputs: PlanInput) -> Iterator[Shape]:
+    """Yields a shape for each node that the job names, which has the flavor that it has, and one for the rest."""
+    offering_of = {member.record.node: member.record.offering for member in inputs.roster.members}
+    for name in sorted(needs.named_nodes):
+        own = [offering for offering in inputs.offerings.values() if offering.id == offering_of.get(name)]
+        yield Shapes(own, headroom.is_to_be_had).of(needs._replace(nodes=1, total_tasks=0))
+    if (others := needs.nodes - len(needs.named_nodes)) > 0:
+        rest = needs._replace(nodes=others, total_tasks=0) if needs.named_nodes else needs
+        shape = Shapes(inputs.offerings.values(), headroom.is_to_be_had).of(rest)
+        yield replace(shape, offerings=_likely(shape, headroom))
+
+
+def _likely(shape: Shape, headroom: Headroom) -> dict[Offering, float]:
+    """Returns the offerings that would be bought: those that are to be had, and of those the preferred one."""
+    to_be_had = {each: share for each, share in shape.offerings.items() if headroom.is_to_be_had(each)}
+    return {each: share for each, share in to_be_had.items() if each.preferred} or to_be_had or shape.offerings
+
+
+def _price(job: Job, shape: Shape, alike: int, inputs: PlanInput) -> NodePrice:
+    cheapest, share = next(iter(shape.offerings.items()))
+    may_restart, spot = job.requeueable and job.restarts < MOST_RESTARTS_ON_SPOT, cheapest.spot
+    spot_price = spot.price if spot and may_restart and shape.taken_on(spot.spec) else None
+
+    def shared_by(tasks: float) -> float | None:
+        prices = (each.price / min(tasks, shape.copies_on(each)) for each in shape.offerings if each.price is not None)
+        return min(prices, default=None)
+
+    name = inputs.name_of(cheapest)
+    return NodePrice(shape.needs.nodes, name, share, cheapest.price, spot_price, shared_by(math.inf), shared_by(alike))
+
+
+def _delay(reason: JobReason, shapes: Sequence[Shape], lead_time: float, inputs: PlanInput) -> Range:
+    policy = inputs.policy
+    may_share = reason is JobReason.HAS_ROOM or all(held_by_the_fleet(shape, inputs) for shape in shapes)
+    is_put_off = reason in (JobReason.FORECAST, JobReason.GATHERING)
+    patience = policy.max_wait if is_put_off else policy.launch_delay + (policy.patience if policy.forecast else 0)
+    return Range(0 if may_share else lead_time, SLOW_BOOT * lead_time + patience)

@@ -1,0 +1,89 @@
+import time
+
+import pytest
+
+from adapters.storage.journal import SqliteJournal
+from controller.model.cluster import FinishedJob, Hold
+from controller.model.limits import JobLimit
+from controller.model.resources import Resources
+from controller.model.units import HOUR
+from controller.policy import HistoryRules
+from controller.state.history import History, learn_run_times
+from controller.state.records import State
+from tests.support.publications import Logged
+from tests.support.terminal import fleetkeeper
+
+
+@pytest.fixture
+def site(site):
+    """Its journal knows of 200 runs of `align` that took an hour."""
+    finished = [FinishedJob("0", "align", Resources(2, 1024), 0, 0, HOUR)] * 200
+    site.state.mkdir()
+    SqliteJournal(site.state, Logged()).save(State(history=learn_run_times(History(), finished, HistoryRules())))
+    return site
+
+
+def test_a_held_array_is_estimated_as_if_released_now(site):
+    site.set_policy(max_workers=1, budget_per_day=10**6, currency="EUR")
+    site.submit("7", name="align", copies=100, hold=Hold.HELD, limits=(JobLimit("MaxJobs=5", 5),))
+
+    words, answer = fleetkeeper("estimate", "7").words, fleetkeeper("estimate", "7", "--json").json
+
+    for part in (
+        "EUR for 100 waiting tasks",
+        "if released now",
+        "from 200 runs",
+        "`policy.max_workers` (1)",
+        "MaxJobs=5",
+    ):
+        assert part in words
+    assert "the fleet has 1,000,000 EUR left for the day" in words
+    assert (answer["tasks"], answer["unit"], answer["likeness"], answer["like_runs"]) == (100, "EUR", "kind", 200)
+    assert answer["cost"]["low"] < 100 * answer["cost_per_task_hour"]["low"] < answer["cost"]["high"]
+    assert answer["ends"]["low"] < answer["ends"]["high"]
+    assert site.cloud.launched == []
+
+
+def test_a_job_of_a_new_kind_says_how_little_is_known(site):
+    site.submit("7", cpus=3, time_limit=HOUR)
+    site.submit("8", cpus=3)
+
+    assert "up to 1h, by its time limit" in fleetkeeper("estimate", "7").words
+    assert "Cost unknown" in fleetkeeper("estimate", "8").words
+    answer = fleetkeeper("estimate", "8", "--json").json
+    assert (answer["cost"]["high"], answer["ends"]["high"], answer["likeness"]) == (None, None, "none")
+
+
+@pytest.mark.parametrize("typed", ["7", " 7 ", "7_5", "7_[4-9]", "7_[4-9%2]"])
+def test_an_array_is_all_its_like_tasks_that_wait(site, typed):
+    site.worker(running="7_1")
+    site.submit("7_2", name="align")
+    site.submit("7_3", name="align", cpus=4)
+    site.submit("7", name="align", copies=6)
+    site.submit("70", name="align")
+
+    outcome = fleetkeeper("estimate", typed, "--json")
+
+    assert (outcome.json["id"], outcome.json["tasks"], outcome.json["left_out"]) == ("7", 7, ["7_1", "7_3"])
+    assert ("not listed by itself" in outcome.err) == ("_" in typed)
+    assert fleetkeeper("estimate", "7_3", "--json").json["tasks"] == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("1", "has been running for 10m"),
+        ("2", "It needs"),
+        ("3", "it has ended, or was never submitted"),
+        ("1_4", "it has ended, or was never submitted"),
+        ("", "it has ended, or was never submitted"),
+    ],
+)
+def test_a_job_that_has_no_estimate_is_told_why(site, typed, words):
+    site.submit("1", on=site.worker(), started_at=time.time() - 600.2)
+    site.submit("2", cpus=9999, hold=Hold.HELD)
+
+    outcome = fleetkeeper("estimate", typed)
+
+    assert (outcome.status, outcome.out) == (1, "")
+    assert words in outcome.err
