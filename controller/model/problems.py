@@ -12,7 +12,10 @@ class Trouble(Documented):
     VERSION_REFUSED = "version_refused", "The cloud refuses our protocol version."
     MISCONFIGURED = "misconfigured", "A setting, a file or a right is wrong or missing."
     CANNOT_WRITE = "cannot_write", "The state folder cannot be written, so nothing is launched or deleted."
-    NOT_RECORDED = "not_recorded", "A log, the samples, de.NBI's CSV or a notification is held up. Scaling goes on."
+    NOT_RECORDED = (
+        "not_recorded",
+        "The ledger, a log, the samples, a CSV or a notification is held up. Scaling goes on.",
+    )
     PROTECTED = "protected", "Launches are off after too many boot failures."
     BUDGET_SPENT = "budget_spent", "The budget for the day or the month is spent."
     STOP_WAITING = "stop_waiting", "A stop waits for running jobs."

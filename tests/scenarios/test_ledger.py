@@ -302,3 +302,16 @@ def test_crashes_lose_nothing_and_count_nothing_twice_whichever_store_is_ahead(n
     check_books(fleet, within=truth / 100)
     for split in Split:
         assert sum(fleet.ledger.costs_by(split).values()) == pytest.approx(bill.total.cost)
+
+
+def test_a_cloud_whose_clock_is_behind_ours_does_not_make_a_worker_older_than_its_order(new_fleet):
+    fleet = new_fleet(running=False)
+    fleet.keep_books()
+    fleet.clock_error = HOUR
+    fleet.run_controller()
+    fleet.wait(5 * MINUTE)
+
+    fleet.leave_idle(1)
+    fleet.until(lambda: fleet.is_empty)
+
+    assert fleet.ledger.bill().total.cost == pytest.approx(sum(true_costs(fleet.world).values()), abs=cost_of(POLL))

@@ -51,3 +51,7 @@ def test_a_node_may_have_any_fixed_address_of_its_server():
     addresses = {"cluster": [{"addr": address, "OS-EXT-IPS:type": kind} for address, kind in kinds.items()]}
 
     assert worker("ACTIVE", addresses=addresses).aliases == ("192.0.2.1", "2001:db8::1")
+
+
+def test_a_server_is_paid_for_from_its_creation():
+    assert worker("ACTIVE", created="2026-12-25T12:00:00Z").started_at == 1_798_200_000
