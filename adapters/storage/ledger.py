@@ -125,7 +125,7 @@ class SqliteLedger:
         last = self._last_due
         if last is None:
             self._last_due = state
-        elif abs((state.at or 0) - (last.at or 0)) >= WRITE_EVERY or state.spending.meters != last.spending.meters:
+        elif abs((state.at or 0) - (last.at or 0)) >= WRITE_EVERY or _workers(state) != _workers(last):
             self._last_due = state
             self.flush()
 
@@ -191,6 +191,11 @@ class SqliteLedger:
     def _totals_of_earlier(self, until: float) -> Spending:
         nothing = on_day_of(Spending(), until, self._zone)
         return with_charges(nothing, self._earlier(starts_of(nothing.day, self._zone)[1], until), self._zone)
+
+
+def _workers(state: State) -> object:
+    """A change of these is written at once. After the last worker has gone, the next pass may be a long way off."""
+    return state.spending.meters, state.spending.gaps
 
 
 def _read_head(connection: Connection, path: Path) -> Head | None:

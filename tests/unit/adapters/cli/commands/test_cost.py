@@ -182,6 +182,23 @@ def test_a_ledger_that_cannot_be_written_is_reported_and_stops_no_scaling(dq, po
     run_until(lambda: portal.cloud.launched and is_reported())
 
 
+def test_a_budget_holds_by_the_ledger_when_the_journal_is_damaged(dq, portal, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLEETKEEPER_POLICY__BUDGET_PER_MONTH", "5")
+    (state := tmp_path / "state").mkdir()
+    Writer(state).begin().book(charge(time.time() - 1, 1, 6 * HOUR, "ada"))
+    (state / "journal.sqlite").write_text("not a database" * 100)
+    dq.submit()
+
+    def shown():
+        status = fleetkeeper("status", "--json")
+        return status.json if status.out else {}
+
+    run_until(lambda: shown().get("waiting_by_reason") == {"budget": 1})
+
+    assert (shown()["spent_this_month"], fleetkeeper("cost", "--json").json["total"]) == pytest.approx((6, 6))
+    assert portal.cloud.launched == []
+
+
 def test_a_plan_writes_no_ledger(dq, tmp_path):
     assert fleetkeeper("plan").status == 0
     assert not (tmp_path / "state" / LEDGER_FILE).exists()
