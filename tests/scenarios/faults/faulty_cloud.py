@@ -10,17 +10,19 @@ from tests.scenarios.faults.world import Defect, StormMachine
 
 # A lagging replica repeats a listing that is at most this old.
 REPLICA_LAG = 30
+# The seconds from the notice of an interruption until the machine is gone.
+NOTICES = (0, 120, 120, 300)
 
 
 class FaultyCloud:
-    def __init__(self, pool, world, weather, checker):
+    def __init__(self, pool, world, weather, checker, clock):
         self.repeats_launches = pool.repeats_launches
         self._pool, self._world, self._weather, self._checker = pool, world, weather, checker
-        self._outages = Outages(pool.own("provider"), world, weather, checker.served)
+        self._outages = Outages(pool.own("provider"), world, weather, checker)
         self._reuses_names = weather.strikes("reused names", 0.4)
         flavors = [flavor.name for flavor in pool.flavors]
         self._hit_by_spells = [weather.choice(flavors)] if weather.strikes("spells hit one flavor", 0.4) else flavors
-        self._numbers = count(1)
+        self._clock, self._numbers = clock, count(1)
         self._listed_from = {}
         self._tokens = {}
         self._previous = None
@@ -40,7 +42,7 @@ class FaultyCloud:
         await weather.latency(chance=SLOW_READS)
         if previous and previous[0] > world.now - REPLICA_LAG and weather.strikes("stale listing", 0.03):
             _, view, listing = previous
-        self._checker.served.cloud_read(self._pool, {machine: worker.state for machine, worker in listing.items()})
+        self._checker.served.cloud_read(self._pool, listing)
         return replace(view, workers=tuple(listing.values()))
 
     def _lasts(self, fault):
@@ -57,17 +59,27 @@ class FaultyCloud:
         return None if left is None else int(left // flavor.size.cpus)
 
     def _flavors_and_quota(self):
-        if self._pool.states_totals:
-            return CloudView(flavors=self._pool.flavors, quota=Quota(cpus=self._cpus_left()))
-        flavors = tuple(replace(flavor, available=self._available(flavor)) for flavor in self._pool.flavors)
+        pool = self._pool
+        flavors = tuple(replace(each, spot_price=pool.spot_prices.get(each.name)) for each in pool.flavors)
+        if pool.states_totals:
+            return CloudView(flavors=flavors, quota=Quota(cpus=self._cpus_left()))
+        flavors = tuple(replace(flavor, available=self._available(flavor)) for flavor in flavors)
         return CloudView(flavors=flavors, quota=Quota.implied_by(flavors))
 
     def _as_listed(self, machine):
-        if self._lasts("client offline") or (machine.defect is Defect.OFFLINE and machine.dead):
-            return Worker(machine.name, machine.flavor.name, WorkerState.UNKNOWN, "client_offline")
         worker = Worker(machine.name, machine.flavor.name, machine.state, machine.state, reclaimed=machine.reclaimed)
+        if machine.spot:
+            ended_at = None if machine.interrupted_at is None else self._on_the_clock(machine.interrupted_at)
+            started_at = self._on_the_clock(machine.created_at)
+            worker = replace(worker, spot=True, price=machine.price, started_at=started_at, ended_at=ended_at)
+        if self._lasts("client offline") or (machine.defect is Defect.OFFLINE and machine.dead):
+            return replace(worker, state=WorkerState.UNKNOWN, status="client_offline", reclaimed=False)
         is_refused = machine.refused and machine.state is WorkerState.FAILED
         return replace(worker, refusal="No valid host was found.") if is_refused else worker
+
+    def _on_the_clock(self, second):
+        """EC2 refuses the calls of a machine whose clock is wrong, so any times that it tells fit that clock."""
+        return self._world.site.epoch + second + self._clock.error
 
     async def inventory(self, workers):
         world = self._world
@@ -75,11 +87,14 @@ class FaultyCloud:
         own = {machine.name for machine in known if machine.home is self._pool}
         return Inventory({name: name for name in workers if name in own})
 
-    async def launch(self, flavor, count, token):
+    async def launch_spot(self, flavor, count, token):
+        return await self.launch(flavor, count, token, spot=True)
+
+    async def launch(self, flavor, count, token, *, spot=False):
         flavor = self._pool.flavor_named(flavor)
         weather, is_repeat = self._weather, self.repeats_launches and token in self._tokens
         if not is_repeat:
-            self._checker.launch_called(self._pool, flavor, count, token)
+            self._checker.launch_called(self._pool, flavor, count, token, spot=spot)
         await self._outages.call()
         if weather.strikes("lost request", 0.05):
             raise OutcomeUnknown("The call timed out.")
@@ -87,21 +102,23 @@ class FaultyCloud:
             count = weather.randint(1, count) if weather.strikes("partial launch", 0.1) else count
             if (available := self._available(flavor)) is not None and count > available:
                 raise NoCapacity(f"The cloud has no room for {count} x {flavor.name}.")
+            if spot and (self._lasts("spot is sold out") or weather.strikes("spot is refused", 0.05)):
+                raise NoCapacity(f"The cloud has no {flavor.name} on spot.")
             for _ in range(count):
-                self._create(flavor)
+                self._create(flavor, spot)
             self._tokens[token] = count
         await weather.latency()
         if weather.strikes("lost reply", 0.1):
             raise OutcomeUnknown("The call timed out.")
         return self._tokens[token]
 
-    def _create(self, flavor):
+    def _create(self, flavor, spot):
         world, weather = self._world, self._weather
         in_use = {machine.name for machine in world.machines}
         numbers = count(1) if self._reuses_names else self._numbers
         name = next(name for n in numbers if (name := f"{self._pool.prefix}{n}") not in in_use)
         refused = self._lasts("sold out")
-        machine = StormMachine(name, flavor, world.now, home=self._pool, refused=refused)
+        machine = StormMachine(name, flavor, world.now, spot=spot, home=self._pool, refused=refused)
         machine.defect = Defect.ERROR if refused else self._defect(flavor)
         world.machines.append(machine)
         world.created.append(machine)
@@ -115,6 +132,9 @@ class FaultyCloud:
         if machine.defect is Defect.ERROR:
             world.at(world.now + 30, lambda: setattr(machine, "state", WorkerState.FAILED))
         world.at(world.now + weather.randint(70, 200), lambda: world.boot(machine))
+        if spot and (self._lasts("spot is taken back at once") or weather.strikes("interrupted at boot", 0.05)):
+            notice = weather.choice(NOTICES)
+            world.at(world.now + weather.randint(5, 200), lambda: world.interrupt(machine, notice))
 
     def _defect(self, flavor):
         drawn = (defect for defect in (Defect.STUCK, Defect.ERROR) if self._weather.strikes(defect, 0.04))

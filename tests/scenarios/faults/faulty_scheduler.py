@@ -6,7 +6,7 @@ import anyio
 
 from adapters.simulation.scheduler import SimScheduler
 from controller.model.cloud import HostFailure, PlaybookRun, WorkerState
-from controller.model.cluster import Drain
+from controller.model.cluster import Drain, Hold
 from controller.model.errors import Unavailable
 from tests.scenarios.faults.outages import SLOW_READS, Outages
 from tests.scenarios.faults.world import NOT_OURS
@@ -14,26 +14,80 @@ from tests.support.builders import MALFORMED_JOB
 
 
 class FaultyScheduler(SimScheduler):
-    def __init__(self, world, weather, checker):
+    def __init__(self, world, weather, checker, crash):
         super().__init__(world)
-        self._weather, self._checker = weather, checker
-        self._outages = Outages("scheduler", world, weather, checker.served)
+        self._weather, self._checker, self._crash = weather, checker, crash
+        self._outages = Outages("scheduler", world, weather, checker)
 
     async def observe(self):
         world, weather, served = self._world, self._weather, self._checker.served
         await self._outages.read()
         nodes, true_nodes = (await super().observe()).nodes, served.nodes_now()
         await weather.latency(chance=SLOW_READS)
-        view, truly_waiting = await super().observe(), list(world.waiting)
-        truly_busy = {node.machine for node in world.nodes.values() if node.jobs}
+        view, truth = await super().observe(), served.cluster_now(true_nodes)
         await weather.latency(chance=SLOW_READS)
-        served.cluster_read(true_nodes, truly_busy, truly_waiting)
+        jobs = () if weather.strikes("empty queue", 0.01) else view.jobs
+        self._checker.cluster_read(truth._replace(is_whole=jobs == view.jobs))
         if world.traits.static_nodes:
             nodes = tuple(replace(node, removable=False) for node in nodes)
-        jobs = () if weather.strikes("empty queue", 0.01) else view.jobs
         if weather.lasts("planning crashes"):
             jobs = (*jobs, MALFORMED_JOB)
         return replace(view, nodes=nodes, jobs=jobs, queues=view.queues if world.traits.has_queues else ())
+
+    def _job(self, job):
+        shown = super()._job(job)
+        return shown._replace(hold=Hold.HELD) if job in self._world.held_by_users else shown
+
+    def _node(self, name, node):
+        shown = super()._node(name, node)
+        return replace(shown, weight=self._world.weight_of(node)) if self._world.traits.is_slurm else shown
+
+    async def history(self, since):
+        if not self._world.traits.is_slurm:
+            return ()
+        await self._outages.call()
+        return [run for run in self._world.accounting if run.ended_at > since]
+
+    async def hold(self, jobs):
+        world = self._world
+        self._checker.hold_called([world.jobs[job.id] for job in jobs])
+        await self._outages.call()
+        due = [job for job in self._waiting(jobs) if not (job.held or job in world.held_by_users)]
+        for job in due:
+            job.marked = True
+        world.changed()
+        await self._half_way()
+        await super().hold(jobs)
+        for job in due:
+            self._checker.limits.held(job)
+        await self._outages.call()
+
+    async def release(self, jobs):
+        self._checker.job_release_called([self._world.jobs[job.id] for job in jobs])
+        await self._outages.call()
+        due = self._waiting(jobs)
+        for job in due:
+            job.held = False
+        self._world.changed()
+        await self._half_way()
+        for job in due:
+            job.marked = False
+        self._world.changed()
+
+    async def _half_way(self):
+        """Between the mark and the hold, whichever is changed first."""
+        if self._weather.strikes("crash between mark and hold", 0.05):
+            self._crash()
+        await self._outages.call()
+        if self._weather.strikes("failure between mark and hold", 0.05):
+            self._checker.served.call_failed()
+            raise Unavailable("The command timed out.")
+
+    async def set_weights(self, weights):
+        self._checker.nodes_changed(weights, "given a weight")
+        await self._outages.call()
+        self._world.weights |= {node: weights[name] for name, node in self._existing(weights)}
+        self._world.changed()
 
     async def drain(self, nodes):
         self._checker.nodes_changed(nodes, "drained")
@@ -107,8 +161,7 @@ class FaultyPlaybook:
                 self._checker.taken_away(node.machine, "left out of the playbook")
                 world.remove_node(name)
         failed = [machine for machine in targets if not self._configure(machine)]
-        world.queue_open = True
-        world.changed()
+        world.restart_scheduler()
         return PlaybookRun({machine.name: HostFailure("Gather facts", "unreachable") for machine in failed})
 
     def _configure(self, machine):

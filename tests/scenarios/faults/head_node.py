@@ -1,6 +1,7 @@
 """The machine that the controller runs on: its clocks, its state folder, and the controller's lives and crashes."""
 
 import inspect
+import math
 
 import anyio
 
@@ -10,6 +11,7 @@ from controller.model.errors import CannotWrite
 from controller.model.status import FleetStatus
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.state.records import State
+from tests.support.embedded.ledger import MemoryLedger
 
 READ_ONLY = "read-only state folder"
 
@@ -60,8 +62,8 @@ class Connection:
 
 
 class Clock:
-    def __init__(self, epoch, weather):
-        self._epoch, self._weather = epoch, weather
+    def __init__(self, calendar, weather):
+        self._calendar, self._weather = calendar, weather
         self._lasting_error = self.boots = 0
 
     @property
@@ -70,13 +72,13 @@ class Clock:
         return self._lasting_error + 3 * DAY * fast - DAY * slow
 
     def __call__(self):
-        return self._epoch + elapsed() + self.error
+        return self._calendar.epoch + elapsed() + self.error
 
     def meddle(self):
         self._weather.may_begin("clock is days fast", 0.002, MINUTE)
         self._weather.may_begin("clock is a day slow", 0.002, MINUTE)
-        if self._weather.strikes("clock jump", 0.004):
-            # The storm stays within one calendar day, for which the checker keeps the true bill.
+        # A lasting error would move the midnight, by which the checker keeps the true bill.
+        if self._calendar.midnight == math.inf and self._weather.strikes("clock jump", 0.004):
             self._lasting_error = self._weather.choice([-HOUR, -100, 2 * HOUR])
 
 
@@ -99,6 +101,19 @@ class FaultyStatus(SimStatus):
         if new.status is FleetStatus.STOPPED:
             self._checker.declared_stopped()
         return super().replace(expected, new)
+
+
+class FaultyLedger(MemoryLedger):
+    """It outlasts the journal. What a read-only folder keeps from being written is lost in a crash."""
+
+    def __init__(self, weather):
+        super().__init__()
+        self._weather, self.life = weather, None
+
+    def add(self, state):
+        self.is_written = not self._weather.lasts(READ_ONLY)
+        if not self.life.ended.is_set():
+            super().add(state)
 
 
 class FaultyJournal(SimJournal):

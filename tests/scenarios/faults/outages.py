@@ -6,8 +6,8 @@ SLOW_READS = 0.15
 
 
 class Outages:
-    def __init__(self, port, world, weather, served):
-        self._port, self._world, self._weather, self._served = port, world, weather, served
+    def __init__(self, port, world, weather, checker):
+        self._port, self._world, self._weather, self._checker = port, world, weather, checker
 
     async def call(self, *, chance=1):
         weather, fault = self._weather, f"{self._port} outage"
@@ -15,12 +15,12 @@ class Outages:
         self._world.catch_up()
         weather.may_begin(fault, 0.0015, 1, 1, 30, 30, 200, 200, 900, 1500)
         if weather.lasts(fault):
-            self._served.call_failed()
+            self._checker.served.call_failed()
             raise Unavailable(f"The {self._port} is down.")
 
     async def read(self):
         try:
             await self.call(chance=SLOW_READS)
         except Unavailable:
-            self._served.read_failed(self._port)
+            self._checker.read_failed(self._port)
             raise

@@ -1,4 +1,4 @@
-"""The operator and the administrator of a storm. They undo their own stops and pauses, and else act when called."""
+"""A storm's operator, administrator and users. They undo their own stops, pauses and holds, and act when called."""
 
 from itertools import count
 
@@ -19,6 +19,7 @@ class People:
 
     def meddle(self):
         weather = self._weather
+        self._meddle_with_holds()
         if weather.lasts(READ_ONLY):
             return
         if weather.strikes("stop", 0.008):
@@ -36,10 +37,28 @@ class People:
         if weather.strikes("operator answers a call", 0.05):
             self._answer_calls()
 
+    def _meddle_with_holds(self):
+        world, weather = self._world, self._weather
+        if not (world.waiting and world.traits.is_slurm):
+            return
+        job = weather.choice(world.waiting)
+        if job in world.held_by_users:
+            world.held_by_users -= {job} if weather.strikes("a user releases a job", 0.1) else set()
+        elif job.held and weather.strikes("our hold is released by hand", 0.03):
+            job.held = False
+            self._checker.limits.released_by_hand(job)
+        elif world.now > job.visible_at + MINUTE and weather.strikes("a user holds a job", 0.02):
+            # As in Slurm, it takes the place of our hold, and leaves the mark.
+            job.held = False
+            world.held_by_users.add(job)
+        else:
+            return
+        world.changed()
+
     def _meddle_with(self, machine):
         weather, node = self._weather, self._world.node_of(machine)
         if node and not node.drain and weather.strikes("drained by someone else", 0.02):
-            node.drain = weather.choice([Drain.ADMIN, Drain.SCHEDULER])
+            node.drain, machine.harmed = weather.choice([Drain.ADMIN, Drain.SCHEDULER]), True
             self._world.changed()
         elif weather.strikes("workers remove", 0.2 if node and node.drain is Drain.ADMIN else 0.005):
             self._ask(RequestKind.REMOVE, machine.name, force=weather.strikes("workers remove --force", 0.2))
@@ -52,6 +71,9 @@ class People:
 
     def put_right(self):
         """What they do once the faults have ended. Whatever nobody is called for stays as it is."""
+        if self._world.held_by_users:
+            self._world.held_by_users.clear()
+            self._world.changed()
         if self._weather.lasts(READ_ONLY):
             return
         if self._status.state and self._status.state.status in STOP_STATUSES:

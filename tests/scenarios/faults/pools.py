@@ -1,9 +1,12 @@
 """The pools of a storm: one, or a cheap and small one beside a dear one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from controller.model.pools import DEFAULT_POOL
 from tests.support.builders import flavor
+
+# What spot may cost, as a share of the price on demand.
+SPOT_SHARES = (0.3, 0.3, 0.6, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,8 @@ class StormPool:
     max_workers: int | None = None
     prefix: str = "w"
     """Of its machines' names."""
+    spot_prices: dict = field(default_factory=dict)
+    """By flavor, if the pool leaves the choice of market to the controller. They also apply to running machines."""
 
     def own(self, word):
         """The name of a fault or a problem's subject, as far as it concerns this pool alone."""
@@ -30,6 +35,18 @@ class StormPool:
 
 
 def draw_pools(count, traits, weather):
+    return [_with_market(pool, weather) for pool in _draw_pools(count, traits, weather)]
+
+
+def _with_market(pool, weather):
+    if not (pool.spot and weather.strikes("a choice of market", 0.7)):
+        return pool
+    prices = {each.name: each.price * weather.choice(SPOT_SHARES) for each in pool.flavors if each.price}
+    flavors = tuple(replace(each, spot_price=prices.get(each.name)) for each in pool.flavors)
+    return replace(pool, flavors=flavors, spot_prices=prices)
+
+
+def _draw_pools(count, traits, weather):
     price = 0 if weather.strikes("a free flavor", 0.1 if count == 1 else 0.4) else 6
     flavors = flavor("plain", 4, 8, price=price), flavor("gpu", 4, 16, gpus=1)
     first = StormPool(DEFAULT_POOL, flavors, traits.repeats_launches, traits.configures, traits.spot)

@@ -1,10 +1,11 @@
 """One seeded run: a workload under faults, crashes and meddling, then calm until all is done, and then a stop."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import anyio
 
-from adapters.simulation.virtual_time import EPOCH, elapsed, run_in_virtual_time
+from adapters.simulation.virtual_time import elapsed, run_in_virtual_time
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.storage.published_status import PublishedStatus
 from controller.model.cloud import WorkerState
@@ -14,17 +15,29 @@ from controller.model.status import FleetStatus
 from controller.model.units import HOUR, MINUTE
 from controller.ports import Pool, Ports
 from controller.runtime.controller import Controller
+from tests.scenarios.faults.checker.accounts import payers_of
 from tests.scenarios.faults.checker.checker import Checker
-from tests.scenarios.faults.faulty_cloud import FaultyCloud
+from tests.scenarios.faults.faulty_cloud import NOTICES, FaultyCloud
 from tests.scenarios.faults.faulty_scheduler import FaultyPlaybook, FaultyScheduler
-from tests.scenarios.faults.head_node import READ_ONLY, Clock, Connection, FaultyJournal, FaultyStatus, Life
+from tests.scenarios.faults.head_node import (
+    READ_ONLY,
+    Clock,
+    Connection,
+    FaultyJournal,
+    FaultyLedger,
+    FaultyStatus,
+    Life,
+)
+from tests.scenarios.faults.money import BUDGETS, OWNERS, Calendar, draw_settings, raised, with_limits
 from tests.scenarios.faults.people import People
-from tests.scenarios.faults.pools import draw_pools
+from tests.scenarios.faults.pools import SPOT_SHARES, draw_pools
 from tests.scenarios.faults.weather import TRAITS, Weather
 from tests.scenarios.faults.world import NOT_OURS, Defect, StormMachine, StormWorld
 from tests.support.builders import flavor, rules
 
 SIZES = (Resources(4, 1024), Resources(4, 1024), Resources(2, 1024), Resources(1, 1024), Resources(4, 1024, 1))
+# With the names from which they are forecast.
+RUN_TIMES = {5: "check", 60: "trim", 300: "sort", 1500: "align"}
 # Each seed draws one entry from each of these.
 SETTINGS = (
     [{"mode": "speed"}, {"mode": "speed", "idle_timeout": MINUTE}, {"mode": "balanced"}, {"mode": "economy"}],
@@ -33,6 +46,7 @@ SETTINGS = (
     [{}, {}, {"budget_per_day": 40}],
     [{"fleet": {"protected_after": 3}}, {"fleet": {}}, {"fleet": {"protected_after": 5, "alert_after": 5 * MINUTE}}],
 )
+NO_BUDGETS = dict.fromkeys(BUDGETS)
 SETTLES_WITHIN = 5 * HOUR
 TICK = 10
 
@@ -61,13 +75,16 @@ class Storm:
         settings = {key: value for choices in SETTINGS for key, value in weather.choice(choices).items()}
         self._steady_poll_interval = MINUTE * (seed // len(TRAITS) % 2)
         pools = draw_pools(1 + seed % 2, traits, weather)
-        site = Site(pools[0].flavors, epoch=EPOCH + 4 * HOUR)
-        self.world = world = StormWorld(site, self._workload(seconds), traits, pools)
+        calendar = Calendar.draw(weather, seconds)
+        settings |= draw_settings(weather, seconds) | {"timezone": calendar.timezone}
+        site = Site(pools[0].flavors, epoch=calendar.epoch)
+        self.world = world = StormWorld(site, self._workload(seconds), traits, pools, calendar)
         self.checker = checker = Checker(world, weather, rules(ignore_workers=["ignored"], **settings))
-        self.scheduler = FaultyScheduler(world, weather, checker)
-        self.clouds = {pool: FaultyCloud(pool, world, weather, checker) for pool in pools}
+        self.scheduler = FaultyScheduler(world, weather, checker, crash=lambda: self._life.end())
         self.playbooks = {pool: FaultyPlaybook(pool, world, weather, checker) for pool in pools}
-        self.clock = Clock(site.epoch, weather)
+        self.clock = Clock(calendar, weather)
+        self.clouds = {pool: FaultyCloud(pool, world, weather, checker, self.clock) for pool in pools}
+        self.ledger = FaultyLedger(weather)
         self.status, self.journal = FaultyStatus(weather, checker), FaultyJournal(weather, checker, self.clock)
         self.people = People(world, weather, checker, self.status, self.journal)
         self.log, self.keeps_log, self._life = [], keeps_log, None
@@ -79,11 +96,12 @@ class Storm:
         weather, jobs = self.weather, []
         for _ in range(max(2, seconds // (20 * MINUTE))):
             at, size, nodes = weather.randrange(seconds), weather.choice(SIZES), weather.choice([1, 1, 1, 2])
+            (user, account), requeueable = weather.choice(OWNERS), not weather.strikes("no requeueing", 0.15)
             for _ in range(weather.randint(1, 5)):
-                runtime = weather.choice([5, 60, 300, 1500])
+                runtime = weather.choice(list(RUN_TIMES))
                 at += weather.choice([0, 0, 40, 260])
-                owner = {"user": f"user-{runtime}s", "nodes": nodes}
-                jobs.append(WorkloadJob(str(len(jobs) + 1), "wrap", at, runtime, size, **owner))
+                owner = {"user": user, "account": account, "nodes": nodes, "requeueable": requeueable}
+                jobs.append(WorkloadJob(str(len(jobs) + 1), RUN_TIMES[runtime], at, runtime, size, **owner))
         return jobs
 
     async def run(self):
@@ -97,6 +115,7 @@ class Storm:
             await self._settle(self._unfinished, self._put_right)
             self.people.set_status(start=False)
             await self._settle(self._left_after_a_stop, self.people.remove_nodes_of_unknown_machines)
+            self.checker.check_ledger(self.ledger.bill())
             tasks.cancel_scope.cancel()
         return Report(list(self.checker.broken_promises.values()), self.weather.struck, self.world.events, self.log)
 
@@ -104,7 +123,7 @@ class Storm:
         while self._ends_at not in self.checker.broken_promises:
             await anyio.sleep(TICK)
             self.world.catch_up()
-            self.checker.tick(TICK)
+            self.checker.tick(TICK, self.clock.error)
         tasks.cancel_scope.cancel()
 
     async def _settle(self, left_over, help_along):
@@ -118,10 +137,22 @@ class Storm:
 
     def _put_right(self):
         self.people.put_right()
-        checker = self.checker
-        if (Trouble.BUDGET_SPENT, "fleet") in checker.alerts and checker.rules.policy.budget_per_day is not None:
-            raised = checker.rules.policy.model_copy(update={"budget_per_day": None})
-            checker.rules = replace(checker.rules, policy=raised)
+        checker, policy = self.checker, self.checker.rules.policy
+        if (Trouble.BUDGET_SPENT, "fleet") in checker.alerts:
+            policy = policy.model_copy(update=NO_BUDGETS)
+        # No alert tells of these. Users complain, and only a limit under which their job would never start is lifted.
+        for job in self.world.waiting:
+            for payer in payers_of(job):
+                name, limits = checker.limits.entry_of(payer)
+                if checker.limits.may_have_spent(payer):
+                    policy = with_limits(policy, payer[0], name, NO_BUDGETS)
+                if (limits.max_cost_per_hour or math.inf) < min(checker.limits.prices_for(job)):
+                    policy = with_limits(policy, payer[0], name, {"max_cost_per_hour": None})
+        self._restart_with(policy)
+
+    def _restart_with(self, policy):
+        if policy != self.checker.rules.policy:
+            self.checker.rules = replace(self.checker.rules, policy=policy)
             self._life.end()
 
     def _unfinished(self):
@@ -161,18 +192,23 @@ class Storm:
             provider=cloud,
             inventory=cloud,
             configurator=Connection(self.playbooks[pool], life) if pool.configures else None,
+            spot_market=cloud if pool.spot_prices else None,
             steady_poll_interval=self._steady_poll_interval,
             max_workers=pool.max_workers,
         )
 
     async def _live(self, life):
-        outputs = Outputs(self, life)
+        outputs, self.ledger.life = Outputs(self, life), life
+        slurm = Connection(self.scheduler, life) if self.world.traits.is_slurm else None
         ports = Ports(
             scheduler=Connection(self.scheduler, life),
             pools=[self._ports_of(pool, life) for pool in self.world.pools],
             dispatcher=Connection(self.scheduler, life) if self.world.traits.dispatches else None,
             status=Connection(self.status, life),
             journal=Connection(self.journal, life),
+            job_holds=slurm,
+            node_weights=slurm,
+            ledger=self.ledger,
             log=outputs.log,
             publishers=[outputs],
             clock=self.clock,
@@ -196,23 +232,40 @@ class Storm:
             weather.may_begin(pool.own("sold out"), 0.001 * (1 + pool.states_totals), 300, 3600)
             weather.may_begin(pool.own("broken playbook"), 0.001 * pool.configures, 300, 3600)
             weather.may_begin(pool.own(weather.choice(list(Defect))), 0.002, 1200, 7200)
+            if pool.spot_prices:
+                self._meddle_with_spot(pool)
         if weather.strikes("scheduler restart", 0.01):
-            world.queue_open = True
-            world.changed()
+            world.restart_scheduler()
+        if weather.strikes("a limit is raised or removed", 0.004):
+            self._restart_with(raised(self.checker.rules.policy, weather))
         if alive := [machine for machine in world.ours if not (machine.dead or machine.delete_accepted)]:
             self._meddle_with(weather.choice(alive))
+
+    def _meddle_with_spot(self, pool):
+        world, weather = self.world, self.weather
+        weather.may_begin(pool.own("spot is sold out"), 0.002, 300, 3600)
+        weather.may_begin(pool.own("spot is taken back at once"), 0.003, 1200, 3600)
+        if weather.strikes("the spot price changes", 0.02):
+            name = weather.choice(list(pool.spot_prices))
+            pool.spot_prices[name] = pool.flavor_named(name).price * weather.choice(SPOT_SHARES)
+        at_risk = [machine for machine in world.machines_of(pool) if machine.spot and not machine.reclaimed]
+        if at_risk and weather.strikes("interruption", 0.05):
+            all_at_once, notice = weather.strikes("all of spot is interrupted", 0.3), weather.choice(NOTICES)
+            for machine in at_risk if all_at_once else [weather.choice(at_risk)]:
+                world.interrupt(machine, notice)
 
     def _meddle_with(self, machine):
         world, weather = self.world, self.weather
         if weather.strikes("machine off", 0.01):
             world.die(machine, WorkerState.OFF)
-        elif weather.strikes("spot worker taken back", 0.02 * machine.home.spot):
+        elif weather.strikes("spot worker taken back", 0.02 * (machine.home.spot and not machine.home.spot_prices)):
             machine.reclaimed = True
             world.die(machine, WorkerState.OFF)
         elif weather.strikes("deleted by someone else", 0.01):
             world.vanish(machine)
         elif world.node_of(machine) and weather.strikes("machine hangs", 0.01):
             world.hang(machine)
+        machine.harmed |= machine.dead
 
 
 class Outputs:

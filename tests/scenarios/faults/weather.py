@@ -17,6 +17,11 @@ class Traits:
     """Whether nodes are in the scheduler's configuration, so that only a playbook removes them."""
     spot: bool = False
 
+    @property
+    def is_slurm(self):
+        """Only Slurm has holds, weights and an accounting."""
+        return self.has_queues and not self.dispatches
+
 
 TRAITS = {
     "slurm and portal": Traits(),

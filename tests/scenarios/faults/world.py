@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from adapters.simulation.world import Machine, SimNode, World
 from controller.model.cloud import WorkerState
-from controller.model.cluster import Drain
+from controller.model.cluster import Drain, FinishedJob
 from tests.scenarios.faults.pools import StormPool
 
 NOT_OURS = {"ignored", "static"}
@@ -31,7 +31,8 @@ class StormMachine(Machine):
     refused: bool = False
     """Whether the cloud, having taken the order, found no host for it."""
     dead: bool = False
-    reclaimed: bool = False
+    harmed: bool = False
+    """Whether it has failed or was drained by someone else. An interruption is no harm."""
     joined_at: int | None = None
     failed_runs: int = 0
     """How many playbook runs have failed on it."""
@@ -41,11 +42,18 @@ class StormMachine(Machine):
     worked_at: int = 0
     """When a job last left it."""
 
+    @property
+    def price(self):
+        return self.home.spot_prices[self.flavor.name] if self.spot else self.flavor.price
+
 
 class StormWorld(World):
-    def __init__(self, site, jobs, traits, pools):
+    def __init__(self, site, jobs, traits, pools, calendar):
         super().__init__(site, jobs)
-        self.traits, self.pools = traits, pools
+        self.traits, self.pools, self.calendar = traits, pools, calendar
+        self.held_by_users, self.weights = set(), {}
+        self.accounting = []
+        self.before_jobs_change = lambda machine, job: None
         self.created = []
         """Every machine that a cloud has made, also those that are gone."""
         self.dispatching = False
@@ -59,10 +67,6 @@ class StormWorld(World):
     def machines_of(self, pool):
         return [machine for machine in self.machines if machine.home is pool]
 
-    def node_of(self, machine):
-        node = self.nodes.get(machine.name)
-        return node if node and node.machine is machine else None
-
     def is_busy(self, machine):
         return bool((node := self.node_of(machine)) and node.jobs and not machine.dead)
 
@@ -72,7 +76,18 @@ class StormWorld(World):
         return node is not None and node.drain in (None, Drain.OURS) and not machine.dead
 
     def may_start(self, job):
-        return self.dispatching or not self.traits.dispatches
+        return job not in self.held_by_users and (self.dispatching or not self.traits.dispatches)
+
+    def weight_of(self, node):
+        return self.weights.get(node, 1)
+
+    def open_nodes(self):
+        return sorted(super().open_nodes(), key=self.weight_of)
+
+    def restart_scheduler(self):
+        self.queue_open = True
+        self.weights.clear()
+        self.changed()
 
     def may_finish(self, job):
         return not any(node.machine.dead for node in job.nodes)
@@ -115,6 +130,18 @@ class StormWorld(World):
         machine.dead, machine.state = True, state or machine.state
         self.at(self.now + NOTICES_AFTER, notice)
 
+    def interrupt(self, machine, notice):
+        """As with any other death, the scheduler finds out only later."""
+
+        def take_back():
+            if machine.ended_at is None:
+                self.record_of(machine, "worker_interrupted")
+                machine.interrupted_at = self.now
+                self.die(machine, WorkerState.OFF)
+
+        machine.reclaimed = True
+        self.at(self.now + notice, take_back)
+
     def hang(self, machine):
         """The cloud shows nothing of it, and the scheduler gives up on the node's jobs by itself."""
         node = self.node_of(machine)
@@ -138,10 +165,16 @@ class StormWorld(World):
 
     def _start(self, job, nodes):
         self.progress_at = self.now
+        for node in nodes:
+            self.before_jobs_change(node.machine, job)
         super()._start(job, nodes)
 
     def _vacate(self, job):
         self.progress_at = self.now
         for node in job.nodes:
+            self.before_jobs_change(node.machine, job)
             node.machine.worked_at = self.now
+        spec, times = job.spec, (self.site.epoch + at for at in (job.visible_at, job.started_at, self.now))
+        run = FinishedJob(spec.id, spec.name, spec.size, *times, spec.user, nodes=spec.nodes, completed=job.completed)
+        self.accounting.append(run._replace(account=spec.account, ran_on=tuple(n.machine.name for n in job.nodes)))
         super()._vacate(job)

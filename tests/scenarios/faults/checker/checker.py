@@ -8,11 +8,15 @@ from controller.model.events import Event
 from controller.model.problems import Trouble
 from controller.model.requests import RequestKind
 from controller.model.status import FleetStatus
+from tests.scenarios.faults.checker.accounts import Accounts
 from tests.scenarios.faults.checker.asked import Asked
+from tests.scenarios.faults.checker.bill import Bill
+from tests.scenarios.faults.checker.limits import Limits
 from tests.scenarios.faults.checker.orders import CALL_TAKES, Orders
 from tests.scenarios.faults.checker.served import Served
 from tests.scenarios.faults.checker.silence import Silence
-from tests.scenarios.faults.checker.spending import TO_REMOVE, Bill, Brake, UnusedTime
+from tests.scenarios.faults.checker.spending import AFTER_A_FAILED_CALL, TO_REMOVE, Brake, UnusedTime
+from tests.scenarios.faults.checker.spot import Spot
 from tests.scenarios.faults.head_node import READ_ONLY
 from tests.scenarios.faults.world import NOT_OURS
 
@@ -42,7 +46,10 @@ class Checker:
         """The machines whose time to boot was up, so that their delete may have been journalled and never called."""
         self._released_before_the_loss = set()
         self._orders, self._silence = Orders(self), Silence(self)
-        self._unused, self._brake, self._bill = UnusedTime(self), Brake(self), Bill(self)
+        self._unused, self._brake, self.bill = UnusedTime(self), Brake(self), Bill(self)
+        self.accounts, self.failed_runs = Accounts(self), Counter()
+        self.limits, self._spot = Limits(self), Spot(self)
+        world.before_jobs_change = self.accounts.jobs_change
 
     def object(self, promise, detail):
         self.broken_promises.setdefault(promise, f"{self.world.now} s: {promise}: {detail}")
@@ -50,7 +57,7 @@ class Checker:
     def watches(self, pool):
         return self.served.may_act_in(pool) and not self.asked.may_be_paused
 
-    def tick(self, seconds):
+    def tick(self, seconds, clock_error):
         served = self.served
         watched = {pool: seconds * self.watches(pool) for pool in self.world.pools}
         self._follow_unknown_machines({machine for machine in served.listings[-1] if watched[machine.home]})
@@ -61,7 +68,15 @@ class Checker:
             self._unused.tick(watched)
         self._brake.tick(watched)
         self._check_inherited_drains()
-        self._bill.tick(seconds, watched)
+        if clock_error:
+            self.accounts.clock_is_wrong()
+        self.accounts.tick(seconds)
+        awaits_retry = self.world.now < served.call_failed_at + AFTER_A_FAILED_CALL
+        acting = {pool: time * (not awaits_retry) for pool, time in watched.items()}
+        self.bill.tick(seconds, watched, acting)
+        planning = dict.fromkeys(acting, 0) if self.weather.lasts("planning crashes") else acting
+        self.limits.tick(min(planning.values()))
+        self._spot.tick(planning)
         self._silence.tick(seconds * served.controller_runs)
 
     def _follow_unknown_machines(self, listed):
@@ -103,10 +118,23 @@ class Checker:
 
     # What befalls the controller
 
+    def cluster_read(self, read):
+        self.world.catch_up()
+        self.accounts.charge()
+        if not read.is_whole:
+            self.accounts.sight_lost()
+        self.served.cluster_read(read)
+
+    def read_failed(self, port):
+        if port == "scheduler":
+            self.accounts.sight_lost()
+        self.served.read_failed(port)
+
     def controller_ended(self):
         """A delete is journalled before its call, so a crash may fall between them. The delete then stands."""
+        self.accounts.sight_lost()
         self.served.controller_runs = False
-        self._bill.controller_ended()
+        self.bill.controller_ended()
         self._unused.set_back(self.world.now - self._last_pass_at)
         ordered_by = self.world.now - self.rules.policy.boot_timeout + CALL_TAKES
         self._overdue_at_a_crash |= {m for m in self.world.ours if not m.joined_at and m.created_at <= ordered_by}
@@ -116,6 +144,7 @@ class Checker:
         self._may_have_been_claimed |= {m for m, node in nodes.items() if not node and self.served.stopping}
         if self.last_save_failed:
             self._lose_what_was_not_stored()
+            self.bill.lose_track()
 
     def journal_lost(self):
         self._lose_what_was_not_stored()
@@ -131,13 +160,13 @@ class Checker:
         self.served.ever_listed.clear()
         self.seen_serving.clear()
         self._silence.begin_anew()
-        self._bill.lose_track()
         self.alerts.clear()
 
     def rebooted_with_another_clock(self, error):
         """Across a reboot, only the wall clock can tell how much time has passed."""
         self.time_unknown_at = self.world.now
-        self._bill.lose_track(may_be_too_high=error > 0)
+        self.bill.lose_calendar(may_be_too_high=error > 0)
+        self.accounts.is_known = False
 
     def may_be_going(self, machine):
         return machine in self.released or machine in self._may_have_been_claimed
@@ -151,16 +180,27 @@ class Checker:
         if self.weather.lasts(READ_ONLY):
             self.object("acts without its journal", what)
 
-    def launch_called(self, pool, flavor, count, token):
+    def launch_called(self, pool, flavor, count, token, *, spot):
         what = f"{count} x {pool.own(flavor.name)} are launched"
         self.acted(what)
         if self.served.stopping:
             self.object("acts in a stop", what)
         if self.served.knows_of_a_failed_read(pool):
             self.object("acts on a failed read", what)
-        self._orders.check(pool, flavor, count, token)
+        self._orders.check(pool, flavor, count, token, spot=spot)
+        self._spot.launch_called()
         self._brake.check_launch(pool, flavor)
-        self._bill.check_launch()
+        self.bill.check_launch(flavor)
+
+    def hold_called(self, jobs):
+        self.acted("jobs are held")
+        for job in jobs:
+            self.limits.check_hold(job)
+
+    def job_release_called(self, jobs):
+        self.acted("jobs are released")
+        for job in jobs:
+            self.limits.check_release(job)
 
     def release_called(self, pool, names, machines):
         self.acted("workers are deleted")
@@ -198,6 +238,7 @@ class Checker:
             self._check_ours(name, how)
             if how == "resumed" and (node := self.world.nodes.get(name)):
                 self._may_have_been_claimed.discard(node.machine)
+                self.bill.check_resume(node.machine)
 
     def forget_called(self, names):
         self.nodes_changed(names, "forgotten")
@@ -228,6 +269,7 @@ class Checker:
 
     def run_failed(self, pool, machines):
         """After failed runs, new workers go if the fleet is protected, nobody waits for them, or an operator does."""
+        self.failed_runs[pool] += 1
         keeps_failing = self.weather.lasts(pool.own("broken playbook")) or self.weather.lasts("scheduler outage")
         is_awaited = any(request.kind is RequestKind.ADD for request in self.asked.open.values())
         is_protected = (
@@ -258,6 +300,7 @@ class Checker:
     def logged(self, event, fields):
         if event is Event.PERSON_NEEDED:
             self.alerts[fields["trouble"], fields["subject"]] = fields["remedy"]
+            self._spot.check_alert(fields["trouble"], fields["subject"])
         elif event is Event.PROBLEM_CLEARED and fields["needed_a_person"]:
             self.alerts.pop((fields["trouble"], fields["subject"]), None)
             self._silence.ended_alerts.add((fields["trouble"], fields["subject"]))
@@ -266,5 +309,12 @@ class Checker:
         if clock_error != self._clock_error:
             # A view from before the jump cannot be dated, so the time since the last pass counts as unwatched.
             self._unused.set_back(self.world.now - self._last_pass_at)
+            self.accounts.sight_lost()
+            self.accounts.clock_is_wrong()
         self._last_pass_at, self._clock_error = self.world.now, clock_error
-        self._bill.check_published(status.spent_today)
+        self.accounts.pass_made()
+        self.bill.check_published(status)
+
+    def check_ledger(self, bill):
+        self.bill.check_ledger(bill)
+        self.accounts.check_ledger(bill)

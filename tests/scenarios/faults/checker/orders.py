@@ -20,38 +20,69 @@ def machines_for(jobs, flavor):
     return len(free)
 
 
+def _avoids_spot(job, read):
+    return job in read.interrupted_twice or not job.spec.requeueable
+
+
 class Orders:
     def __init__(self, checker):
         self._checker, self._world = checker, checker.world
         self._recent = {}
 
-    def check(self, pool, flavor, count, token):
-        self._check_limits(pool, flavor, count, token)
+    def check(self, pool, flavor, count, token, *, spot):
+        if spot and token not in self._recent:
+            self._check_market(flavor, count)
+        self._check_limits(pool, flavor, count, token, spot=spot)
         count -= self._checker.asked.to_add(flavor.name)
-        lacking = [self._lacking(pool, flavor, read) for read in self._checker.served.cluster_reads]
+        lacking = [self._lacking(pool, flavor, read, spot=spot) for read in self._checker.served.cluster_reads]
         if count > max(0, *lacking):
             self._checker.object("ordered twice", f"{count} x {pool.own(flavor.name)} where {max(lacking)} are lacking")
 
-    def _lacking(self, pool, flavor, read):
-        policy = self._checker.rules.policy
+    def _demand(self, read):
+        """The jobs that wait or are about to lose their worker, unless they are beyond a limit."""
+        doomed = (job for machine, jobs in read.jobs.items() if machine.reclaimed for job in jobs)
+        jobs = [*read.waiting, *dict.fromkeys(job for job in doomed if job.spec.requeueable)]
+        return [job for job in jobs if not self._checker.limits.is_beyond(job)]
+
+    def _check_market(self, flavor, count):
+        def most_on_spot(read):
+            jobs = [job for job in self._demand(read) if flavor.size.holds(job.spec.size)]
+            return sum(job.spec.nodes for job in jobs if not _avoids_spot(job, read))
+
+        if count > max(map(most_on_spot, self._checker.served.cluster_reads)):
+            self._checker.object("the wrong market", f"{count} x {flavor.name} on spot, for jobs that must avoid it")
+
+    def _lacking(self, pool, flavor, read, *, spot):
+        policy, demand = self._checker.rules.policy, self._demand(read)
+        has_markets = any(each.spot_prices for each in self._world.pools)
+        avoiders = {job for job in demand if has_markets and _avoids_spot(job, read)}
+
+        def machines_for_jobs(gpus):
+            """Jobs that avoid spot need not share a new machine with the others."""
+            jobs = [job for job in demand if job.spec.size.gpus == gpus]
+            apart = [job for job in jobs if job in avoiders], [job for job in jobs if job not in avoiders]
+            return max(machines_for(jobs, flavor), sum(machines_for(part, flavor) for part in apart))
+
         usable = [
             m
             for m in self._world.ours
             if self._can_be_counted_on(m, read) and self._may_stand_in(m, pool, flavor, read)
         ]
         empty = [machine for machine in usable if machine.flavor.name == flavor.name and machine not in read.busy]
-        if any(job.spec.nodes > 1 for job in read.waiting):
+        if avoiders and not spot:
+            empty = [machine for machine in empty if not machine.spot]
+        if any(job.spec.nodes > 1 for job in demand):
             # A job of two nodes gets them from one pool, and so has no use for the odd machine of the other.
             odd = next((machine for machine in empty if machine.home is not pool), None)
             empty = [machine for machine in empty if machine is not odd]
-        plain = machines_for([job for job in read.waiting if not job.spec.size.gpus], flavor)
+        plain = machines_for_jobs(gpus=0)
         if not flavor.size.gpus:
             # An idle GPU machine is no part of the minimum, and its last job may have ended during the read.
             at_work = sum(m in read.busy and (m.flavor.name == flavor.name or self._world.is_busy(m)) for m in usable)
             return max(plain + policy.spare_workers, policy.min_workers - at_work) - len(empty)
         # The scheduler may give a GPU node that is there already to a job that needs no GPU.
         taken = min(plain, sum(machine in read.nodes for machine in empty))
-        return machines_for([job for job in read.waiting if job.spec.size.gpus], flavor) + taken - len(empty)
+        return machines_for_jobs(gpus=1) + taken - len(empty)
 
     def _may_stand_in(self, machine, pool, flavor, read):
         """Whether a machine of another pool makes one that is launched in this pool needless."""
@@ -67,7 +98,7 @@ class Orders:
     def _can_be_counted_on(self, machine, read):
         """An excuse holds only as long as its cause: a bad listing, say, excuses nothing after the next good one."""
         checker, policy = self._checker, self._checker.rules.policy
-        if machine.dead or checker.may_be_going(machine) or checker.asked.is_withdrawn(machine):
+        if machine.dead or machine.reclaimed or checker.may_be_going(machine) or checker.asked.is_withdrawn(machine):
             return False
         if machine in checker.unknown_to_the_journal or machine in checker.given_up_with_the_playbook:
             return False
@@ -79,7 +110,7 @@ class Orders:
         in_time = self._world.now < machine.created_at + policy.boot_timeout - CALL_TAKES
         return in_time and machine.failed_runs < policy.playbook_attempts
 
-    def _check_limits(self, pool, flavor, count, token):
+    def _check_limits(self, pool, flavor, count, token, *, spot):
         checker, policy, now = self._checker, self._checker.rules.policy, self._world.now
         going = checker.responded_when_released.keys() | checker.unknown_to_the_journal
         served = checker.served
@@ -91,7 +122,8 @@ class Orders:
         fleet = [machine.flavor for machine in staying] + [flavor] * count
         if policy.max_workers is not None and len(fleet) > policy.max_workers:
             checker.object("over a limit", f"{len(fleet)} workers")
-        cost = sum(each.price for each in fleet)
+        cost = sum(served.prices_of(machine)[0] for machine in staying if machine.ended_at is None)
+        cost += count * (pool.spot_prices[flavor.name] if spot else flavor.price)
         # A free worker adds nothing to a cost that workers from before a lost journal have raised above the limit.
         if policy.max_cost_per_hour is not None and flavor.price and cost > policy.max_cost_per_hour:
             checker.object("over a limit", f"{cost} an hour")

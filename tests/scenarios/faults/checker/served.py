@@ -19,6 +19,14 @@ class ClusterRead(NamedTuple):
     """A `TrueNode` for each machine that had a node."""
     busy: set
     waiting: list
+    """Without the jobs that their users hold."""
+    jobs: dict
+    """Those that ran, by machine."""
+    held: set
+    marked: set
+    interrupted_twice: set
+    is_whole: bool = True
+    """Whether the answer had the jobs."""
 
 
 class Served:
@@ -29,11 +37,14 @@ class Served:
         self.unread = set(self.ports)
         """The ports whose last read failed, or that this life of the controller has yet to read."""
         # A read can end between a pass and the call that the pass begins, so the one before it counts as well.
-        self.cluster_reads = deque([ClusterRead({}, set(), [])], maxlen=2)
+        self.cluster_reads = deque([ClusterRead({}, set(), [], {}, set(), set(), set())], maxlen=2)
         self._listings = {pool: deque([{}, {}], maxlen=2) for pool in world.pools}
         self.listings = [{}, {}]
         """What each pool's last listing but one has shown, and its last."""
         self.ever_listed = set()
+        self.noticed = set()
+        """The machines that a listing has shown as taken back, or about to be."""
+        self._listed_prices = {}
         self.fleet = FleetState()
         self.dropped_while_booting = set()
         self._read_failed_at = dict.fromkeys(self.ports, float("-inf"))
@@ -49,6 +60,19 @@ class Served:
         """Whether the pool was readable when the pass began that has led to the call under way."""
         port = pool.own("provider")
         return port not in self.unread and self._readable_since[port] < self._world.now - 1
+
+    @property
+    def sees_scheduler(self):
+        return self.controller_runs and "scheduler" not in self.unread
+
+    def prices_of(self, machine):
+        """The least and the most that an hour of the machine can be taken to cost. It differs only on spot."""
+        if not machine.spot:
+            return machine.price, machine.price
+        listed = self._listed_prices.get(machine)
+        if listed is None:
+            return 0, machine.flavor.price
+        return min(listed, machine.price), max(listed, machine.price)
 
     def may_act_in(self, pool):
         sees = self.controller_runs and self.unread.isdisjoint({"scheduler", pool.own("provider")})
@@ -66,13 +90,28 @@ class Served:
         nodes = world.nodes.values()
         return {n.machine: TrueNode(world.can_serve(n.machine), bool(n.jobs), bool(n.drain)) for n in nodes}
 
-    def cluster_read(self, nodes, busy, waiting):
-        """The jobs are read a moment after the nodes, and `busy` are the machines that had one then."""
-        busy |= {machine for machine, node in nodes.items() if node.busy}
-        self.cluster_reads.append(ClusterRead(nodes, busy, waiting))
+    def cluster_now(self, nodes):
+        """The jobs are read a moment after the `nodes`."""
+        world = self._world
+        jobs = {node.machine: list(node.jobs) for node in world.nodes.values() if node.jobs}
+        return ClusterRead(
+            nodes,
+            busy={*jobs, *(machine for machine, node in nodes.items() if node.busy)},
+            waiting=[job for job in world.waiting if job not in world.held_by_users],
+            jobs=jobs,
+            held={job for job in world.waiting if job.held},
+            marked={job for job in world.waiting if job.marked},
+            interrupted_twice={job for job in (*world.waiting, *world.running.values()) if job.runs >= 2},
+        )
+
+    def cluster_read(self, read):
+        self.cluster_reads.append(read)
         self.unread.discard("scheduler")
 
-    def cloud_read(self, pool, states):
+    def cloud_read(self, pool, workers):
+        states = {machine: worker.state for machine, worker in workers.items()}
+        self.noticed.update(machine for machine, worker in workers.items() if worker.reclaimed)
+        self._listed_prices |= {machine: worker.price for machine, worker in workers.items()}
         self._listings[pool].append(states)
         self.listings = [{m: state for each in self._listings.values() for m, state in each[n].items()} for n in (0, 1)]
         booting = {machine for machine in self._world.machines if machine.state is WorkerState.BOOTING}

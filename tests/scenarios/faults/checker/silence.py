@@ -51,7 +51,8 @@ class Silence:
         if watched and self._jobs_are_stuck():
             policy = checker.rules.policy
             allowance = policy.boot_timeout + TO_NOTICE + (policy.max_wait if self._world.running else 0)
-            yield f"no job has started or ended since {self._world.progress_at} s", allowance, bool(troubles)
+            causes = troubles if checker.bill.may_be_spent else troubles - {Trouble.BUDGET_SPENT}
+            yield f"no job has started or ended since {self._world.progress_at} s", allowance, bool(causes)
 
     def _allowance_if_useless(self, machine):
         checker, world = self._checker, self._world
@@ -72,4 +73,6 @@ class Silence:
         # The failures of workers that were ordered before a start do not count.
         served = self._checker.served
         is_running = not served.stopping and world.now > served.start_read_at + policy.boot_timeout
-        return bool(world.waiting) and is_running and not (is_limited and at_work)
+        free = (job for job in world.waiting if job not in world.held_by_users)
+        waits = not all(map(self._checker.limits.may_be_beyond, free))
+        return waits and is_running and not (is_limited and at_work)

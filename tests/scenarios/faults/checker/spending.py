@@ -1,10 +1,10 @@
-"""Spending is bounded: paid time is work, reserve or an allowance; failures are braked; and the bill is true."""
+"""Spending is bounded: paid time is work, reserve or an allowance, and failures are braked."""
 
 from collections import Counter
 
 from controller.model.cloud import WorkerState
 from controller.model.cluster import Drain
-from controller.model.units import HOUR, MINUTE
+from controller.model.units import MINUTE
 from tests.scenarios.faults.checker.orders import machines_for
 from tests.scenarios.faults.world import Defect
 
@@ -14,8 +14,18 @@ AFTER_A_FAILED_CALL = 7 * MINUTE
 TO_CONFIRM_A_LOSS = 4 * MINUTE
 FOR_A_SILENT_NODE = 12 * MINUTE
 PROBATION = 10 * MINUTE
-# How far the bill may be from the truth for each worker, since a worker is seen to come and go only by polling.
-BILLING_ERROR = MINUTE
+# For a poll and a call, both of which may be slow.
+TO_REACT = MINUTE
+
+
+def lasted(before, things, seconds):
+    """For how long each of the things has been so without a break. `before` is the last tick's answer."""
+    return {thing: before.get(thing, 0) + seconds for thing in things}
+
+
+def budgets_in(limits):
+    amounts = {"day": limits.budget_per_day, "month": limits.budget_per_month}
+    return [(period, amount) for period, amount in amounts.items() if amount is not None]
 
 
 class UnusedTime:
@@ -57,6 +67,7 @@ class UnusedTime:
         policy, idle = checker.rules.policy, list(filter(world.can_serve, overdue))
         self._stopping_for = (self._stopping_for + min(watched.values())) * checker.served.stopping
         wanted = 0 if self._stopping_for > TO_REMOVE else max(policy.min_workers, policy.spare_workers)
+        idle = [machine for machine in idle if not checker.bill.drains(machine)]
         if len(idle) > wanted or len(overdue) > len(idle):
             checker.object("spending is not bounded", f"{[machine.name for machine in overdue]} run nothing and stay")
 
@@ -74,7 +85,8 @@ class UnusedTime:
             return True
         if checker.asked.may_be_kept(machine) or self._may_seem_added_by_hand(machine):
             return True
-        fits = [job for job in world.waiting if machine.flavor.size.holds(job.spec.size)]
+        wanting = (job for job in world.waiting if not (job in world.held_by_users or checker.limits.is_beyond(job)))
+        fits = [job for job in wanting if machine.flavor.size.holds(job.spec.size)]
         return world.can_serve(machine) and not checker.served.stopping and machines_for(fits, machine.flavor) > 0
 
     def _may_seem_added_by_hand(self, machine):
@@ -160,52 +172,3 @@ class Brake:
         in_a_row = sorted(machine.name for machine in useless if machine.created_at > since + TO_REMOVE)
         if len(in_a_row) >= checker.rules.fleet.protected_after:
             checker.object("spending is not bounded", f"a launch after {in_a_row} were of no use")
-
-
-class Bill:
-    """The controller's bill lies between what it has certainly seen to be spent and what it cannot rule out."""
-
-    def __init__(self, checker):
-        self._checker, self._world = checker, checker.world
-        self._at_least = self._at_most = self._machines_so_far = 0
-        self._gone_for = {}
-        self._listed_at_last_pass, self._lost_in_a_crash = set(), set()
-
-    def tick(self, seconds, watched):
-        served = self._checker.served
-        self._lost_in_a_crash = {machine for machine in self._lost_in_a_crash if not watched[machine.home]}
-        # A machine can come and go between two ticks.
-        for machine in self._world.created[self._machines_so_far :]:
-            self._machines_so_far += 1
-            self._gone_for[machine] = 0
-            self._at_least -= machine.flavor.price * BILLING_ERROR / HOUR
-            self._at_most += machine.flavor.price * BILLING_ERROR / HOUR
-        for machine in self._world.ours:
-            unknown = machine in self._checker.unknown_to_the_journal or machine in self._lost_in_a_crash
-            if machine in served.listings[-1] and not unknown:
-                self._at_least += machine.flavor.price * seconds / HOUR
-        for machine in list(self._gone_for):
-            self._at_most += machine.flavor.price * seconds / HOUR
-            self._gone_for[machine] += watched[machine.home] * (machine.deleted_at is not None)
-            # Losses are confirmed a minute apart when there are many.
-            if self._gone_for[machine] > (MINUTE if machine.delete_accepted else FOR_A_SILENT_NODE):
-                del self._gone_for[machine]
-
-    def controller_ended(self):
-        """A crash can fall between a machine's first listing and the journal. It is known again at the next one."""
-        self._lost_in_a_crash = self._checker.served.listings[-1].keys() - self._listed_at_last_pass
-
-    def lose_track(self, *, may_be_too_high=False):
-        self._at_least = float("-inf")
-        self._at_most = float("inf") if may_be_too_high else self._at_most
-
-    def check_published(self, spent_today):
-        self._listed_at_last_pass = self._checker.served.listings[-1].keys() - self._lost_in_a_crash
-        if not self._at_least <= spent_today <= self._at_most + 1:
-            bounds = f"{self._at_least:.1f} to {self._at_most:.1f}"
-            self._checker.object("the bill is wrong", f"{spent_today:.1f} is booked where {bounds} was spent")
-
-    def check_launch(self):
-        budget = self._checker.rules.policy.budget_per_day
-        if budget is not None and self._at_least >= budget:
-            self._checker.object("over a limit", f"a launch after {self._at_least:.1f} of {budget} is spent")
