@@ -42,16 +42,17 @@ def estimate_job(name: str, seen: Publication, rules: Rules) -> JobEstimate:
         since = format_duration(seen.at - min(job.started_at or seen.at for job in running))
         raise Failure(f"Job {name} has been running for {since}, and only waiting jobs are estimated.", _SEE_COST)
     # A task that was requeued, held or changed by itself is listed apart from the rest of its array.
-    first = max(waiting, key=lambda job: job.copies)
-    alike = {job.id: job.copies for job in waiting if (job.needs, job.time_limit) == (first.needs, first.time_limit)}
+    first = max(waiting, key=lambda job: job.waiting_tasks)
+    asks = first.needs, first.time_limit
+    alike = {job.id: job.waiting_tasks for job in waiting if (job.needs, job.time_limit) == asks}
     whole = first._replace(copies=sum(alike.values()))
     verdict = next(verdict for verdict in seen.plan.jobs if first.id in verdict.jobs)
     inputs = PlanInput.of(_with_one_entry(seen.snapshot, whole, alike), seen.state, rules, seen.at)
     if not (basis := basis_of(whole, verdict.reason, inputs)):
-        asks = " and ".join(
+        parts = " and ".join(
             f"{needs.size} on {some_of(sorted(needs.named_nodes)) or 'a node'}" for needs in first.needs
         )
-        detail = f"Job {name} has no estimate. It needs {asks}, and no allowed flavor can run it."
+        detail = f"Job {name} has no estimate. It needs {parts}, and no allowed flavor can run it."
         raise Failure(detail, verdict.sentence(first.id))
     left_out = tuple(job.id for job in meant if job.id not in alike)
     id = name if len(alike) > 1 and "_" not in name else first.id

@@ -17,7 +17,7 @@ from adapters.slurm.needs import JobDetails, JobRequest
 from adapters.slurm.partitions import Partition
 from adapters.slurm.table import FormatColumns, Separators, rows
 from adapters.slurm.values import NOTHING, count, names, require_match, time_limit
-from controller.model.cluster import Hold, Job, OurHold
+from controller.model.cluster import Hold, Job, OurHold, Throttle
 from controller.model.limits import JobLimit, Scope
 from controller.model.resources import Needs
 
@@ -282,6 +282,8 @@ class JobReader:
         active = Counter(job.id.partition("_")[0] for job in self._jobs if "_" in job.id and not job.hold)
         for index, throttle in self._throttles.items():
             job = self._jobs[index]
+            if throttle:
+                job = self._jobs[index] = job._replace(throttle=Throttle(throttle, job.copies))
             if throttle > active[job.id]:
                 self._jobs[index] = job._replace(copies=min(job.copies, throttle - active[job.id]))
             elif throttle and not job.hold:

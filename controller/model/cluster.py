@@ -33,6 +33,14 @@ class OurHold(StrEnum):
     """The job has our mark but not our hold, as after a crash between the two, or a release by hand."""
 
 
+class Throttle(NamedTuple):
+    """An array's own limit on how many of its tasks run at once."""
+
+    at_once: int
+    waiting: int
+    """All its tasks that wait, of which `Job.copies` counts only those that may start."""
+
+
 class Job(NamedTuple):
     id: str
     needs: tuple[Needs, ...]
@@ -70,6 +78,11 @@ class Job(NamedTuple):
     """Whether a person waits at a terminal for the job to start."""
     restarts: int = 0
     """How often the job has been requeued."""
+    throttle: Throttle | None = None
+
+    @property
+    def waiting_tasks(self) -> int:
+        return self.throttle.waiting if self.throttle else self.copies
 
     @property
     def is_held_by_us(self) -> bool:

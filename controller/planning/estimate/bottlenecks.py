@@ -88,6 +88,9 @@ def _limits(
     """Yields each limit in words, with how many of the job's tasks it has room for, and the jobs ahead under it."""
     room, detail = min(_room_on_workers(shape, inputs) for shape in shapes)
     yield detail, room // sum(part.nodes for part in parts), ahead
+    if job.throttle:
+        own = [other for other in ahead if other.id.startswith(f"{job.id}_")]
+        yield "that is its array's throttle", job.throttle.at_once, own
     rate = sum(part.nodes * (part.least or 0) for part in parts)
     for owner in _owners(job, inputs):
         if (most := owner.limits.max_cost_per_hour) is not None and rate:

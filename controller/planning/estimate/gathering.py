@@ -28,7 +28,8 @@ def basis_of(job: Job, reason: JobReason, inputs: PlanInput) -> Basis | None:
     if not all(shape.offerings for shape in shapes):
         return None
     others = (each for each in inputs.cluster.jobs if each is not job and not (each.nodes or each.hold))
-    alike = job.copies + sum(each.copies for each in others if each.needs == job.needs)
+    at_once = min(job.copies, job.throttle.at_once) if job.throttle else job.copies
+    alike = at_once + sum(each.copies for each in others if each.needs == job.needs)
     runs, parts = RunsByKind(inputs), tuple(_price(job, shape, alike, inputs) for shape in shapes)
     lead_time = max(inputs.pools[next(iter(shape.offerings)).pool].lead_time for shape in shapes)
     delay = _delay(reason, shapes, lead_time, inputs)

@@ -88,6 +88,11 @@ def test_an_array_asks_for_the_tasks_that_may_start_now(tasks, running, reason, 
     assert (array.id, array.copies, array.hold) == ("5", copies, hold)
 
 
+def test_a_throttled_array_still_tells_how_many_of_its_tasks_wait():
+    array = only(job_row("5_[1-1000%10]", Reason="JobHeldUser"))
+    assert (array.copies, array.waiting_tasks, array.throttle.at_once) == (10, 1000, 10)
+
+
 def test_a_heterogeneous_job_is_held_if_any_part_is():
     job = only(job_row("8+0", cpus=2), job_row("8+1", cpus=3, Reason="QOSMaxCpuPerJobLimit"))
     assert (job.id, [needs.size.cpus for needs in job.needs]) == ("8", [2, 3])

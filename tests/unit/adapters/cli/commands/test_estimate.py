@@ -1,9 +1,10 @@
 import time
+from datetime import datetime
 
 import pytest
 
 from adapters.storage.journal import SqliteJournal
-from controller.model.cluster import FinishedJob, Hold
+from controller.model.cluster import FinishedJob, Hold, Throttle
 from controller.model.limits import JobLimit
 from controller.model.resources import Resources
 from controller.model.units import HOUR
@@ -42,6 +43,16 @@ def test_a_held_array_is_estimated_as_if_released_now(site):
     assert answer["cost"]["low"] < 100 * answer["cost_per_task_hour"]["low"] < answer["cost"]["high"]
     assert answer["ends"]["low"] < answer["ends"]["high"]
     assert site.cloud.launched == []
+
+
+def test_a_throttled_array_is_paid_for_in_full_and_ends_after_its_last_wave(site):
+    site.submit("7", name="align", copies=10, throttle=Throttle(at_once=10, waiting=1000))
+
+    answer = fleetkeeper("estimate", "7", "--json").json
+
+    low, high = (datetime.fromisoformat(end).timestamp() - time.time() for end in answer["ends"].values())
+    assert answer["tasks"] == 1000
+    assert 80 * HOUR < low < 100 * HOUR < high < 120 * HOUR
 
 
 def test_a_job_of_a_new_kind_says_how_little_is_known(site):
