@@ -3,9 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import cache
-from typing import NamedTuple
 
 from controller.model.cluster import Job
 from controller.model.pools import OfferingId
@@ -16,25 +14,15 @@ from controller.planning.estimate.like_runs import RunsByKind
 from controller.planning.estimate.run_times import run_time, time_left
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.payers import limited_owners
 from controller.planning.scale_up.shapes import Shape
-from controller.policy import SpendingLimits
 from controller.state.budgets import budgets_of
 from controller.state.histogram import rounded
 from controller.state.job_kinds import Kind
 from controller.state.lifecycle import LEAVING
 from controller.state.offerings import Offering
-from controller.state.spending_record import Spent
 
 _MOST_ON_A_NODE = 10_000
-
-
-class _Owner(NamedTuple):
-    field: str
-    """`user` or `account`."""
-    name: str
-    setting: str
-    limits: SpendingLimits
-    spent: Spent
 
 
 def bottlenecks(
@@ -54,7 +42,7 @@ def bottlenecks(
 
 def budgets_left(job: Job, inputs: PlanInput) -> Iterator[BudgetLeft]:
     yield from (BudgetLeft("the fleet", budget.period, budget.left) for budget in inputs.budgets)
-    for owner in _owners(job, inputs):
+    for owner in limited_owners(job, inputs):
         for budget in budgets_of(owner.limits, owner.spent, local_time(inputs.now, inputs.policy.timezone)):
             yield BudgetLeft(f"the {owner.field} {owner.name}", budget.period, budget.left)
 
@@ -92,7 +80,7 @@ def _limits(
         own = [other for other in ahead if other.id.startswith(f"{job.id}_")]
         yield "that is its array's throttle", job.throttle.at_once, own
     rate = sum(part.nodes * (part.least or 0) for part in parts)
-    for owner in _owners(job, inputs):
+    for owner in limited_owners(job, inputs):
         if (most := owner.limits.max_cost_per_hour) is not None and rate:
             detail = f"that would exceed `{owner.setting}.max_cost_per_hour` ({inputs.money(most)})"
             own = [other for other in ahead if getattr(other, owner.field) == owner.name]
@@ -124,14 +112,3 @@ def _work(jobs: Iterable[tuple[Job, float]], runs: RunsByKind, now: float) -> Ra
         alike[runs.kind_of(job), job.time_limit, rounded(now - job.started_at) if job.nodes else 0] += size
     left = [(time_left(times(kind, limit), limit, elapsed), size) for (kind, limit, elapsed), size in alike.items()]
     return Range(sum(each.low * size for each, size in left), sum(each.high * size for each, size in left))
-
-
-def _owners(job: Job, inputs: PlanInput) -> Iterator[_Owner]:
-    policy, spending = inputs.policy, inputs.state.spending
-    for field, entries, spent in (
-        ("user", policy.users, spending.users),
-        ("account", policy.accounts, spending.accounts),
-    ):
-        name = getattr(job, field)
-        if pattern := next((each for each in entries if name and (name == each or fnmatchcase(name, each))), None):
-            yield _Owner(field, name, f"policy.{field}s.{pattern}", entries[pattern], spent.get(name, Spent()))

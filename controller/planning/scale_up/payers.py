@@ -1,9 +1,11 @@
 """The users and accounts that have limits on spending, and what those still allow."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import NamedTuple
 
 from controller.model.cluster import Job
 from controller.model.schedule import local_time
@@ -27,32 +29,46 @@ class Payer:
     """Whether a budget is spent, or the running jobs cost more than the hourly limit already."""
 
 
+class LimitedOwner(NamedTuple):
+    """A job's user or account, with its entry in the policy."""
+
+    field: str
+    """`user` or `account`."""
+    name: str
+    setting: str
+    limits: SpendingLimits
+    spent: Spent
+
+
+def limited_owners(job: Job, inputs: PlanInput) -> Iterator[LimitedOwner]:
+    policy, spending = inputs.policy, inputs.state.spending
+    both = (
+        ("user", job.user, policy.users, spending.users),
+        ("account", job.account, policy.accounts, spending.accounts),
+    )
+    for field, name, entries, totals in both:
+        pattern = next((each for each in entries if name and (name == each or fnmatchcase(name, each))), None)
+        if pattern is not None and entries[pattern].limits_anything:
+            yield LimitedOwner(field, name, f"policy.{field}s.{pattern}", entries[pattern], totals.get(name, Spent()))
+
+
 class Payers:
-    """Finds each job's payers, once for each pass."""
+    """Gives all jobs of one user or account the same `Payer`, for one pass."""
 
     def __init__(self, inputs: PlanInput) -> None:
         self._inputs = inputs
-        self._named = cache(self._look_up)
+        self._payer = cache(self._new_payer)
         self._known: dict[tuple[str, str], tuple[Payer, ...]] = {}
 
     def of(self, job: Job) -> tuple[Payer, ...]:
-        """Returns the job's user and its account, as far as they have limits."""
-        owner = job.user, job.account
-        if owner not in self._known:
-            found = self._named("user", job.user), self._named("account", job.account)
-            self._known[owner] = tuple(filter(None, found))
-        return self._known[owner]
+        names = job.user, job.account
+        if names not in self._known:
+            self._known[names] = tuple(map(self._payer, limited_owners(job, self._inputs)))
+        return self._known[names]
 
-    def _look_up(self, kind: str, name: str) -> Payer | None:
-        policy, spending = self._inputs.policy, self._inputs.state.spending
-        entries, totals = (policy.users, spending.users) if kind == "user" else (policy.accounts, spending.accounts)
-        pattern = next((each for each in entries if name and (name == each or fnmatchcase(name, each))), None)
-        if pattern is None or not entries[pattern].limits_anything:
-            return None
-        setting = f"policy.{kind}s.{pattern}"
-        return self._payer(f"the {kind} {name}", setting, entries[pattern], totals.get(name, Spent()))
-
-    def _payer(self, who: str, setting: str, limits: SpendingLimits, spent: Spent) -> Payer:
+    def _new_payer(self, owner: LimitedOwner) -> Payer:
+        field, name, setting, limits, spent = owner
+        who = f"the {field} {name}"
         inputs, zone = self._inputs, self._inputs.policy.timezone
         # The month's budget comes first: while it is spent, a new day does not help.
         for budget in reversed(list(budgets_of(limits, spent, local_time(inputs.now, zone)))):
