@@ -15,7 +15,7 @@ _BUSY_SECONDS = 5
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 
 
-class Layout(NamedTuple):
+class DatabaseLayout(NamedTuple):
     file: str
     rights: int
     format: int
@@ -34,7 +34,7 @@ def format_of(connection: sqlite3.Connection) -> int:
 class Database:
     """Each transaction opens the file anew, so nobody writes on to one that was set aside or deleted."""
 
-    def __init__(self, folder: Path, layout: Layout) -> None:
+    def __init__(self, folder: Path, layout: DatabaseLayout) -> None:
         self.path, self._layout = folder / layout.file, layout
 
     def exists(self) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TypeVar
 
-from adapters.storage.database import Damaged, Database, Layout, format_of
+from adapters.storage.database import Damaged, Database, DatabaseLayout, format_of
 from adapters.storage.folder import JOURNAL_FILE, PRIVATE
 from adapters.storage.lock import FolderLock
 from adapters.storage.migrations import from_format_1
@@ -31,7 +31,7 @@ _TABLES = """
 CREATE TABLE state (field TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE requests (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, request TEXT NOT NULL, answer TEXT);
 """
-_LAYOUT = Layout(JOURNAL_FILE, PRIVATE, FORMAT, _TABLES)
+_LAYOUT = DatabaseLayout(JOURNAL_FILE, PRIVATE, FORMAT, _TABLES)
 _FIELDS = frozenset(field.name for field in fields(State))
 T = TypeVar("T")
 

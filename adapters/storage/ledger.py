@@ -11,7 +11,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from adapters.storage import ledger_rows
-from adapters.storage.database import Damaged, Database, Layout, format_of
+from adapters.storage.database import Damaged, Database, DatabaseLayout, format_of
 from adapters.storage.folder import PUBLIC
 from adapters.storage.ledger_rows import Rows
 from adapters.storage.lock import FolderLock
@@ -32,7 +32,7 @@ WRITE_EVERY = 5
 MOST_UNWRITTEN_ROWS = 500_000
 
 _HEAD = "CREATE TABLE head (unit TEXT NOT NULL, timezone TEXT NOT NULL, state TEXT NOT NULL);"
-_LAYOUT = Layout(LEDGER_FILE, PUBLIC, FORMAT, _HEAD + ledger_rows.TABLE)
+_LAYOUT = DatabaseLayout(LEDGER_FILE, PUBLIC, FORMAT, _HEAD + ledger_rows.TABLE)
 
 
 class Head(NamedTuple):
