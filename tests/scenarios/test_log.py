@@ -15,6 +15,7 @@ from tests.support.embedded.world import Defect
 # Adapters log these, or only one set-up does.
 ELSEWHERE = {
     Event.JOURNAL_SET_ASIDE,
+    Event.LEDGER_SET_ASIDE,
     Event.NOTIFICATION_FAILED,
     Event.SETTING_DIFFERS,
     Event.LIBRARY_MESSAGE,
