@@ -2,7 +2,7 @@
 
 import csv
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from io import StringIO
 
 from rich.console import Group, RenderableType
@@ -17,6 +17,7 @@ from controller.state.charges import Use
 
 # A controller that has workers writes the ledger about once a minute.
 _BEHIND_AFTER = 3 * MINUTE
+_MOST_SHOWN = 100
 _WITHOUT_A_JOB = {Use.BOOT: "booting", Use.IDLE: "idle", Use.UNKNOWN: "not known"}
 
 
@@ -71,12 +72,14 @@ class Statement:
             return [*figures, f"{amount.estimated:,.{digits}f}"] if has_estimates else figures
 
         numbers = [unit, "share", "worker-hours", *["estimated"] * has_estimates]
-        rows = table([self.split, *numbers], (cells(*row) for row in self.rows.items()), numbers=numbers)
+        rows = table([self.split, *numbers], (cells(*row) for row in self._dearest_rows()), numbers=numbers)
         costs = {words: self.bill.cost_of(use) for use, words in _WITHOUT_A_JOB.items()}
         parts = [f"{format_money(cost, unit)} {words}" for words, cost in costs.items() if round(cost, digits)]
         notes = [f"Without a job: {', '.join(parts)}."] if parts else []
         if has_estimates:
             notes.append(f"An estimate of {format_money(total.estimated, unit)} stands for time that was not watched.")
+        if len(self.rows) > _MOST_SHOWN:
+            notes.append("--json and --csv have every row.")
         if not total.cost:
             notes.append("These workers are free, or have no known price. `fleetkeeper flavors` shows which.")
         heading = text(f"Spent {period} ({self.books.zone}): {format_money(total.cost, unit)}", "bold")
@@ -89,6 +92,13 @@ class Statement:
             return ""
         rate = f"{format_money(per_hour, self.books.unit)} an hour"
         return f"The ledger ends at {self._time(end)}, when the workers cost {rate}. The controller will add the rest."
+
+    def _dearest_rows(self) -> list[tuple[str, Amount]]:
+        """The rest become one row, so that the table still adds up."""
+        rows = list(self.rows.items())
+        if rest := [amount for _, amount in rows[_MOST_SHOWN:]]:
+            return [*rows[:_MOST_SHOWN], (f"({len(rest):,} more)", reduce(Amount.plus, rest))]
+        return rows
 
     def _time(self, at: float) -> str:
         return f"{local_time(at, self.books.zone):%Y-%m-%d %H:%M}"

@@ -51,6 +51,15 @@ def test_the_table_has_the_ledgers_unit_and_tells_boot_idle_time_and_estimates_a
     ]
 
 
+def test_the_table_sums_up_all_but_the_dearest_hundred_rows(state):
+    Writer(state).begin().book(*(charge(NOON, HOUR, n, "ada", job=f"7_{n}") for n in range(1, 105)))
+
+    lines = fleetkeeper("cost", *MARCH, "--by", "job").out.splitlines()
+
+    assert [line.split()[:3] for line in lines[102:104]] == [["7_5", "5.00", "0%"], ["(4", "more)", "10.00"]]
+    assert len(costs(*MARCH, "--by", "job")) == 104
+
+
 def test_json_has_the_total_the_unit_the_rows_and_their_estimates(writer):
     shown = fleetkeeper("cost", *MARCH, "--by", "account", "--json").json
 
