@@ -11,7 +11,7 @@ from controller.state.charges import Charge, Item, Use
 
 K = TypeVar("K", bound=Hashable)
 
-NO_JOB = "(no job)"
+NO_JOB, _NO_ACCOUNT, _OTHER_JOBS, _UNKNOWN = _OUR_NAMES = "(no job)", "(no account)", "(other jobs)", "(unknown)"
 
 
 class Split(StrEnum):
@@ -25,7 +25,9 @@ class Split(StrEnum):
         if item.use is not Use.JOB and self in (Split.USER, Split.ACCOUNT, Split.JOB):
             return NO_JOB
         name: str = getattr(item, self)
-        return name or {Split.ACCOUNT: "(no account)", Split.JOB: "(other jobs)"}.get(self, "(unknown)")
+        if name in _OUR_NAMES:
+            return f'"{name}"'
+        return name or {Split.ACCOUNT: _NO_ACCOUNT, Split.JOB: _OTHER_JOBS}.get(self, _UNKNOWN)
 
 
 class Amount(NamedTuple):

@@ -68,6 +68,13 @@ def test_json_has_the_total_the_unit_the_rows_and_their_estimates(writer):
     assert rows == [("lab", 9, 0), ("(no job)", 3.5, 2)]
 
 
+def test_a_name_that_looks_like_one_of_ours_keeps_a_row_of_its_own(writer):
+    writer.book(charge(NOON + 3 * HOUR, HOUR, 1, "(no job)", account="(no account)"))
+
+    assert costs(*MARCH) == {"ada": 9, "(no job)": 3.5, '"(no job)"': 1}
+    assert costs(*MARCH, "--by", "account") == {"lab": 9, "(no job)": 3.5, '"(no account)"': 1}
+
+
 def test_the_period_is_this_month_or_the_one_that_until_ends(writer):
     writer.book(charge(time.time() - 1, 1, HOUR, "bob"))
 
