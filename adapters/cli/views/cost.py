@@ -1,6 +1,7 @@
 """What `cost` prints: a table, JSON or CSV."""
 
 import csv
+import re
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from io import StringIO
@@ -18,6 +19,8 @@ from controller.state.charges import Use
 # A controller that has workers writes the ledger about once a minute.
 _BEHIND_AFTER = 3 * MINUTE
 _MOST_SHOWN = 100
+# Where the comma is the decimal sign, a spreadsheet begins a new cell after a semicolon.
+_BEFORE_A_FORMULA = re.compile(r'(^|;)(?=[ "]*[-=+@＝＋－＠])')  # noqa: RUF001
 _WITHOUT_A_JOB = {Use.BOOT: "booting", Use.IDLE: "idle", Use.UNKNOWN: "not known"}
 
 
@@ -105,6 +108,5 @@ class Statement:
 
 
 def as_cell(name: str) -> str:
-    """A spreadsheet takes a cell that begins with one of these signs for a formula, but not after an apostrophe."""
-    shown = printable(name)
-    return f"'{shown}" if shown.lstrip().startswith(tuple("=+-@＝＋－＠")) else shown  # noqa: RUF001
+    """A spreadsheet takes a cell for text if it begins with an apostrophe."""
+    return _BEFORE_A_FORMULA.sub(r"\1'", printable(name))

@@ -108,6 +108,7 @@ def test_every_split_adds_up_to_the_same_total_in_any_period(state):
     [
         *((name, f"'{name}") for name in ("=1+1", "+1", "-1", "@SUM(A1)", " =1")),
         ('a,"b"', 'a,"b"'),
+        ("größe;=1;b", "größe;'=1;b"),
         ("\t=1\n=2", "\\t=1\\n=2"),
     ],
 )
