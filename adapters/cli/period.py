@@ -1,14 +1,19 @@
 """The options `--since` and `--until`."""
 
+import re
 import time
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
 from adapters._shared.errors import UsageError
 
-TIME_HELP = "A date such as 2026-03-01, with a time if you like, or how long ago, such as 7d."
+TIME_HELP = "Such as 2026-03, 2026-03-01, '2026-03-01 14:30', today, yesterday, or 7d for that long ago."
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_MONTH = re.compile(r"\d{4}-\d\d")
+# The last moment that has a date in every time zone.
+_LATEST = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 Since = Annotated[str | None, typer.Option(metavar="T", help=TIME_HELP)]
 Until = Annotated[str | None, typer.Option(metavar="T", help="As --since.")]
@@ -29,10 +34,13 @@ def _parse_time(option: str, typed: str | None, zone: str) -> float | None:
 
     if typed is None:
         return None
+    words = typed.strip().lower()
+    if words in _DAYS_AGO:
+        words = str(datetime.now(ZoneInfo(zone)).date() - timedelta(_DAYS_AGO[words]))
     try:
-        if typed.strip().lower().endswith(tuple("dhms")):
-            return max(0, time.time() - parse_duration(typed))
-        moment = datetime.fromisoformat(typed.strip().upper())
-        return max(0, moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp())
+        if words.endswith(tuple("dhms")):
+            return max(0, time.time() - parse_duration(words))
+        moment = datetime.fromisoformat(f"{words}-01" if _MONTH.fullmatch(words) else words.upper())
+        return min(max(0, moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp()), _LATEST)
     except ValueError:
         raise UsageError(f"{option} {typed[:40]!r} is not a time.", TIME_HELP) from None

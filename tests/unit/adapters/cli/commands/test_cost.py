@@ -3,6 +3,8 @@ import random
 import shutil
 import signal
 import time
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -20,6 +22,7 @@ from tests.support.terminal import fleetkeeper
 from tests.unit.adapters.cli.commands.test_run import await_event, service
 
 NOON = at("2026-03-10T12:00Z")
+BERLIN = ZoneInfo("Europe/Berlin")
 MARCH = "--since", "2026-03-01"
 
 
@@ -81,6 +84,18 @@ def test_the_period_is_this_month_or_the_one_that_until_ends(writer):
     assert costs() == pytest.approx({"bob": 1})
     assert costs("--until", "2026-04-01") == {"ada": 9, "(no job)": 3.5}
     assert costs("--since", "2026-03-10T14:30", "--until", "2026-03-10T15:00") == {"ada": 4.5}
+
+
+def test_a_period_may_be_given_in_months_or_words_and_end_with_the_calendar(writer):
+    def period(since, until):
+        shown = fleetkeeper("cost", "--json", "--since", since, "--until", until).json
+        return [datetime.fromisoformat(shown[end]).astimezone(BERLIN) for end in ("since", "until")]
+
+    assert period("2026-03", "2026-04") == [datetime(2026, month, 1, tzinfo=BERLIN) for month in (3, 4)]
+    yesterday, today = period("Yesterday", "today")
+    assert (today - yesterday, today.hour, today.minute) == (timedelta(1), 0, 0)
+    assert 0 <= time.time() - today.timestamp() < DAY + HOUR
+    assert period("2026-03", "9999-12-31T23:59-12:00")[1].year == 9999
 
 
 def test_every_split_adds_up_to_the_same_total_in_any_period(state):
