@@ -59,8 +59,11 @@ def shortfall(spent: Spending, booked: Spending, zone: str, since: float, until:
 
     of_users = {name: missing(each, booked.users.get(name, Spent())) for name, each in spent.users.items()}
     for period, (first, last) in enumerate([(first_of_month, midnight), (midnight, max(until, midnight + 1))]):
-        amounts = {Item(Use.JOB, user=name, estimated=True): each[period] for name, each in of_users.items()}
-        amounts[Item(Use.UNKNOWN, estimated=True)] = missing(spent, booked)[period] - sum(amounts.values())
+        whole, of_jobs = missing(spent, booked)[period], sum(each[period] for each in of_users.values())
+        # Users can lack more than the fleet does: samples hold the time of an outage, but as nobody's.
+        share = min(1, whole / (of_jobs or 1))
+        amounts = {Item(Use.JOB, user=name, estimated=True): each[period] * share for name, each in of_users.items()}
+        amounts[Item(Use.UNKNOWN, estimated=True)] = whole - of_jobs
         end = min(last, until) if first < until else last
         start = since if first < since < end else first
         if start < end:

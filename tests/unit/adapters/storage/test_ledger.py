@@ -19,6 +19,7 @@ from controller.model.snapshot import Boot
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.state.bill import NO_JOB, Bill, Split
 from controller.state.charges import Use
+from controller.state.records import State
 from controller.state.resuming import resume
 from tests.support.ledger_file import Writer, at, charge
 from tests.support.publications import disk_full_at
@@ -34,6 +35,12 @@ def costs(folder, split=Split.USER, since=-math.inf, until=math.inf):
 def rows_in(folder):
     with closing(sqlite3.connect(folder / LEDGER_FILE)) as connection:
         return connection.execute("SELECT count(*) FROM charges").fetchone()[0]
+
+
+def sampled(*charges):
+    return lambda since, until: [
+        each._replace(start=max(since, each.start), end=min(until, each.end)) for each in charges
+    ]
 
 
 @pytest.fixture
@@ -144,6 +151,18 @@ def test_a_ledger_that_is_lost_under_its_controller_begins_again_with_the_months
     assert costs(tmp_path) == {"ada": 6, "bob": 2}
     kept = [Path(entry["path"]).exists() for entry in writer.logged if entry["event"] is Event.LEDGER_SET_ASIDE]
     assert kept == [True] * (mishap is not Path.unlink)
+
+
+def test_a_new_ledger_does_not_count_twice_what_the_samples_hold_as_nobodys(tmp_path):
+    """The scheduler was down for that hour, and the accounting told of the job later."""
+    writer = Writer(tmp_path, earlier=sampled(charge(NOON, HOUR, 6, use=Use.UNKNOWN))).begin(State())
+    writer.book(now=NOON)
+    writer.book(charge(NOON, HOUR, 6, "ada"), charge(NOON + HOUR, HOUR, 2, "ada"))
+    (tmp_path / LEDGER_FILE).unlink()
+
+    writer.book(now=NOON + 2 * HOUR)
+
+    assert costs(tmp_path) == {NO_JOB: 6, "ada": 2}
 
 
 def test_a_ledger_of_a_newer_release_is_reported_and_left_alone(writer, tmp_path):
