@@ -22,7 +22,7 @@ from controller.ports import Log
 from controller.state.bill import Bill
 from controller.state.charges import Charge
 from controller.state.records import State
-from controller.state.resuming import shortfall
+from controller.state.resuming import LONGEST_LAG, shortfall
 from controller.state.spending_record import Spending
 from controller.state.totals import on_day_of, starts_of, with_charges
 
@@ -96,7 +96,7 @@ class SqliteLedger:
         log: Log,
         lock: FolderLock | None = None,
     ) -> None:
-        """A new ledger begins with `earlier(since, until)`. `write_soon` repeats a write until it succeeds."""
+        """`earlier(since, until)` fills in time that the file lacks. `write_soon` repeats a write until it succeeds."""
         self._database, self._unit, self._zone = Database(folder, _LAYOUT), unit, zone
         self._earlier, self._write_soon, self._log, self._lock = earlier, write_soon, log, lock
         self._added: deque[State] = deque()
@@ -111,14 +111,13 @@ class SqliteLedger:
 
     def load(self, last_pass: float | None) -> State:
         """A ledger that cannot be read holds nothing back. The first write reports it."""
-        reader = LedgerReader(self._database.path.parent)
-        reader.recover()
-        with suppress(PortError):
-            if head := reader.head():
-                return head.state
-        with suppress(PortError):
-            return State(spending=self._totals_of_earlier(last_pass or time.time()))
-        return State()
+        folder = self._database.path.parent
+        LedgerReader(folder).recover()
+        booked = ReadOnlyLedger(folder).load(last_pass)
+        if booked.at is None or (last_pass or 0) > booked.at + LONGEST_LAG:
+            with suppress(PortError):
+                return State(spending=self._totals_with_earlier(booked, last_pass or time.time()))
+        return booked
 
     def add(self, state: State) -> None:
         self._added.append(State(state.at, state.boot, spending=state.spending))
@@ -169,7 +168,8 @@ class SqliteLedger:
             self._database.create()
         with self._database.transaction("rw") as connection:
             today, missing = closing.spending.day, Rows(self._zone)
-            missing.add(self._missing_before(opening, _read_head(connection, self._database.path)), today)
+            head = _read_head(connection, self._database.path)
+            missing.add(self._missing_before(opening, head.state if head else State()), today)
             missing.store(connection)
             self._rows.store(connection)
             if today != self._rolled_up_on:
@@ -179,18 +179,20 @@ class SqliteLedger:
             connection.execute("INSERT INTO head VALUES (?, ?, ?)", (self._unit, self._zone, stored))
         self._rows, self._opening, self._closing, self._rolled_up_on = Rows(self._zone), closing, None, today
 
-    def _missing_before(self, opening: State, head: Head | None) -> Iterable[Charge]:
+    def _missing_before(self, opening: State, booked: State) -> Iterable[Charge]:
         """Yields what the file lacks of the time before the new charges: because it is new, or fell behind."""
         spent, until = opening.spending, opening.spending.charged_until or opening.at or time.time()
-        if head is None:
-            yield from self._earlier(-math.inf, until)
+        # Times would not tell, since the clock may have been set.
+        if booked.at and (spent.day, spent.this_month) == (booked.spending.day, booked.spending.this_month):
+            return
+        yield from self._earlier(booked.at or -math.inf, until)
         if spent.day:
-            booked = head.state.spending if head else self._totals_of_earlier(until)
-            yield from shortfall(spent, booked, self._zone, (head and head.state.at) or 0, until)
+            yield from shortfall(spent, self._totals_with_earlier(booked, until), self._zone, booked.at or 0, until)
 
-    def _totals_of_earlier(self, until: float) -> Spending:
-        nothing = on_day_of(Spending(), until, self._zone)
-        return with_charges(nothing, self._earlier(starts_of(nothing.day, self._zone)[1], until), self._zone)
+    def _totals_with_earlier(self, booked: State, until: float) -> Spending:
+        totals = on_day_of(booked.spending, until, self._zone)
+        since = max(booked.at or 0, starts_of(totals.day, self._zone)[1])
+        return with_charges(totals, self._earlier(since, until), self._zone)
 
 
 def _workers(state: State) -> object:

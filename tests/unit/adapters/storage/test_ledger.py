@@ -21,6 +21,7 @@ from controller.state.bill import NO_JOB, Bill, Split
 from controller.state.charges import Use
 from controller.state.records import State
 from controller.state.resuming import resume
+from controller.state.spending_record import Spending
 from tests.support.ledger_file import Writer, at, charge
 from tests.support.publications import disk_full_at
 
@@ -140,6 +141,21 @@ def test_what_only_the_journal_knows_after_a_restart_is_booked_as_an_estimate(wr
     assert costs(tmp_path) == {"ada": 6, "bob": 24, NO_JOB: 48}
     assert costs(tmp_path, since=at("2026-03-11T00:00Z")) == {"bob": 13, NO_JOB: 26}
     assert LedgerReader(tmp_path).bill(0, now).total.estimated == pytest.approx(72)
+
+
+def test_a_ledger_that_is_months_behind_the_journal_catches_up_from_the_samples(writer, tmp_path):
+    """So it is when restored from a backup, or after an older release has run, whose journal knows no users."""
+    april = at("2026-04-01T00:00Z")
+    samples = sampled(charge(NOON, HOUR, 6, "ada"), charge(april - DAY, 2 * DAY, 1, "bob"))
+    journal = State(now := april + 2 * DAY, spending=Spending("2026-04-03", this_month=30))
+    restarted = Writer(tmp_path, earlier=samples)
+
+    restarted.begin(resume(journal, restarted.ledger.load(now), Boot("", 0), "UTC", now)).book(now=now)
+
+    assert costs(tmp_path, until=april) == {"ada": 6, "bob": 24}
+    assert costs(tmp_path, since=april) == {"bob": 24, NO_JOB: 6}
+    spending = restarted.state.spending
+    assert (spending.this_month, spending.users["bob"].this_month) == pytest.approx((30, 24))
 
 
 @pytest.mark.parametrize("mishap", [Path.unlink, lambda path: path.write_text("not a database" * 100)])
