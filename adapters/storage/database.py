@@ -82,6 +82,12 @@ class Database:
                 raise Damaged(self.path, error) from None
             raise (cannot_write(self.path, str(error)) if mode == "rw" else self._cannot_read(error)) from None
 
+    def check(self, connection: sqlite3.Connection) -> None:
+        """Reads every page, and raises `Damaged` if one is."""
+        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise Damaged(self.path, " ".join(verdict.split()))
+
     def _refuse_newer(self, connection: sqlite3.Connection) -> None:
         if (version := format_of(connection)) > self._layout.format:
             detail = f"{self.path} is from a newer release (format {version}; this one reads {self._layout.format})."

@@ -232,11 +232,9 @@ def _read_state(database: Database) -> State:
     with database.transaction("ro") as connection:
         # The format and the rows are read in one transaction, in case the controller migrates the journal meanwhile.
         connection.execute("BEGIN")
-        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        database.check(connection)
         is_old = format_of(connection) == 1
         rows = connection.execute(f"SELECT field, value FROM {'memory' if is_old else 'state'}").fetchall()
-    if verdict != "ok":
-        raise Damaged(database.path, " ".join(verdict.split()))
     try:
         stored = {key: json.loads(value) for key, value in rows}
         return STATE.load(from_format_1(stored) if is_old else stored)

@@ -168,11 +168,14 @@ class SqliteLedger:
             self._database.create()
         with self._database.transaction("rw") as connection:
             today, missing = closing.spending.day, Rows(self._zone)
+            if is_first_of_day := today != self._rolled_up_on:
+                # A write touches few pages, but `cost` fails on any that is damaged.
+                self._database.check(connection)
             head = _read_head(connection, self._database.path)
             missing.add(self._missing_before(opening, head.state if head else State()), today)
             missing.store(connection)
             self._rows.store(connection)
-            if today != self._rolled_up_on:
+            if is_first_of_day:
                 ledger_rows.roll_up(connection, today, self._zone)
             stored = json.dumps(STATE.dump(closing, only={"at", "boot", "spending"}))
             connection.execute("DELETE FROM head")

@@ -169,6 +169,18 @@ def test_a_ledger_that_is_lost_under_its_controller_begins_again_with_the_months
     assert kept == [True] * (mishap is not Path.unlink)
 
 
+def test_damage_that_no_write_would_touch_is_found_at_the_start(writer, tmp_path):
+    writer.book(*(charge(NOON + HOUR, 60, 60, "bob", job=f"job{n:04}") for n in range(2000)))
+    content = bytearray((tmp_path / LEDGER_FILE).read_bytes())
+    page = content.index(b"job1000") // 4096 * 4096
+    content[page : page + 4096] = bytes(4096)
+    (tmp_path / LEDGER_FILE).write_bytes(content)
+
+    Writer(tmp_path).begin().book(charge(NOON + 2 * HOUR, HOUR, 2, "cyd"))
+
+    assert costs(tmp_path) == {"ada": 6, "bob": 2000, "cyd": 2}
+
+
 def test_a_new_ledger_does_not_count_twice_what_the_samples_hold_as_nobodys(tmp_path):
     """The scheduler was down for that hour, and the accounting told of the job later."""
     writer = Writer(tmp_path, earlier=sampled(charge(NOON, HOUR, 6, use=Use.UNKNOWN))).begin(State())
