@@ -114,7 +114,7 @@ def roll_up(connection: Connection, today: str, zone: str) -> None:
     connection.create_function("period_of", 2, lambda grain, at: _period(Grain(grain), at, zone)[0])
     for grain in DAYS_KEPT:
         before, coarser = _kept_since(grain, today, zone), Grain(grain + 1)
-        if grain is Grain.DAY_BY_JOB:
+        if grain in (Grain.QUARTER, Grain.DAY_BY_JOB):
             query = "SELECT period + 1 FROM charges WHERE grain = ? ORDER BY period DESC LIMIT 1 OFFSET ?"
             before = max([before, *(connection.execute(query, (int(grain), MOST_JOB_ROWS)).fetchone() or ())])
         old = f"FROM charges WHERE grain = {grain} AND period < ?"

@@ -105,11 +105,20 @@ def test_with_too_many_jobs_the_oldest_days_lose_their_ids(tmp_path, monkeypatch
     monkeypatch.setattr(ledger_rows, "MOST_JOB_ROWS", 25)
     writer = Writer(tmp_path).begin()
     for day in range(10):
-        writer.book(*(charge(NOON + day * DAY, HOUR, 1, "ada", job=f"{day}_{n}") for n in range(10)))
+        writer.book(*(charge(NOON + day * DAY, 15 * MINUTE, 4, "ada", job=f"{day}_{n}") for n in range(10)))
 
-    assert {"(other jobs)": 40} | {f"{day}_{n}": 1 for day in range(4, 10) for n in range(10)} == costs(
-        tmp_path, Split.JOB
-    )
+    kept = {f"{day}_{n}": 1 for day in range(6, 10) for n in range(10)}
+    assert {"(other jobs)": 60} | kept == costs(tmp_path, Split.JOB)
+
+
+def test_with_too_many_long_jobs_the_quarters_are_summed_up_early(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger_rows, "MOST_JOB_ROWS", 200)
+    writer = Writer(tmp_path).begin()
+    for day in range(4):
+        writer.book(*(charge(NOON + day * DAY, DAY, 1, "ada", job=str(n)) for n in range(10)))
+
+    assert rows_in(tmp_path) <= 200 + 10 * 5
+    assert costs(tmp_path, Split.JOB) == {str(n): 4 * 24 for n in range(10)}
 
 
 def test_a_gap_of_decades_is_stored_by_months(writer, tmp_path):
