@@ -46,7 +46,8 @@ class Event(StrEnum):
                           "The cloud has taken a worker back, as with spot, or has given notice that it will.")
     WORKER_DELETING = ("worker_deleting", "info", "worker pool flavor reason detail", "A worker is being deleted.")
     WORKER_GONE = ("worker_gone", "info", "worker pool flavor seconds cost",
-                   "The cloud no longer lists a worker. `seconds` and `cost` cover its whole life.")
+                   "The cloud no longer lists a worker. `seconds` is the time since its order or adoption, and `cost` "
+                   "is that time at its last price. The command `cost` has what was charged.")
     WARM_POOL_CHANGED = ("warm_pool_changed", "info", "pool flavor count stopped deleted",
                          "`count` machines of `flavor` were launched for the warm pool, or those named were "
                          "stopped or deleted.")
