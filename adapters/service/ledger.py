@@ -16,12 +16,13 @@ from controller.state.bill import Bill
 
 # The first write reads all samples, and the first of a day sums up old rows.
 _PATIENCE = 30
+_REMEDY = "Free some space, or mend the rights or the mount. A file from a newer release needs that release."
 
 
 @contextmanager
 def open_ledger(settings: Settings, sinks: Sinks, lock: FolderLock) -> Iterator[SqliteLedger]:
     folder = settings.state_dir
-    outlet = Outlet(Destination("ledger", str(folder / LEDGER_FILE), "write", patience=_PATIENCE))
+    outlet = Outlet(Destination("ledger", str(folder / LEDGER_FILE), "write", _REMEDY, _PATIENCE))
 
     ledger = SqliteLedger(
         folder,

@@ -2,8 +2,11 @@ import csv
 import random
 import shutil
 import signal
+import sqlite3
 import time
+from contextlib import closing
 from datetime import datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -202,14 +205,22 @@ def test_the_ledger_begins_once_with_the_samples_of_release_1_0(dq, tmp_path):
     assert costs(*december, "--by", "flavor") == pytest.approx({"große": 20.25})
 
 
-def test_a_ledger_that_cannot_be_written_is_reported_and_stops_no_scaling(dq, portal, tmp_path):
-    (tmp_path / "state" / LEDGER_FILE).mkdir(parents=True)
+def of_a_newer_release(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 2")
+
+
+@pytest.mark.parametrize(("make", "remedy"), [(Path.mkdir, "mend the rights"), (of_a_newer_release, "that release")])
+def test_a_ledger_that_cannot_be_written_is_reported_and_stops_no_scaling(dq, portal, tmp_path, make, remedy):
+    (tmp_path / "state").mkdir()
+    make(tmp_path / "state" / LEDGER_FILE)
     dq.submit()
 
     def is_reported():
         status = fleetkeeper("status", "--json")
         problems = status.json["problems"] if status.out else []
-        return ("not_recorded", "ledger") in [(each["trouble"], each["subject"]) for each in problems]
+        found = [(each["trouble"], each["subject"]) for each in problems if remedy in each["remedy"]]
+        return ("not_recorded", "ledger") in found
 
     run_until(lambda: portal.cloud.launched and is_reported())
 
