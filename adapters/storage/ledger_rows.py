@@ -133,7 +133,7 @@ def read_bill(connection: Connection, since: float, until: float, *, by_job: boo
         sum(cost * {part}), sum(worker_hours * {part})
         FROM charges WHERE first < :until AND last > :since GROUP BY 1, 2, 3, 5, 6, 7, 8""",
         {"since": since, "until": until},
-    )
+    ).fetchall()  # The controller cannot write until the last row has been fetched.
     return Bill(
         {
             Item._make((Use(use), *names, bool(estimated))): Amount(cost, hours, cost * estimated)
