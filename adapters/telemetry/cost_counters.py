@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from controller.model.units import HOUR
 from controller.state.bill import Split
-from controller.state.charges import Use
+from controller.state.charges import Charge, Item, Use
 from controller.state.spending_record import Spending
 
 MOST_NAMES = 200
@@ -35,14 +35,22 @@ class CostCounters:
     def add(self, spending: Spending, pools: Iterable[str]) -> None:
         of_pools, of_users, of_accounts = (defaultdict[str, float](float) for _ in range(3))
         of_pools |= dict.fromkeys(pools, 0)
-        for start, end, rates in spending.charges:
-            for item, _, per_hour in rates:
-                cost = per_hour * (end - start) / HOUR
-                of_pools[item.pool] += cost
-                if item.use is Use.JOB:
-                    of_users[Split.USER.name_of(item)] += cost
-                    of_accounts[Split.ACCOUNT.name_of(item)] += cost
+        for item, cost in _costs_by_payer(spending.charges):
+            of_pools[item.pool] += cost
+            if item.use is Use.JOB:
+                of_users[Split.USER.name_of(item)] += cost
+                of_accounts[Split.ACCOUNT.name_of(item)] += cost
         self.total.add([("", sum(of_pools.values()))])
         self.pools.add(of_pools.items())
         self.users.add(of_users.items())
         self.accounts.add(of_accounts.items())
+
+
+def _costs_by_payer(charges: Iterable[Charge]) -> list[tuple[Item, float]]:
+    """This runs on the event loop, so each of the many jobs gets no more than an addition."""
+    sums = defaultdict[tuple[Use, str, str, str], float](float)
+    for start, end, rates in charges:
+        hours = (end - start) / HOUR
+        for item, _, per_hour in rates:
+            sums[item.use, item.pool, item.user, item.account] += per_hour * hours
+    return [(Item(use, pool, user=user, account=account), cost) for (use, pool, user, account), cost in sums.items()]
