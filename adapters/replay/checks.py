@@ -1,9 +1,11 @@
 """Refuses a simulation in which no worker could be bought or join, since it would only show jobs that never ran."""
 
+from collections.abc import Sequence
+
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note
 from adapters.service.prices import offerings_of, require_prices
-from adapters.simulation.workload import Site
+from adapters.simulation.workload import Site, WorkloadJob
 from controller.model.units import format_duration, some_of
 from controller.policy import Policy
 
@@ -24,3 +26,9 @@ def check_site(site: Site, policy: Policy) -> None:
     if site.boot_s + site.playbook_s * configures >= policy.boot_timeout:
         detail = f"No worker would join within policy.boot_timeout, {format_duration(policy.boot_timeout)}."
         raise UsageError(detail, "Raise it, or shorten --boot-time or --playbook-time.")
+
+
+def note_unused_limits(jobs: Sequence[WorkloadJob], policy: Policy) -> None:
+    for column, limits in (("user", policy.users), ("account", policy.accounts)):
+        if limits and not any(getattr(job, column) for job in jobs):
+            note(f"No job of the workload has a `{column}`, so policy.{column}s does not apply.")

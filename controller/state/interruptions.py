@@ -13,6 +13,8 @@ from controller.state.worker_record import WorkerRecord
 
 # How long a spot worker is taken to live before any has been seen. The guess counts as much as one worker that did.
 FIRST_LIFE_GUESS = 2 * DAY
+# The pool's mean life counts as this many workers of each flavor, or one early interruption would halve its own.
+OTHERS_COUNT_AS = 5
 # Without forgetting, a market that was bad once would get no workers again, and so could never show that it is better.
 FADES_IN = 7 * DAY
 
@@ -40,7 +42,8 @@ def interruption_rates(pool: PoolState, now: float) -> dict[str, float]:
         seconds[record.flavor] += round(_hours(record, now) * HOUR)
     interruptions = {flavor: known.interruptions for flavor, known in history.items()}
     life = (FIRST_LIFE_GUESS + seconds.total()) / (1 + sum(interruptions.values()))
-    return {flavor: (1 + interruptions.get(flavor, 0)) / (life + seconds[flavor]) for flavor in pool.flavors}
+    prior = OTHERS_COUNT_AS * life
+    return {name: (OTHERS_COUNT_AS + interruptions.get(name, 0)) / (prior + seconds[name]) for name in pool.flavors}
 
 
 def _is_at_risk(record: WorkerRecord) -> bool:

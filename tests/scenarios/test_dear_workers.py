@@ -36,6 +36,28 @@ def test_a_small_job_with_a_long_limit_does_not_pin_a_gpu_worker(balanced, short
     assert (small.nodes[0].machine.flavor, present(fleet)) == (SMALL, {"small"})
 
 
+@pytest.mark.parametrize(
+    ("gpu_job", "small_job"), [({"cpus": 8}, {}), ({"cpus": 1, "nodes": 2}, {"nodes": 2})], ids=["full", "two nodes"]
+)
+def test_neither_a_full_gpu_worker_nor_several_are_pinned(balanced, gpu_job, small_job):
+    fleet = balanced()
+    fleet.run_job(MINUTE, gpus=2, name="train", **gpu_job)
+
+    fleet.run_job(DAY, cpus=1, name="notebook", time_limit_s=2 * DAY, **small_job)
+    fleet.wait(15 * MINUTE)
+
+    assert present(fleet) == {"small"}
+
+
+@pytest.mark.parametrize(("time_limit", "bought"), [(2 * DAY, ["small", "gpu"]), (10 * MINUTE, ["gpu"])])
+def test_a_small_job_is_packed_onto_a_new_gpu_worker_only_if_it_is_short(balanced, time_limit, bought):
+    fleet = balanced()
+    small = fleet.submit(cpus=1, name="notebook", time_limit_s=time_limit)
+    fleet.run_job(cpus=1, gpus=1, name="train", time_limit_s=10 * MINUTE)
+
+    assert (fleet.bought, small.nodes[0].machine.flavor.name) == (bought, bought[0])
+
+
 def test_a_job_that_must_be_short_uses_the_room_beside_a_gpu_job(balanced):
     fleet = balanced()
     fleet.run_job(20 * MINUTE, cpus=1, gpus=1, name="train")

@@ -2,14 +2,17 @@
 
 import pytest
 
+from controller.model.actions import HoldJobs
 from controller.model.cluster import Hold
 from controller.model.errors import Unavailable
 from controller.model.events import Event
+from controller.model.limits import JobLimit
 from controller.model.reasons import JobReason
 from controller.model.requests import RequestKind
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.planning.job_holds import JOBS_AT_ONCE
-from tests.support.builders import LARGE, PLAIN, SMALL, flavor, rules
+from tests.support.builders import LARGE, PLAIN, SMALL, flavor, needs, plan_for, rules, snapshot, verdict_of
+from tests.support.builders import job as waiting_job
 
 TWO_WORKERS = {"max_cost_per_hour": 2.5 * SMALL.price}
 FIVE_MINUTES = {"budget_per_day": SMALL.price * 5 * MINUTE / HOUR}
@@ -90,6 +93,65 @@ def test_a_limited_batch_does_not_keep_alive_a_dear_worker_that_another_has_left
     fleet.wait(5 * MINUTE)
     assert [machine.flavor.name for machine in fleet.world.machines] == ["small"]
     fleet.until(lambda: all(job.completed for job in jobs), within=30 * MINUTE)
+
+
+@pytest.mark.parametrize("obstacle", ["limit", "sold out", "never starts"])
+def test_a_job_that_cannot_start_takes_nothing_from_its_users_other_jobs(new_fleet, obstacle):
+    fleet = new_fleet(SMALL, LARGE, users={"ada": {"max_cost_per_hour": LARGE.price}}, running=False)
+    stuck, small = fleet.submit(cpus=16, user="ada"), fleet.submit(user="ada")
+    if obstacle == "limit":
+        fleet.rules = rules(**PLAIN, users=fleet.rules.policy.users, max_cost_per_hour=20)
+    elif obstacle == "sold out":
+        fleet.cloud.refused.add("large")
+    else:
+        fleet.world.masked.add(stuck.spec.id)
+    fleet.run_controller()
+
+    fleet.until(lambda: small.runs, within=15 * MINUTE)
+
+
+def test_jobs_that_the_scheduler_limits_take_nothing_from_others_of_their_account():
+    one_at_a_time = (JobLimit("MaxJobs=1 for ada", 1),)
+    jobs = [*(waiting_job(needs(4), user="ada", account="lab", limits=one_at_a_time) for _ in range(3))]
+    jobs += [waiting_job(needs(4), user="bob", account="lab") for _ in range(2)]
+
+    planned = plan_for(snapshot(jobs, flavors=[SMALL], holds_jobs=True), rules(accounts={"lab": TWO_WORKERS}))
+
+    assert [verdict_of(planned, each.id).reason for each in jobs] == [
+        *(JobReason.LAUNCHING, JobReason.BLOCKED, JobReason.BLOCKED),
+        *(JobReason.LAUNCHING, JobReason.SPENDING_LIMIT),
+    ]
+    assert [action.subjects for action in planned.actions_of(HoldJobs)] == [[jobs[-1].id]]
+
+
+def test_a_held_job_keeps_its_turn_before_later_ones(new_fleet):
+    fleet = new_fleet(SMALL, LARGE, users={"ada": {"max_cost_per_hour": LARGE.price}}, idle_timeout=0)
+    fleet.run_job(10 * MINUTE, user="ada")
+    large, later = fleet.submit(MINUTE, cpus=16, user="ada"), []
+    for _ in range(5):
+        fleet.wait(3 * MINUTE)
+        later.append(fleet.submit(10 * MINUTE, user="ada"))
+
+    fleet.until(lambda: all(each.runs for each in later))
+
+    assert large.ended_at <= min(each.started_at for each in later)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("after", [25, 2 * MINUTE], ids=["while it boots", "once it runs"])
+def test_a_limited_job_is_not_released_onto_anothers_worker_that_it_cannot_afford(new_fleet, nodes, after):
+    fleet = new_fleet(SMALL, LARGE, users={"ada": {"max_cost_per_hour": nodes * SMALL.price}})
+    others = [fleet.submit(cpus=12, user="bob") for _ in range(nodes)]
+    fleet.wait(after)
+    limited = fleet.submit(nodes=nodes, user="ada")
+    fleet.world.set_job(limited, marked=after > MINUTE, held=after > MINUTE)
+
+    fleet.until(lambda: limited.runs)
+    fleet.wait(MINUTE)
+
+    assert [node.machine.flavor for node in limited.nodes] == [SMALL] * nodes
+    assert fleet.bought == ["large"] * nodes + ["small"] * nodes
+    assert not any(node.drain for each in others for node in each.nodes)
 
 
 def test_a_users_spent_budget_ends_no_job_and_starts_none_until_the_next_day(new_fleet):

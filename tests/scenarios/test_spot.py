@@ -164,3 +164,23 @@ def test_a_job_is_requeued_as_soon_as_its_reclaimed_worker_is_off_and_silent(new
 
     fleet.until(lambda: stranded.runs == 2, within=70)
     assert len(fleet.bought) == 2
+
+
+def test_a_restart_on_demand_stays_within_the_users_limit(new_fleet):
+    fleet = new_fleet(EITHER, users={"ada": {"max_cost_per_hour": SMALL.price}}, idle_timeout=0)
+    unlucky, _ = fleet.submit(DAY, user="ada"), fleet.submit(DAY, user="ada")
+    fleet.until(lambda: unlucky.runs)
+
+    for _ in range(2):
+        interrupt(fleet, unlucky, notice=True)
+        fleet.wait(5 * MINUTE)
+        assert fleet.plan.cost_per_hour <= SMALL.price
+
+
+def test_jobs_that_are_cheaper_on_spot_do_not_enlarge_an_on_demand_worker(new_fleet):
+    fleet = new_fleet(EITHER, flavor("double", 8, 16, price=1.9 * SMALL.price, spot_price=0.8 * SMALL.price))
+    jobs = fleet.submit(requeueable=False), fleet.submit()
+
+    fleet.until(lambda: all(each.runs for each in jobs))
+
+    assert (fleet.bought, markets(fleet)) == (["small", "small"], ["on_demand", "spot"])

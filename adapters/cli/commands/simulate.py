@@ -54,7 +54,7 @@ def simulate(
     from adapters._shared.adapter import ProviderAdapter
     from adapters.cli.views.comparison import comparison_json, comparison_view
     from adapters.replay import inputs
-    from adapters.replay.checks import check_site
+    from adapters.replay.checks import check_site, note_unused_limits
     from adapters.replay.modes import rules_in_modes
     from adapters.replay.pools import pool_specs
     from adapters.replay.runs import replay_run
@@ -81,6 +81,7 @@ def simulate(
         check_site(site, rules.policy)
 
     given = inputs.read_workload(workload) if workload else inputs.fetch_workload(config, last or 0)
+    note_unused_limits(given.jobs, all_rules[0].policy)
     title = workload.name if workload else f"The last {format_duration(last or 0)}"
     unfit = unfit_jobs(given.jobs, site.all_flavors)
     if not (fitting := [job for job in given.jobs if job.id not in unfit]):

@@ -49,7 +49,7 @@ def job_verdicts(inputs: PlanInput, scaling: Scaling) -> tuple[JobVerdict, ...]:
 
 
 def _each_job_once(reasons: list[tuple[Why, list[Job]]]) -> Iterator[tuple[Why, list[Job]]]:
-    """An array of which only some tasks are within a limit on spending is listed for both parts. The limit counts."""
+    """A job can be beyond a limit on spending and have another reason too. The limit counts."""
     limited = {job.id for (reason, _), jobs in reasons if reason is JobReason.SPENDING_LIMIT for job in jobs}
     for why, jobs in reasons:
         if limited and why[0] is not JobReason.SPENDING_LIMIT:

@@ -1,7 +1,7 @@
 """Decides whether each worker stays or goes, and why."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
@@ -77,11 +77,20 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
     # If a dearer pool's last jobs made up the minimum, the cheaper workers would go and leave the dear ones for good.
     in_use = sum(name in bins and not bins[name].undercut for name in decisions)
     decisions |= _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
-    for bin, job in would_mix_pools(scaling.capacity, inputs):
+    for bin, meanwhile in _closed_for_a_job(scaling, inputs):
         if (decision := decisions.get(bin.name)) and decision.disposition is Disposition.SERVE:
-            detail = f"{decision.detail} It is closed while job {job.id} gets its nodes from another pool."
+            detail = f"{decision.detail} It is closed while {meanwhile}."
             decisions[bin.name] = replace(decision, disposition=Disposition.CLOSE, detail=detail)
     return decisions
+
+
+def _closed_for_a_job(scaling: Scaling, inputs: PlanInput) -> Iterator[tuple[Bin, str]]:
+    """Yields the workers on which the scheduler would start a job that is planned for others."""
+    for bin, job in would_mix_pools(scaling.capacity, inputs):
+        yield bin, f"job {job.id} gets its nodes from another pool"
+    for bin, usage in scaling.capacity.usages.items() if scaling.too_dear else ():
+        if bin.node in scaling.too_dear and all(each.forecast for each in usage.assignments):
+            yield bin, f"job {scaling.too_dear[bin.node]} starts on a worker that its limit on spending allows"
 
 
 def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:

@@ -9,23 +9,15 @@ from collections.abc import Sequence
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.shapes import Shapes
-from controller.planning.scale_up.supply import MUCH_DEARER, Bin
-from controller.state.offerings import Offering
+from controller.planning.scale_up.supply import Bin, is_dear
 
 
 def mark_dear(bins: Sequence[Bin], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> None:
     """Sets `closed`, `unneeded` and `pinned_briefly` on the workers that have joined."""
     for bin in bins:
-        if not ((offering := bin.offering) and bin.has_joined and not bin.reservation and _is_dear(offering, inputs)):
+        if not ((offering := bin.offering) and bin.has_joined and not bin.reservation and is_dear(offering, inputs)):
             continue
         bin.unneeded = offering.special and all(shapes.fits_plainer(job.needs[0], offering) for job in bin.running)
-        # A full worker gets the next job in the moment that one ends.
-        bin.closed = bin.free.cpus > 0 or bin.unneeded
+        # Even a full worker gets the next job in the moment that one ends.
+        bin.closed = bin.free.cpus > 0 or offering.special
         bin.pinned_briefly = forecast is not None and forecast.all_are_short
-
-
-def _is_dear(offering: Offering, inputs: PlanInput) -> bool:
-    closing = inputs.policy.drain_oversized
-    if closing == "never" or (closing == "special" and not offering.special):
-        return False
-    return offering.weight > MUCH_DEARER * inputs.cheapest_weight

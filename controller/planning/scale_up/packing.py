@@ -105,7 +105,7 @@ class Packer:
         for are_gangs, groups in _runs(self._left):
             if are_gangs:
                 for group in groups:
-                    gangs = gangs_of(group, for_gangs, self._inputs)
+                    gangs = gangs_of(group, _open_to(group, for_gangs), self._inputs)
                     self._left[group] = place_whole(gangs, group.tasks)
                     if self._left[group] and group.may_buy:
                         for usage, part in nearest_to_whole(gangs).next_nodes().found.items():
@@ -213,6 +213,8 @@ class Packer:
             if refusal := quote.lasting_refusal or quote.purchase.refusal:
                 self._capacity.refusals[group] = refusal
             if quote.lasting_refusal:
+                if not place_whole(self._gangs(group, pinning=True), jobs):
+                    del self._capacity.refusals[group]
                 return
             self._headroom = quote.purchase.left
             for usage in self._add(quote.purchase.workers, group):
@@ -234,9 +236,9 @@ class Packer:
         purchase = buy_nodes(missing, self._headroom) if found else buy_whole_gang(missing, jobs, self._headroom)
         return _Quote(gang, purchase, reach.refusal)
 
-    def _gangs(self, group: PendingGroup, without: Container[BinUsage] = ()) -> list[Gang]:
+    def _gangs(self, group: PendingGroup, without: Container[BinUsage] = (), *, pinning: bool = False) -> list[Gang]:
         usages = [usage for usage in self._capacity.usages.values() if usage.is_open_to_gangs and usage not in without]
-        return gangs_of(group, usages, self._inputs)
+        return gangs_of(group, usages if pinning else _open_to(group, usages), self._inputs)
 
     def _bought_since(self, group: PendingGroup) -> dict[BinUsage, PendingGroup | None]:
         """Returns the latest workers that no group before this one has bought, each with the group that has."""
@@ -253,6 +255,17 @@ class Packer:
         self._capacity.usages |= {usage.bin: usage for usage in usages}
         self._capacity.planned += (usage.bin for usage in usages)
         return usages
+
+
+def _open_to(gang: PendingGroup, usages: list[BinUsage]) -> list[BinUsage]:
+    """Leaves out the dear workers that are drained, and that the gang would only keep alive."""
+
+    def is_closed(usage: BinUsage) -> bool:
+        bin = usage.bin
+        needs_it = any(bin.offering in part.offerings for part in gang.parts)
+        return bin.closed and bin.standing is Standing.DRAINED and not needs_it and usage.is_closed_to(gang.shape)
+
+    return [usage for usage in usages if not is_closed(usage)]
 
 
 def _runs(groups: Iterable[PendingGroup]) -> list[tuple[bool, list[PendingGroup]]]:

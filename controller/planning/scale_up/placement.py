@@ -1,6 +1,7 @@
 """Simulates the scheduler on one bin: jobs start in its free room, and then in what others are expected to free."""
 
 import heapq
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from controller.model.resources import NOTHING, Resources
 from controller.planning.scale_up.demand import PendingGroup, Urgency
+from controller.planning.scale_up.forecast import LONG_JOB
 from controller.planning.scale_up.queue import JobQueue
 from controller.planning.scale_up.shapes import Shape
 from controller.planning.scale_up.supply import DEARER, MUCH_DEARER, Bin, Standing
@@ -124,7 +126,7 @@ class BinUsage:
         group = None
         while found := queue.next_that_fits(self.bin.spec, free, group, forecast=forecast):
             group, size = found
-            if not self.admits(group, group.shape) or (not pinning and self._is_closed_to(group, free, size)):
+            if not self.admits(group, group.shape) or (not pinning and self._is_kept_from(group, free, size, forecast)):
                 continue
             if (count := free.times_held(size, at_most=self._allowed(group, queue.left[group]))) > 0:
                 queue.take(group, count)
@@ -143,15 +145,28 @@ class BinUsage:
         placed = sum(tasks for (other, _), tasks in self.taken.items() if other.shape is group.shape)
         return min(left, needs.max_per_node - placed - sum(job.needs[0] == needs for job in self.bin.running))
 
-    def _is_closed_to(self, group: PendingGroup, free: Resources, size: Resources) -> bool:
+    def _is_kept_from(self, group: PendingGroup, free: Resources, size: Resources, forecast: bool) -> bool:
+        """Whether the plan gives these jobs no room here, so that they do not keep a dear worker alive."""
+        bin, shape = self.bin, group.shape
+        if bin.standing is Standing.PLANNED:
+            outlives = bin.ready_at + group.run_time > self.last_end + LONG_JOB
+            is_dear = bin.closed and bin.offering not in shape.offerings and outlives
+            return is_dear and self._is_much_dearer(shape, free.times_held(size, at_most=group.tasks))
+        if not (bin.closed or bin.undercut):
+            return False
+        # To wait for its room, such jobs would have to leave the worker open.
+        if forecast and bin.closed and shape.offerings and bin.offering not in shape.offerings:
+            return True
+        return self.is_closed_to(shape, free.times_held(size, at_most=group.tasks))
+
+    def is_closed_to(self, shape: Shape, tasks: int = 1) -> bool:
         """The job's own forecast plays no part: one that far outlives it would cost more than the rest save."""
         bin = self.bin
-        if not ((bin.closed or bin.undercut) and group.shape.offerings):
+        if not (bin.has_joined and (bin.closed or bin.undercut) and shape.offerings):
             return False
-        if self.gives_way_for(group.shape):
-            return True
-        if bin.pinned_briefly and not bin.undercut:
-            return False
-        alone = next(iter(group.shape.offerings)).weight
-        together = free.times_held(size, at_most=group.tasks) * group.shape.worth
-        return self.bin.weight > MUCH_DEARER * max(alone, together)
+        could_be_pinned = bin.undercut or not bin.pinned_briefly
+        return self.gives_way_for(shape) or (could_be_pinned and self._is_much_dearer(shape, tasks))
+
+    def _is_much_dearer(self, shape: Shape, tasks: int) -> bool:
+        alone = next(iter(shape.offerings)).weight if shape.offerings else math.inf
+        return self.bin.weight > MUCH_DEARER * max(alone, tasks * shape.worth)

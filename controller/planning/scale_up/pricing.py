@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from controller.model.cluster import Job
-from controller.model.resources import Resources
+from controller.model.resources import NOTHING, Resources
 from controller.model.shares import dominant_share
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.fit import most_that
@@ -26,11 +25,11 @@ class Grant(NamedTuple):
     tasks: int
     """How many tasks count as demand."""
     startable: int
-    """How many of them the scheduler may start. The others wait for their own workers, beside room that is too dear."""
+    """How many of them the scheduler may start. The others wait, since it could give them room that is too dear."""
     too_dear: frozenset[str] = frozenset()
-    """The nodes with that room."""
-    least_price: float = 0
-    """What the cheapest new workers for one task cost, if some tasks are refused."""
+    """The nodes with that room, and the workers on their way."""
+    closes_too_dear: bool = False
+    """Whether those nodes are to be drained for a moment, so that the job gets the empty worker that it can afford."""
 
 
 @dataclass(eq=False, slots=True)
@@ -52,6 +51,13 @@ class _SharedBin:
         own = self.parts.get(payer, 0)
         return self.price * ((own + share) / (self.whole + share) - own / self.whole)
 
+    def share_of(self, shape: Shape) -> float:
+        # A request for nothing still makes its owner pay for a worker that it has alone.
+        return dominant_share(shape.taken_on(self.bin.spec) or NOTHING, self.bin.spec.size) or 1e-6
+
+    def is_affordable(self, shape: Shape, payers: Sequence[Payer], times: int) -> bool:
+        return all(times * self.extra_cost(payer, self.share_of(shape)) <= payer.left for payer in payers)
+
     def add(self, payers: Sequence[Payer], share: float) -> None:
         self.whole += share
         for payer in payers:
@@ -65,29 +71,31 @@ class Pricing:
         self._headroom, self._inputs = headroom, inputs
         usable = (bin for bin in bins if bin.standing is Standing.READY or not (bin.closed or bin.undercut))
         self._bins = sorted((self._shared(bin, payers) for bin in usable), key=lambda each: each.price)
+        self._specs = {bin.spec for bin in bins}
+        self._highest_present = max((each.price for each in self._bins), default=0)
         self._with_room: dict[tuple[Shape, Sequence[Payer]], tuple[deque[_SharedBin], int]] = {}
         """The bins that may still hold such a task, in their turn, and how many of `_bins` have been looked at."""
         self._dearest: dict[Payer, float] = defaultdict(float)
 
-    def grant(self, job: Job, parts: Sequence[Shape], payers: Sequence[Payer], like_tasks: int) -> Grant:
-        """`like_tasks` counts the payers' tasks of these needs that are yet to be granted, with this job's."""
-        shape = parts[0]
-        if len(parts) > 1 or shape.needs.nodes > 1:
-            return self._for_gang(job, parts, payers)
-        left, started, too_dear = job.copies, 0, set()
-        for each in self._in_turn(shape, payers):
-            if not left:
-                break
-            tasks = self._place(each, shape, payers, left)
-            left -= tasks
-            if each.bin.standing is Standing.READY:
-                started += tasks
-                too_dear |= {each.bin.node} if left and each.holds(shape) else set()
-        while left and (new := self._buy(shape, payers, like_tasks - (job.copies - left))):
-            left -= self._place(new, shape, payers, left)
-        # No worker is bought for a job that fits no flavor, and its own reason says more than a limit would.
-        tasks = job.copies - left if shape.offerings or too_dear else job.copies
-        return Grant(tasks, started if too_dear else tasks, frozenset(too_dear), _least_price(parts) if left else 0)
+    def grant(self, tasks: int, parts: Sequence[Shape], payers: Sequence[Payer], like_tasks: int) -> Grant | None:
+        """Returns None for a job that could not start anyway, and so costs nothing and must hold up no other.
+
+        `like_tasks` counts the payers' tasks of these needs that are yet to be granted, with these.
+        """
+        shape, nodes = parts[0], sum(shape.needs.nodes for shape in parts)
+        if not self._could_run(parts):
+            return None
+        too_dear = self._too_dear(shape, payers, nodes)
+        place = self._place_gangs if nodes > 1 else partial(self._place_singles, like_tasks=like_tasks)
+        granted, at_once, gets_empty = place(tasks, parts, payers)
+
+        standings = {each.bin.standing for each in too_dear}
+        closes = gets_empty and at_once > 0
+        if closes and Standing.READY in standings:
+            startable = 0
+        else:
+            startable = at_once if standings & {Standing.READY, Standing.COMING} else granted
+        return Grant(granted, startable, frozenset(each.bin.node for each in too_dear) - {""}, closes)
 
     def highest_price(self, payers: Sequence[Payer]) -> float:
         """Returns the price of the dearest worker that may be bought for the payers' jobs, once all are granted."""
@@ -102,11 +110,10 @@ class Pricing:
         return shared
 
     def _in_turn(self, shape: Shape, payers: Sequence[Payer]) -> Iterator[_SharedBin]:
-        """Returns the bins that hold a task: those that are ready first, and of each kind the cheapest for a task."""
+        """Returns the bins that hold a task: those that have joined first, and of each kind the cheapest for a task."""
 
         def turn(each: _SharedBin) -> tuple[bool, bool, float]:
-            share = dominant_share(shape.needs.size, each.bin.spec.size)
-            return each.bin.standing is not Standing.READY, each.parts.keys().isdisjoint(payers), each.price * share
+            return not each.bin.has_joined, each.parts.keys().isdisjoint(payers), each.price * each.share_of(shape)
 
         bins, seen = self._with_room.get((shape, payers), (deque(), 0))
         bins += sorted((each for each in self._bins[seen:] if each.holds(shape)), key=turn)
@@ -115,9 +122,47 @@ class Pricing:
         self._with_room[shape, payers] = bins, len(self._bins)
         return (each for each in bins if each.holds(shape))
 
+    def _too_dear(self, shape: Shape, payers: Sequence[Payer], nodes: int) -> list[_SharedBin]:
+        """Returns the present and coming bins that hold a part of the job, and where that would cost too much."""
+        if min(payer.left for payer in payers) >= nodes * self._highest_present:
+            return []
+        bins = (each for each in self._in_turn(shape, payers) if each.bin.standing is not Standing.PLANNED)
+        return [each for each in bins if not each.is_affordable(shape, payers, times=nodes)]
+
+    def _could_run(self, parts: Sequence[Shape]) -> bool:
+        """Whether each part can get a new worker, or fits a present one once that has room."""
+        return all(
+            any(map(self._headroom.room_for, shape.offerings)) or any(map(shape.taken_on, self._specs))
+            for shape in parts
+        )
+
+    def _place_singles(
+        self, tasks: int, parts: Sequence[Shape], payers: Sequence[Payer], like_tasks: int
+    ) -> tuple[int, int, bool]:
+        """Returns how many tasks are affordable, how many of them on joined nodes, and whether on an empty one."""
+        shape, left, at_once, gets_empty = parts[0], tasks, 0, False
+        for each in self._in_turn(shape, payers):
+            was_empty = not each.whole
+            placed = self._place(each, shape, payers, left)
+            if placed and each.bin.has_joined:
+                at_once, gets_empty = at_once + placed, gets_empty or was_empty
+            if not (left := left - placed):
+                break
+        while left and (new := self._buy(shape, payers, like_tasks - (tasks - left))):
+            left -= self._place(new, shape, payers, left)
+        return tasks - left, at_once, gets_empty
+
+    def _place_gangs(self, jobs: int, parts: Sequence[Shape], payers: Sequence[Payer]) -> tuple[int, int, bool]:
+        """Like `_place_singles`. A job of several nodes is priced as if it had the cheapest workers to itself."""
+        shape, nodes, price = parts[0], sum(shape.needs.nodes for shape in parts), least_price(parts)
+        room = [e for e in self._in_turn(shape, payers) if e.bin.has_joined and e.is_affordable(shape, payers, nodes)]
+        granted = most_that(lambda jobs: all(jobs * price <= payer.left for payer in payers), jobs)
+        for payer in payers:
+            payer.left -= granted * price
+        return granted, min(granted, len(room) // nodes), not all(each.whole for each in room)
+
     def _place(self, shared: _SharedBin, shape: Shape, payers: Sequence[Payer], wanted: int) -> int:
-        size = shape.taken_on(shared.bin.spec) or Resources()
-        share = dominant_share(size, shared.bin.spec.size) or 1e-6
+        size, share = shape.taken_on(shared.bin.spec) or NOTHING, shared.share_of(shape)
 
         def is_affordable(tasks: int) -> bool:
             return all(shared.extra_cost(payer, share * tasks) <= payer.left for payer in payers)
@@ -144,18 +189,11 @@ class Pricing:
         self._bins.append(_SharedBin(planned_bin(offering, self._inputs), offering.price or 0, offering.spec.size))
         return self._bins[-1]
 
-    def _for_gang(self, job: Job, parts: Sequence[Shape], payers: Sequence[Payer]) -> Grant:
-        """A job of several nodes is priced as if it had workers of its own."""
-        price = _least_price(parts)
-        tasks = most_that(lambda tasks: all(tasks * price <= payer.left for payer in payers), job.copies)
-        for payer in payers:
-            payer.left -= tasks * price
-        return Grant(tasks, tasks, least_price=price)
-
 
 def _weight_for_each(shape: Shape, tasks: int, offering: Offering) -> tuple[bool, float]:
     return not offering.preferred, offering.weight / max(1, min(tasks, shape.copies_on(offering)))
 
 
-def _least_price(parts: Sequence[Shape]) -> float:
+def least_price(parts: Sequence[Shape]) -> float:
+    """Returns what the cheapest new workers for one such job cost an hour."""
     return sum(shape.needs.nodes * min((each.price or 0 for each in shape.offerings), default=0) for shape in parts)

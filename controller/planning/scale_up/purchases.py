@@ -34,13 +34,19 @@ def best_worker(
     def expected_weight(offering: Offering) -> float:
         return offering.weight * markets.relative_cost(head, offering) if offering.spot else offering.weight
 
+    def worth_on(bin: Bin, group: PendingGroup) -> float:
+        """Jobs that would cost less on spot are worth only that, so they do not call for a larger on-demand worker."""
+        if bin.spot or not (bin.offering and bin.offering.spot):
+            return group.shape.worth
+        return group.shape.worth * markets.relative_cost(group, bin.offering)
+
     def trial(offering: Offering) -> BinUsage:
         usage = BinUsage(planned_bin(offering, inputs, spot=markets.is_spot_for(head, offering)))
         usage.play(queue.copy(), inputs.horizon)
         return usage
 
     def merit(usage: BinUsage) -> tuple[float, float]:
-        work = sum(each.group.shape.worth * each.group.run_time * each.tasks for each in usage.assignments)
+        work = sum(worth_on(usage.bin, each.group) * each.group.run_time * each.tasks for each in usage.assignments)
         tail = TAIL * math.log(usage.jobs) * max(each.group.run_time for each in usage.assignments)
         weight = expected_weight(usage.bin.offering) if usage.bin.offering else 0
         cost = weight * (usage.last_end + tail - inputs.now) + start_cost

@@ -19,11 +19,10 @@ from controller.planning.scale_up.job_limits import Allowances
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.making_room import Clearing, find_clearing
 from controller.planning.scale_up.packing import find_capacity
-from controller.planning.scale_up.payers import Payers
 from controller.planning.scale_up.purchases import can_get_nodes
 from controller.planning.scale_up.reserve import Reserve, reserve_launches
 from controller.planning.scale_up.shapes import Shapes
-from controller.planning.scale_up.spending_limits import within_spending_limits
+from controller.planning.scale_up.spending_limits import WithinLimits, within_spending_limits
 from controller.planning.scale_up.supply import Bin, is_dependable, present_bins
 from controller.planning.scale_up.trials import Trials, with_trials
 from controller.planning.scale_up.unstarted import find_misfits, find_overlooked, once_confirmed
@@ -47,6 +46,8 @@ class Scaling:
     unstarted: tuple[Unstarted, ...] = ()
     startable: Mapping[str, int] | None = None
     """How many tasks may start of each job that a limit on spending holds back. None if no job was planned for."""
+    too_dear: Mapping[str, str] = field(default_factory=dict)
+    """The nodes to drain while such a job starts elsewhere, each with the job."""
     clearing: Clearing | None = None
     overlooked: bool = False
     crashed: bool = False
@@ -95,20 +96,19 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     mark_dear(bins, shapes, forecast, inputs)
     mark_undercut(bins, headroom, inputs)
     free, held, late = waiting_jobs(inputs)
-    within = within_spending_limits(free, held, shapes, bins, headroom, inputs)
-    payers = Payers(inputs)
-    to_restart = [job for job in jobs_to_restart(held, inputs) if not any(payer.is_over for payer in payers.of(job))]
 
-    def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, list[PendingGroup], list[Withheld]]:
-        trials = with_trials(within.jobs, stalls, shapes, bins, inputs)
+    def demand(stalls: Mapping[str, Stall]) -> tuple[Trials, WithinLimits, list[PendingGroup], list[Withheld]]:
+        trials = with_trials(free, stalls, shapes, bins, inputs)
+        within = within_spending_limits(trials.jobs, jobs_to_restart(held, inputs), shapes, bins, headroom, inputs)
         allowances = Allowances(partial(can_get_nodes, bins=bins, headroom=headroom, inputs=inputs))
-        return trials, *group_jobs(to_restart + trials.jobs, shapes, allowances, forecast, inputs)
+        return trials, within, *group_jobs(within.jobs, shapes, allowances, forecast, inputs)
 
-    trials, groups, over_limits = demand(inputs.state.stalls)
+    trials, within, groups, over_limits = demand(inputs.state.stalls)
     overlooked = list(find_overlooked(groups, bins, inputs))
     if unstarted := (*find_misfits(free, bins, inputs), *once_confirmed(overlooked, inputs)):
         # The state takes in the evidence only in the next pass, and this one must not buy against it.
-        trials, groups, over_limits = demand(stalls_after(unstarted, inputs.state, inputs.settings_digest, inputs.now))
+        stalls = stalls_after(unstarted, inputs.state, inputs.settings_digest, inputs.now)
+        trials, within, groups, over_limits = demand(stalls)
 
     scaling = _pack(groups, bins, [], headroom, reserve, inputs)
     # To add to an old packing would leave more gaps than to pack anew, so it counts only if it needs no launch.
@@ -118,7 +118,8 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     withheld = [*within.withheld, *late, *trials.withheld, *over_limits]
     return replace(
         scaling,
-        held=within.held,
+        held=held,
+        too_dear=within.to_close,
         startable=within.startable,
         withheld=withheld,
         trying=trials.trying,

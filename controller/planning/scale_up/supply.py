@@ -83,7 +83,17 @@ class Bin:
 
 
 def planned_bin(offering: Offering, inputs: PlanInput, *, spot: bool = False) -> Bin:
-    return _new_bin("", Standing.PLANNED, offering, _ready_at(offering, inputs, requested_at=inputs.now), spot=spot)
+    bin = _new_bin("", Standing.PLANNED, offering, _ready_at(offering, inputs, requested_at=inputs.now), spot=spot)
+    bin.closed = is_dear(offering, inputs)
+    return bin
+
+
+def is_dear(offering: Offering, inputs: PlanInput) -> bool:
+    """Whether `policy.drain_oversized` keeps the offering's workers from small jobs."""
+    closing = inputs.policy.drain_oversized
+    if closing == "never" or (closing == "special" and not offering.special):
+        return False
+    return offering.weight > MUCH_DEARER * inputs.cheapest_weight
 
 
 def _new_bin(

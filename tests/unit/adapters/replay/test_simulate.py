@@ -113,6 +113,12 @@ def test_the_limit_of_an_account_makes_its_jobs_take_turns_and_delays_no_other()
     assert started[1] == started[3] == started[4] <= started[2] - 1000
 
 
+def test_a_limit_that_no_job_has_an_owner_for_is_noted():
+    Path("fleetkeeper.yaml").write_text("policy: {accounts: {'*': {max_cost_per_hour: 1}}}")
+
+    assert "policy.accounts does not apply" in simulate().err
+
+
 def test_a_typed_mode_takes_nothing_over_from_the_operators_mode():
     alone = figures("--mode", "speed")
     Path("fleetkeeper.yaml").write_text("policy: {mode: economy}")
