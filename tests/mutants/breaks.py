@@ -26,6 +26,7 @@ class Break(NamedTuple):
 STEPS = "controller/planning/scale_down/steps.py"
 DECISIONS = "controller/planning/scale_down/decisions.py"
 LIMITS = "controller/planning/scale_up/limits.py"
+HOLDS = "controller/planning/job_holds.py"
 
 IN_THE_STORMS = [
     Break(
@@ -167,6 +168,146 @@ IN_THE_STORMS = [
         "    return next_status(snapshot.fleet.status, facts)",
         "    return next_status(snapshot.fleet.status, facts - {FleetFact.STRAY_WORKER} | {FleetFact.NOTHING_LEFT})",
         promise="a false success",
+    ),
+    Break(
+        "a budget that drains leaves the workers open",
+        DECISIONS,
+        "if not inputs.is_drained_for_budget(member) or",
+        "if True or",
+        promise="a budget is no cap",
+    ),
+    Break(
+        "a budget that drains ends jobs",
+        DECISIONS,
+        "return _remove(NodeReason.BUDGET, ",
+        "return WorkerDecision(Disposition.EVICT, NodeReason.BUDGET, ",
+        promise="a job is lost",
+    ),
+    Break(
+        "a new day carries on the old one's bill",
+        "controller/state/totals.py",
+        "day=day, today=0, users=users",
+        "day=day, users=users",
+        promise="the bill is wrong",
+    ),
+    Break(
+        "no job is held",
+        HOLDS,
+        "    if to_hold:",
+        "    if False:",
+        promise="beyond a payer's limit",
+    ),
+    Break(
+        "a payer's spent budget stops nothing",
+        "controller/planning/scale_up/payers.py",
+        "if not budget.left:",
+        "if False:",
+        promise="beyond a payer's limit",
+    ),
+    Break(
+        "each job may have all of an hourly limit",
+        "controller/planning/scale_up/pricing.py",
+        "payer.left -= cost",
+        "pass",
+        promise="beyond a payer's limit",
+    ),
+    Break(
+        "workers are bought for jobs beyond a limit",
+        "controller/planning/scale_up/spending_limits.py",
+        "*granting.as_granted(jobs)]",
+        "*jobs]",
+        promise="ordered twice",
+    ),
+    Break(
+        "a job that we hold is held again",
+        HOLDS,
+        " and not job.is_held_by_us]",
+        "]",
+        promise="a wrong hold",
+    ),
+    Break(
+        "a hold is released at once",
+        HOLDS,
+        "if left and job.id not in startable:",
+        "if left and job.our_hold:",
+        promise="holds flap",
+    ),
+    Break(
+        "our hold is never released",
+        HOLDS,
+        "if to_release := tuple(_to_release(concerned, startable)):",
+        "if to_release := ():",
+        promise="a hold stays",
+    ),
+    Break(
+        "a user's hold is released",
+        HOLDS,
+        "if job.our_hold or (startable",
+        "if job.hold or job.our_hold or (startable",
+        promise="not ours",
+    ),
+    Break(
+        "downtime is not charged",
+        "controller/state/meters.py",
+        "if seen < self.now and (running",
+        "if False and (running",
+        promise="the bill is wrong",
+    ),
+    Break(
+        "a lost journal loses the bill",
+        "controller/state/resuming.py",
+        "if not booked.spending.day:",
+        "if True:",
+        promise="the bill is wrong",
+    ),
+    Break(
+        "a pass's charges are booked twice",
+        "controller/runtime/reconciler.py",
+        "            self._ports.ledger.add(self._state)\n",
+        "            self._ports.ledger.add(self._state)\n            self._ports.ledger.add(self._state)\n",
+        promise="the ledger is wrong",
+    ),
+    Break(
+        "jobs pay only for the room that they use",
+        "controller/model/shares.py",
+        "part / whole if whole",
+        "part if whole",
+        promise="the split is wrong",
+    ),
+    Break(
+        "the jobs of an unwatched time are not charged",
+        "controller/state/gaps.py",
+        "runs_on[meter.node or gap.worker]",
+        "()",
+        promise="the split is wrong",
+    ),
+    Break(
+        "a worker under notice stays open",
+        DECISIONS,
+        "    if record.reclaimed:",
+        "    if False:",
+        promise="a notice is ignored",
+    ),
+    Break(
+        "jobs under notice get no new worker",
+        "controller/planning/scale_up/demand.py",
+        "if member.record.reclaimed for",
+        "if False for",
+        promise="a worker is not replaced",
+    ),
+    Break(
+        "spot is bought for jobs that must avoid it",
+        "controller/planning/scale_up/demand.py",
+        "job.restarts >= MOST_RESTARTS_ON_SPOT or ",
+        "",
+        promise="the wrong market",
+    ),
+    Break(
+        "an interruption counts as a failure",
+        "controller/state/probation.py",
+        " or record.reclaimed",
+        "",
+        promise="an interruption counts as a failure",
     ),
 ]
 

@@ -16,9 +16,9 @@ _LIMITS = (
     {"max_cost_per_hour": 7},
     {"max_cost_per_hour": 13},
     {"max_cost_per_hour": 50},
-    {"budget_per_day": 2},
-    {"budget_per_month": 5},
-    {"max_cost_per_hour": 45, "budget_per_day": 6, "budget_per_month": 10},
+    {"budget_per_day": 0.3},
+    {"budget_per_month": 1},
+    {"max_cost_per_hour": 45, "budget_per_day": 2, "budget_per_month": 4},
 )
 
 

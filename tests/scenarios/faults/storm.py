@@ -75,6 +75,9 @@ class Storm:
         settings = {key: value for choices in SETTINGS for key, value in weather.choice(choices).items()}
         self._steady_poll_interval = MINUTE * (seed // len(TRAITS) % 2)
         pools = draw_pools(1 + seed % 2, traits, weather)
+        if any(pool.spot_prices for pool in pools) and weather.random() < 0.7:
+            # The reserve is bought on demand, and would leave little work for spot.
+            settings |= {"min_workers": 0, "spare_workers": 0}
         calendar = Calendar.draw(weather, seconds)
         settings |= draw_settings(weather, seconds) | {"timezone": calendar.timezone}
         site = Site(pools[0].flavors, epoch=calendar.epoch)
@@ -87,6 +90,9 @@ class Storm:
         self.ledger = FaultyLedger(weather)
         self.status, self.journal = FaultyStatus(weather, checker), FaultyJournal(weather, checker, self.clock)
         self.people = People(world, weather, checker, self.status, self.journal)
+        for job in world.jobs.values():
+            # Spot soon seems too dear where it is often taken back, so few jobs would get to their third run on it.
+            job.runs = 2 * (job.spec.name == "trim" and job.spec.requeueable)
         self.log, self.keeps_log, self._life = [], keeps_log, None
         for name, home in (("ignored", pools[0]), ("static", None)):
             world.machines.append(StormMachine(name, flavor("too small", 0.5, 1), 0, WorkerState.ACTIVE, home=home))
@@ -249,7 +255,7 @@ class Storm:
             name = weather.choice(list(pool.spot_prices))
             pool.spot_prices[name] = pool.flavor_named(name).price * weather.choice(SPOT_SHARES)
         at_risk = [machine for machine in world.machines_of(pool) if machine.spot and not machine.reclaimed]
-        if at_risk and weather.strikes("interruption", 0.05):
+        if at_risk and weather.strikes("interruption", 0.15 if any(map(world.is_busy, at_risk)) else 0.03):
             all_at_once, notice = weather.strikes("all of spot is interrupted", 0.3), weather.choice(NOTICES)
             for machine in at_risk if all_at_once else [weather.choice(at_risk)]:
                 world.interrupt(machine, notice)

@@ -52,7 +52,7 @@ class Accounts:
         """What a crash or an outage has yet to put in doubt, and what waits for the accounting."""
         self._charged_until = self._watched_for = 0
         self._clock_was_wrong = False
-        self._payers = sorted({payer for job in self._world.jobs.values() for payer in payers_of(job)})
+        self.payers = sorted({payer for job in self._world.jobs.values() for payer in payers_of(job)})
         self.is_known = True
 
     def at_least(self, payer, period):
@@ -74,9 +74,12 @@ class Accounts:
         if not watches:
             self._watched_for = 0
             whole_fleet = sum(served.prices_of(machine)[1] for machine in world.ours) * hours
-            self._unwatched.most.update({(payer, day): whole_fleet for payer in self._payers})
+            self._unwatched.most.update({(payer, day): whole_fleet for payer in self.payers})
         for machine, jobs, seen in self._machines_at_work():
             low, high = served.prices_of(machine)
+            if machine.deleted_at is not None:
+                # The jobs that are stuck on its node are charged for the next machine of its name.
+                high = max([high, *(served.prices_of(each)[1] for each in world.ours if each.name == machine.name)])
             is_seen, is_accounted = watches and jobs == seen, not watches and world.traits.is_slurm
             is_exact = self._is_billed(machine) and (is_seen or is_accounted)
             pending = self._since_last_pass if watches else self._unwatched
@@ -143,7 +146,7 @@ class Accounts:
             self._clock_was_wrong = False
 
     def check_ledger(self, bill):
-        for kind, name in self._payers:
+        for kind, name in self.payers:
             cost = sum(line.cost for item, line in bill.lines.items() if getattr(item, kind.removesuffix("s")) == name)
             least, most = self.at_least((kind, name), "storm"), self.at_most((kind, name), "storm")
             if not least - 1e-6 <= cost <= most + 1e-6:

@@ -74,7 +74,8 @@ class Checker:
         awaits_retry = self.world.now < served.call_failed_at + AFTER_A_FAILED_CALL
         acting = {pool: time * (not awaits_retry) for pool, time in watched.items()}
         self.bill.tick(seconds, watched, acting)
-        planning = dict.fromkeys(acting, 0) if self.weather.lasts("planning crashes") else acting
+        plans = not (served.stopping or self.weather.lasts("planning crashes"))
+        planning = {pool: time * plans for pool, time in acting.items()}
         self.limits.tick(min(planning.values()))
         self._spot.tick(planning)
         self._silence.tick(seconds * served.controller_runs)
@@ -229,7 +230,8 @@ class Checker:
 
     def _check_may_override_the_administrator(self, machine):
         asked_for = self.served.stopping or self.asked.concerning(machine, RequestKind.REMOVE)
-        if not (asked_for or self.may_be_going(machine) or machine in self.given_up_with_the_playbook):
+        goes_anyway = self.may_be_going(machine) or machine in self.served.noticed
+        if not (asked_for or goes_anyway or machine in self.given_up_with_the_playbook):
             self.object("not ours", f"{machine.name} goes although an administrator drained it")
 
     def nodes_changed(self, names, how):

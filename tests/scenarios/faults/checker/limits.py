@@ -1,7 +1,7 @@
 """Jobs that are beyond the limits of their user or account are held, and no others are."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from fnmatch import fnmatchcase
 
 from controller.model.units import MINUTE
@@ -42,7 +42,9 @@ class Limits:
         return [job.spec.nodes * flavor.price for flavor in flavors if flavor.size.holds(job.spec.size)]
 
     def _least_cost(self, job):
-        """A job that leaves room on its worker may cost nothing more, since its payer may have that worker already."""
+        """What the job is about to add. That may be nothing if it leaves room on a worker, which its payer may have."""
+        if not self._world.queue_open:
+            return 0
         size, served = job.spec.size, self._checker.served
         present = (served.prices_of(each)[0] for each in self._world.ours if each.flavor.size.holds(size))
         fills = all(size.cpus == flavor.size.cpus for pool in self._world.pools for flavor in pool.flavors)
@@ -59,11 +61,13 @@ class Limits:
         return left
 
     def _exceeds(self, job, left):
-        return any(left[payer] < 0 or left[payer] < self._least_cost(job) for payer in payers_of(job) if payer in left)
+        bounds = [left[payer] for payer in payers_of(job) if payer in left]
+        return bool(bounds) and min(bounds) < self._least_cost(job)
 
     def is_beyond(self, job):
         """Whether the job is certainly beyond a limit, and has been for so long that the controller must know."""
-        return self._beyond_for.get(job, 0) > TO_REACT and self._exceeds(job, self._left([job]))
+        known_for = max(self._beyond_for.get(each, 0) for each in (job, *payers_of(job)))
+        return known_for > TO_REACT and self._exceeds(job, self._left([job]))
 
     def may_be_beyond(self, job):
         """Under an hourly limit, a job may wait for the end of any other job of its payer, or behind a dear one."""
@@ -80,7 +84,9 @@ class Limits:
         checker, world = self._checker, self._world
         waiting = [job for job in world.waiting if job not in world.held_by_users]
         left = self._left(waiting)
-        self._beyond_for = lasted(self._beyond_for, (job for job in waiting if self._exceeds(job, left)), seconds)
+        spent = (payer for payer in self._accounts.payers if self._has_spent(payer, self._accounts.at_least))
+        beyond = (job for job in waiting if self._exceeds(job, left))
+        self._beyond_for = lasted(self._beyond_for, (*spent, *beyond), seconds)
         if not world.traits.is_slurm:
             return
         self._unheld_for = lasted(self._unheld_for, self._in_excess(waiting, left), seconds)
@@ -95,10 +101,21 @@ class Limits:
     def _in_excess(self, waiting, left):
         """Yields the jobs that are free to start, although they and the earlier such jobs would pass a limit."""
         for job in (job for job in waiting if not job.held):
+            if not self._needs_hold_if_beyond(job, left):
+                continue
             if self._exceeds(job, left):
                 yield job
             else:
                 left = left | {payer: left[payer] - self._least_cost(job) for payer in payers_of(job) if payer in left}
+
+    def _needs_hold_if_beyond(self, job, left):
+        """A job for which the fleet has no workers may be left free, unless its payer is over a limit already."""
+        checker, world = self._checker, self._world
+        fitting = (each for each in world.ours if each.flavor.size.holds(job.spec.size))
+        alive = (each for each in fitting if not (each.dead or each.reclaimed or checker.may_be_going(each)))
+        usable = Counter(each.home for each in alive if world.can_serve(each) or not each.joined_at)
+        is_over = any(left.get(payer, 0) < 0 for payer in payers_of(job))
+        return is_over or max(usable.values(), default=0) >= job.spec.nodes
 
     def released_by_hand(self, job):
         self._unheld_for.pop(job, None)
@@ -122,6 +139,6 @@ class Limits:
         checker = self._checker
         if not any(job in read.marked for read in checker.served.cluster_reads):
             checker.object("not ours", f"job {job.spec.id} is released without our mark")
-        if job.held and self.is_beyond(job):
+        if job.held and self.is_beyond(job) and self._needs_hold_if_beyond(job, self._left([job])):
             checker.object("beyond a payer's limit", f"job {job.spec.id} is released")
         self._needlessly_marked_for.pop(job, None)

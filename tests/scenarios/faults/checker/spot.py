@@ -7,7 +7,7 @@ from tests.scenarios.faults.checker.orders import CALL_TAKES
 from tests.scenarios.faults.checker.spending import TO_REACT, lasted
 
 # The longest back-off of a flavor whose worker has failed or was refused.
-FLAVOR_RESTS_FOR = 15 * MINUTE
+LONGEST_REST = 15 * MINUTE
 
 
 class Spot:
@@ -16,7 +16,8 @@ class Spot:
         self._open_for, self._without_room_for = {}, {}
         self._suspects = set()
         """The machines that something other than an interruption may have made useless."""
-        self._trouble_at = self._launched_at = float("-inf")
+        self._sold_out_at = float("-inf")
+        self._failed_at, self._launches = {}, []
 
     def tick(self, acting):
         """`acting` has the seconds for which the controller could act in each pool, with no failed call to wait for."""
@@ -35,31 +36,47 @@ class Spot:
             checker.object("a worker is not replaced", f"job {job.spec.id} will have nowhere to go")
 
     def launch_called(self):
-        self._launched_at = self._world.now
+        self._launches = [*(at for at in self._launches if at > self._world.now - CALL_TAKES), self._world.now]
+
+    def _awaits_lost_launch(self):
+        made = [machine.created_at for machine in self._world.created]
+        recent = (at for at in self._launches if at > self._world.now - CALL_TAKES)
+        return any(not any(at <= each <= at + 1 for each in made) for at in recent)
+
+    def _flavor_may_rest(self, job):
+        """A back-off begins at a minute, and doubles with each further failure."""
+        now, size = self._world.now, job.spec.size
+        failures = [at for machine, at in self._failed_at.items() if machine.flavor.size.holds(size)]
+        rests_for = min(LONGEST_REST, MINUTE * 2 ** len(failures))
+        return now < self._sold_out_at + LONGEST_REST or any(now < at + rests_for for at in failures)
 
     def _is_owed_a_worker(self, job):
-        """Whether no other worker could ever take the job, and nothing stands in the way of a new one."""
+        """Whether no other worker can take the job, and nothing stands in the way of a new one."""
         checker, world, policy = self._checker, self._world, self._checker.rules.policy
         others = (machine for machine in world.ours if machine not in checker.served.noticed)
-        if any(machine.flavor.size.holds(job.spec.size) for machine in others) or checker.limits.may_be_beyond(job):
+        if any(self._room_on(machine).holds(job.spec.size) for machine in others) or checker.limits.may_be_beyond(job):
             return False
         is_limited = policy.max_workers or policy.max_cost_per_hour or checker.bill.may_be_spent
         is_limited = is_limited or all(pool.quota_cpus or pool.max_workers for pool in world.pools)
-        is_troubled = checker.alerts or world.now < self._trouble_at + FLAVOR_RESTS_FOR
-        is_ordered = world.now < self._launched_at + CALL_TAKES
-        return not (is_limited or is_troubled or is_ordered or checker.served.stopping or not world.queue_open)
+        is_troubled = checker.alerts or self._flavor_may_rest(job) or self._awaits_lost_launch()
+        return not (is_limited or is_troubled or checker.served.stopping or not world.queue_open)
+
+    def _room_on(self, machine):
+        """With forecasts, a job may be planned to wait for the end of others."""
+        node = self._world.node_of(machine)
+        return node.free if node and not self._checker.rules.policy.forecast else machine.flavor.size
 
     def _follow_suspects(self):
         checker, world = self._checker, self._world
         if any(checker.weather.lasts(pool.own("sold out")) for pool in world.pools):
-            self._trouble_at = world.now
+            self._sold_out_at = world.now
         for machine in world.ours:
             is_late = world.now > machine.created_at + checker.rules.policy.boot_timeout - CALL_TAKES
             is_unknown = checker.served.listings[-1].get(machine) is WorkerState.UNKNOWN
             if is_unknown or (is_late and machine not in checker.seen_serving):
                 self._suspects.add(machine)
             if self._is_suspect(machine) and machine not in checker.seen_serving:
-                self._trouble_at = world.now
+                self._failed_at[machine] = world.now
 
     def _is_suspect(self, machine):
         has_failed = machine.defect or machine.harmed or machine.failed_runs
