@@ -1,5 +1,7 @@
 """The limits of users and accounts, and the holds that keep their jobs off other people's workers."""
 
+from dataclasses import replace
+
 import pytest
 
 from controller.model.actions import HoldJobs
@@ -248,3 +250,33 @@ def test_an_interactive_job_does_not_wait_for_a_forecast(new_fleet, interactive,
     fleet.wait(10)
 
     assert fleet.why(job).reason is reason
+
+
+@pytest.fixture
+def cheap_and_dear(new_two_pools):
+    """The cheap pool holds two workers, and ada can afford two of the dear one beside them."""
+    fleet = new_two_pools()
+    fleet.own.flavors, fleet.overflow.flavors = [replace(SMALL, price=1)], [replace(SMALL, price=10)]
+    fleet.rules = rules(users={"ada": {"max_cost_per_hour": 25}}, max_workers=20)
+    return fleet
+
+
+def test_no_worker_is_bought_for_a_job_of_several_nodes_that_could_not_afford_it(cheap_and_dear):
+    fleet = cheap_and_dear
+    jobs = [fleet.submit(5 * MINUTE, nodes=2, user="ada") for _ in range(10)]
+
+    fleet.wait(4 * MINUTE)
+
+    assert len(fleet.bought) <= 6
+    fleet.until(lambda: all(job.completed for job in jobs), within=2 * HOUR)
+
+
+def test_a_new_worker_that_proves_too_dear_for_its_job_is_not_bought_again(cheap_and_dear):
+    fleet = cheap_and_dear
+    jobs = fleet.run_jobs(3, 30 * MINUTE, user="ada")
+
+    jobs += [fleet.submit(30 * MINUTE, user="ada") for _ in range(3)]
+    fleet.wait(20 * MINUTE)
+
+    assert len(fleet.bought) <= len(jobs)
+    fleet.until(lambda: all(job.completed for job in jobs), within=2 * HOUR)

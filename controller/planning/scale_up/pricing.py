@@ -4,6 +4,7 @@ The jobs on a worker pay for all of it. So a task costs the whole of an empty wo
 people's jobs, and nothing more on one that its payer has alone.
 """
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,8 @@ class Grant(NamedTuple):
     """The nodes with that room, and the workers on their way."""
     closes_too_dear: bool = False
     """Whether those nodes are to be drained for a moment, so that the job gets the empty worker that it can afford."""
+    highest_price: float = math.inf
+    """A dearer new worker would be too dear once it is there, and so be bought again and again."""
 
 
 @dataclass(eq=False, slots=True)
@@ -85,7 +88,9 @@ class Pricing:
         shape, nodes = parts[0], sum(shape.needs.nodes for shape in parts)
         if not self._could_run(parts):
             return None
-        too_dear = self._too_dear(shape, payers, nodes)
+        too_dear = self._too_dear(shape, payers, shape.needs.nodes)
+        needs_whole_workers = nodes > 1 or not all(each.whole for each in too_dear)
+        highest = min(payer.left for payer in payers) / shape.needs.nodes if needs_whole_workers else math.inf
         place = self._place_gangs if nodes > 1 else partial(self._place_singles, like_tasks=like_tasks)
         granted, at_once, gets_empty = place(tasks, parts, payers)
 
@@ -95,7 +100,7 @@ class Pricing:
             startable = 0
         else:
             startable = at_once if standings & {Standing.READY, Standing.COMING} else granted
-        return Grant(granted, startable, frozenset(each.bin.node for each in too_dear) - {""}, closes)
+        return Grant(granted, startable, frozenset(each.bin.node for each in too_dear) - {""}, closes, highest)
 
     def highest_price(self, payers: Sequence[Payer]) -> float:
         """Returns the price of the dearest worker that may be bought for the payers' jobs, once all are granted."""

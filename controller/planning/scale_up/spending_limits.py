@@ -126,7 +126,9 @@ class _Granting:
         if grant.too_dear:
             needs = needs._replace(excluded_nodes=needs.excluded_nodes | grant.too_dear)
         prices = [offering.price or 0 for offering in shape.offerings]
-        highest = self._pricing.highest_price(self._payers.of(job))
-        if len(job.needs) == shape.needs.nodes == 1 and max(prices, default=0) > highest:
+        highest = grant.highest_price
+        if len(job.needs) == shape.needs.nodes == 1:
+            highest = min(highest, self._pricing.highest_price(self._payers.of(job)))
+        if max(prices, default=0) > highest:
             return needs._replace(max_price=max((price for price in prices if price <= highest), default=0))
         return needs
