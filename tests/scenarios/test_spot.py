@@ -184,3 +184,14 @@ def test_jobs_that_are_cheaper_on_spot_do_not_enlarge_an_on_demand_worker(new_fl
     fleet.until(lambda: all(each.runs for each in jobs))
 
     assert (fleet.bought, markets(fleet)) == (["small", "small"], ["on_demand", "spot"])
+
+
+def test_an_on_demand_worker_takes_only_jobs_that_need_it_or_should_end_in_time(new_fleet):
+    fleet = new_fleet(EITHER, forecast=True)
+    fleet.run_job(cpus=1, name="fragile", requeueable=False, time_limit_s=10 * HOUR)
+
+    short = fleet.run_job(5 * MINUTE, cpus=1, name="short", time_limit_s=10 * MINUTE)
+    also_fragile = fleet.run_job(cpus=1, name="other", requeueable=False)
+    long = fleet.run_job(DAY, cpus=1, name="long", time_limit_s=2 * DAY)
+
+    assert [each.nodes[0].machine.spot for each in (short, also_fragile, long)] == [False, False, True]

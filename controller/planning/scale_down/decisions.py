@@ -187,6 +187,8 @@ def _if_in_use(member: Member, bin: Bin | None, usage: BinUsage | None, inputs: 
             return _close(NodeReason.OVERSIZED, f"{runs}, and is closed to small ones that would keep it alive.")
         if bin and bin.undercut and not (planned or kept):
             return _close(NodeReason.DEARER_POOL, f"{runs}, and takes no more while a cheaper pool has room.")
+        if bin and bin.dearer_than_spot and not (planned or kept):
+            return _close(NodeReason.OVERSIZED, f"{runs}, and is closed to those that would cost less on spot.")
         room_for = f", and has room for {counted(planned, 'waiting job')}" if planned else ""
         return _serve(NodeReason.BUSY, f"{runs}{room_for}.")
     if planned:

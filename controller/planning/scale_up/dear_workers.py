@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.forecast import Forecast
+from controller.planning.scale_up.reserve import Reserve
 from controller.planning.scale_up.shapes import Shapes
-from controller.planning.scale_up.supply import Bin, is_dear
+from controller.planning.scale_up.supply import DEARER, Bin, is_dear
 
 
 def mark_dear(bins: Sequence[Bin], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> None:
@@ -21,3 +22,11 @@ def mark_dear(bins: Sequence[Bin], shapes: Shapes, forecast: Forecast | None, in
         # Even a full worker gets the next job in the moment that one ends.
         bin.closed = bin.free.cpus > 0 or offering.special
         bin.pinned_briefly = forecast is not None and forecast.all_are_short
+
+
+def mark_dearer_than_spot(bins: Sequence[Bin], reserve: Reserve) -> None:
+    """Sets `dearer_than_spot` on the busy on-demand workers, apart from the cheapest that make up the minimum."""
+    on_demand = [bin for bin in bins if bin.offering and bin.offering.spot and bin.has_joined and not bin.spot]
+    for bin in sorted(on_demand, key=lambda bin: bin.weight)[reserve.minimum :]:
+        if bin.running and not bin.reservation and bin.offering and bin.offering.spot:
+            bin.dearer_than_spot = bin.weight > DEARER * bin.offering.spot.price

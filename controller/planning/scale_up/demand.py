@@ -52,6 +52,8 @@ class PendingGroup:
     urgency: Urgency
     run_time: float
     avoids_spot: bool = False
+    suits_spot: bool = False
+    """Whether the jobs are expected to cost less on spot. `Markets.judge` sets it."""
 
     @property
     def shape(self) -> Shape:

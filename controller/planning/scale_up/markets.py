@@ -1,6 +1,7 @@
 """Chooses between spot and on-demand by the expected cost, which includes the work that interruptions lose."""
 
 import math
+from collections.abc import Iterable
 from functools import cache, cached_property
 from statistics import fmean
 
@@ -22,6 +23,10 @@ class Markets:
         self.offer_spot = any(offering.spot for offering in inputs.offerings.values())
         self.relative_cost = cache(self._relative_cost)
         self._run_time = cache(self._expected_run_time)
+
+    def judge(self, groups: Iterable[PendingGroup]) -> None:
+        for group in groups if self.offer_spot else ():
+            group.suits_spot = any(self.is_spot_for(group, offering) for offering in group.shape.offerings)
 
     def is_spot_for(self, group: PendingGroup, offering: Offering) -> bool:
         return self.offer_spot and self.relative_cost(group, offering) < 1

@@ -67,6 +67,7 @@ class Packer:
     ) -> None:
         self._headroom, self._inputs = headroom.copy(), inputs
         self._markets = Markets(inputs)
+        self._markets.judge(groups if any(bin.dearer_than_spot for bin in bins) else ())
         place = {bin: index for index, bin in enumerate(latest, 1)}
         # Small workers come first, so that small jobs leave the large ones to those that need them.
         in_turn = sorted(bins, key=lambda bin: (place.get(bin, 0), bin.standing, bin.weight))

@@ -152,6 +152,10 @@ class BinUsage:
             outlives = bin.ready_at + group.run_time > self.last_end + LONG_JOB
             is_dear = bin.closed and bin.offering not in shape.offerings and outlives
             return is_dear and self._is_much_dearer(shape, free.times_held(size, at_most=group.tasks))
+        if bin.dearer_than_spot and group.suits_spot:
+            paid_until = max(self.last_end, bin.endings[-1][0] if bin.endings else 0)
+            if forecast or bin.ready_at + group.run_time > paid_until:
+                return True
         if not (bin.closed or bin.undercut):
             return False
         # To wait for its room, such jobs would have to leave the worker open.

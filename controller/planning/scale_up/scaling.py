@@ -11,7 +11,7 @@ from controller.model.plan import Unstarted
 from controller.model.purpose import Purpose, Tasks
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.capacity import Capacity
-from controller.planning.scale_up.dear_workers import mark_dear
+from controller.planning.scale_up.dear_workers import mark_dear, mark_dearer_than_spot
 from controller.planning.scale_up.dearer_pools import mark_undercut
 from controller.planning.scale_up.demand import PendingGroup, Withheld, group_jobs, jobs_to_restart, waiting_jobs
 from controller.planning.scale_up.forecast import Forecast
@@ -94,6 +94,7 @@ def scale_up(inputs: PlanInput, headroom: Headroom, reserve: Reserve) -> Scaling
     bins = [bin for bin in bins if is_dependable(bin, inputs)]
     shapes = Shapes(inputs.offerings.values(), headroom.is_to_be_had)
     mark_dear(bins, shapes, forecast, inputs)
+    mark_dearer_than_spot(bins, reserve)
     mark_undercut(bins, headroom, inputs)
     free, held, late = waiting_jobs(inputs)
 

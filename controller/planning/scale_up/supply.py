@@ -22,7 +22,7 @@ from controller.state.roster import Member
 
 # Where jobs run long, a worker is closed to those that it costs over this many times as much as workers of their own.
 MUCH_DEARER = 2
-# A GPU or high-memory worker that no job needs gives way to plain ones if it costs this many times as much for a job.
+# A special or on-demand worker that no job needs gives way to plain or spot ones if it costs this many times as much.
 DEARER = 1.25
 REGISTERS_WITHIN = 30
 
@@ -61,6 +61,8 @@ class Bin:
     """Whether all jobs are known to be short, so that a small one would not keep the worker alive for long."""
     undercut: bool = False
     """Whether the worker is kept drained because a cheaper pool has room for work like its own."""
+    dearer_than_spot: bool = False
+    """Whether the worker is kept drained, being an on-demand one that jobs could keep alive which suit spot."""
     purpose: Purpose = NO_PURPOSE
     reservation: str = ""
     spot: bool = False
