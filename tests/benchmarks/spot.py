@@ -24,6 +24,8 @@ from tests.benchmarks.workloads import MORE_LONG
 FLAVORS = "flavors-aws.json"
 # The highest ratio of all traces' bills together, by a spot worker's mean life in hours.
 TARGETS = {24: 0.62, 2: 1.05}
+# A few large workers make up much of the bill, so one seed's ratio is off by 0.03 or so, and the targets are for a mean.
+SEEDS = range(5)
 
 
 def measure(benchmark, trace, hours=None, seed=0):
@@ -51,6 +53,8 @@ def compare(on_demand, by_seed):
         )
     whole = sum(base.bill for base in on_demand.values())
     print_row("all", f"{whole:,.0f}", f"{sum(bills):,.0f}", f"{sum(bills) / whole:.3f}")
+    of_each_seed = (sum(future.result().bill for future in futures) for futures in zip(*by_seed.values(), strict=True))
+    print("by seed:", *(f"{bill / whole:.3f}" for bill in of_each_seed))
     return sum(bills) / whole
 
 
@@ -59,7 +63,7 @@ def main():
     parser.add_argument("benchmark", type=Path)
     parser.add_argument("--traces", nargs="+", choices=MORE_LONG, default=MORE_LONG)
     parser.add_argument("--lives", nargs="+", type=float, default=list(TARGETS), metavar="HOURS")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="`simulate` has the seed 0")
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS, help="`simulate` has the seed 0")
     given = parser.parse_args()
     if not (given.benchmark / FLAVORS).exists():
         return f"{given.benchmark} does not hold the benchmark. Name its folder with `make bench BENCHMARK=FOLDER`."
