@@ -115,6 +115,9 @@ class _Reader:
     def _charge_until_listed(self, record: WorkerRecord, worker: Worker, meter: Meter, old: Meter | None) -> None:
         """Charges the time before the listing that shows a worker for the first time, or shows it again."""
         name, earliest = record.name, (old and old.stopped_at) or self.listed_at - LONGEST_LISTING_LAG
+        if record.phase in LEAVING:
+            # What looks like a deleted worker that is back may be a new one of its name.
+            earliest = max(earliest, self.listed_at - LONGEST_LISTING_LAG)
         # The cloud's clock may differ from ours, but no worker is older than its order.
         earliest = earliest if record.adopted else max(earliest, record.requested_at)
         end = Timestamp(min(self.now, worker.ended_at or self.now))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from controller.model.cloud import Worker, WorkerState
 from controller.model.errors import Unavailable
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.state.bill import NO_JOB, Split
@@ -315,3 +316,15 @@ def test_a_cloud_whose_clock_is_behind_ours_does_not_make_a_worker_older_than_it
     fleet.until(lambda: fleet.is_empty)
 
     assert fleet.ledger.bill().total.cost == pytest.approx(sum(true_costs(fleet.world).values()), abs=cost_of(POLL))
+
+
+def test_a_worker_that_is_taken_for_a_deleted_one_of_its_name_is_not_charged_for_the_time_between(fleet):
+    fleet.leave_idle(1)
+    for port in ("scheduler.forget", "playbook"):
+        fleet.calls.fail(port, Unavailable("It refuses, so the deleted worker's node stays."))
+    fleet.wait(30 * MINUTE)
+
+    fleet.cloud.twins = [Worker("w1", SMALL.name, WorkerState.UNKNOWN)]
+    fleet.wait(MINUTE)
+
+    assert fleet.ledger.bill().total.cost < sum(true_costs(fleet.world).values()) + cost_of(4 * MINUTE)
