@@ -26,7 +26,7 @@ class Limits:
         entries = getattr(self._checker.rules.policy, kind).items()
         return next((entry for entry in entries if fnmatchcase(name, entry[0])), _NO_ENTRY)
 
-    def _hourly_limits(self, job):
+    def hourly_limits(self, job):
         limits = {payer: self.entry_of(payer)[1].max_cost_per_hour for payer in payers_of(job)}
         return {payer: limit for payer, limit in limits.items() if limit is not None}
 
@@ -72,7 +72,7 @@ class Limits:
     def may_be_beyond(self, job):
         """Under an hourly limit, a job may wait for the end of any other job of its payer, or behind a dear one."""
         world = self._world
-        for payer, limit in self._hourly_limits(job).items():
+        for payer, limit in self.hourly_limits(job).items():
             runs = any(payer in payers_of(each) for each in world.running.values())
             own = (each for each in world.waiting if payer in payers_of(each))
             if runs or any(max(self.prices_for(each)) > limit for each in own):
@@ -90,7 +90,7 @@ class Limits:
         if not world.traits.is_slurm:
             return
         self._unheld_for = lasted(self._unheld_for, self._in_excess(waiting, left), seconds)
-        marked = (job for job in world.waiting if job.marked and not self._hourly_limits(job))
+        marked = (job for job in world.waiting if job.marked and not self.hourly_limits(job))
         needless = (job for job in marked if not any(map(self.may_have_spent, payers_of(job))))
         self._needlessly_marked_for = lasted(self._needlessly_marked_for, needless, seconds)
         for job in (job for job, time in self._unheld_for.items() if time > TO_REACT):

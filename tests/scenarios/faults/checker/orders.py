@@ -88,6 +88,9 @@ class Orders:
         """Whether a machine of another pool makes one that is launched in this pool needless."""
         if machine.home is pool:
             return True
+        if machine.flavor.price > flavor.price and any(map(self._checker.limits.hourly_limits, read.waiting)):
+            # It may be more than the job's payer can afford.
+            return False
         node = read.nodes.get(machine)
         is_open = node is not None and not node.drained and machine in self._checker.seen_serving
         # Its pool must have been watched for it to be resumed or waited for, and it must not cost far more.
