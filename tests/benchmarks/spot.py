@@ -24,7 +24,7 @@ from tests.benchmarks.workloads import MORE_LONG
 FLAVORS = "flavors-aws.json"
 # The highest ratio of all traces' bills together, by a spot worker's mean life in hours.
 TARGETS = {24: 0.62, 2: 1.05}
-# A few large workers make up much of the bill, so one seed's ratio is off by 0.03 or so, and the targets are for a mean.
+# A few large workers make up much of the bill, so one seed's ratio is off by 0.03 or so. The targets are for a mean.
 SEEDS = range(5)
 
 

@@ -84,7 +84,7 @@ def test_a_waiting_stop_says_for_which_jobs_and_at_what_cost(fleet):
     (told,) = fleet.logged(Event.PROBLEM_FOUND, trouble=Trouble.STOP_WAITING)
     assert told["detail"] == fleet.problem(Trouble.STOP_WAITING).detail
     assert "2 jobs (1, 2)" in told["detail"]
-    assert f"{2 * SMALL.price:g} an hour" in told["detail"]
+    assert f"{2 * SMALL.price:g} credits an hour" in told["detail"]
 
 
 @pytest.mark.parametrize(("submitter", "warned"), [("ada", True), ("bob", False)])
