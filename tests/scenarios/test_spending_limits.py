@@ -215,6 +215,16 @@ def test_holds_stay_through_an_outage_of_the_cloud_and_go_with_their_limit_even_
     fleet.until(lambda: not jobs[2].held, within=10)
 
 
+def test_holds_stay_while_no_job_can_get_a_worker(new_fleet):
+    fleet = new_fleet(users={"ada": TWO_WORKERS}, budget_action="drain", **FIVE_MINUTES)
+    jobs = [fleet.submit(5 * MINUTE, user="ada") for _ in range(6)]
+
+    fleet.wait(10 * MINUTE)
+
+    assert (fleet.workers, [job.held for job in jobs]) == ([], [False] * 2 + [True] * 4)
+    assert fleet.why(jobs[-1]).reason is JobReason.BUDGET
+
+
 def test_a_mark_without_a_hold_is_completed_or_removed(new_fleet):
     fleet = new_fleet(users={"ada": TWO_WORKERS})
     within, _, beyond = (fleet.submit(user="ada") for _ in range(3))

@@ -47,6 +47,7 @@ def within_spending_limits(
 
     within = WithinLimits([*granting.affordable(to_restart), *granting.as_granted(jobs)])
     within.withheld = [Withheld(JobReason.SPENDING_LIMIT, detail, each) for detail, each in granting.refused.items()]
+    within.startable = dict.fromkeys(granting.left_held, 0)
     for job, grant in granting.grants.values():
         within.startable |= {job.id: grant.startable} if grant.startable < job.copies else {}
         within.to_close |= dict.fromkeys(grant.too_dear if grant.closes_too_dear else (), job.id)
@@ -67,6 +68,8 @@ class _Granting:
         self._exhausted: set[Payer] = set()
         """Once a job must wait, so do its payer's later ones, or small jobs would pass a large one for ever."""
         self.grants: dict[str, tuple[Job, Grant]] = {}
+        self.left_held: list[str] = []
+        """The held jobs that could not start anyway. A release would only have to be undone once they can."""
         self.refused: dict[str, list[Job]] = defaultdict(list)
         """The jobs by the words for the limit that stops them."""
 
@@ -89,6 +92,7 @@ class _Granting:
         grant = self._pricing.grant(tasks, parts, payers, self._like_tasks[alike]) if tasks else None
         self._like_tasks[alike] -= job.copies
         if grant is None:
+            self.left_held += [job.id] if job.is_held_by_us else []
             return
         if grant.startable == tasks:
             grant = grant._replace(tasks=job.copies, startable=job.copies)
