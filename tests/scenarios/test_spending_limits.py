@@ -215,14 +215,26 @@ def test_holds_stay_through_an_outage_of_the_cloud_and_go_with_their_limit_even_
     fleet.until(lambda: not jobs[2].held, within=10)
 
 
-def test_holds_stay_while_no_job_can_get_a_worker(new_fleet):
-    fleet = new_fleet(users={"ada": TWO_WORKERS}, budget_action="drain", **FIVE_MINUTES)
-    jobs = [fleet.submit(5 * MINUTE, user="ada") for _ in range(6)]
+def test_holds_stay_while_no_worker_can_be_had(new_fleet):
+    fleet = new_fleet(users={"ada": TWO_WORKERS})
+    fleet.cloud.refused.add("small")
+    jobs = [fleet.submit(user="ada") for _ in range(3)]
 
     fleet.wait(10 * MINUTE)
 
-    assert (fleet.workers, [job.held for job in jobs]) == ([], [False] * 2 + [True] * 4)
-    assert fleet.why(jobs[-1]).reason is JobReason.BUDGET
+    assert ([job.held for job in jobs], fleet.logged(Event.JOBS_RELEASED)) == ([False, False, True], [])
+
+
+def test_jobs_are_held_while_the_fleets_budget_is_spent(new_fleet):
+    fleet = new_fleet(users={"ada": TWO_WORKERS}, budget_per_day=0)
+    jobs = [fleet.submit(user="ada") for _ in range(3)]
+
+    fleet.wait(MINUTE)
+
+    assert [(job.held, fleet.why(job).reason) for job in jobs[1:]] == [
+        (False, JobReason.BUDGET),
+        (True, JobReason.SPENDING_LIMIT),
+    ]
 
 
 def test_a_mark_without_a_hold_is_completed_or_removed(new_fleet):

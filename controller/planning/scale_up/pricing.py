@@ -135,8 +135,11 @@ class Pricing:
         return [each for each in bins if not each.is_affordable(shape, payers, times=nodes)]
 
     def _could_run(self, parts: Sequence[Shape]) -> bool:
-        """Whether each part can get a new worker, or fits a present one once that has room."""
-        return all(
+        """Whether each part can get a new worker, or fits a present one once that has room.
+
+        A spent budget stops all jobs alike, and its end opens the workers before any job could be held.
+        """
+        return self._inputs.spent_budget is not None or all(
             any(map(self._headroom.room_for, shape.offerings)) or any(map(shape.taken_on, self._specs))
             for shape in parts
         )

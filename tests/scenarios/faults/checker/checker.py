@@ -38,7 +38,7 @@ class Checker:
         self.given_up_with_the_playbook = set()
         self.unknown_to_the_journal = set()
         """The machines that were not listed yet when the journal was lost, until they are."""
-        self.journal_lost_at = self.time_unknown_at = float("-inf")
+        self.journal_lost_at = self.time_unknown_at = self.unknown_listed_at = float("-inf")
         self.last_save_failed = False
         self._last_pass_at = self._clock_error = 0
         self._may_have_been_claimed = set()
@@ -84,6 +84,7 @@ class Checker:
         """One that a listing shows late looks like one that has been ordered since, which is then the unknown one."""
         for machine in sorted(self.unknown_to_the_journal & listed, key=lambda machine: machine.name):
             self.unknown_to_the_journal.remove(machine)
+            self.unknown_listed_at = self.world.now
             unlisted = (each for each in self.world.ours if each not in self.served.ever_listed)
             alike = (each for each in unlisted if each.flavor is machine.flavor and each.home is machine.home)
             ordered = (each for each in alike if each not in self.unknown_to_the_journal)

@@ -92,7 +92,9 @@ class UnusedTime:
     def _may_seem_added_by_hand(self, machine):
         """After the loss of the journal every machine does, and so it is kept from when it is first seen to serve."""
         checker = self._checker
-        is_adopted = machine.created_at <= checker.journal_lost_at and self._world.can_serve(machine)
+        # A machine from before the loss that is listed late takes the order of one that was ordered since.
+        adopts_until = max(checker.journal_lost_at, checker.unknown_listed_at)
+        is_adopted = machine.created_at <= adopts_until and self._world.can_serve(machine)
         return is_adopted and self._since_adopted[machine] <= self._keep_added
 
     def journal_lost(self):
