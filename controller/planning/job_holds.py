@@ -27,7 +27,7 @@ def hold_steps(inputs: PlanInput, startable: Mapping[str, int] | None) -> Iterat
     concerned.sort(key=lambda job: -job.priority)
     to_hold = [job for job in concerned if job.id in startable and not job.is_held_by_us]
     if to_hold:
-        yield HoldJobs(tuple(to_hold[:JOBS_AT_ONCE]))
+        yield HoldJobs(tuple(job._replace(copies=job.waiting_tasks) for job in to_hold[:JOBS_AT_ONCE]))
     if to_release := tuple(_to_release(concerned, startable)):
         yield ReleaseJobs(to_release)
 
@@ -38,7 +38,7 @@ def _to_release(jobs: list[Job], startable: Mapping[str, int]) -> Iterator[Job]:
     for job in jobs:
         if left and job.id not in startable:
             left -= 1
-            yield job
+            yield job._replace(copies=job.waiting_tasks)
         elif job.is_held_by_us and (tasks := min(left, startable.get(job.id, 0))):
             left -= tasks
             yield job._replace(copies=tasks)

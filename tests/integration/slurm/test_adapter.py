@@ -514,8 +514,9 @@ async def test_history_and_a_saved_sacct_hold_the_same_jobs():
         job = rig.submit(*options, script="srun true; exit 1")
         wait_for(lambda: [job, "FAILED"] in rig.accounted("JobID", "State"), "the job to be accounted")
         (ended,) = await slurm_of(rig).history(time.time() - 7 * 86400)
-        columns = "JobID,State,JobName,User,Submit,Eligible,Start,End,Timelimit,AllocTRES,Comment"
+        columns = "JobID,State,JobName,User,Submit,Eligible,Start,End,Timelimit,AllocTRES,Comment,Account"
         saved = rig.run("sacct", "-a", "-P", "-S", "now-1hour", "-o", columns, env={"TZ": "UTC"})
     assert (ended.id, ended.name, ended.comment, ended.time_limit) == (job, "a|b\nc", "rule_x", 300)
     assert (ended.size, ended.completed) == (Resources(2, 300, 1), False)
-    assert parse_sacct(saved).jobs == [ended]
+    # A replay has no use for the nodes' names, so they are not read from a saved file.
+    assert (parse_sacct(saved).jobs, ended.ran_on) == ([ended._replace(ran_on=())], ("w1",))
