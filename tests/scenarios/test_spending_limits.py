@@ -13,7 +13,7 @@ from controller.model.reasons import JobReason
 from controller.model.requests import RequestKind
 from controller.model.units import DAY, HOUR, MINUTE
 from controller.planning.job_holds import JOBS_AT_ONCE
-from tests.support.builders import LARGE, PLAIN, SMALL, flavor, needs, plan_for, rules, snapshot, verdict_of
+from tests.support.builders import GPU, LARGE, PLAIN, SMALL, flavor, needs, plan_for, rules, snapshot, verdict_of
 from tests.support.builders import job as waiting_job
 
 TWO_WORKERS = {"max_cost_per_hour": 2.5 * SMALL.price}
@@ -154,6 +154,16 @@ def test_a_limited_job_is_not_released_onto_anothers_worker_that_it_cannot_affor
     assert [node.machine.flavor for node in limited.nodes] == [SMALL] * nodes
     assert fleet.bought == ["large"] * nodes + ["small"] * nodes
     assert not any(node.drain for each in others for node in each.nodes)
+
+
+def test_a_refused_job_does_not_reopen_a_dear_worker_that_it_cannot_afford(new_fleet):
+    fleet = new_fleet(SMALL, GPU, users={"ada": TWO_WORKERS}, max_workers=1, drain_oversized="special")
+    fleet.run_job(cpus=1, gpus=1, user="bob")
+
+    limited = fleet.submit(user="ada")
+    fleet.wait(10 * MINUTE)
+
+    assert (limited.runs, fleet.logged(Event.WORKER_RESUMED)) == (0, [])
 
 
 def test_a_users_spent_budget_ends_no_job_and_starts_none_until_the_next_day(new_fleet):

@@ -72,8 +72,7 @@ class Pricing:
 
     def __init__(self, bins: Sequence[Bin], payers: Payers, headroom: Headroom, inputs: PlanInput) -> None:
         self._headroom, self._inputs = headroom, inputs
-        usable = (bin for bin in bins if bin.standing is Standing.READY or not (bin.closed or bin.undercut))
-        self._bins = sorted((self._shared(bin, payers) for bin in usable), key=lambda each: each.price)
+        self._bins = sorted((self._shared(bin, payers) for bin in bins), key=lambda each: each.price)
         self._specs = {bin.spec for bin in bins}
         self._highest_present = max((each.price for each in self._bins), default=0)
         self._with_room: dict[tuple[Shape, Sequence[Payer]], tuple[deque[_SharedBin], int]] = {}
@@ -149,7 +148,7 @@ class Pricing:
     ) -> tuple[int, int, bool]:
         """Returns how many tasks are affordable, how many of them on joined nodes, and whether on an empty one."""
         shape, left, at_once, gets_empty = parts[0], tasks, 0, False
-        for each in self._in_turn(shape, payers):
+        for each in filter(_is_open, self._in_turn(shape, payers)):
             was_empty = not each.whole
             placed = self._place(each, shape, payers, left)
             if placed and each.bin.has_joined:
@@ -163,7 +162,8 @@ class Pricing:
     def _place_gangs(self, jobs: int, parts: Sequence[Shape], payers: Sequence[Payer]) -> tuple[int, int, bool]:
         """Like `_place_singles`. A job of several nodes is priced as if it had the cheapest workers to itself."""
         shape, nodes, price = parts[0], sum(shape.needs.nodes for shape in parts), least_price(parts)
-        room = [e for e in self._in_turn(shape, payers) if e.bin.has_joined and e.is_affordable(shape, payers, nodes)]
+        joined = (each for each in self._in_turn(shape, payers) if each.bin.has_joined and _is_open(each))
+        room = [each for each in joined if each.is_affordable(shape, payers, nodes)]
         granted = most_that(lambda jobs: all(jobs * price <= payer.left for payer in payers), jobs)
         for payer in payers:
             payer.left -= granted * price
@@ -196,6 +196,12 @@ class Pricing:
         offering = min(affordable, key=lambda each: (not self._headroom.room_for(each), for_one(each)))
         self._bins.append(_SharedBin(planned_bin(offering, self._inputs), offering.price or 0, offering.spec.size))
         return self._bins[-1]
+
+
+def _is_open(shared: _SharedBin) -> bool:
+    """A dear worker that we keep drained is not counted on. It can still be too dear, or a refused job would get it."""
+    bin = shared.bin
+    return bin.standing is not Standing.DRAINED or not (bin.closed or bin.undercut)
 
 
 def _weight_for_each(shape: Shape, tasks: int, offering: Offering) -> tuple[bool, float]:
