@@ -131,7 +131,7 @@ class Accounts:
         self._watched_for = 0
 
     def clock_is_wrong(self):
-        """The accounting's times then do not fit the controller's, and the jobs of any other time may be charged."""
+        """The scheduler's times then do not fit the controller's, and the jobs of any other time may be charged."""
         self._clock_was_wrong = True
 
     def tick(self, seconds):
@@ -139,7 +139,7 @@ class Accounts:
         checker = self._checker
         sees_all = all(map(checker.served.may_act_in, self._world.pools))
         self._watched_for = (self._watched_for + seconds) * sees_all
-        if self._clock_was_wrong and self._world.traits.is_slurm:
+        if self._clock_was_wrong:
             self._booked.take(self._unwatched, is_exact=False)
         if self._watched_for > TO_ASK_THE_ACCOUNTING:
             self._booked.take(self._unwatched)
