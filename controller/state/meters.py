@@ -88,8 +88,10 @@ class _Reader:
 
         if old and not runs:
             return self._stopped(name, old, worker) if was_running else old
-        price, size = price_paid(record, self.state, self.policy) or 0, self.sizes.get(record.node)
-        facts = record.offering, price, record.node, size or (old.size if old else NOTHING), record.joined
+        # While its pool cannot be listed, the record does not learn of the node that has joined under its name.
+        node = record.node or (name if name in self.sizes and not record.joining.inherited_node else "")
+        price, size = price_paid(record, self.state, self.policy) or 0, self.sizes.get(node)
+        facts = record.offering, price, node, size or (old.size if old else NOTHING), record.joined
         is_unchanged = old is not None and facts == (old.offering, old.per_hour, old.node, old.size, old.joined)
         # While its pool cannot be listed, nobody sees whether a worker that is being deleted has gone.
         is_seen = self.snapshot.cluster.fresh and not (listing is None and record.phase is Phase.DELETING)

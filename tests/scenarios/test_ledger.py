@@ -328,3 +328,19 @@ def test_a_worker_that_is_taken_for_a_deleted_one_of_its_name_is_not_charged_for
     fleet.wait(MINUTE)
 
     assert fleet.ledger.bill().total.cost < sum(true_costs(fleet.world).values()) + cost_of(4 * MINUTE)
+
+
+def test_a_job_on_a_worker_that_joins_during_an_outage_of_its_cloud_is_charged(fleet):
+    fleet.playbook = None
+    fleet.restart_controller()
+    fleet.submit(DAY, user="ada")
+    fleet.until(lambda: fleet.workers)
+    fleet.wait(15)
+    fleet.calls.fail("provider.observe", Unavailable("The cloud is down."))
+    fleet.wait(BOOT)
+    fleet.world.join(fleet.world.machine("w1"))
+    fleet.world.changed()
+
+    fleet.wait(HOUR)
+
+    assert fleet.ledger.costs_by("user")["ada"] == pytest.approx(cost_of(HOUR), abs=cost_of(MINUTE + POLL))

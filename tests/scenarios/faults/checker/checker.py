@@ -91,8 +91,14 @@ class Checker:
             self.unknown_to_the_journal.update(list(ordered)[:1])
 
     def _follow_dropped_machines(self):
-        """A booting machine that is being deleted and comes back into the listing looks like a new one."""
-        for machine in self.served.dropped_while_booting & self.released.keys():
+        """A machine that is being deleted and comes back into the listing looks new, if it boots or one is awaited."""
+        served, since = self.served, self.world.now - self.rules.policy.boot_timeout
+        recent = (
+            [machine for machine in self.world.created if machine.created_at > since] if served.dropped_twice else []
+        )
+        awaited = {each for each in served.dropped_twice if any(other.flavor is each.flavor for other in recent)}
+        served.dropped_twice.clear()
+        for machine in (served.dropped_while_booting | awaited) & self.released.keys():
             self._may_have_been_claimed.add(machine)
             del self.released[machine]
         for machine in self.served.dropped_while_booting & self._overdue_at_a_crash:

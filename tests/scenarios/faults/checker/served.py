@@ -46,7 +46,7 @@ class Served:
         """The machines that a listing has shown as taken back, or about to be."""
         self._listed_prices = {}
         self.fleet = FleetState()
-        self.dropped_while_booting = set()
+        self.dropped_while_booting, self.dropped_twice = set(), set()
         self._read_failed_at = dict.fromkeys(self.ports, float("-inf"))
         self._readable_since = {}
         self.start_read_at = self.call_failed_at = float("-inf")
@@ -116,6 +116,8 @@ class Served:
         self.listings = [{m: state for each in self._listings.values() for m, state in each[n].items()} for n in (0, 1)]
         booting = {machine for machine in self._world.machines if machine.state is WorkerState.BOOTING}
         self.dropped_while_booting |= booting.intersection(self._listings[pool][-2]) - states.keys()
+        unlisted = set(self._world.machines_of(pool.name)) - {m for each in self._listings[pool] for m in each}
+        self.dropped_twice |= unlisted & self.ever_listed
         self.ever_listed |= states.keys()
         if (port := pool.own("provider")) in self.unread:
             self.unread.remove(port)

@@ -37,6 +37,8 @@ class UnusedTime:
         self._since_last_delete = Counter()
         self._since_adopted, self._keep_added = Counter(), checker.rules.policy.keep_added
         self._last_seen = {}
+        self._broken_together = Counter()
+        """For each machine that has fallen silent, the most of its pool that were so at one time."""
         self._stopping_for = 0
 
     def delete_called(self, machine):
@@ -50,6 +52,9 @@ class UnusedTime:
         """`watched` has the seconds for which the controller could act in each pool."""
         checker, world = self._checker, self._world
         in_sight = [machine for machine in world.ours if watched[machine.home]]
+        silent = [machine for machine in in_sight if machine.joined_at and not world.can_serve(machine)]
+        in_each_pool = Counter(machine.home for machine in silent)
+        self._broken_together |= Counter({machine: in_each_pool[machine.home] for machine in silent})
         for machine in in_sight:
             seconds = watched[machine.home]
             self._since_adopted[machine] += seconds * world.can_serve(machine)
@@ -115,10 +120,12 @@ class UnusedTime:
 
     def _allowance(self, machine):
         policy = self._checker.rules.policy
+        # When many look broken at once, one goes each minute.
+        in_turn = policy.unresponsive_timeout + self._broken_together[machine] * MINUTE
         if machine not in self._checker.seen_serving:
-            return policy.boot_timeout + TO_CONFIRM_A_LOSS + TO_REMOVE
+            return max(policy.boot_timeout + TO_CONFIRM_A_LOSS, in_turn) + TO_REMOVE
         if not self._world.can_serve(machine):
-            return FOR_A_SILENT_NODE + self._idle_time() + TO_REMOVE
+            return max(FOR_A_SILENT_NODE, in_turn) + self._idle_time() + TO_REMOVE
         return self._idle_time() + TO_REMOVE
 
     def _idle_time(self):
