@@ -78,7 +78,7 @@ def _marks(before: Publication, now: Publication) -> Iterator[Mark]:
     for (what, offering), count in changes.items():
         yield Mark(now.at, what, now.snapshot.name_of(offering), count)
     for name, worker in new.items():
-        if worker.health.fault and not (name in old and old[name].health.fault):
+        if worker.health.fault and not (worker.reclaimed or (name in old and old[name].health.fault)):
             yield Mark(now.at, MarkKind.FAILED, f"{name}: {worker.health.fault}")
     known = {(problem.trouble, problem.subject) for problem in before.plan.problems}
     for problem in now.plan.problems:

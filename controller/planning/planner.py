@@ -95,10 +95,11 @@ def _steps(
     yield "playbook", playbook_runs(inputs)
     if inputs.may_act:
         yield "scale-up", chain(_repeated_launches(inputs, scaling), scaling.launches(inputs))
+        # To admit or resume a node starts jobs, so its weight must be set by then.
+        yield "weights", weight_steps(inputs)
         yield "scale-down", worker_steps(inputs, decisions)
         if inputs.snapshot.dispatches and _may_have_room(inputs, scaling, jobs):
             yield "dispatch", [Dispatch()]
-        yield "weights", weight_steps(inputs)
     yield "holds", hold_steps(inputs, scaling.startable)
     yield "warm pool", warm_pool_steps(inputs)
 

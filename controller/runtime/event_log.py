@@ -204,7 +204,7 @@ class EventLog:
             was, had_failed = Phase.BOOTING, False
         if record.reclaimed and not (before and before.reclaimed):
             self._log(Event.WORKER_INTERRUPTED, **who, jobs=list(row.running))
-        if record.health.fault and not had_failed:
+        if record.health.fault and not (had_failed or record.reclaimed):
             self._log(Event.WORKER_FAILED, **who, detail=record.health.fault, jobs=list(row.running))
         if record.phase is was:
             return

@@ -106,6 +106,16 @@ def test_the_scheduler_prefers_cheap_nodes_also_after_its_restart(new_fleet):
         fleet.wait(10)
 
 
+def test_a_dear_worker_that_has_just_joined_is_not_preferred_to_the_cheapest(new_fleet):
+    fleet = new_fleet(GPU, LARGE, prefer_cheap_nodes=True)
+    fleet.run_job(cpus=10)
+    fleet.submit(cpus=1, gpus=1)
+    fleet.until(lambda: len(fleet.world.nodes) == 2)
+
+    cheap, dear = fleet.world.nodes.values()
+    assert fleet.world.weight_of(cheap) == 1 <= fleet.world.weight_of(dear)
+
+
 def test_weights_are_left_alone_unless_the_option_is_on(new_fleet):
     fleet = new_fleet(GPU, LARGE)
     fleet.run_job(gpus=1)

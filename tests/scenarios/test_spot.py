@@ -163,7 +163,7 @@ def test_a_job_is_requeued_as_soon_as_its_reclaimed_worker_is_off_and_silent(new
     fleet.world.power_off("w1")
 
     fleet.until(lambda: stranded.runs == 2, within=70)
-    assert len(fleet.bought) == 2
+    assert (len(fleet.bought), fleet.logged(Event.WORKER_FAILED)) == (2, [])
 
 
 def test_a_restart_on_demand_stays_within_the_users_limit(new_fleet):

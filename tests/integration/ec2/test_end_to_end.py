@@ -187,7 +187,9 @@ def test_a_reused_address_ends_no_job(site):
     job, _ = reclaim_under_a_job(site)
 
     (successor,) = site.machines
-    wait_for(lambda: successor in [each["worker"] for each in site.events("worker_ready")], "the successor's node")
+    # The node may pass to the successor with the drain of the reclaimed worker, and is then resumed.
+    serving = ("worker_ready", "worker_resumed")
+    wait_for(lambda: any(each["worker"] == successor for event in serving for each in site.events(event)), "its node")
     site.finish(job)
     site.wait_until_empty()
 

@@ -78,7 +78,7 @@ def test_the_cheaper_node_is_lighter_again_after_a_restart_of_slurmctld():
 
         fleet.start()
         fleet.wait_until_running(*jobs)
-        fleet.wait_for(lambda: 1 < weights()["small"] < weights()["scratch"], "the weights")
+        fleet.wait_for(lambda: 1 == weights()["small"] < weights()["scratch"], "the weights")
         fleet.wait_for_polls(4)
         before, updates_before = weights(), updates()
 

@@ -40,7 +40,10 @@ class Orders:
 
     def _demand(self, read):
         """The jobs that wait or are about to lose their worker, unless they are beyond a limit."""
-        doomed = (job for machine, jobs in read.jobs.items() if machine.reclaimed for job in jobs)
+        # The jobs that are stuck on the node of a lost machine go with the next one of its name.
+        names = {machine.name for machine in self._world.machines if machine.reclaimed}
+        lost = (machine for machine in read.jobs if machine.reclaimed or (machine.dead and machine.name in names))
+        doomed = (job for machine in lost for job in read.jobs[machine])
         jobs = [*read.waiting, *dict.fromkeys(job for job in doomed if job.spec.requeueable)]
         return [job for job in jobs if not self._checker.limits.is_beyond(job)]
 
