@@ -149,6 +149,10 @@ class _Reader:
         record = self.before.workers.get(name)
         if not (record and record.phase in LEAVING and self._was_unlisted(record.pool)):
             return self.now
+        # `listed_at` is of all pools together. This one may have shown the worker since, while another is down.
+        good_since = self.snapshot.clouds[record.pool].good_since or 0
+        if good_since <= self.since and self.before.pools[record.pool].stale_since is None:
+            return self.now
         return self.now if record.removal.delete_failures else max(record.since, self.listed_at)
 
     def _close_gap(self, name: str, meter: Meter) -> None:

@@ -344,3 +344,20 @@ def test_a_job_on_a_worker_that_joins_during_an_outage_of_its_cloud_is_charged(f
     fleet.wait(HOUR)
 
     assert fleet.ledger.costs_by("user")["ada"] == pytest.approx(cost_of(HOUR), abs=cost_of(MINUTE + POLL))
+
+
+def test_a_worker_is_charged_until_its_ignored_delete_is_repeated_while_another_pool_is_down(new_two_pools):
+    fleet = new_two_pools()
+    fleet.keep_books()
+    fleet.restart_controller()
+    fleet.calls.fail("overflow.observe", Unavailable("The cloud is down."))
+    fleet.wait(2 * MINUTE)
+    fleet.own.undeletable.add("own1")
+    fleet.leave_idle(1)
+    fleet.until(lambda: fleet.calls["own.release"])
+    fleet.wait(1)
+    fleet.own.undeletable.clear()
+
+    away(fleet, HOUR)
+
+    assert fleet.ledger.bill().total.cost == pytest.approx(sum(true_costs(fleet.world).values()), rel=0.02)
