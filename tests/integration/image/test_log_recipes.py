@@ -62,9 +62,10 @@ def test_a_job_leads_to_its_reason_and_its_launch(answers):
 
 
 def test_what_went_wrong_comes_with_its_detail(answers):
-    ((_, event, _, detail),) = (line.split("\t") for line in answers["wrong"].splitlines())
+    rows = [line.split("\t") for line in answers["wrong"].splitlines()]
 
-    assert event == "person_needed" and "budget" in detail
+    assert [event for _, event, _, _ in rows] == ["budget_is_no_cap", *["budget_warning"] * 3, "person_needed"]
+    assert all("budget" in detail for *_, detail in rows)
 
 
 def test_deletes_costs_and_boots_add_up(answers):
