@@ -93,10 +93,11 @@ class Checker:
     def _follow_dropped_machines(self):
         """A machine that is being deleted and comes back into the listing looks new, if it boots or one is awaited."""
         served, since = self.served, self.world.now - self.rules.policy.boot_timeout
-        recent = (
-            [machine for machine in self.world.created if machine.created_at > since] if served.dropped_twice else []
-        )
-        awaited = {each for each in served.dropped_twice if any(other.flavor is each.flavor for other in recent)}
+        awaited = {
+            machine
+            for machine in served.dropped_twice
+            if any(other.flavor is machine.flavor and other.created_at > since for other in self.world.created)
+        }
         served.dropped_twice.clear()
         for machine in (served.dropped_while_booting | awaited) & self.released.keys():
             self._may_have_been_claimed.add(machine)

@@ -116,7 +116,7 @@ class Served:
         self.listings = [{m: state for each in self._listings.values() for m, state in each[n].items()} for n in (0, 1)]
         booting = {machine for machine in self._world.machines if machine.state is WorkerState.BOOTING}
         self.dropped_while_booting |= booting.intersection(self._listings[pool][-2]) - states.keys()
-        unlisted = set(self._world.machines_of(pool.name)) - {m for each in self._listings[pool] for m in each}
+        unlisted = set(self._world.machines_of(pool)).difference(*self._listings[pool])
         self.dropped_twice |= unlisted & self.ever_listed
         self.ever_listed |= states.keys()
         if (port := pool.own("provider")) in self.unread:
