@@ -90,7 +90,10 @@ class UnusedTime:
             return True
         if checker.asked.may_be_kept(machine) or self._may_seem_added_by_hand(machine):
             return True
-        wanting = (job for job in world.waiting if not (job in world.held_by_users or checker.limits.is_beyond(job)))
+        # A job whose worker is being taken back has its next one waiting for it.
+        doomed = (job for job in world.running.values() if any(node.machine.reclaimed for node in job.nodes))
+        jobs = (*world.waiting, *(job for job in doomed if job.spec.requeueable))
+        wanting = (job for job in jobs if not (job in world.held_by_users or checker.limits.is_beyond(job)))
         fits = [job for job in wanting if machine.flavor.size.holds(job.spec.size)]
         return world.can_serve(machine) and not checker.served.stopping and machines_for(fits, machine.flavor) > 0
 
