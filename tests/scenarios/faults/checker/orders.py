@@ -88,13 +88,13 @@ class Orders:
         return machines_for_jobs(gpus=1) + taken - len(empty)
 
     def _may_stand_in(self, machine, pool, flavor, read):
-        """Whether a machine of another pool makes one that is launched in this pool needless."""
-        if machine.home is pool:
-            return True
+        """Whether the machine makes one that is launched in this pool needless."""
         may_drain = self._checker.rules.policy.budget_action == "drain" and self._checker.bill.may_be_spent
         if may_drain and machine.flavor.price and not flavor.price:
-            # The budget takes the paid machine away, and leaves the free pool to go on.
+            # The budget takes the paid machine away, and leaves the free flavors to go on.
             return False
+        if machine.home is pool:
+            return True
         if machine.flavor.price > flavor.price and any(map(self._checker.limits.hourly_limits, read.waiting)):
             # It may be more than the job's payer can afford.
             return False
