@@ -117,8 +117,8 @@ class _Reader:
     def _charge_until_listed(self, record: WorkerRecord, worker: Worker, meter: Meter, old: Meter | None) -> None:
         """Charges the time before the listing that shows a worker for the first time, or shows it again."""
         name, earliest = record.name, (old and old.stopped_at) or self.listed_at - LONGEST_LISTING_LAG
-        if record.phase in LEAVING:
-            # What looks like a deleted worker that is back may be a new one of its name.
+        if record.phase in LEAVING or (record.phase is Phase.BOOTING and record.since == self.now):
+            # A worker that is new, or looks like a deleted one that is back, is not as old as the last of its name.
             earliest = max(earliest, self.listed_at - LONGEST_LISTING_LAG)
         # The cloud's clock may differ from ours, but no worker is older than its order.
         earliest = earliest if record.adopted else max(earliest, record.requested_at)

@@ -14,3 +14,7 @@ def test_a_seed_replays_exactly():
 
     assert first.events
     assert (first.events, first.log) == (second.events, second.log)
+
+
+def test_a_new_worker_is_not_charged_from_the_end_of_the_last_one_of_its_name():
+    assert storm(1174, 4 * HOUR, keeps_log=False).broken_promises == []
