@@ -99,7 +99,7 @@ class FaultyCloud:
         if weather.strikes("lost request", 0.05):
             raise OutcomeUnknown("The call timed out.")
         if not is_repeat:
-            count = weather.randint(1, count) if weather.strikes("partial launch", 0.1) else count
+            ordered, count = count, weather.randint(1, count) if weather.strikes("partial launch", 0.1) else count
             if (available := self._available(flavor)) is not None and count > available:
                 raise NoCapacity(f"The cloud has no room for {count} x {flavor.name}.")
             if spot and (self._lasts("spot is sold out") or weather.strikes("spot is refused", 0.05)):
@@ -107,9 +107,12 @@ class FaultyCloud:
             for _ in range(count):
                 self._create(flavor, spot)
             self._tokens[token] = count
+            if count < ordered:
+                self._checker.spot.launch_cut_short(token)
         await weather.latency()
         if weather.strikes("lost reply", 0.1):
             raise OutcomeUnknown("The call timed out.")
+        self._checker.spot.launch_answered(token)
         return self._tokens[token]
 
     def _create(self, flavor, spot):

@@ -111,5 +111,5 @@ class People:
         """They came and went unseen. Nothing ties their nodes to the controller, so it must leave those alone."""
         world = self._world
         for name, node in list(world.nodes.items()):
-            if node.machine not in world.machines and node.machine not in self._checker.served.ever_listed:
+            if node.machine not in world.machines and node.machine not in self._checker.served.listed_for_a_pass:
                 world.remove_node(name)

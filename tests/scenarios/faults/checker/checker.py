@@ -48,7 +48,7 @@ class Checker:
         self._orders, self._silence = Orders(self), Silence(self)
         self._unused, self._brake, self.bill = UnusedTime(self), Brake(self), Bill(self)
         self.accounts, self.failed_runs = Accounts(self), Counter()
-        self.limits, self._spot = Limits(self), Spot(self)
+        self.limits, self.spot = Limits(self), Spot(self)
         world.before_jobs_change = self.accounts.jobs_change
 
     def object(self, promise, detail):
@@ -77,7 +77,7 @@ class Checker:
         plans = not (served.stopping or self.weather.lasts("planning crashes"))
         planning = {pool: time * plans for pool, time in acting.items()}
         self.limits.tick(min(planning.values()))
-        self._spot.tick(planning)
+        self.spot.tick(planning)
         self._silence.tick(seconds * served.controller_runs)
 
     def _follow_unknown_machines(self, listed):
@@ -144,6 +144,7 @@ class Checker:
         self.accounts.sight_lost()
         self.served.controller_runs = False
         self.bill.controller_ended()
+        self.spot.controller_ended()
         self._unused.set_back(self.world.now - self._last_pass_at)
         ordered_by = self.world.now - self.rules.policy.boot_timeout + CALL_TAKES
         self._overdue_at_a_crash |= {m for m in self.world.ours if not m.joined_at and m.created_at <= ordered_by}
@@ -166,7 +167,7 @@ class Checker:
 
     def _lose_what_was_not_stored(self):
         self.unknown_to_the_journal |= set(self.world.ours)
-        self.served.ever_listed.clear()
+        self.served.forget_listings()
         self.seen_serving.clear()
         self._silence.begin_anew()
         self.alerts.clear()
@@ -197,7 +198,7 @@ class Checker:
         if self.served.knows_of_a_failed_read(pool):
             self.object("acts on a failed read", what)
         self._orders.check(pool, flavor, count, token, spot=spot)
-        self._spot.launch_called()
+        self.spot.launch_called()
         self._brake.check_launch(pool, flavor)
         self.bill.check_launch(flavor)
 
@@ -310,7 +311,7 @@ class Checker:
     def logged(self, event, fields):
         if event is Event.PERSON_NEEDED:
             self.alerts[fields["trouble"], fields["subject"]] = fields["remedy"]
-            self._spot.check_alert(fields["trouble"], fields["subject"])
+            self.spot.check_alert(fields["trouble"], fields["subject"])
         elif event is Event.PROBLEM_CLEARED and fields["needed_a_person"]:
             self.alerts.pop((fields["trouble"], fields["subject"]), None)
             self._silence.ended_alerts.add((fields["trouble"], fields["subject"]))
@@ -322,7 +323,9 @@ class Checker:
             self.accounts.sight_lost()
             self.accounts.clock_is_wrong()
         self._last_pass_at, self._clock_error = self.world.now, clock_error
+        self.served.pass_made()
         self.accounts.pass_made()
+        self.spot.pass_made()
         self.bill.check_published(status)
 
     def check_ledger(self, bill):

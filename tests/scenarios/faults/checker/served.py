@@ -42,6 +42,9 @@ class Served:
         self.listings = [{}, {}]
         """What each pool's last listing but one has shown, and its last."""
         self.ever_listed = set()
+        self.listed_for_a_pass = set()
+        """Those of `ever_listed` that a pass has seen. A crash loses the listings since the last pass."""
+        self._listed_since_the_last_pass = set()
         self.noticed = set()
         """The machines that a listing has shown as taken back, or about to be."""
         self._listed_prices = {}
@@ -84,6 +87,15 @@ class Served:
 
     def controller_started(self):
         self.controller_runs, self.unread = True, set(self.ports)
+        self._listed_since_the_last_pass.clear()
+
+    def pass_made(self):
+        self.listed_for_a_pass |= self._listed_since_the_last_pass
+        self._listed_since_the_last_pass.clear()
+
+    def forget_listings(self):
+        self.ever_listed.clear()
+        self.listed_for_a_pass.clear()
 
     def nodes_now(self):
         world = self._world
@@ -119,6 +131,7 @@ class Served:
         unlisted = set(self._world.machines_of(pool)).difference(*self._listings[pool])
         self.dropped_twice |= unlisted & self.ever_listed
         self.ever_listed |= states.keys()
+        self._listed_since_the_last_pass |= states.keys()
         if (port := pool.own("provider")) in self.unread:
             self.unread.remove(port)
             self._readable_since[port] = self._world.now

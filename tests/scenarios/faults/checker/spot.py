@@ -18,6 +18,9 @@ class Spot:
         """The machines that something other than an interruption may have made useless."""
         self._sold_out_at = float("-inf")
         self._failed_at, self._launches = {}, []
+        self._cut_short_at = {}
+        """By token, the launches that made fewer machines than were ordered, until a pass has had the reply."""
+        self._answered = set()
 
     def tick(self, acting):
         """`acting` has the seconds for which the controller could act in each pool, with no failed call to wait for."""
@@ -38,9 +41,26 @@ class Spot:
     def launch_called(self):
         self._launches = [*(at for at in self._launches if at > self._world.now - CALL_TAKES), self._world.now]
 
+    def launch_cut_short(self, token):
+        self._cut_short_at[token] = self._world.now
+
+    def launch_answered(self, token):
+        self._answered.add(token)
+
+    def pass_made(self):
+        while self._answered:
+            self._cut_short_at.pop(self._answered.pop(), None)
+
+    def controller_ended(self):
+        self._answered.clear()
+
     def _awaits_lost_launch(self):
+        """Only the reply tells that a launch was cut short. Without it, the rest is supply for its time to boot."""
+        now, boot_timeout = self._world.now, self._checker.rules.policy.boot_timeout
+        if any(now < at + boot_timeout for at in self._cut_short_at.values()):
+            return True
         made = [machine.created_at for machine in self._world.created]
-        recent = (at for at in self._launches if at > self._world.now - CALL_TAKES)
+        recent = (at for at in self._launches if at > now - CALL_TAKES)
         return any(not any(at <= each <= at + 1 for each in made) for at in recent)
 
     def _flavor_may_rest(self, job):
@@ -87,8 +107,14 @@ class Spot:
         if trouble is not Trouble.PROTECTED:
             return
         (pool,) = (pool for pool in self._world.pools if subject.startswith(pool.own("")))
-        since = checker.served.start_read_at - checker.rules.policy.boot_timeout
-        recent = [machine for machine in self._world.created if machine.home is pool and machine.created_at > since]
+        recent = [machine for machine in self._world.created if machine.home is pool and self._is_on_trial(machine)]
         failures = sum(map(self._is_suspect, recent)) + checker.failed_runs[pool]
         if failures < checker.rules.fleet.protected_after and (taken := [m.name for m in recent if m.reclaimed]):
             checker.object("an interruption counts as a failure", f"{subject} is PROTECTED after {taken} were taken")
+
+    def _is_on_trial(self, machine):
+        """Whether its time to boot reached past the last start. That time begins anew when the journal is lost."""
+        checker = self._checker
+        since = checker.served.start_read_at - checker.rules.policy.boot_timeout
+        was_there_at_the_loss = machine.deleted_at is None or machine.deleted_at > checker.journal_lost_at
+        return machine.created_at > since or (was_there_at_the_loss and checker.journal_lost_at > since)
