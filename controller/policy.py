@@ -191,9 +191,12 @@ class Policy(Section):
     """Workers that are never counted, drained or deleted. They stay in the playbook."""
 
     @property
+    def has_budget(self) -> bool:
+        return self.budget_per_day is not None or self.budget_per_month is not None
+
+    @property
     def limits_cost(self) -> bool:
-        own = self.max_cost_per_hour, self.budget_per_day, self.budget_per_month
-        return own != (None, None, None) or self.limits_payers
+        return self.max_cost_per_hour is not None or self.has_budget or self.limits_payers
 
     @property
     def limits_payers(self) -> bool:

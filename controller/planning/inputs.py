@@ -146,6 +146,10 @@ class PlanInput:
         return self.snapshot.cluster.view
 
     @property
+    def offers_spot(self) -> bool:
+        return any(offering.spot for offering in self.offerings.values())
+
+    @property
     def stopping(self) -> bool:
         return self.snapshot.fleet.status in STOP_STATUSES
 

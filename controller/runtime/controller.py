@@ -56,7 +56,7 @@ class Controller:
 
     def _warn_if_budget_is_no_cap(self) -> None:
         policy = self._rules.policy
-        if policy.budget_action != "drain" and (policy.budget_per_day, policy.budget_per_month) != (None, None):
+        if policy.has_budget and policy.budget_action != "drain":
             detail = "The budget is no cap: once it is spent nothing is launched, but the workers go on taking jobs."
             self._ports.log(Event.BUDGET_IS_NO_CAP, detail=detail, remedy="Set `policy.budget_action: drain`.")
 

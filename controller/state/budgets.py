@@ -30,7 +30,7 @@ def budgets_of(limits: Policy | SpendingLimits, spent: Spending | Spent, moment:
 
 
 def fleet_budgets(policy: Policy, spending: Spending, now: float) -> tuple[Budget, ...]:
-    if policy.budget_per_day is None and policy.budget_per_month is None:
+    if not policy.has_budget:
         return ()
     return tuple(budgets_of(policy, spending, local_time(now, policy.timezone)))
 

@@ -12,7 +12,7 @@ from controller.planning.estimate.basis import Basis, NodePrice, Range
 from controller.planning.estimate.bottlenecks import bottlenecks, budgets_left, held_by_the_fleet
 from controller.planning.estimate.like_runs import RunsByKind
 from controller.planning.inputs import PlanInput
-from controller.planning.scale_up.demand import MOST_RESTARTS_ON_SPOT
+from controller.planning.scale_up.demand import must_avoid_spot
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.shapes import Shape, Shapes
 from controller.state.offerings import Offering
@@ -67,8 +67,8 @@ def _likely(shape: Shape, headroom: Headroom) -> dict[Offering, float]:
 
 def _price(job: Job, shape: Shape, alike: int, inputs: PlanInput) -> NodePrice:
     cheapest, share = next(iter(shape.offerings.items()))
-    may_restart, spot = job.requeueable and job.restarts < MOST_RESTARTS_ON_SPOT, cheapest.spot
-    spot_price = spot.price if spot and may_restart and shape.taken_on(spot.spec) else None
+    spot = None if must_avoid_spot(job) else cheapest.spot
+    spot_price = spot.price if spot and shape.taken_on(spot.spec) else None
 
     def shared_by(tasks: float) -> float | None:
         prices = (each.price / min(tasks, shape.copies_on(each)) for each in shape.offerings if each.price is not None)

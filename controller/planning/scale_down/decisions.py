@@ -73,7 +73,7 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
             decisions[member.name] = decision
         else:
             idle.append(member)
-    closed = {name: bin for name, bin in bins.items() if bin.closed or bin.undercut}
+    closed = {name: bin for name, bin in bins.items() if bin.is_closed}
     # If a dearer pool's last jobs made up the minimum, the cheaper workers would go and leave the dear ones for good.
     in_use = sum(name in bins and not bins[name].undercut for name in decisions)
     decisions |= _decide_idle(idle, Reserve(reserve.minimum - in_use, reserve.spares), closed, inputs)
@@ -109,13 +109,13 @@ def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:
     if inputs.state.paused:
         return _leave_alone(NodeReason.PAUSED, "It stays until `fleetkeeper unpause`.")
 
-    waits = f". It waits for {counted(len(member.jobs), 'job')} to end" if member.jobs and not ends_jobs else ""
+    waits = "" if ends_jobs else _awaited_jobs(member)
     if inputs.stopping:
-        return WorkerDecision(disposition, NodeReason.STOPPING, f"It goes because the fleet stops{waits}.")
+        return WorkerDecision(disposition, NodeReason.STOPPING, f"It goes because the fleet stops.{waits}")
     if record.removal.requested:
-        return WorkerDecision(disposition, NodeReason.REMOVED, f"It goes at an operator's request{waits}.")
+        return WorkerDecision(disposition, NodeReason.REMOVED, f"It goes at an operator's request.{waits}")
     if inputs.pool_of(member).spec.retired:
-        detail = f"It goes because `pools.{record.pool}.max_workers` is 0{waits}."
+        detail = f"It goes because `pools.{record.pool}.max_workers` is 0.{waits}"
         return WorkerDecision(disposition, NodeReason.REMOVED, detail)
     if record.reclaimed:
         return WorkerDecision(disposition, NodeReason.INTERRUPTED, "The cloud takes it back.")
@@ -127,6 +127,10 @@ def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:
             return _close(NodeReason.DEBUGGING, f"{health.fault} It is kept for debugging.", kept_until)
         return WorkerDecision(disposition, NodeReason.FAILED, health.fault)
     return None
+
+
+def _awaited_jobs(member: Member) -> str:
+    return f" It waits for {counted(len(member.jobs), 'job')} to end." if member.jobs else ""
 
 
 def _stop_ends_jobs(inputs: PlanInput) -> bool:
@@ -144,8 +148,7 @@ def _if_beyond_budget(member: Member, inputs: PlanInput) -> WorkerDecision | Non
     is_kept = not inputs.deadlines.passed_or_add(record.removal.keep_until or 0)
     if record.joined and (is_kept or (node and (node.reserved or node.reservation))):
         return _close(NodeReason.BUDGET, "It is kept or reserved, but takes no job while the budget is spent.")
-    waits = f". It waits for {counted(len(member.jobs), 'job')} to end" if member.jobs else ""
-    return _remove(NodeReason.BUDGET, f"It goes because the budget is spent{waits}.")
+    return _remove(NodeReason.BUDGET, f"It goes because the budget is spent.{_awaited_jobs(member)}")
 
 
 def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | None:
@@ -183,7 +186,7 @@ def _if_in_use(member: Member, bin: Bin | None, usage: BinUsage | None, inputs: 
     kept = kept_until is not None and not inputs.deadlines.passed_or_add(kept_until)
     if member.busy:
         runs = f"It runs {counted(len(member.jobs), 'job')}" if member.jobs else "It is cleaning up after a job"
-        if bin and bin.closed and not (planned or kept):
+        if bin and bin.oversized and not (planned or kept):
             return _close(NodeReason.OVERSIZED, f"{runs}, and is closed to small ones that would keep it alive.")
         if bin and bin.undercut and not (planned or kept):
             return _close(NodeReason.DEARER_POOL, f"{runs}, and takes no more while a cheaper pool has room.")
@@ -224,10 +227,8 @@ def _decide_idle(
         in_reserve = kept < max(lacking) and is_worth_keeping(inputs.offerings.get(offering_id), inputs)
         kept += in_reserve
         bin = closed.get(member.name)
-        waits, may_stay_warm = (
-            Disposition.CLOSE if bin else Disposition.SERVE,
-            not bin or (bin.pinned_briefly and not bin.undercut),
-        )
+        waits = Disposition.CLOSE if bin else Disposition.SERVE
+        may_stay_warm = not (bin and bin.could_be_pinned)
         if in_reserve and kept <= lacking.spares:
             disposition = Disposition.CLOSE if policy.drain_spares else Disposition.SERVE
             decision = WorkerDecision(disposition, NodeReason.SPARE, "It is kept ready as a spare.")

@@ -14,13 +14,13 @@ from controller.planning.scale_up.supply import DEARER, Bin, is_dear
 
 
 def mark_dear(bins: Sequence[Bin], shapes: Shapes, forecast: Forecast | None, inputs: PlanInput) -> None:
-    """Sets `closed`, `unneeded` and `pinned_briefly` on the workers that have joined."""
+    """Sets `oversized`, `unneeded` and `pinned_briefly` on the workers that have joined."""
     for bin in bins:
         if not ((offering := bin.offering) and bin.has_joined and not bin.reservation and is_dear(offering, inputs)):
             continue
         bin.unneeded = offering.special and all(shapes.fits_plainer(job.needs[0], offering) for job in bin.running)
         # Even a full worker gets the next job in the moment that one ends.
-        bin.closed = bin.free.cpus > 0 or offering.special
+        bin.oversized = bin.free.cpus > 0 or offering.special
         bin.pinned_briefly = forecast is not None and forecast.all_are_short
 
 

@@ -119,6 +119,10 @@ def jobs_to_restart(held: Iterable[Job], inputs: PlanInput) -> list[Job]:
     ]
 
 
+def must_avoid_spot(job: Job) -> bool:
+    return job.restarts >= MOST_RESTARTS_ON_SPOT or not job.requeueable
+
+
 def _is_too_late(latest_start: float, inputs: PlanInput) -> bool:
     return inputs.deadlines.passed_or_add(latest_start - min(pool.lead_time for pool in inputs.pools.values()))
 
@@ -133,7 +137,7 @@ def group_jobs(
 
     alike: dict[tuple[_Request, Urgency, int, bool], tuple[list[Job], list[float]]] = defaultdict(lambda: ([], []))
     over_limits: dict[str, list[Job]] = defaultdict(list)
-    offer_spot = any(offering.spot for offering in inputs.offerings.values())
+    offers_spot = inputs.offers_spot
     requests = zip(jobs, _requests(jobs, shapes, inputs), strict=True)
     for job, request in _within_limits(requests, shapes, allowances, over_limits):
         if had_room and job.id in had_room and is_passed_over(had_room[job.id], now):
@@ -143,7 +147,7 @@ def group_jobs(
         else:
             urgency = Urgency.NORMAL if job.submitted_at <= counts_before else Urgency.GATHERING
         run_time = forecast.run_time(job) if forecast else NOMINAL_RUN_TIME
-        avoids_spot = offer_spot and (job.restarts >= MOST_RESTARTS_ON_SPOT or not job.requeueable)
+        avoids_spot = offers_spot and must_avoid_spot(job)
         # Run times within a factor of four are planned as one.
         members, run_times = alike[request, urgency, int(run_time).bit_length() // 2, avoids_spot]
         members.append(job)

@@ -152,9 +152,9 @@ def launches_left(inputs: PlanInput, apart_from: Container[str]) -> float:
 
 def lacks_prices(inputs: PlanInput) -> bool:
     """Whether the policy limits a cost that cannot be known."""
-    limits_all = inputs.policy.limits_cost
-    unpriced = (each for each in inputs.offerings.values() if each.allowed and each.price is None)
-    return any(limits_all or inputs.snapshot.pools[each.pool].max_cost_per_hour is not None for each in unpriced)
+    unpriced_in = {each.pool for each in inputs.offerings.values() if each.allowed and each.price is None}
+    pools = inputs.snapshot.pools
+    return any(inputs.policy.limits_cost or pools[name].max_cost_per_hour is not None for name in unpriced_in)
 
 
 def _one(_: Offering) -> float:

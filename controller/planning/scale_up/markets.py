@@ -20,16 +20,15 @@ SAMPLED_JOBS = 20
 class Markets:
     def __init__(self, inputs: PlanInput) -> None:
         self._inputs = inputs
-        self.offer_spot = any(offering.spot for offering in inputs.offerings.values())
         self.relative_cost = cache(self._relative_cost)
         self._run_time = cache(self._expected_run_time)
 
     def judge(self, groups: Iterable[PendingGroup]) -> None:
-        for group in groups if self.offer_spot else ():
+        for group in groups:
             group.suits_spot = any(self.is_spot_for(group, offering) for offering in group.shape.offerings)
 
     def is_spot_for(self, group: PendingGroup, offering: Offering) -> bool:
-        return self.offer_spot and self.relative_cost(group, offering) < 1
+        return offering.spot is not None and self.relative_cost(group, offering) < 1
 
     def _relative_cost(self, group: PendingGroup, offering: Offering) -> float:
         """Returns what the group's work is expected to cost in the better market, as a share of on-demand's cost."""

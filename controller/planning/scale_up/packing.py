@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Container, Iterable
+from functools import partial
 from itertools import groupby, starmap, takewhile
 from typing import NamedTuple
 
@@ -29,16 +30,20 @@ def find_capacity(
     """
     if not groups:
         return Capacity()
+    markets = Markets(inputs)
+    if any(bin.dearer_than_spot for bin in bins):
+        markets.judge(groups)
+    packer = partial(Packer, groups, bins, latest, headroom, markets, inputs)
     orders = [sorted(groups, key=_largest_first)]
     if any(group.is_malleable for group in groups):
         # Malleable gangs fill any gap that others leave, but can also leave gaps that others would fill.
         orders.append(sorted(orders[0], key=lambda group: group.is_malleable))
-    tried = [Packer(groups, bins, latest, headroom, inputs).pack(order, give_up=True) for order in orders]
+    tried = [packer().pack(order, give_up=True) for order in orders]
     capacity = min(tried, key=lambda each: (bool(each.refusals), sum(bin.weight for bin in each.planned)))
     if capacity.refusals:
         largest = any(refusal.by_count for refusal in capacity.refusals.values())
         order = orders[0] if inputs.policy.order == "largest_first" else groups
-        capacity = Packer(groups, bins, latest, headroom, inputs).pack(order, largest=largest)
+        capacity = packer().pack(order, largest=largest)
     return capacity
 
 
@@ -63,16 +68,20 @@ class Packer:
     """One attempt to place all groups. A single is a job that needs one node, and a gang one that needs several."""
 
     def __init__(
-        self, groups: list[PendingGroup], bins: list[Bin], latest: list[Bin], headroom: Headroom, inputs: PlanInput
+        self,
+        groups: list[PendingGroup],
+        bins: list[Bin],
+        latest: list[Bin],
+        headroom: Headroom,
+        markets: Markets,
+        inputs: PlanInput,
     ) -> None:
-        self._headroom, self._inputs = headroom.copy(), inputs
-        self._markets = Markets(inputs)
-        self._markets.judge(groups if any(bin.dearer_than_spot for bin in bins) else ())
+        self._headroom, self._markets, self._inputs = headroom.copy(), markets, inputs
         place = {bin: index for index, bin in enumerate(latest, 1)}
         # Small workers come first, so that small jobs leave the large ones to those that need them.
         in_turn = sorted(bins, key=lambda bin: (place.get(bin, 0), bin.standing, bin.weight))
         self._capacity = Capacity(usages={bin: BinUsage(bin) for bin in in_turn})
-        self._closed = {bin: usage for bin, usage in self._capacity.usages.items() if bin.closed or bin.undercut}
+        self._closed = {bin: usage for bin, usage in self._capacity.usages.items() if bin.is_closed}
         self._bought_for = _bought_for([self._capacity.usages[bin] for bin in latest], groups)
         self._left = {group: group.tasks for group in groups}
         """How many tasks of each group have no place in the room that we have, in the order of priority."""
@@ -190,7 +199,7 @@ class Packer:
         """Fills the workers that were closed in favour of a pool that has run out. Returns whether any took a job."""
         before = sum(queue.left.values())
         for bin, usage in self._closed.items():
-            if not bin.closed or bin.weight <= MUCH_DEARER * overflow.weight:
+            if not bin.oversized or bin.weight <= MUCH_DEARER * overflow.weight:
                 usage.fill(queue, pinning=True)
         return sum(queue.left.values()) < before
 
@@ -264,7 +273,7 @@ def _open_to(gang: PendingGroup, usages: list[BinUsage]) -> list[BinUsage]:
     def is_closed(usage: BinUsage) -> bool:
         bin = usage.bin
         needs_it = any(bin.offering in part.offerings for part in gang.parts)
-        return bin.closed and bin.standing is Standing.DRAINED and not needs_it and usage.is_closed_to(gang.shape)
+        return bin.oversized and bin.standing is Standing.DRAINED and not needs_it and usage.is_closed_to(gang.shape)
 
     return [usage for usage in usages if not is_closed(usage)]
 

@@ -150,26 +150,25 @@ class BinUsage:
         bin, shape = self.bin, group.shape
         if bin.standing is Standing.PLANNED:
             outlives = bin.ready_at + group.run_time > self.last_end + LONG_JOB
-            is_dear = bin.closed and bin.offering not in shape.offerings and outlives
+            is_dear = bin.oversized and bin.offering not in shape.offerings and outlives
             return is_dear and self._is_much_dearer(shape, free.times_held(size, at_most=group.tasks))
         if bin.dearer_than_spot and group.suits_spot:
             paid_until = max(self.last_end, bin.endings[-1][0] if bin.endings else 0)
             if forecast or bin.ready_at + group.run_time > paid_until:
                 return True
-        if not (bin.closed or bin.undercut):
+        if not bin.is_closed:
             return False
         # To wait for its room, such jobs would have to leave the worker open.
-        if forecast and bin.closed and shape.offerings and bin.offering not in shape.offerings:
+        if forecast and bin.oversized and shape.offerings and bin.offering not in shape.offerings:
             return True
         return self.is_closed_to(shape, free.times_held(size, at_most=group.tasks))
 
     def is_closed_to(self, shape: Shape, tasks: int = 1) -> bool:
         """The job's own forecast plays no part: one that far outlives it would cost more than the rest save."""
         bin = self.bin
-        if not (bin.has_joined and (bin.closed or bin.undercut) and shape.offerings):
+        if not (bin.has_joined and bin.is_closed and shape.offerings):
             return False
-        could_be_pinned = bin.undercut or not bin.pinned_briefly
-        return self.gives_way_for(shape) or (could_be_pinned and self._is_much_dearer(shape, tasks))
+        return self.gives_way_for(shape) or (bin.could_be_pinned and self._is_much_dearer(shape, tasks))
 
     def _is_much_dearer(self, shape: Shape, tasks: int) -> bool:
         alone = next(iter(shape.offerings)).weight if shape.offerings else math.inf

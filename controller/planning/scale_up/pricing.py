@@ -200,8 +200,7 @@ class Pricing:
 
 def _is_open(shared: _SharedBin) -> bool:
     """A dear worker that we keep drained is not counted on. It can still be too dear, or a refused job would get it."""
-    bin = shared.bin
-    return bin.standing is not Standing.DRAINED or not (bin.closed or bin.undercut)
+    return shared.bin.standing is not Standing.DRAINED or not shared.bin.is_closed
 
 
 def _weight_for_each(shape: Shape, tasks: int, offering: Offering) -> tuple[bool, float]:

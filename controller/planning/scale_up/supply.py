@@ -53,7 +53,7 @@ class Bin:
     running: Sequence[Job] = ()
     endings: Sequence[Ending] = ()
     """When running jobs are expected to free what, in order of time. It is worked out only if jobs wait."""
-    closed: bool = False
+    oversized: bool = False
     """Whether the worker is kept drained, being a dear one that small jobs could keep alive."""
     unneeded: bool = False
     """Whether the worker has GPUs or memory that none of its running jobs would have bought."""
@@ -83,10 +83,20 @@ class Bin:
     def has_joined(self) -> bool:
         return self.standing < Standing.COMING
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the worker is kept drained for its price, also while it idles."""
+        return self.oversized or self.undercut
+
+    @property
+    def could_be_pinned(self) -> bool:
+        """Whether it is closed, and a job that it took could keep it alive for long."""
+        return self.undercut or (self.oversized and not self.pinned_briefly)
+
 
 def planned_bin(offering: Offering, inputs: PlanInput, *, spot: bool = False) -> Bin:
     bin = _new_bin("", Standing.PLANNED, offering, _ready_at(offering, inputs, requested_at=inputs.now), spot=spot)
-    bin.closed = is_dear(offering, inputs)
+    bin.oversized = is_dear(offering, inputs)
     return bin
 
 
