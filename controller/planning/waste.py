@@ -12,7 +12,7 @@ from controller.model.units import GIB, HOUR
 from controller.model.usage import Ending, JobUsage, TaskLayout, UsageRecords
 from controller.planning.scale_up.shapes import Shapes
 from controller.policy import HistoryRules
-from controller.state.job_kinds import Kind, name_key, size_key
+from controller.state.job_kinds import Kind
 from controller.state.offerings import Offering
 
 MEMORY_MARGIN = 1.25
@@ -78,7 +78,7 @@ def find_waste(
     for run in usage.runs:
         if run.whole_memory and not usage.counts_memory:
             run = run._replace(job=run.job._replace(size=run.job.size._replace(mem_mib=0)), whole_memory=False)
-        kind = Kind(run.job.user, size_key(run.job.size), name_key(run.job.name, run.job.comment, rules))
+        kind = Kind.of(run.job, rules)
         kinds.setdefault(kind, []).append(run)
         # Workflow tools try such a job again with more memory, and its samples may again miss the peak.
         if run.ending is Ending.OUT_OF_MEMORY:

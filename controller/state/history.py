@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from controller.model.cluster import FinishedJob
 from controller.policy import HistoryRules
 from controller.state.histogram import Histogram, with_run
-from controller.state.job_kinds import Kind, name_key, size_key
+from controller.state.job_kinds import Kind
 
 MAX_KINDS = 2000
 
@@ -41,7 +41,7 @@ def learn_run_times(history: History, finished: Sequence[FinishedJob], rules: Hi
         return history
     by_kind, by_name, by_size = dict(history.by_kind), dict(history.by_users_name), dict(history.by_users_size)
     for job in completed:
-        kind = Kind(job.user, size_key(job.size), name_key(job.name, job.comment, rules))
+        kind = Kind.of(job, rules)
         named = [(by_kind, kind.key), (by_name, kind.of_any_size.key)] if kind.name else []
         for learnt, key in (*named, (by_size, kind.of_any_name.key)):
             learnt[key] = _with_run(learnt.get(key), job, rules.smoothing, is_exact=key == kind.key)

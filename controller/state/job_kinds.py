@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple, Self
 
+from controller.model.cluster import FinishedJob, Job
 from controller.model.resources import Resources
 from controller.policy import HistoryRules
 
@@ -19,6 +20,11 @@ class Kind(NamedTuple):
     user: str
     size: str
     name: str
+
+    @classmethod
+    def of(cls, job: Job | FinishedJob, rules: HistoryRules) -> Self:
+        size = job.needs[0].size if isinstance(job, Job) else job.size
+        return cls(job.user, size_key(size), name_key(job.name, job.comment, rules))
 
     @classmethod
     def from_key(cls, key: str) -> Self:

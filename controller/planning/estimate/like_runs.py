@@ -7,7 +7,7 @@ from controller.planning.estimate.basis import Likeness, LikeRuns
 from controller.planning.inputs import PlanInput
 from controller.state.histogram import histogram_of
 from controller.state.history import RunTimes
-from controller.state.job_kinds import Kind, name_key, size_key
+from controller.state.job_kinds import Kind
 
 # A mean tells the order of magnitude and no more, so it counts as at most this many runs.
 MEAN_AS_RUNS = 3
@@ -26,7 +26,7 @@ class RunsByKind:
                 self._running[self.kind_of(job)].append((inputs.now - job.started_at, 1))
 
     def kind_of(self, job: Job) -> Kind:
-        return Kind(job.user, size_key(job.needs[0].size), name_key(job.name, job.comment, self._rules))
+        return Kind.of(job, self._rules)
 
     def like(self, kind: Kind) -> LikeRuns:
         running = histogram_of(self._running.get(kind, ()))
