@@ -17,8 +17,7 @@ from adapters.slurm.view import parsing
 from controller.model.cluster import Job, OurHold
 
 _COLUMNS = ("JobArrayID", "State", "Reason", "PriorityLong", "admin_comment")
-# Slurm lets nobody change a job of scrontab.
-_PASSED_OVER = "Invalid job id|already finished|scrontab"
+_PASSED_OVER = "Invalid job id|already finished"
 # Linux allows 128 KiB in one argument.
 _LONGEST_TASK_LIST, _LISTS_PER_COMMAND = 1000, 100
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from adapters._shared.bulk import Refused
 from adapters.slurm.holds import MARK
 from adapters.slurm.job_holds import SlurmJobHolds
 from adapters.slurm.scheduler import Slurm
@@ -15,6 +16,7 @@ from tests.support.rig import CHECKOUT, running, wait_for
 
 AS_DAEMON = ("setpriv", "--reuid=daemon", "--regid=daemon", "--clear-groups")
 OURS, FREE = ("JobHeldAdmin", MARK), ("", "")
+CRON_REFUSAL = "Cannot modify scrontab jobs through scontrol"
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
@@ -239,3 +241,19 @@ async def test_interactive_jobs_and_restarts_are_told_also_of_a_task_that_squeue
     rig.run("scancel", jobs[-1].id)
     srun.wait(60)
     assert [(job.copies, job.restarts, job.interactive) for job in jobs] == [(1, 1, False), (8, 0, False), (1, 0, True)]
+
+
+async def test_a_job_of_scrontab_is_refused_and_keeps_no_other_from_being_held():
+    with running(conf=["ScronParameters=enable"]) as rig:
+        (table := rig.folder / "crontab").write_text("#SCRON --mem=10\n0 0 1 6 * true\n")
+        has_scrontab = not rig.attempt("scrontab", str(table)).returncode
+        cron = next(iter(truth(rig))) if has_scrontab else rig.submit("--begin=now+1day")
+        plain = rig.submit("--mem=10")
+        # Debian 12 has no scrontab, so there the script answers for that job as Slurm 24.11 does.
+        refuse = f"""scontrol update JobId={plain} "$4" "$5"; echo '{CRON_REFUSAL} for job {cron}' >&2; exit 1"""
+        holds = holds_of(rig) if has_scrontab else holds_of(rig, refuse)
+
+        with pytest.raises(Refused, match=CRON_REFUSAL):
+            await holds.hold((await jobs_of(rig)).values())
+
+        assert truth(rig) == {cron: FREE, plain: OURS}
