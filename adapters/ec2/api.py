@@ -55,6 +55,7 @@ class Api:
     async def change(self, action: str, **parameters: object) -> Payload:
         with self._calling(action, OutcomeUnknown):
             send = partial(self._send, action, parameters, OutcomeUnknown)
+            # Unlike a read, a change has effects, so the process waits for its thread before it ends.
             return await anyio.to_thread.run_sync(send, abandon_on_cancel=True)
 
     @contextmanager

@@ -20,8 +20,6 @@ from adapters.ec2.settings import Ec2Settings
 from controller.model.errors import Misconfigured, PortError
 from controller.model.units import counted, some_of
 
-_AS_SPOT = {"on_demand": [False], "spot": [True], "spot_then_on_demand": [True, False], "auto": [True, False]}
-
 
 async def diagnose(settings: Ec2Settings, *, playbook_dir: Path | None) -> list[Finding]:
     try:
@@ -51,7 +49,7 @@ async def _prices_and_notices(settings: Ec2Settings, api: Api) -> list[Finding]:
             checks["ec2_on_demand_prices"] = _on_demand_prices(settings, prices)
         if settings.spot_types_to_price:
             checks["ec2_spot_prices"] = _spot_prices(settings, prices)
-        if settings.market != "on_demand":
+        if settings.buys_spot:
             checks["ec2_spot_notices"] = _notices(api)
         return [await _check(name, check, Grade.WARNING) for name, check in checks.items()]
 
@@ -139,9 +137,8 @@ def _flaws(settings: Ec2Settings, data: Payload, *, by_playbook: bool) -> Iterat
 async def _launch(settings: Ec2Settings, api: Api) -> str:
     # Try each type and each target once, not every pair: a permission or an image rarely fails for just one pair.
     first, *others = settings.instance_types
-    targets = [
-        LaunchTarget(subnet, spot) for spot in _AS_SPOT[settings.market] for subnet in settings.subnets or (None,)
-    ]
+    as_spot = [True] * settings.buys_spot + [False] * settings.buys_on_demand
+    targets = [LaunchTarget(subnet, spot) for spot in as_spot for subnet in settings.subnets or (None,)]
     trials = [(first, target) for target in targets] + [(name, targets[0]) for name in others]
     for name, target in trials:
         await _dry_run(api, "RunInstances", **run_parameters(settings, name, target, Role.WORKER, "doctor", 1))

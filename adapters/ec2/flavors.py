@@ -34,13 +34,15 @@ def priced(flavor: Flavor, settings: Ec2Settings, prices: Prices, listing: Seque
     in_turn = (prices.spot(flavor.name, each.subnet) for each in spot_targets(settings, flavor.name, listing, prices))
     spot, on_demand = next(filter(None, in_turn), None), prices.on_demand(flavor.name)
     match settings.market:
-        case "on_demand" | "auto":
-            return replace(flavor, price=on_demand, spot_price=spot)
+        case "on_demand":
+            return replace(flavor, price=on_demand)
+        case "auto":
+            return replace(flavor, price=on_demand, spot_price=spot, lacks_spot_price=spot is None)
         case "spot":
             return replace(flavor, price=spot or settings.instance_types[flavor.name], market=Market.SPOT)
         case "spot_then_on_demand":
             # Any launch may end up on demand, and the limits on cost must hold then too.
-            return replace(flavor, price=spot if on_demand is None else on_demand, market=Market.SPOT)
+            return replace(flavor, price=on_demand, market=Market.SPOT)
 
 
 def _flavor(described: Payload) -> Flavor:

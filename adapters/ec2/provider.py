@@ -65,9 +65,8 @@ class Ec2(AbstractAsyncContextManager["Ec2"]):
         return CloudView(tuple(filter(None, workers)), tuple(flavors), problems=problems)
 
     async def launch(self, flavor: str, count: int, token: str) -> int:
-        market = self._settings.market
-        spot_first = market in ("spot", "spot_then_on_demand")
-        return await self._launch(flavor, count, token, spot=spot_first, on_demand=market != "spot")
+        spot_first = self._settings.buys_spot and not self.spot_market
+        return await self._launch(flavor, count, token, spot=spot_first, on_demand=self._settings.buys_on_demand)
 
     async def launch_spot(self, flavor: str, count: int, token: str) -> int:
         return await self._launch(flavor, count, token, spot=True, on_demand=False)

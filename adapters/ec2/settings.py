@@ -69,20 +69,28 @@ class Ec2Settings(Section):
         return self.warm_pool.instance_type or next(iter(self.instance_types))
 
     @property
+    def buys_spot(self) -> bool:
+        return self.market != "on_demand"
+
+    @property
+    def buys_on_demand(self) -> bool:
+        return self.market != "spot"
+
+    @property
     def on_demand_types_to_price(self) -> list[str]:
         """The types whose on-demand price is read from AWS."""
-        return [name for name, price in self.instance_types.items() if price is None and self.market != "spot"]
+        return [name for name, price in self.instance_types.items() if price is None and self.buys_on_demand]
 
     @property
     def spot_types_to_price(self) -> list[str]:
         """The types whose spot price is read from AWS. Except with `auto`, a stated price counts in either market."""
-        types = self.instance_types if self.market != "on_demand" else {}
+        types = self.instance_types if self.buys_spot else {}
         return [name for name, price in types.items() if price is None or self.market == "auto"]
 
     @model_validator(mode="after")
     def _warm_pool_is_usable(self) -> Self:
         if self.warm_type not in self.instance_types:
             raise ValueError(f"warm_pool.instance_type {self.warm_type} is not one of instance_types")
-        if self.warm_pool.size and self.market == "spot":
+        if self.warm_pool.size and not self.buys_on_demand:
             raise ValueError("a warm pool holds on-demand instances; choose a market other than spot")
         return self

@@ -13,6 +13,7 @@ from adapters._shared.findings import Finding
 from adapters._shared.variables import variable_of
 from adapters.slurm.settings import SlurmSettings
 from controller.model.cloud import CloudView
+from controller.model.cluster import ON_DEMAND_FEATURE
 from controller.model.usage import UsageRecords
 from controller.policy import FleetRules
 from controller.state.offerings import Offering
@@ -47,7 +48,8 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
             self,
             flavors=[replace(o.flavor, size=o.spec.size, gpu_type=o.spec.gpu_type or "") for o in offerings],
             workers=cloud.workers,
-            features={feature for offering in offerings for feature in offering.spec.features},
+            # Only a cluster that buys spot needs that feature, and it has a check of its own.
+            features={feature for offering in offerings for feature in offering.spec.features} - {ON_DEMAND_FEATURE},
         )
 
     async def read_usage(self, since: float, until: float) -> UsageRecords:

@@ -18,7 +18,7 @@ from adapters.slurm.settings import SlurmSettings
 from adapters.slurm.slow_facts import read_accounting
 from adapters.slurm.spot_check import check_spot
 from adapters.slurm.values import names
-from controller.model.cloud import Flavor, Market, Worker
+from controller.model.cloud import Flavor, Worker
 from controller.model.cluster import Node
 from controller.model.errors import PortError
 from controller.model.units import DAY, counted
@@ -66,7 +66,6 @@ async def diagnose(
     placeholders = [node for node in nodes if is_placeholder(node.name, settings)]
     shown = f"{counted(len(view.jobs), 'job')} and {counted(len(view.nodes), 'node')}"
     ours = {name for worker in workers for name in (worker.name, *worker.aliases)}
-    may_buy_spot = any(flavor.spot_price is not None or flavor.market is Market.SPOT for flavor in flavors)
     return [
         *findings,
         Finding("slurm_queue", Grade.OK, f"Slurm shows {shown}."),
@@ -76,7 +75,7 @@ async def diagnose(
         power_saving(config, [node for node in view.nodes if node.name in ours]),
         accounting,
         await _limits(client, config),
-        *(check_spot(config, placeholders, view.nodes, workers) if may_buy_spot else ()),
+        *check_spot(config, flavors, placeholders, view.nodes, workers),
     ]
 
 

@@ -31,6 +31,12 @@ class Flavor:
     """The market that a launch of this flavor tries first."""
     spot_price: float | None = None
     """The present price on spot, where the choice of market is left to us. `price` is then the on-demand one."""
+    lacks_spot_price: bool = False
+    """Whether the choice is left to us, but no spot price is known yet."""
+
+    @property
+    def may_be_spot(self) -> bool:
+        return self.market is Market.SPOT or self.spot_price is not None or self.lacks_spot_price
 
     @property
     def special(self) -> bool:

@@ -98,11 +98,13 @@ def _offerings(sources: _Sources) -> Offerings:
     # Size can stand in for a missing price, but not to tell which of two pools is the cheaper, nor toward a limit.
     has_prices = any(_price(id, flavor.price, policy) is not None for id, flavor in flavors.items())
     needs_prices = len(sources.pools) > 1 or (policy.limits_cost and has_prices)
+    has_spot = any(flavor.may_be_spot for flavor in flavors.values())
 
     def offering(id: OfferingId, flavor: Flavor) -> Offering:
         rules, price, wanted = _rules_for(id, policy), _price(id, flavor.price, policy), _is_allowed(id, flavor, policy)
         lacks_price = wanted and price is None and needs_prices
-        spec, spot = _in_its_markets(flavor, specs[id.pool].of(flavor, rules))
+        spec = specs[id.pool].of(flavor, rules)
+        spec, spot = _in_its_markets(flavor, spec) if has_spot else (spec, None)
         return Offering(
             id.pool,
             flavor,
@@ -124,11 +126,12 @@ def _offerings(sources: _Sources) -> Offerings:
 
 
 def _in_its_markets(flavor: Flavor, spec: NodeSpec) -> tuple[NodeSpec, SpotTerms | None]:
-    """The market alone decides on `ON_DEMAND_FEATURE`, whatever a placeholder or an earlier node has shown."""
+    """In a fleet with spot, the market alone decides on `ON_DEMAND_FEATURE`, whatever any node has shown."""
     on_spot = replace(spec, features=spec.features - {ON_DEMAND_FEATURE})
-    if flavor.spot_price is None:
-        return on_spot if flavor.market is Market.SPOT else spec, None
-    return replace(spec, features=spec.features | {ON_DEMAND_FEATURE}), SpotTerms(flavor.spot_price, on_spot)
+    if flavor.market is Market.SPOT:
+        return on_spot, None
+    on_demand = replace(spec, features=spec.features | {ON_DEMAND_FEATURE})
+    return on_demand, None if flavor.spot_price is None else SpotTerms(flavor.spot_price, on_spot)
 
 
 def weights(state: State, policy: Policy) -> dict[OfferingId, float]:

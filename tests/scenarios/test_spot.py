@@ -142,6 +142,20 @@ def test_a_job_that_asks_for_the_feature_buys_no_spot_worker_even_if_a_placehold
     assert verdict_of(plan_with(replace(SMALL, market=Market.SPOT)), careful.id).reason is JobReason.NO_FLAVOR
 
 
+@pytest.mark.parametrize(
+    ("flavors", "bought"),
+    [
+        ([EITHER, replace(SMALL, name="own", price=0)], ["launch 1 x own"]),
+        ([replace(SMALL, lacks_spot_price=True)], ["launch 1 x small"]),
+        ([SMALL], []),
+    ],
+)
+def test_in_a_fleet_with_spot_every_flavor_that_is_bought_on_demand_has_the_feature(flavors, bought):
+    careful = job(needs(constraint=(Features(frozenset({ON_DEMAND_FEATURE})),)))
+
+    assert [str(action) for action in plan_for(snapshot([careful], flavors=flavors)).actions] == bought
+
+
 @pytest.mark.parametrize(("deferred_for", "workers"), [(2 * MINUTE, ["w1"]), (DAY, [])])
 def test_a_replacement_stays_while_the_scheduler_defers_the_requeued_job(new_fleet, deferred_for, workers):
     fleet = new_fleet(EITHER, idle_timeout=20)

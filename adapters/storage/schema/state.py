@@ -94,6 +94,7 @@ class _Flavor(TypedDict, total=False):
     gpu_type: str
     market: Literal["on_demand", "spot"]
     spot_price: float | None
+    lacks_spot_price: bool
 
 
 class _NodeTemplate(TypedDict, total=False):

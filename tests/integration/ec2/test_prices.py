@@ -81,6 +81,14 @@ async def test_each_worker_costs_the_price_of_its_market_and_zone(new_ec2, accou
     assert paid == [(0.06, True), (0.08, True), (0.194, False)]
 
 
+async def test_the_spot_price_does_not_stand_in_for_an_on_demand_price_that_cannot_be_read(new_ec2, pricing):
+    pricing.reply = refusal("AccessDeniedException")
+
+    view = await new_ec2(market="spot_then_on_demand", instance_types=UNSTATED).observe()
+
+    assert offered(view)[SMALL] == (Market.SPOT, None, None)
+
+
 async def test_prices_are_read_again_only_when_they_are_old(new_ec2, account, faults, pricing, clock):
     ec2 = new_ec2(market="auto", instance_types=UNSTATED)
     await ec2.observe()
@@ -108,6 +116,7 @@ async def test_without_a_right_auto_offers_no_spot_until_it_is_given(new_ec2, ac
     (problem,) = view.problems
     assert problem.needs_a_person
     assert f"ec2:{action}" in problem.remedy
+    assert all(flavor.may_be_spot for flavor in view.flavors)
     assert offered(view)[SMALL] == (Market.ON_DEMAND, 0.2, None)
     assert await ec2.launch(SMALL, 1, "t") == 1
     await ec2.release(list(account.instances()))

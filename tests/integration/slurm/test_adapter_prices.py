@@ -6,7 +6,7 @@ from adapters._shared.findings import Grade
 from adapters.slurm.checks import diagnose
 from adapters.slurm.scheduler import Slurm
 from adapters.slurm.settings import SlurmSettings
-from controller.model.cloud import Flavor, Worker, WorkerState
+from controller.model.cloud import Flavor, Market, Worker, WorkerState
 from controller.model.resources import Resources
 from tests.support.rig import CHECKOUT, running, wait_for
 
@@ -25,8 +25,8 @@ def set_up_for_spot(rig):
     rig.restart_slurmctld()
 
 
-async def spot_grades(rig, spot_price=0.1, **is_spot):
-    flavor = Flavor("small", Resources(4, 7000), 8192, spot_price=spot_price)
+async def spot_grades(rig, spot_price=0.1, market=Market.ON_DEMAND, **is_spot):
+    flavor = Flavor("small", Resources(4, 7000), 8192, market=market, spot_price=spot_price)
     workers = [Worker(f"i-{n}", "small", WorkerState.ACTIVE, aliases=(n,), spot=spot) for n, spot in is_spot.items()]
     findings = await diagnose(SlurmSettings(command_prefix=rig.prefix), [flavor], workers)
     return [finding.grade for finding in findings if finding.check in SPOT_CHECKS]
@@ -48,7 +48,8 @@ async def test_slurm_fills_the_lighter_node_first():
 def test_jobs_that_cannot_be_requeued_wait_for_an_on_demand_node():
     with running() as rig:
         set_up_for_spot(rig)
-        kept_off = [rig.submit("--mem=10", "--no-requeue", *asked) for asked in ([], ["-C", "a|b"], ["-C", "[a|b]"])]
+        wishes = [], ["-C", "a|b"], ["-C", "[a|b]"], ["--prefer=b"]
+        kept_off = [rig.submit("--mem=10", "--no-requeue", *asked) for asked in wishes]
         kept_off.append(rig.submit("--mem=10", "--constraint=on_demand"))
         rig.add_node("spot", cpus=16, features=["a", "b"])
         plain = rig.submit("--mem=10")
@@ -74,3 +75,4 @@ async def test_doctor_checks_the_set_up_for_spot_only_where_spot_may_be_bought()
         assert await spot_grades(rig, plain=True, featured=False) == [Grade.OK] * 3
         assert (await spot_grades(rig, plain=False, featured=False))[0] is Grade.WARNING
         assert (await spot_grades(rig, plain=True, featured=True))[0] is Grade.FAILED
+        assert await spot_grades(rig, spot_price=None, market=Market.SPOT) == [Grade.WARNING, Grade.OK]
