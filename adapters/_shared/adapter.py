@@ -155,6 +155,11 @@ class ProviderAdapter(Adapter):
         """The seconds between reads while no work is under way. 0 means `poll_interval`."""
         return 0
 
+    @property
+    def has_own_spot_prices(self) -> bool:
+        """Whether it reads spot prices in its `currency` that no setting can replace."""
+        return False
+
     def cluster_name(self) -> str | None:
         """The title of `report`: the setting `cluster_id`, for a provider that has one."""
         return getattr(self, "cluster_id", None)

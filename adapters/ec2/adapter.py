@@ -15,6 +15,10 @@ class Ec2Adapter(Ec2Settings, ProviderAdapter):
     has_inventory = True
     listing_keys = ("cluster_id", "region", "profile", "endpoint_url")
 
+    @property
+    def has_own_spot_prices(self) -> bool:
+        return self.market == "auto"
+
     @classmethod
     def detect(cls, context: InitContext) -> Evidence:
         if context.is_given("provider.launch_template"):

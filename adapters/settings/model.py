@@ -85,6 +85,14 @@ class Settings(Section):
             require_inventory(self.provider, self.configurator)
         return self
 
+    @model_validator(mode="after")
+    def _require_one_unit(self) -> Self:
+        for provider in self.providers:
+            if provider.has_own_spot_prices and provider.currency.casefold() != self.currency.casefold():
+                cause = f"spot prices are read in {provider.currency}, and nothing converts them to {self.currency}"
+                raise invalid(("policy", "currency"), f"{cause}; give all prices and limits in {provider.currency}")
+        return self
+
     @cached_property
     def all_pools(self) -> Mapping[str, PoolSettings]:
         """The pools in their order, however the file gives them."""

@@ -141,3 +141,13 @@ def test_a_deployments_variables_are_defaults_for_the_pools_with_a_playbook(depl
 @pytest.mark.parametrize("example", ["openstack", "command"])
 def test_they_give_no_playbook_to_workers_that_join_by_themselves(deployed, example):
     assert load_settings(ROOT / "deploy/examples" / example / "fleetkeeper.yaml").configurator.kind == "none"
+
+
+def test_spot_prices_that_are_read_in_dollars_are_not_counted_in_another_unit():
+    on_spot = POOLS.replace("kind: EC2", "kind: EC2\n      market: auto")
+
+    with pytest.raises(UsageError, match="Spot prices are read in USD, and nothing converts them to credits"):
+        loaded(f"{on_spot}policy: {{currency: credits}}")
+    assert loaded(on_spot).currency == "USD"
+    assert loaded(f"{on_spot}policy: {{currency: usd}}").currency == "usd"
+    assert loaded(f"{POOLS}policy: {{currency: credits}}").currency == "credits"
