@@ -64,12 +64,8 @@ def _covers(earlier: str, later: str) -> bool:
 
 
 def _hourly_limits(policy: Policy, offerings: Sequence[Offering], unit: str) -> Iterator[Finding]:
-    prices = [
-        (price, offering.name)
-        for offering in offerings
-        for price in (offering.price, offering.flavor.spot_price)
-        if offering.allowed and price is not None
-    ]
+    # A new worker counts at its on-demand price toward these limits, also if it is to be bought on spot.
+    prices = [(each.price, each.name) for each in offerings if each.allowed and each.price is not None]
     if not prices:
         return
     price, flavor = min(prices)

@@ -10,8 +10,6 @@ from controller.model.units import HOUR
 from controller.policy import Policy, SpendingLimits
 from controller.state.spending_record import Spending, Spent
 
-WARN_AT = (50, 80, 100)
-
 
 def budgets_of(limits: Policy | SpendingLimits, spent: Spending | Spent, moment: datetime) -> Iterator[Budget]:
     drains = isinstance(limits, Policy) and limits.budget_action == "drain"
@@ -36,8 +34,7 @@ def fleet_budgets(policy: Policy, spending: Spending, now: float) -> tuple[Budge
 
 
 def budget_warnings(budgets: Iterable[Budget]) -> dict[str, int]:
-    """Returns the highest percentage of `WARN_AT` that each budget has reached."""
-    return {each.key: percent for each in budgets for percent in WARN_AT if each.spent >= each.amount * percent / 100}
+    return {each.key: level for each in budgets if (level := each.warning)}
 
 
 def _next_start_of(period: Literal["day", "month"], moment: datetime) -> float:

@@ -312,3 +312,12 @@ def test_a_new_worker_that_proves_too_dear_for_its_job_is_not_bought_again(cheap
 
     assert len(fleet.bought) <= len(jobs)
     fleet.until(lambda: all(job.completed for job in jobs), within=2 * HOUR)
+
+
+def test_why_promises_no_day_on_which_a_budget_of_nothing_is_renewed(new_fleet):
+    fleet = new_fleet(users={"ada": {"budget_per_day": 0}})
+    barred = fleet.submit(user="ada")
+
+    fleet.wait(MINUTE)
+
+    assert "waits until the budget is raised" in fleet.why(barred).detail

@@ -6,7 +6,7 @@ from adapters.cli.views.text import Cell, iso_time, local, priced, text
 from adapters.storage.published_status import LimitedJobs, PublishedStatus
 from controller.model.budgets import Budget
 
-_WARNINGS = {100: "bold red", 80: "bold red", 50: "bold yellow"}
+_RED_FROM_PERCENT = 80
 _MAX_LIMITED = 5
 _NO_CAP = (
     "A spent budget only stops launches: the present workers go on taking jobs, and costing. "
@@ -14,17 +14,8 @@ _NO_CAP = (
 )
 
 
-def _percent(budget: Budget) -> int:
-    """Rounded down, so that 100 means spent."""
-    return int(round(100 * budget.spent / budget.amount, 9)) if budget.amount else 100
-
-
-def _warning(budget: Budget) -> int | None:
-    return next((level for level in _WARNINGS if _percent(budget) >= level), None)
-
-
 def _resumes_at(budgets: Sequence[Budget]) -> float | None:
-    """When the last of the spent budgets is renewed. None if none is spent, or if one of nothing always is."""
+    """When the last spent budget is renewed. None if none is spent, or if one is 0 and so stays spent."""
     if not all(budget.amount for budget in budgets):
         return None
     return max((budget.renews_at for budget in budgets if not budget.left), default=None)
@@ -32,7 +23,7 @@ def _resumes_at(budgets: Sequence[Budget]) -> float | None:
 
 def _standing(budget: Budget, unit: str | None, zone: str) -> str:
     spent = f"{priced(budget.spent, unit)} of {priced(budget.amount, unit)}"
-    standing = f"The {budget.period}'s budget is {_percent(budget)}% spent: {spent}."
+    standing = f"The {budget.period}'s budget is {budget.percent}% spent: {spent}."
     if not budget.left:
         return f"{standing} The overshoot is {priced(budget.overshoot, unit)}."
     if budget.runs_out_at is None:
@@ -51,8 +42,8 @@ def resumption(budgets: Sequence[Budget], zone: str) -> list[str]:
 
 def budget_rows(published: PublishedStatus, zone: str) -> Iterator[tuple[Cell, Cell]]:
     for budget in published.budgets:
-        level = _warning(budget)
-        label = text("Warning", _WARNINGS[level]) if level else text("Budget", "bold")
+        style = "bold red" if budget.percent >= _RED_FROM_PERCENT else "bold yellow"
+        label = text("Warning", style) if budget.warning else text("Budget", "bold")
         yield label, _standing(budget, published.unit, zone)
     for sentence in resumption(published.budgets, zone):
         yield "", sentence
@@ -74,8 +65,8 @@ def budgets_json(budgets: Sequence[Budget]) -> list[dict[str, object]]:
             "period": budget.period,
             "amount": budget.amount,
             "spent": budget.spent,
-            "percent": _percent(budget),
-            "warning": _warning(budget),
+            "percent": budget.percent,
+            "warning": budget.warning,
             "overshoot": budget.overshoot,
             "runs_out_at": iso_time(budget.runs_out_at),
             "renews_at": iso_time(budget.renews_at),

@@ -75,7 +75,8 @@ class Payers:
             inputs.deadlines.add(budget.runs_out_at or budget.renews_at)
             if not budget.left:
                 limit = f"`{setting}.budget_per_{budget.period}` ({inputs.money(budget.amount)})"
-                until = f"{local_time(budget.renews_at, zone):%Y-%m-%d %H:%M %Z}"
+                renewed = f"{local_time(budget.renews_at, zone):%Y-%m-%d %H:%M %Z}"
+                until = renewed if budget.amount else "the budget is raised"
                 return Payer(0, 0, f"waits until {until}: {who} has spent {limit}", is_over=True)
         if (most := limits.max_cost_per_hour) is None:
             return Payer(math.inf, math.inf, "", is_over=False)

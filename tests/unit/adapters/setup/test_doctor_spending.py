@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from adapters.service.prices import offerings_of
+from adapters.settings.loading import load_settings
+from adapters.setup import spending_checks
+from tests.support.builders import flavor
 from tests.support.dq.folder import DqFolder
 from tests.support.terminal import fleetkeeper
 
@@ -81,3 +85,13 @@ def test_an_hourly_limit_must_pay_for_the_cheapest_allowed_flavor(doctor):
 
     assert "policy.users.ana.max_cost_per_hour is 2 credits, but the cheapest flavor, large, costs 9 credits" in found
     assert doctor(users=users) == []
+
+
+def test_an_hourly_limit_must_pay_for_a_worker_on_demand_even_if_spot_is_cheaper():
+    Path("fleetkeeper.yaml").write_text("provider: {kind: none}\npolicy: {max_cost_per_hour: 4}")
+    settings = load_settings(Path("fleetkeeper.yaml"))
+    offerings = offerings_of({"default": [flavor("small", 4, 8, price=6, spot_price=2.4)]}, settings.policy)
+
+    (found,) = spending_checks.diagnose(settings, offerings)
+
+    assert "the cheapest flavor, small, costs 6 credits" in found.detail
