@@ -106,7 +106,15 @@ class _Rate(NamedTuple):
 class _Prices:
     def __init__(self, offerings: Iterable[Offering], *, counts_memory: bool) -> None:
         on_cluster = [replace(each, spec=replace(each.spec, counts_memory=counts_memory)) for each in offerings]
-        self._shapes = Shapes(on_cluster, lambda _: True)
+        self._shapes, self._counts_memory = Shapes(on_cluster, lambda _: True), counts_memory
+
+    def is_safe(self, size: Resources, peak_mib: int) -> bool:
+        """Whether the request's memory is set aside, or else its CPUs' share of any worker for it leaves the margin."""
+        if self._counts_memory and size.mem_mib:
+            return True
+        mem_mib = size.mem_mib or peak_mib * MEMORY_MARGIN
+        workers = (each.spec.size for each in self._shapes.of(Needs(size)).offerings)
+        return all(worker.mem_mib * size.cpus >= mem_mib * worker.cpus for worker in workers)
 
     def of(self, size: Resources, *, whole_memory: bool = False) -> _Rate | None:
         """Returns None if no allowed flavor holds the size."""
@@ -144,7 +152,9 @@ def _judge(kind: Kind, runs: Sequence[JobUsage], too_little: int, prices: _Price
         new_rate = prices.of(advice.size)
         return round(1 - new_rate.weight * advice.slowdown / rate.weight, 9) if new_rate else 0
 
-    advice = max(_smaller_requests(size, runs, too_little), key=share_saved, default=None)
+    peak = max(too_little, *(run.peak_mem_mib for run in runs))
+    safe = (each for each in _smaller_requests(size, runs, peak, too_little) if prices.is_safe(each.size, peak))
+    advice = max(safe, key=share_saved, default=None)
     if not advice or share_saved(advice) < _LEAST_SAVING or price == 0:
         return waste._replace(no_advice=NoAdvice.NO_SAVING)
     if price is None:
@@ -164,15 +174,17 @@ def _doubt(runs: Sequence[JobUsage], measured: int) -> NoAdvice | None:
     return NoAdvice.NO_USAGE if unmeasured > failed else NoAdvice.NOT_COMPLETED
 
 
-def _smaller_requests(size: Resources, runs: Sequence[JobUsage], too_little: int) -> Iterator[Advice]:
+def _smaller_requests(size: Resources, runs: Sequence[JobUsage], peak: int, too_little: int) -> Iterator[Advice]:
     """Yields the requests that would have done, with the most CPUs first. Runs that did not complete count here too."""
+    if 0 < size.mem_mib < peak * MEMORY_MARGIN:
+        return
     layouts = {run.layout for run in runs}
     if TaskLayout.UNEVEN in layouts:
         per_cpu = _with_margin(max(too_little / size.cpus, *(run.peak_mem_per_cpu_mib for run in runs)))
         if per_cpu * size.cpus < size.mem_mib:
             yield Advice(size._replace(mem_mib=int(per_cpu * size.cpus)), per_cpu, 1)
         return
-    size = size._replace(mem_mib=min(size.mem_mib, _with_margin(max(too_little, *(run.peak_mem_mib for run in runs)))))
+    size = size._replace(mem_mib=min(size.mem_mib, _with_margin(peak)))
     yield Advice(size, None, 1)
     if layouts == {TaskLayout.ONE_TASK} and (mean := max(run.mean_cpus for run in runs if run.measured)):
         time_used = max(run.seconds / (run.job.time_limit or math.inf) for run in runs)

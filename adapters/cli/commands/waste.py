@@ -28,7 +28,7 @@ def show_waste(
         note(f"The pool {pool} cannot be read, so its prices are missing. {error}")
     offerings = offerings_of(clouds.flavors, settings.policy, state)
     found = find_waste(usage, offerings, settings.policy.history, _costs_by_job(usage, books))
-    report = WasteReport(found, books.unit, usage.why_unmeasured)
+    report = WasteReport(found, books.unit, usage.why_unmeasured, since, until, books.zone)
     if as_json:
         show_json(report.as_json())
     elif as_csv:

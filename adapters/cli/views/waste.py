@@ -9,7 +9,8 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 
 from adapters.cli.views.cost import as_cell
-from adapters.cli.views.text import labelled, text
+from adapters.cli.views.text import iso_time, labelled, text
+from controller.model.schedule import local_time
 from controller.model.units import GIB, counted, format_mib, format_money, some_of
 from controller.planning.waste import Advice, NoAdvice, Waste
 
@@ -36,6 +37,9 @@ class WasteReport:
     kinds: Sequence[Waste]
     unit: str
     why_unmeasured: str
+    since: float
+    until: float | None
+    zone: str
 
     @property
     def total(self) -> float:
@@ -47,7 +51,8 @@ class WasteReport:
 
     def as_json(self) -> dict[str, object]:
         rows = [dict(zip(_COLUMNS, _values(each), strict=True)) for each in self.kinds]
-        return {"total": round(self.total, 6), "unit": self.unit, "rows": rows}
+        period = {"since": iso_time(self.since), "until": iso_time(self.until)}
+        return {"total": round(self.total, 6), "unit": self.unit, **period, "rows": rows}
 
     def as_csv(self) -> str:
         output = StringIO()
@@ -60,6 +65,8 @@ class WasteReport:
         advised = [(each, each.advice) for each in self.kinds if each.advice]
         shown = advised[:_MOST_SHOWN]
         parts: list[RenderableType] = [text(self._headline(len(advised)), "bold")]
+        if self.kinds:
+            parts.append(text(f"These jobs ended {self._period()}."))
         for waste, advice in shown:
             details = Padding(labelled(_details(waste, advice, self.unit)), (0, 0, 0, 2), expand=False)
             parts += ["", text(_title(waste), "bold"), details]
@@ -77,9 +84,13 @@ class WasteReport:
 
     def _headline(self, advised: int) -> str:
         if not self.kinds:
-            return "No job has ended in this time."
+            return f"No job has ended {self._period()}."
         among = f"{advised} of {counted(len(self.kinds), 'kind')} of job could have asked for less"
         return f"{among}, and saved {format_money(self.total, self.unit)}." if self.total else f"{among}."
+
+    def _period(self) -> str:
+        since, until = (f"{local_time(at or 0, self.zone):%Y-%m-%d %H:%M}" for at in (self.since, self.until))
+        return f"since {since} ({self.zone})" if self.until is None else f"from {since} to {until} ({self.zone})"
 
 
 def _values(waste: Waste) -> tuple[object, ...]:

@@ -98,6 +98,24 @@ def test_no_more_cpus_are_taken_away_than_saves_money():
     assert waste(run(16, 32, peak=26_000, mean=0.1)).advice.size == Resources(8, 32 * 1024)
 
 
+@pytest.mark.parametrize("counts_memory", [True, False])
+@pytest.mark.parametrize("peak", [20_000, 1000])
+def test_a_job_whose_memory_leaves_no_margin_above_its_peak_gets_no_advice(peak, counts_memory):
+    assert waste(run(8, 1, peak=peak, mean=0.5), counts_memory=counts_memory).no_advice is NoAdvice.NO_SAVING
+
+
+@pytest.mark.parametrize("whole_memory", [True, False])
+def test_where_memory_is_not_set_aside_a_job_keeps_the_cpus_whose_share_covers_its_peak(whole_memory):
+    def advice(peak):
+        return waste(run(16, 64, peak=peak, mean=0.5, whole_memory=whole_memory), counts_memory=False).advice
+
+    assert (advice(50_000), advice(16 * 1024).size.cpus, advice(600).size.cpus) == (None, 5, 1)
+
+
+def test_where_memory_is_not_set_aside_a_job_is_not_sent_to_a_flavor_with_too_little_for_each_cpu():
+    assert waste(run(1, 200, peak=10_000), flavors=[LARGE, HIGHMEM], counts_memory=False).advice is None
+
+
 def test_a_job_keeps_the_cpus_that_it_may_need_to_end_within_its_time_limit():
     advice = waste(run(16, 1, mean=1, time_limit=5400)).advice
     assert 2 < advice.size.cpus < 16 and 3600 * advice.slowdown * 1.25 <= 5400
@@ -167,6 +185,6 @@ def test_any_advice_holds_every_run_asks_for_no_more_and_saves_less_than_was_spe
         if advice := found.advice:
             advised += 1
             assert found.size.holds(advice.size) and 0 < found.saving < found.cost
-            assert all(advice.size.mem_mib >= min(gib * 1024, 1.25 * each.peak_mem_mib) for each in runs)
+            assert all(advice.size.mem_mib >= 1.25 * each.peak_mem_mib for each in runs)
             assert all(advice.size.cpus >= min(cpus, 2 * each.mean_cpus) for each in runs)
     assert advised > 50

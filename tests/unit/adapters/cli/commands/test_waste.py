@@ -84,7 +84,14 @@ def test_without_samples_there_is_no_advice_but_a_remedy(waste, config, remedy):
 
 
 def test_a_period_without_jobs_says_so(waste):
-    assert waste(jobs="").out == waste("--until", "2027-01-01T00:30").out == "No job has ended in this time.\n"
+    assert waste(jobs="").out == "No job has ended since 2027-01-01 00:00 (UTC).\n"
+    assert "No job has ended from 2027-01-01 00:00 to 2027-01-01 00:30" in waste("--until", "2027-01-01T00:30").words
+
+
+def test_the_report_states_its_period(waste):
+    report = waste("--json", "--since", "2026-12-31").json
+    assert (report["since"][:16], report["until"]) == ("2026-12-31T00:00", None)
+    assert "These jobs ended since 2027-01-01 00:00 (UTC)." in waste().words
 
 
 def test_a_cluster_without_accounting_is_told_how_to_get_it(waste):
