@@ -48,12 +48,13 @@ def estimate_job(name: str, seen: Publication, rules: Rules) -> JobEstimate:
     whole = first._replace(copies=sum(alike.values()))
     verdict = next(verdict for verdict in seen.plan.jobs if first.id in verdict.jobs)
     inputs = PlanInput.of(_with_one_entry(seen.snapshot, whole, alike), seen.state, rules, seen.at)
-    if not (basis := basis_of(whole, verdict.reason, inputs)):
+    if not (basis := basis_of(whole, verdict.reason, inputs, seen.plan.jobs)):
         parts = " and ".join(
             f"{needs.size} on {some_of(sorted(needs.named_nodes)) or 'a node'}" for needs in first.needs
         )
-        detail = f"Job {name} has no estimate. It needs {parts}, and no allowed flavor can run it."
-        raise Failure(detail, verdict.sentence(first.id))
+        detail = f"Job {name} has no estimate. It needs {parts}, and no worker can be bought for that."
+        own = " The site's own nodes cost nothing, and are not estimated." if inputs.roster.others else ""
+        raise Failure(detail + own, verdict.sentence(first.id))
     left_out = tuple(job.id for job in meant if job.id not in alike)
     id = name if len(alike) > 1 and "_" not in name else first.id
     return JobEstimate(id, verdict, left_out, basis, estimate(basis), seen.at, rules.currency, rules.policy.timezone)

@@ -74,6 +74,8 @@ def _rows(answer: JobEstimate) -> Iterator[tuple[str, str]]:
         yield "Left out", f"{some_of(answer.left_out)}, which run already or ask for something else"
     yield "Run time", _run_time(basis, answer.estimate.run_time)
     yield from (("Worker", _worker(part, unit)) for part in basis.parts)
+    if any(part.on_own_nodes for part in basis.parts):
+        yield "", "or the site's own nodes, which cost nothing"
     if per_hour := answer.estimate.per_hour:
         yield "Price", f"{_amounts(per_hour, unit)} an hour{_each(basis)}, with the room that stays unused"
     yield "Boot", f"{format_duration(basis.lead_time)}, if it needs a new worker"
@@ -116,7 +118,8 @@ def _end(answer: JobEstimate) -> str:
     if high < _FURTHEST:
         words = f"in {format_duration(low)} to {format_duration(high)}, by {moment(high)}"
     else:
-        may_run_out = any(budget.may_stop(answer.estimate.cost) for budget in answer.basis.budgets)
+        is_bounded = math.isfinite(answer.estimate.run_time.high)
+        may_run_out = is_bounded and any(budget.may_stop(answer.estimate.cost) for budget in answer.basis.budgets)
         cause = "a budget may run out first" if may_run_out else "how much later is not known"
         words = f"in {format_duration(low)} at the earliest; {cause}"
     return ", ".join(filter(None, (_assumption(answer), words)))

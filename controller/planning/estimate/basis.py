@@ -44,7 +44,9 @@ class NodePrice(NamedTuple):
     least: float | None
     """Its share of the price of a full worker, of the flavor on which that is cheapest."""
     alone: float | None
-    """Likewise, of a worker that runs nothing but the tasks with these needs that wait now."""
+    """Likewise, of the workers that run nothing but the tasks with these needs that wait now."""
+    on_own_nodes: int = 0
+    """How many such parts the site's own nodes hold, which cost nothing."""
 
 
 class Bottleneck(NamedTuple):

@@ -7,6 +7,7 @@ from functools import cache
 
 from controller.model.cluster import Job
 from controller.model.pools import OfferingId
+from controller.model.reasons import JobReason
 from controller.model.schedule import local_time
 from controller.model.shares import dominant_share
 from controller.planning.estimate.basis import Bottleneck, BudgetLeft, NodePrice, Range
@@ -15,7 +16,9 @@ from controller.planning.estimate.run_times import run_time, time_left
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.payers import limited_owners
+from controller.planning.scale_up.pricing import least_price
 from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.supply import present_bins
 from controller.state.budgets import budgets_of
 from controller.state.histogram import rounded
 from controller.state.job_kinds import Kind
@@ -26,15 +29,21 @@ _MOST_ON_A_NODE = 10_000
 
 
 def bottlenecks(
-    job: Job, shapes: Sequence[Shape], parts: Sequence[NodePrice], runs: RunsByKind, inputs: PlanInput
+    job: Job,
+    reason: JobReason,
+    queue: Iterable[Job],
+    shapes: Sequence[Shape],
+    parts: Sequence[NodePrice],
+    runs: RunsByKind,
+    inputs: PlanInput,
 ) -> Iterator[Bottleneck]:
     """Yields the limits under which the job and those ahead of it cannot all run at once."""
-    ahead, node = list(_ahead_of(job, inputs.cluster.jobs)), next(iter(shapes[0].offerings)).spec.size
+    ahead, node = list(_ahead_of(job, queue)), next(iter(shapes[0].offerings)).spec.size
 
     def size(each: Job) -> float:
         return sum(needs.nodes * dominant_share(needs.size, node) for needs in each.needs) or 1e-6
 
-    for detail, room, others in _limits(job, shapes, parts, ahead, inputs):
+    for detail, room, others in _limits(job, reason, shapes, parts, ahead, inputs):
         sizes = [(other, other.copies * size(other) / size(job)) for other in others]
         if (taken := sum(size for _, size in sizes)) + job.copies > room:
             yield Bottleneck(detail, room, sum(other.copies for other in others), taken, _work(sizes, runs, inputs.now))
@@ -60,6 +69,14 @@ def held_by_the_fleet(shape: Shape, inputs: PlanInput) -> int:
     )
 
 
+def held_by_own_nodes(shape: Shape, inputs: PlanInput) -> int:
+    """Returns how many such parts the nodes that are no workers would hold if they were empty."""
+    needs, own = shape.needs, {node.name for node in inputs.roster.others}
+    usable = (own if needs.nodes > len(needs.named_nodes) else own & needs.named_nodes) - needs.excluded_nodes
+    taken = ((bin.spec, shape.taken_on(bin.spec)) for bin in present_bins(inputs, None) if bin.node in usable)
+    return sum(spec.size.times_held(size, at_most=_MOST_ON_A_NODE) for spec, size in taken if size)
+
+
 def _ahead_of(job: Job, jobs: Iterable[Job]) -> Iterator[Job]:
     """Yields the jobs that run or come first. A held job has no priority, and is taken to come last."""
     is_earlier, is_held = True, job.hold is not None or job.is_held_by_us
@@ -71,20 +88,37 @@ def _ahead_of(job: Job, jobs: Iterable[Job]) -> Iterator[Job]:
 
 
 def _limits(
-    job: Job, shapes: Sequence[Shape], parts: Sequence[NodePrice], ahead: list[Job], inputs: PlanInput
+    job: Job,
+    reason: JobReason,
+    shapes: Sequence[Shape],
+    parts: Sequence[NodePrice],
+    ahead: list[Job],
+    inputs: PlanInput,
 ) -> Iterator[tuple[str, int, list[Job]]]:
     """Yields each limit in words, with how many of the job's tasks it has room for, and the jobs ahead under it."""
     room, detail = min(_room_on_workers(shape, inputs) for shape in shapes)
-    yield detail, room // sum(part.nodes for part in parts), ahead
+    nodes, on_own_nodes = sum(part.nodes for part in parts), min(part.on_own_nodes for part in parts)
+    yield detail, (room + on_own_nodes) // nodes, ahead
     if job.throttle:
         own = [other for other in ahead if other.id.startswith(f"{job.id}_")]
         yield "that is its array's throttle", job.throttle.at_once, own
-    rate = sum(part.nodes * (part.least or 0) for part in parts)
+    # A job that cannot afford a worker may still have been given a share of one that others pay for.
+    placed = int(reason in (JobReason.HAS_ROOM, JobReason.WORKER_COMING, JobReason.RESUMING))
     for owner in limited_owners(job, inputs):
-        if (most := owner.limits.max_cost_per_hour) is not None and rate:
+        if (most := owner.limits.max_cost_per_hour) is not None and least_price(shapes):
             detail = f"that would exceed `{owner.setting}.max_cost_per_hour` ({inputs.money(most)})"
             own = [other for other in ahead if getattr(other, owner.field) == owner.name]
-            yield detail, math.floor(most / rate + 1e-9), own
+            yield detail, max(placed, _affordable(most, shapes) + on_own_nodes // nodes), own
+
+
+def _affordable(per_hour: float, shapes: Sequence[Shape]) -> int:
+    """Returns how many tasks can run at once for this much. Only whole workers are bought, and gangs share none."""
+    shape = shapes[0]
+    if len(shapes) > 1 or shape.needs.nodes > 1:
+        return math.floor(per_hour / least_price(shapes) + 1e-9)
+    return max(
+        math.floor(per_hour / each.price + 1e-9) * shape.copies_on(each) for each in shape.offerings if each.price
+    )
 
 
 def _room_on_workers(shape: Shape, inputs: PlanInput) -> tuple[int, str]:

@@ -1,19 +1,21 @@
 """Gathers the `Basis` of a job's estimate from what a pass knows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from controller.model.cluster import Job
 from controller.model.limits import Scope
+from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason
 from controller.model.resources import Needs
 from controller.planning.estimate.basis import Basis, NodePrice, Range
-from controller.planning.estimate.bottlenecks import bottlenecks, budgets_left, held_by_the_fleet
+from controller.planning.estimate.bottlenecks import bottlenecks, budgets_left, held_by_own_nodes, held_by_the_fleet
 from controller.planning.estimate.like_runs import RunsByKind
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import must_avoid_spot
 from controller.planning.scale_up.limits import Headroom
+from controller.planning.scale_up.payers import Payers
 from controller.planning.scale_up.shapes import Shape, Shapes
 from controller.state.offerings import Offering
 
@@ -21,18 +23,19 @@ from controller.state.offerings import Offering
 SLOW_BOOT = 2
 
 
-def basis_of(job: Job, reason: JobReason, inputs: PlanInput) -> Basis | None:
-    """Returns None if no allowed flavor can run the waiting job."""
+def basis_of(job: Job, reason: JobReason, inputs: PlanInput, verdicts: Iterable[JobVerdict] = ()) -> Basis | None:
+    """Returns None if no allowed flavor can run the waiting job. `verdicts` tell which other jobs are held back."""
     headroom = Headroom(inputs)
     shapes = [shape for needs in job.needs for shape in _shapes(needs, headroom, inputs)]
     if not all(shape.offerings for shape in shapes):
         return None
-    others = (each for each in inputs.cluster.jobs if each is not job and not (each.nodes or each.hold))
+    queue = _not_held_back(job, verdicts, inputs)
+    others = (each for each in queue if each is not job and not (each.nodes or each.hold))
     at_once = min(job.copies, job.throttle.at_once) if job.throttle else job.copies
     alike = at_once + sum(each.copies for each in others if each.needs == job.needs)
     runs, parts = RunsByKind(inputs), tuple(_price(job, shape, alike, inputs) for shape in shapes)
     lead_time = max(inputs.pools[next(iter(shape.offerings)).pool].lead_time for shape in shapes)
-    delay = _delay(reason, shapes, lead_time, inputs)
+    delay = _delay(reason, shapes, parts, lead_time, inputs)
     return Basis(
         job.copies,
         job.time_limit,
@@ -41,10 +44,18 @@ def basis_of(job: Job, reason: JobReason, inputs: PlanInput) -> Basis | None:
         lead_time,
         delay,
         delay.low > 0 or reason in (JobReason.LAUNCHING, JobReason.WORKER_COMING),
-        tuple(bottlenecks(job, shapes, parts, runs, inputs)),
+        tuple(bottlenecks(job, reason, queue, shapes, parts, runs, inputs)),
         tuple(budgets_left(job, inputs)),
         tuple(dict.fromkeys(limit.name for limit in job.limits if limit.scope is Scope.SHARED)),
     )
+
+
+def _not_held_back(job: Job, verdicts: Iterable[JobVerdict], inputs: PlanInput) -> list[Job]:
+    """Returns the queue without the jobs that wait for a limit on spending for which this job need not wait."""
+    own = {f"{payer.refusal}." for payer in Payers(inputs).of(job)}
+    refusals = (each for each in verdicts if each.reason is JobReason.SPENDING_LIMIT and each.detail not in own)
+    held_back = {id for each in refusals for id in each.jobs}
+    return [each for each in inputs.cluster.jobs if each is job or each.id not in held_back]
 
 
 def _shapes(needs: Needs, headroom: Headroom, inputs: PlanInput) -> Iterator[Shape]:
@@ -70,17 +81,19 @@ def _price(job: Job, shape: Shape, alike: int, inputs: PlanInput) -> NodePrice:
     spot = None if must_avoid_spot(job) else cheapest.spot
     spot_price = spot.price if spot and shape.taken_on(spot.spec) else None
 
-    def shared_by(tasks: float) -> float | None:
-        prices = (each.price / min(tasks, shape.copies_on(each)) for each in shape.offerings if each.price is not None)
-        return min(prices, default=None)
+    workers = [(each.price, shape.copies_on(each)) for each in shape.offerings if each.price is not None]
+    least = min((price / copies for price, copies in workers), default=None)
+    alone = min((price * math.ceil(alike / copies) / alike for price, copies in workers), default=None)
+    name, on_own_nodes = inputs.name_of(cheapest), held_by_own_nodes(shape, inputs)
+    return NodePrice(shape.needs.nodes, name, share, cheapest.price, spot_price, least, alone, on_own_nodes)
 
-    name = inputs.name_of(cheapest)
-    return NodePrice(shape.needs.nodes, name, share, cheapest.price, spot_price, shared_by(math.inf), shared_by(alike))
 
-
-def _delay(reason: JobReason, shapes: Sequence[Shape], lead_time: float, inputs: PlanInput) -> Range:
+def _delay(
+    reason: JobReason, shapes: Sequence[Shape], parts: Sequence[NodePrice], lead_time: float, inputs: PlanInput
+) -> Range:
     policy = inputs.policy
-    may_share = reason is JobReason.HAS_ROOM or all(held_by_the_fleet(shape, inputs) for shape in shapes)
+    held = (part.on_own_nodes or held_by_the_fleet(shape, inputs) for shape, part in zip(shapes, parts, strict=True))
+    may_share = reason is JobReason.HAS_ROOM or all(held)
     is_put_off = reason in (JobReason.FORECAST, JobReason.GATHERING)
     patience = policy.max_wait if is_put_off else policy.launch_delay + (policy.patience if policy.forecast else 0)
     return Range(0 if may_share else lead_time, SLOW_BOOT * lead_time + patience)

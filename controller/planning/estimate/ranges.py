@@ -35,6 +35,8 @@ def estimate(basis: Basis) -> Estimate:
     else:
         one, average, longest = times.range, _average(times, basis.tasks), _longest(times, basis.tasks)
         cost = _cost(times, rates, basis.tasks) if rates else None
+    if any(part.on_own_nodes for part in basis.parts):
+        per_hour, cost = (each and each._replace(low=0) for each in (per_hour, cost))
     seconds = _until_the_end(basis, average, longest)
     if seconds and any(budget.may_stop(cost) for budget in basis.budgets):
         # What a spent budget holds back may wait for the next period, or for several.

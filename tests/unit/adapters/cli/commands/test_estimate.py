@@ -1,10 +1,11 @@
 import time
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
 
 from adapters.storage.journal import SqliteJournal
-from controller.model.cluster import FinishedJob, Hold, Throttle
+from controller.model.cluster import FinishedJob, Hold, Node, Throttle
 from controller.model.limits import JobLimit
 from controller.model.resources import Resources
 from controller.model.units import HOUR
@@ -12,6 +13,7 @@ from controller.policy import HistoryRules
 from controller.state.history import History, learn_run_times
 from controller.state.records import State
 from tests.support.publications import Logged
+from tests.support.site import Scheduler
 from tests.support.terminal import fleetkeeper
 
 
@@ -98,3 +100,31 @@ def test_a_job_that_has_no_estimate_is_told_why(site, typed, words):
 
     assert (outcome.status, outcome.out) == (1, "")
     assert words in outcome.err
+
+
+def test_an_unknown_run_time_is_not_blamed_on_a_budget(site):
+    site.set_policy(budget_per_day=10**6)
+    site.submit("7", cpus=3)
+    site.submit("8", cpus=3, copies=10**4, time_limit=1000 * HOUR)
+
+    assert "how much later is not known" in fleetkeeper("estimate", "7").words
+    assert "a budget may run out first" in fleetkeeper("estimate", "8").words
+
+
+class WithOwnNode(Scheduler):
+    async def observe(self):
+        view = await super().observe()
+        return replace(view, nodes=(*view.nodes, Node("own1", Resources(512, 4_000_000), queues=frozenset({"main"}))))
+
+
+def test_the_sites_own_nodes_are_said_to_cost_nothing(site):
+    site.scheduler = WithOwnNode(site.cloud)
+    site.submit("7", name="align")
+    site.submit("8", cpus=500)
+
+    either, only_there = fleetkeeper("estimate", "7").words, fleetkeeper("estimate", "8")
+
+    assert "Cost up to" in either and "the site's own nodes, which cost nothing" in either
+    assert only_there.status == 1
+    for part in ("no worker can be bought", "own nodes cost nothing", "has room on own1"):
+        assert part in " ".join(only_there.err.split())

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from controller.model.cluster import ON_DEMAND_FEATURE, FinishedJob, Hold
+from controller.model.cluster import ON_DEMAND_FEATURE, Drain, FinishedJob, Hold
 from controller.model.reasons import JobReason
 from controller.model.resources import Features
 from controller.model.units import DAY, HOUR
@@ -34,10 +34,12 @@ def align(*parts, **fields):
     return job(*parts or [WHOLE], name="align", **fields)
 
 
-def basis(asked, learnt=HOURLY, *, beside=(), flavors=FLAVORS, nodes=(), workers=(), **policy):
+def basis(
+    asked, learnt=HOURLY, *, beside=(), flavors=FLAVORS, nodes=(), workers=(), reason=JobReason.LAUNCHING, **policy
+):
     seen, settings = snapshot([*beside, asked], flavors=flavors, nodes=nodes, workers=workers), rules(**policy)
     state = update_state(State(history=learnt), seen, None, (), settings, NOW)
-    return basis_of(asked, JobReason.LAUNCHING, PlanInput.of(seen, state, settings, NOW))
+    return basis_of(asked, reason, PlanInput.of(seen, state, settings, NOW))
 
 
 def cost(*args, **fields):
@@ -135,6 +137,32 @@ def test_small_tasks_pay_for_a_share_if_there_are_enough_to_fill_a_worker():
     assert is_around(cost(align(needs(1), copies=400), history), 100 * SMALL.price, within=1.4)
 
 
+def test_the_last_worker_of_an_array_is_paid_for_in_full():
+    assert cost(align(needs(2), copies=3, time_limit=HOUR), History(), flavors=[SMALL]) == (0, 2 * SMALL.price)
+
+
+@pytest.mark.parametrize(
+    ("asked", "own", "may_be_free"),
+    [
+        (WHOLE, node("own1"), True),
+        (needs(8), node("own1"), False),
+        (WHOLE, node("own1", drain=Drain.ADMIN), False),
+        (WHOLE._replace(excluded_nodes=frozenset({"own1"})), node("own1"), False),
+        (WHOLE._replace(named_nodes=frozenset({"w1"})), node("own1"), False),
+    ],
+)
+def test_a_job_that_one_of_the_sites_own_nodes_could_hold_may_cost_nothing(asked, own, may_be_free):
+    expected = estimate(basis(align(asked), nodes=[own, node("w1")], workers=[worker("w1")]))
+
+    assert (expected.cost.low == 0, expected.per_hour.low == 0) == (may_be_free, may_be_free)
+    assert expected.cost.high >= SMALL.price
+
+
+@pytest.mark.parametrize("policy", [{"max_workers": 0}, {"users": {"ada": {"max_cost_per_hour": 1}}}])
+def test_no_limit_keeps_a_job_off_the_sites_own_nodes(policy):
+    assert estimate(basis(align(user="ada"), nodes=[node("own1")], **policy)).seconds
+
+
 def test_every_node_of_every_part_is_paid_for():
     parts = WHOLE._replace(nodes=3), needs(8, 32, gpus=2)
 
@@ -204,6 +232,18 @@ def test_the_limit_of_an_account_counts_only_its_own_jobs():
 
     assert (limit.room, limit.jobs_ahead) == (2, 3)
     assert "policy.accounts.l*.max_cost_per_hour" in limit.detail
+
+
+@pytest.mark.parametrize(
+    ("workers", "reason", "room"),
+    [(0.6, JobReason.HELD, 0), (0.6, JobReason.HAS_ROOM, 1), (1.9, JobReason.HELD, 4), (2, JobReason.HELD, 8)],
+)
+def test_an_hourly_limit_buys_only_whole_workers_but_may_pay_for_a_share_of_one_that_runs(workers, reason, room):
+    users = {"ada": {"max_cost_per_hour": workers * SMALL.price}}
+
+    (limit,) = basis(align(needs(1), user="ada", copies=9), flavors=[SMALL], reason=reason, users=users).bottlenecks
+
+    assert limit.room == room
 
 
 def test_a_job_that_a_limit_never_lets_start_has_a_cost_but_no_end():
