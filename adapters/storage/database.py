@@ -23,8 +23,8 @@ class DatabaseLayout(NamedTuple):
 
 
 class Damaged(Unavailable):
-    def __init__(self, path: Path, cause: object) -> None:
-        super().__init__(f"{path} is damaged: {cause}.", "`fleetkeeper run` sets it aside and begins a new one.")
+    def __init__(self, path: Path, cause: object, remedy: str = "sets it aside and begins a new one") -> None:
+        super().__init__(f"{path} is damaged: {cause}.", f"`fleetkeeper run` {remedy}.")
 
 
 def format_of(connection: sqlite3.Connection) -> int:

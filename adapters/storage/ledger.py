@@ -4,11 +4,13 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
 
 from adapters.storage import ledger_rows
 from adapters.storage.database import Damaged, Database, DatabaseLayout, format_of
@@ -18,6 +20,7 @@ from adapters.storage.lock import FolderLock
 from adapters.storage.schema import STATE
 from controller.model.errors import PortError
 from controller.model.events import Event
+from controller.model.schedule import Timezone
 from controller.ports import Log
 from controller.state.bill import Bill
 from controller.state.charges import Charge
@@ -33,6 +36,8 @@ MOST_UNWRITTEN_ROWS = 500_000
 
 _HEAD = "CREATE TABLE head (unit TEXT NOT NULL, timezone TEXT NOT NULL, state TEXT NOT NULL);"
 _LAYOUT = DatabaseLayout(LEDGER_FILE, PUBLIC, FORMAT, _HEAD + ledger_rows.TABLE)
+_HEAD_ROW = TypeAdapter(tuple[str, str, str])
+_ZONE = TypeAdapter(Timezone)
 
 
 class Head(NamedTuple):
@@ -55,6 +60,13 @@ class LedgerReader:
         with self._database.transaction("ro") as connection:
             return _read_head(connection, self._database.path)
 
+    def zone_of(self, head: Head) -> str:
+        """Only commands need the stored zone. A controller replaces it, so a bad one does not cost the whole file."""
+        try:
+            return _ZONE.validate_python(head.zone)
+        except ValidationError:
+            raise Damaged(self._database.path, f"there is no time zone {head.zone!r:.60}", "mends that") from None
+
     def recover(self) -> None:
         """Rolls back the write of a controller that was killed, if we have the right to. Until then, reads fail."""
         with suppress(PortError):
@@ -62,8 +74,12 @@ class LedgerReader:
                 self._database.recover()
 
     def bill(self, since: float, until: float, *, by_job: bool = False) -> Bill:
-        with self._database.transaction("ro") as connection:
+        with self._database.transaction("ro") as connection, _reading_values(self._database.path):
             return ledger_rows.read_bill(connection, since, until, by_job=by_job)
+
+    def first_charged(self, since: float, until: float) -> float:
+        with self._database.transaction("ro") as connection:
+            return ledger_rows.first_charged(connection, since, until)
 
 
 class ReadOnlyLedger:
@@ -169,8 +185,10 @@ class SqliteLedger:
         with self._database.transaction("rw") as connection:
             today, missing = closing.spending.day, Rows(self._zone)
             if is_first_of_day := today != self._rolled_up_on:
-                # A write touches few pages, but `cost` fails on any that is damaged.
+                # A write touches few pages, but `cost` fails on any page or value that is damaged.
                 self._database.check(connection)
+                with _reading_values(self._database.path):
+                    ledger_rows.read_bill(connection, -math.inf, math.inf, by_job=False)
             head = _read_head(connection, self._database.path)
             missing.add(self._missing_before(opening, head.state if head else State()), today)
             missing.store(connection)
@@ -205,7 +223,18 @@ def _workers(state: State) -> object:
 
 def _read_head(connection: Connection, path: Path) -> Head | None:
     row = connection.execute("SELECT unit, timezone, state FROM head").fetchone() if format_of(connection) else None
+    if row is None:
+        return None
+    with _reading_values(path):
+        unit, zone, state = _HEAD_ROW.validate_python(row)
+        return Head(unit, zone, STATE.load(json.loads(state)))
+
+
+@contextmanager
+def _reading_values(path: Path) -> Iterator[None]:
     try:
-        return row and Head(row[0], row[1], STATE.load(json.loads(row[2])))
-    except (ValueError, TypeError):
-        raise Damaged(path, "a value in it makes no sense") from None
+        yield
+    except ValidationError as error:
+        raise Damaged(path, f"the value {error.errors()[0]['input']!r:.60} makes no sense") from None
+    except (ValueError, TypeError) as error:
+        raise Damaged(path, f"a value in it makes no sense ({error})") from None

@@ -8,6 +8,8 @@ from functools import lru_cache
 from sqlite3 import Connection
 from zoneinfo import ZoneInfo
 
+from pydantic import FiniteFloat, TypeAdapter
+
 from controller.model.units import HOUR
 from controller.state.bill import Amount, Bill
 from controller.state.charges import QUARTER, Charge, Item, Use
@@ -21,12 +23,14 @@ CREATE TABLE charges (
     estimated INTEGER, first REAL, last REAL, worker_hours REAL, cost REAL, PRIMARY KEY ({_KEY})
 ) WITHOUT ROWID;
 """
-_ADD_UP = """
-ON CONFLICT DO UPDATE SET first = min(first, excluded.first), last = max(last, excluded.last),
+# SQLite before 3.35 needs the conflict's columns.
+_ADD_UP = f"""
+ON CONFLICT ({_KEY}) DO UPDATE SET first = min(first, excluded.first), last = max(last, excluded.last),
     worker_hours = worker_hours + excluded.worker_hours, cost = cost + excluded.cost
 """
 # What the rounding of floats leaves of an estimate that was taken back.
 _IS_NOTHING = "abs(worker_hours) < 1e-7 AND abs(cost) < 1e-6"
+_LINE = TypeAdapter(tuple[Use, str, str, str, str, str, str, bool, FiniteFloat, FiniteFloat])
 
 
 class Grain(IntEnum):
@@ -126,7 +130,7 @@ def roll_up(connection: Connection, today: str, zone: str) -> None:
 
 
 def read_bill(connection: Connection, since: float, until: float, *, by_job: bool) -> Bill:
-    """A row that lies partly in the period counts in proportion."""
+    """A row that lies partly in the period counts in proportion. A damaged value raises a `ValidationError`."""
     part = "(min(last, :until) - max(first, :since)) / (last - first)"
     rows = connection.execute(
         f"""SELECT use, pool, flavor, '', user, account, {"job" if by_job else "''"}, estimated,
@@ -136,7 +140,13 @@ def read_bill(connection: Connection, since: float, until: float, *, by_job: boo
     ).fetchall()  # The controller cannot write until the last row has been fetched.
     return Bill(
         {
-            Item._make((Use(use), *names, bool(estimated))): Amount(cost, hours, cost * estimated)
-            for use, *names, estimated, cost, hours in rows
+            Item._make((*names, estimated)): Amount(cost, hours, cost * estimated)
+            for *names, estimated, cost, hours in map(_LINE.validate_python, rows)
         }
     )
+
+
+def first_charged(connection: Connection, since: float, until: float) -> float:
+    """Returns the period's first moment that has a charge, or else its end."""
+    query = "SELECT max(:since, coalesce(min(first), :until)) FROM charges WHERE first < :until AND last > :since"
+    return float(connection.execute(query, {"since": since, "until": until}).fetchone()[0])

@@ -190,6 +190,31 @@ def test_damage_that_no_write_would_touch_is_found_at_the_start(writer, tmp_path
     assert costs(tmp_path) == {"ada": 6, "bob": 2000, "cyd": 2}
 
 
+@pytest.mark.parametrize(
+    ("damage", "is_set_aside"),
+    [
+        ("charges SET use = 'jpb'", True),
+        ("charges SET cost = NULL", True),
+        ("charges SET user = CAST(user AS BLOB)", False),
+        ("head SET timezone = 'UTD'", False),
+    ],
+)
+def test_a_controller_sets_a_ledger_aside_only_for_a_value_that_it_cannot_mend(writer, tmp_path, damage, is_set_aside):
+    with closing(sqlite3.connect(tmp_path / LEDGER_FILE)) as connection, connection:
+        connection.execute(f"UPDATE {damage}")
+    restarted = Writer(tmp_path).begin()
+
+    restarted.book(charge(NOON + HOUR, HOUR, 2, "bob"))
+
+    assert any(entry["event"] is Event.LEDGER_SET_ASIDE for entry in restarted.logged) == is_set_aside
+    assert (costs(tmp_path), LedgerReader(tmp_path).head().zone) == ({"ada": 6, "bob": 2}, "UTC")
+
+
+def test_every_upsert_names_its_conflict_as_sqlite_before_3_35_requires():
+    sources = Path(ledger_rows.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if "ON CONFLICT DO UPDATE" in path.read_text()] == []
+
+
 def test_a_new_ledger_does_not_count_twice_what_the_samples_hold_as_nobodys(tmp_path):
     """The scheduler was down for that hour, and the accounting told of the job later."""
     writer = Writer(tmp_path, earlier=sampled(charge(NOON, HOUR, 6, use=Use.UNKNOWN))).begin(State())
