@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
@@ -12,8 +12,6 @@ from adapters._shared.errors import UsageError
 TIME_HELP = "Such as 2026-03, 2026-03-01, '2026-03-01 14:30', today, yesterday, or 7d for that long ago."
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _MONTH = re.compile(r"\d{4}-\d\d")
-# The last moment that has a date in every time zone.
-_LATEST = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 Since = Annotated[str | None, typer.Option(metavar="T", help=TIME_HELP)]
 Until = Annotated[str | None, typer.Option(metavar="T", help="As --since.")]
@@ -30,6 +28,7 @@ def _parse_time(option: str, typed: str | None, zone: str) -> float | None:
     """Parse a date, or a duration before now. A date without an offset is in the time zone `zone`."""
     from zoneinfo import ZoneInfo
 
+    from adapters.telemetry.samples import LAST_DAY
     from controller.model.units import parse_duration
 
     if typed is None:
@@ -41,6 +40,6 @@ def _parse_time(option: str, typed: str | None, zone: str) -> float | None:
         if words.endswith(tuple("dhms")):
             return max(0, time.time() - parse_duration(words))
         moment = datetime.fromisoformat(f"{words}-01" if _MONTH.fullmatch(words) else words.upper())
-        return min(max(0, moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp()), _LATEST)
+        return min(max(0, moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).timestamp()), LAST_DAY)
     except ValueError:
         raise UsageError(f"{option} {typed[:40]!r} is not a time.", TIME_HELP) from None

@@ -13,7 +13,7 @@ COLUMNS = (
     *("TimelimitRaw", "AllocTRES", "User", "Account", "NodeList", "JobName", "Comment"),
 )
 
-_ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE,REQUEUED"
+ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE,REQUEUED"
 
 
 def command(separators: Separators, seconds_back: float) -> list[str]:
@@ -22,7 +22,7 @@ def command(separators: Separators, seconds_back: float) -> list[str]:
     return [
         # Without --duplicates, sacct shows only the last run of a job that was requeued.
         *("sacct", "--allusers", "--allocations", "--duplicates", "--noheader", "--noconvert", "--parsable"),
-        *(f"--delimiter={separators.field}", f"--starttime={start}", "--endtime=now", f"--state={_ENDED}"),
+        *(f"--delimiter={separators.field}", f"--starttime={start}", "--endtime=now", f"--state={ENDED}"),
         f"--format={','.join(COLUMNS)}",
     ]
 

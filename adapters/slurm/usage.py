@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from adapters._shared.bulk import batches
 from adapters._shared.threads import in_thread
+from adapters.slurm.accounting import ENDED
 from adapters.slurm.client import SlurmClient
 from adapters.slurm.config import SlurmConfig
 from adapters.slurm.sacct_job import SacctRow
@@ -18,7 +19,6 @@ from controller.model.errors import Misconfigured
 from controller.model.units import DAY, MINUTE, format_duration
 from controller.model.usage import JobUsage, UsageRecords
 
-_ENDED = "COMPLETED,FAILED,TIMEOUT,CANCELLED,OUT_OF_MEMORY,NODE_FAIL,PREEMPTED,DEADLINE,REQUEUED"
 _MOST_PARTS = 31
 _JOBS_PER_COMMAND = 2000
 # slurmdbd makes one query for the steps of each job.
@@ -61,7 +61,7 @@ class _Sacct:
     async def ended_between(self, start: float, end: float) -> list[JobUsage]:
         # Times are relative, since those mean the same in every time zone. To sacct, a start in 1970 is none.
         first, last = (math.ceil(time.time() - at) for at in (max(DAY, start - _OVERLAP), end + _OVERLAP))
-        period = f"--starttime=now{-first:+}seconds", f"--endtime=now{-last:+}seconds", f"--state={_ENDED}"
+        period = f"--starttime=now{-first:+}seconds", f"--endtime=now{-last:+}seconds", f"--state={ENDED}"
         ended = [run for run in await self._read(*period) if start <= run.job.ended_at < end]
         # sacct leaves out the steps that ended before the period, and one of them may have had the peak.
         runs = [run for run in ended if run.job.started_at >= start]

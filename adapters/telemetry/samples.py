@@ -18,9 +18,10 @@ from controller.model.errors import Misconfigured
 from controller.model.units import DAY
 
 FOLDER = Path("samples/v1")
+LAST_DAY = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
+"""The last moment that has a date in every time zone."""
 
 _DAYS = "????-??-??.jsonl"
-_LAST_DAY = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _SAMPLE = TypeAdapter(Sample)
 
 
@@ -54,7 +55,7 @@ def read_timeline(
 
 def read_samples(state_dir: Path, since: float, until: float) -> Iterator[Sample]:
     """Yield the samples of every day that the period touches."""
-    first, last = (_day(min(max(0, at), _LAST_DAY)) for at in (since, until))
+    first, last = (_day(min(max(0, at), LAST_DAY)) for at in (since, until))
     try:
         for path in sorted((state_dir / FOLDER).glob(_DAYS)):
             if first <= path.stem <= last and path.is_file():
