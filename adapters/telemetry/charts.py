@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -124,9 +123,11 @@ class Charts:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks, tz=zone, show_offset=False))  # type: ignore[no-untyped-call]
         axes.tick_params(axis="x", labelbottom=labelled, length=3 if labelled else 0)
         axes.grid(axis="x")
-        for before, after in pairwise(self._runs):
-            gap = _day_number(before[-1].end), _day_number(after[0].start)
-            axes.axvspan(*gap, facecolor="none", edgecolor=BORDER, hatch="////", linewidth=0)
+        ends = [totals.start, *(run[-1].end for run in self._runs)]
+        for end, start in zip(ends, [*(run[0].start for run in self._runs), totals.end], strict=True):
+            if start - end > self._step:
+                gap = _day_number(end), _day_number(start)
+                axes.axvspan(*gap, facecolor="none", edgecolor=BORDER, hatch="////", linewidth=0)
 
 
 def _panels(summary: Summary) -> dict[str, list[_Layer]]:

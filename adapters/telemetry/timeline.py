@@ -109,6 +109,8 @@ class Timeline:
     currency: str = "credits"
     bill: Bill | None = None
     """What the ledger has for the period, gaps included. Without it, the samples tell what was spent."""
+    billed_period: tuple[float, float] | None = None
+    """The start and the end of the time that `bill` covers."""
 
     def between(self, since: float | None, until: float | None) -> "Timeline":
         """Keep only the samples that began in this period, so that adjacent reports count each sample once."""

@@ -12,8 +12,8 @@ from adapters.telemetry.timeline import MarkKind, Timeline, merged
 from controller.model.errors import Misconfigured
 from controller.model.pools import OfferingId
 from controller.model.units import HOUR
-from controller.state.bill import Amount, Bill
-from controller.state.charges import Charge, Use
+from controller.state.bill import NO_JOB, Amount, Bill, Split
+from controller.state.charges import Charge
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,11 @@ def totals_of(timeline: Timeline) -> ReportTotals:
     whole = merged(timeline.samples)
     load = whole.load
     bill = timeline.bill or Bill.of([Charge(0, hours * HOUR, rates_in(load))], 0, math.inf)
-    by_user = bill.by(lambda item: item.user if item.use is Use.JOB else None)
+    by_user = bill.by(Split.USER.name_of)
+    start, end = timeline.billed_period or (whole.start, whole.end)
     return ReportTotals(
-        start=whole.start,
-        end=whole.end,
+        start=start,
+        end=end,
         watched_hours=hours,
         cost=bill.total.cost,
         worker_hours=bill.total.worker_hours,
@@ -100,7 +101,7 @@ def totals_of(timeline: Timeline) -> ReportTotals:
             if pool or timeline.bill
         ),
         users=_dearest_first(
-            Subtotal(name, amount.worker_hours, amount.cost) for name, amount in by_user.items() if name is not None
+            Subtotal(name, amount.worker_hours, amount.cost) for name, amount in by_user.items() if name != NO_JOB
         ),
         unit=timeline.currency,
         estimated=bill.total.estimated,

@@ -7,6 +7,7 @@ import typer
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json
+from adapters.cli.commands.explain import state_folder
 from adapters.cli.options import Config, Json
 from adapters.cli.period import Since, Until, parse_period
 
@@ -28,20 +29,22 @@ def cost(
     from adapters.cli.commands.waste import show_waste
     from adapters.cli.views import cost as view
     from adapters.service.ledger import Books
-    from adapters.settings.loading import load_settings
+    from adapters.settings.loading import load_settings, load_timezone
+    from controller.model.schedule import local_time
     from controller.state.bill import Split
+    from controller.state.totals import starts_of
 
     if as_json and as_csv:
         raise UsageError("Give --json or --csv, not both.")
     if waste and by != "user":
         raise UsageError("--waste goes by kind of job, and takes no --by.")
-    settings = load_settings(config)
-    books, now = Books(settings.state_dir, settings.currency, settings.policy.timezone), time.time()
+    books, now = Books(state_folder(config), lambda: load_settings(config).currency, load_timezone(config)), time.time()
     first, last = parse_period(since, until, books.zone)
     if first is None:
-        first = _start_of_month(now if last is None else max(0, last - 1), books.zone)
+        last_day = local_time(now if last is None else max(0, last - 1), books.zone).date()
+        _, first = starts_of(last_day.isoformat(), books.zone)
     if waste:
-        show_waste(settings, books, first, last, as_json=as_json, as_csv=as_csv)
+        show_waste(load_settings(config), books, first, last, as_json=as_json, as_csv=as_csv)
         return
     statement = view.Statement(books.bill(first, last, by_job=by == "job"), Split(by), first, last, books)
     if as_json:
@@ -52,9 +55,3 @@ def cost(
         show(statement.as_text())
     if warning := statement.warning(now):
         note(warning)
-
-
-def _start_of_month(at: float, zone: str) -> float:
-    from controller.model.schedule import local_time
-
-    return local_time(at, zone).replace(day=1, hour=0, minute=0, second=0, microsecond=0).timestamp()

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,16 @@ _MAX_ANSWERS = 20
 _REFRESH_SECONDS = 1
 
 
+def state_folder(config: Path | None) -> Path:
+    """Return the state folder, with a note if it is missing."""
+    from adapters.settings.loading import load_state_dir
+
+    folder = load_state_dir(config)
+    if not os.path.lexists(folder):
+        note(f"There is no state folder {folder}. If a controller has run here, name its settings with --config.")
+    return folder
+
+
 def status(
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep a live view up until Ctrl-C.")] = False,
     as_json: Json = False,
@@ -25,11 +36,9 @@ def status(
 
     from adapters.cli.read_status import read_status
     from adapters.cli.views.status import LiveView, status_json, status_view
-    from adapters.settings.loading import load_state_dir, load_timezone
+    from adapters.settings.loading import load_timezone
 
-    folder, zone = load_state_dir(config), load_timezone(config)
-    if not os.path.lexists(folder):
-        note(f"There is no state folder {folder}. If a controller has run here, name its settings with --config.")
+    folder, zone = state_folder(config), load_timezone(config)
     in_place = watch and console().is_terminal and not as_json
     screen = Live(console=console(), screen=True, auto_refresh=False) if in_place else nullcontext()
     shown = None

@@ -1,12 +1,14 @@
 """`report`: what the fleet did, and what that cost."""
 
 import socket
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from adapters._shared.errors import UsageError
-from adapters._shared.output import say, show_json
+from adapters._shared.output import note, say, show_json
 from adapters.cli.options import Config, Json, report_option
 from adapters.cli.period import Since, Until, parse_period
 
@@ -31,19 +33,21 @@ def report(
     if not (output or as_json):
         raise UsageError("There is nowhere to put the report.", "Give --output FILE, or --json for the totals.")
     settings = load_settings(config)
-    books = Books(settings.state_dir, settings.currency, settings.policy.timezone)
-    zone = books.zone
+    books, unit, zone = None, settings.currency, settings.policy.timezone
+    with _or_without_ledger():
+        books = Books(settings.state_dir, lambda: settings.currency, zone)
+        unit, zone = books.unit, books.zone
     first, last = parse_period(since, until, zone)
     timeline = read_timeline(
         settings.state_dir,
         title=settings.cluster_name or socket.gethostname(),
-        currency=books.unit,
+        currency=unit,
         since=first,
         until=last,
     )
-    if books.charged_until is not None and timeline.samples:
-        # The ledger goes back further than the samples, which the report is about.
-        timeline = replace(timeline, bill=books.bill(timeline.samples[0].start if first is None else first, last))
+    if books:
+        with _or_without_ledger():
+            timeline = books.with_bill(timeline, first, last)
     if output:
         write_report(timeline, output, timezone=zone)
     if as_json:
@@ -51,3 +55,13 @@ def report(
         show_json(asdict(totals) | {"start": iso_time(totals.start), "end": iso_time(totals.end)})
     else:
         say(f"Wrote {output}.")
+
+
+@contextmanager
+def _or_without_ledger() -> Iterator[None]:
+    from controller.model.errors import PortError
+
+    try:
+        yield
+    except PortError as error:
+        note(f"The report's costs come from the samples alone. {error}")

@@ -60,12 +60,12 @@ class Statement:
         return output.getvalue()
 
     def as_text(self) -> RenderableType:
-        total, unit = self.bill.total, self.books.unit
         period = f"since {self._time(self.since)}"
         if self.until is not None:
             period = f"from {self._time(self.since)} to {self._time(self.until)}"
         if not self.rows:
             return text(f"Nothing was spent {period} ({self.books.zone}).")
+        total, unit = self.bill.total, self.books.unit
         digits = 2 if total.cost >= 1 else 4
         has_estimates = round(total.estimated, digits) > 0
 

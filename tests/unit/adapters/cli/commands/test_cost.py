@@ -158,10 +158,72 @@ def test_without_any_record_nothing_was_spent_and_nothing_is_written(state):
     assert list(state.iterdir()) == []
 
 
-def test_a_damaged_ledger_is_named(state):
-    (state / LEDGER_FILE).write_text("not a database" * 100)
+def test_a_missing_state_folder_is_named(settings_file, tmp_path):
+    settings_file()
     outcome = fleetkeeper("cost")
-    assert (outcome.status, f"{LEDGER_FILE} is damaged" in outcome.err) == (1, True)
+    assert (outcome.status, f"There is no state folder {tmp_path / 'state'}." in outcome.err) == (0, True)
+
+
+def test_only_waste_needs_complete_settings(writer, settings_file, state):
+    settings_file(provider={"kind": "openstack"})
+    assert "(Europe/Berlin): 12.5 EUR" in fleetkeeper("cost", *MARCH).out
+    assert fleetkeeper("cost", "--waste").status == 2
+
+    (state / LEDGER_FILE).unlink()
+    assert "Nothing was spent" in fleetkeeper("cost").out
+
+
+def test_without_a_ledger_the_unit_comes_from_the_settings(settings_file):
+    settings_file(policy={"currency": "CHF"})
+    assert fleetkeeper("cost", "--json").json["unit"] == "CHF"
+
+
+@pytest.mark.parametrize(
+    ("intact", "damaged", "cause"),
+    [
+        (b"SQLite format", b"SQLite formal", "not a database"),
+        (b"idledefault", b"idlfdefault", "'idlf'"),
+        (b"Berlin", b"Berlim", "no time zone 'Europe/Berlim'"),
+        (b"Europe/", b"/urope/", "no time zone '/urope/Berlin'"),
+        (b'"spending":', b'"spending";', "delimiter"),
+    ],
+)
+def test_a_damaged_ledger_is_named_and_the_report_goes_on_without_it(writer, state, intact, damaged, cause):
+    SampleFiles(state, keep=DAY).add(Sample(NOON, NOON + HOUR, Load(busy_workers=1, cost_per_hour=4)))
+    (state / LEDGER_FILE).write_bytes((state / LEDGER_FILE).read_bytes().replace(intact, damaged))
+
+    cost, report = fleetkeeper("cost", *MARCH), fleetkeeper("report", "--json")
+
+    assert (cost.status, report.status, report.json["cost"]) == (1, 0, 4)
+    assert all(f"{LEDGER_FILE} is damaged" in each.err and cause in each.err for each in (cost, report))
+
+
+@pytest.mark.parametrize(
+    ("period", "start", "end", "cost"),
+    [
+        ("", "2026-03-10T12:00Z", "2026-03-10T14:00Z", 11),
+        ("--since 2025-01", "2026-02-08T12:00Z", "2026-03-10T14:00Z", 1011),
+        ("--since 2026-02-08T12:30", "2026-02-08T12:30Z", "2026-03-10T14:00Z", 511),
+        ("--since 2026-03 --until 2026-03-10T12:20", "2026-03-10T12:00Z", "2026-03-10T12:20Z", 3),
+    ],
+)
+def test_the_report_states_the_period_that_its_cost_is_for(state, period, start, end, cost):
+    charges = charge(NOON - 30 * DAY, HOUR, 1000), charge(NOON, HOUR, 9), charge(NOON + HOUR, HOUR, 2)
+    Writer(state).begin().book(*charges)
+    SampleFiles(state, keep=DAY).add(Sample(NOON, NOON + HOUR, Load(idle_workers=1, cost_per_hour=9)))
+
+    shown = fleetkeeper("report", "--json", *period.split()).json
+
+    assert (at(shown["start"]), at(shown["end"]), shown["cost"]) == (at(start), at(end), pytest.approx(cost))
+
+
+def test_the_report_names_users_as_cost_does(state):
+    Writer(state).begin().book(charge(NOON, HOUR, 2, ""), charge(NOON, HOUR, 1, "(no job)"))
+    SampleFiles(state, keep=DAY).add(Sample(NOON, NOON + HOUR, Load(busy_workers=2)))
+
+    users = {user["name"]: user["cost"] for user in fleetkeeper("report", "--json").json["users"]}
+
+    assert users == costs(*MARCH) == {"(unknown)": 2, '"(no job)"': 1}
 
 
 def test_the_report_has_the_ledgers_figures_also_for_time_without_samples(writer, state):
