@@ -132,21 +132,16 @@ def holds(range, value):
 
 
 def print_row(name, cases, of):
-    """Returns the share of true costs within the range, and the median width against the kind's own."""
+    """Returns the share of true costs that lie within a range which is no wider than the kind's own."""
     estimates = [(case, estimate(case.basis)) for case in cases]
     within = [holds(each.cost, case.cost) for case, each in estimates]
     widths = [(each.cost.high - each.cost.low) / (case.kinds_width or 1e-9) for case, each in estimates]
     narrow = [width <= 1 for width in widths]
     ends = [holds(each.seconds, case.ended_at - case.asked_at) for case, each in estimates]
-    shares = (
-        len(cases) / of,
-        fmean(within),
-        fmean(narrow),
-        fmean(map(all, zip(within, narrow, strict=True))),
-        fmean(ends),
-    )
+    both = fmean(map(all, zip(within, narrow, strict=True)))
+    shares = len(cases) / of, fmean(within), fmean(narrow), both, fmean(ends)
     print(f"{name:34}{len(cases):6}", *(f"{share:9.1%}" for share in shares), f"{median(widths):9.2f}", flush=True)
-    return fmean(within), median(widths)
+    return both
 
 
 def known(cases, runs=1):
@@ -171,10 +166,10 @@ def main(benchmark):
         return f"{benchmark} does not hold the benchmark. Name its folder with `make bench BENCHMARK=FOLDER`."
     with ProcessPoolExecutor(os.cpu_count()) as pool:
         runs = {trace: pool.submit(measure, Path(benchmark), trace) for trace in TUNED_ON + OTHERS}
-        within, width = print_suite({trace: runs[trace].result() for trace in TUNED_ON})
+        reached = print_suite({trace: runs[trace].result() for trace in TUNED_ON})
         print_suite({trace: runs[trace].result() for trace in OTHERS})
-    if within < TARGET or width > 1:
-        return f"Missed: {within:.1%} of the true costs are within a range of the median width {width:.2f}."
+    if reached < TARGET:
+        return f"Missed: {reached:.1%} of the true costs are within a range that is narrow enough, not {TARGET:.0%}."
     return None
 
 
