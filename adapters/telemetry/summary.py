@@ -10,10 +10,7 @@ from adapters.telemetry.colors import AMBER, BLUE, FLAVOR_COLORS, GREEN, GREY, M
 from adapters.telemetry.timeline import MarkKind, Timeline
 from adapters.telemetry.totals import FlavorSubtotal, Subtotal, totals_of
 from controller.model.units import HOUR, format_duration
-from controller.state.bill import NO_JOB, Split
-from controller.state.charges import Item, Use
-
-_NAMELESS = Split.FLAVOR.name_of(Item(Use.UNKNOWN))
+from controller.state.bill import NO_JOB, UNKNOWN
 
 MARK_STYLES = {
     MarkKind.LAUNCHED: ("launched", GREEN),
@@ -125,7 +122,7 @@ class Summary:
     def _row(self, share: Subtotal, color: str) -> ReportRow:
         totals = self.totals
         part = share.cost / totals.cost if totals.cost else share.worker_hours / (totals.worker_hours or 1)
-        return ReportRow(label(share.name or _NAMELESS, 60), share.worker_hours, share.cost, part, color)
+        return ReportRow(label(share.name or UNKNOWN, 60), share.worker_hours, share.cost, part, color)
 
     def _time(self, at: float) -> str:
         return f"{datetime.fromtimestamp(at, self.zone):%Y-%m-%d %H:%M}"

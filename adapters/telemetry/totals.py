@@ -12,8 +12,8 @@ from adapters.telemetry.timeline import MarkKind, Timeline, merged
 from controller.model.errors import Misconfigured
 from controller.model.pools import OfferingId
 from controller.model.units import HOUR
-from controller.state.bill import NO_JOB, Amount, Bill, Split
-from controller.state.charges import Charge
+from controller.state.bill import Amount, Bill
+from controller.state.charges import Charge, Use
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def totals_of(timeline: Timeline) -> ReportTotals:
     whole = merged(timeline.samples)
     load = whole.load
     bill = timeline.bill or Bill.of([Charge(0, hours * HOUR, rates_in(load))], 0, math.inf)
-    by_user = bill.by(Split.USER.name_of)
+    # Unlike `cost`, the JSON gives the names as they are, and "" for a job without a user.
+    by_user = bill.by(lambda item: item.user if item.use is Use.JOB else None)
     start, end = timeline.billed_period or (whole.start, whole.end)
     return ReportTotals(
         start=start,
@@ -101,7 +102,7 @@ def totals_of(timeline: Timeline) -> ReportTotals:
             if pool or timeline.bill
         ),
         users=_dearest_first(
-            Subtotal(name, amount.worker_hours, amount.cost) for name, amount in by_user.items() if name != NO_JOB
+            Subtotal(name, amount.worker_hours, amount.cost) for name, amount in by_user.items() if name is not None
         ),
         unit=timeline.currency,
         estimated=bill.total.estimated,

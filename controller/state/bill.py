@@ -11,7 +11,7 @@ from controller.state.charges import Charge, Item, Use
 
 K = TypeVar("K", bound=Hashable)
 
-NO_JOB, _NO_ACCOUNT, _OTHER_JOBS, _UNKNOWN = _OUR_NAMES = "(no job)", "(no account)", "(other jobs)", "(unknown)"
+NO_JOB, _NO_ACCOUNT, _OTHER_JOBS, UNKNOWN = _OUR_NAMES = "(no job)", "(no account)", "(other jobs)", "(unknown)"
 
 
 class Split(StrEnum):
@@ -27,7 +27,7 @@ class Split(StrEnum):
         name: str = getattr(item, self)
         if name in _OUR_NAMES:
             return f'"{name}"'
-        return name or {Split.ACCOUNT: _NO_ACCOUNT, Split.JOB: _OTHER_JOBS}.get(self, _UNKNOWN)
+        return name or {Split.ACCOUNT: _NO_ACCOUNT, Split.JOB: _OTHER_JOBS}.get(self, UNKNOWN)
 
 
 class Amount(NamedTuple):

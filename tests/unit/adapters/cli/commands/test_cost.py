@@ -217,13 +217,13 @@ def test_the_report_states_the_period_that_its_cost_is_for(state, period, start,
     assert (at(shown["start"]), at(shown["end"]), shown["cost"]) == (at(start), at(end), pytest.approx(cost))
 
 
-def test_the_report_names_users_as_cost_does(state):
+def test_the_reports_json_keeps_the_names_of_users_as_they_are(state):
     Writer(state).begin().book(charge(NOON, HOUR, 2, ""), charge(NOON, HOUR, 1, "(no job)"))
     SampleFiles(state, keep=DAY).add(Sample(NOON, NOON + HOUR, Load(busy_workers=2)))
 
     users = {user["name"]: user["cost"] for user in fleetkeeper("report", "--json").json["users"]}
 
-    assert users == costs(*MARCH) == {"(unknown)": 2, '"(no job)"': 1}
+    assert users == {"": 2, "(no job)": 1}
 
 
 def test_the_report_has_the_ledgers_figures_also_for_time_without_samples(writer, state):
