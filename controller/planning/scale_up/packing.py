@@ -94,7 +94,9 @@ class Packer:
         self._use_other_room()
         queue = JobQueue({group: self._left[group] for group in order if group.may_buy and not group.is_gang})
         gangs_to_come = {group for group in order if group.is_gang and group.may_buy}
-        for are_gangs, groups in _runs(group for group in order if group.may_buy):
+        for turn, (are_gangs, groups) in enumerate(_runs(group for group in order if group.may_buy)):
+            if turn and not are_gangs:
+                self._use_what_gangs_left(groups, queue, gangs_to_come)
             for group in groups:
                 if are_gangs:
                     self._buy_for_gangs(group)
@@ -102,9 +104,7 @@ class Packer:
                     self._buy_for_singles(group, queue, largest=largest)
                 if give_up and self._capacity.refusals:
                     return self._capacity
-            if are_gangs:
-                gangs_to_come.difference_update(groups)
-                self._use_what_gangs_left(queue, gangs_to_come)
+            gangs_to_come.difference_update(groups)
         self._use_leftovers()
         return self._capacity
 
@@ -143,10 +143,14 @@ class Packer:
             usage.release()
         self._left |= queue.left
 
-    def _use_what_gangs_left(self, queue: JobQueue, gangs_to_come: set[PendingGroup]) -> None:
+    def _use_what_gangs_left(self, singles: list[PendingGroup], queue: JobQueue, to_come: set[PendingGroup]) -> None:
+        """Places only the singles whose turn it is. The scheduler gives the gangs `to_come` room before later ones."""
+        due = JobQueue({group: queue.left.get(group, 0) for group in singles})
         for bin, usage in self._capacity.usages.items():
-            if gangs_to_come.isdisjoint(usage.held_for):
-                usage.fill(queue, pinning=bin.standing is Standing.READY)
+            if to_come.isdisjoint(usage.held_for):
+                usage.fill(due, pinning=bin.standing is Standing.READY)
+        for group, left in due.left.items():
+            queue.take(group, queue.left[group] - left)
 
     def _use_leftovers(self) -> None:
         """Places the jobs that get no worker of their own. Such a single may also keep an oversized worker alive."""

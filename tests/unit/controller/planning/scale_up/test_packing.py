@@ -186,3 +186,12 @@ def test_a_plain_gang_leaves_a_gpu_worker_on_its_way_to_the_job_that_needs_it():
     plan = plain_plan(jobs, flavors=[SMALL, GPU], workers=[worker("w1", GPU, WorkerState.BOOTING)])
 
     assert launches(plan) == {"small": 2}
+
+
+def test_under_a_limit_a_single_does_not_take_the_room_that_an_earlier_gang_will_get():
+    first, refused, second = needs(2, nodes=2), needs(gpus=1), needs(2, 2, nodes=2)
+    queue = [job(first), job(refused), job(second), job(needs(2), copies=2)]
+
+    plan = plain_plan(queue, flavors=[SMALL, GPU], max_cost_per_hour=GPU.price - 1)
+
+    assert launches(plan) == {"small": 3}
