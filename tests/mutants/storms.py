@@ -8,7 +8,8 @@ import sys
 from controller.model.units import HOUR
 from tests.scenarios.faults.storm import storm
 
-SEEDS = range(100)
+# The search ends at the first hit. Some breaks show in only one seed of thirty, which a hundred can miss.
+SEEDS = range(300)
 
 
 def main(promise, only_seed=None):
