@@ -19,7 +19,7 @@ SAMPLED_JOBS = 20
 
 class Markets:
     def __init__(self, inputs: PlanInput) -> None:
-        self._inputs = inputs
+        self._inputs, self.offer_spot = inputs, inputs.offers_spot
         self.relative_cost = cache(self._relative_cost)
         self._run_time = cache(self._expected_run_time)
 

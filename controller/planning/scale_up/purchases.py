@@ -53,7 +53,7 @@ def best_worker(
         # Between flavors that are equally good, the one that holds more makes for fewer workers.
         return (work, -cost) if largest else (float(f"{work / cost:.9g}"), work)
 
-    cheapest_first = sorted(head.shape.offerings, key=expected_weight) if inputs.offers_spot else None
+    cheapest_first = sorted(head.shape.offerings, key=expected_weight) if markets.offer_spot else None
     return max(map(trial, _choices(head.shape, headroom, cheapest_first)), key=merit, default=None)
 
 
