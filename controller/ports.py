@@ -17,6 +17,7 @@ from controller.model.problems import Problem
 from controller.model.requests import Answer, Request
 from controller.model.snapshot import Reading, Snapshot
 from controller.model.status import FleetState
+from controller.policy import Policy, Rules
 from controller.state.records import State
 
 T = TypeVar("T")
@@ -206,7 +207,12 @@ class Publication:
     state: State
     plan: Plan
     pass_seconds: float = 0
-    currency: str = "credits"
+    rules: Rules = field(default_factory=lambda: Rules(Policy()))
+    """The settings that were in force."""
+
+    @property
+    def currency(self) -> str:
+        return self.rules.currency
 
     @property
     def heartbeat(self) -> Heartbeat:

@@ -44,12 +44,13 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
     async def diagnose(self, state_dir: Path, cloud: CloudView, offerings: Sequence[Offering]) -> list[Finding]:
         from adapters.slurm.checks import diagnose
 
+        # A cluster that buys spot has a check of its own for that feature.
+        checked_apart = {ON_DEMAND_FEATURE} if any(offering.flavor.may_be_spot for offering in offerings) else set()
         return await diagnose(
             self,
             flavors=[replace(o.flavor, size=o.spec.size, gpu_type=o.spec.gpu_type or "") for o in offerings],
             workers=cloud.workers,
-            # Only a cluster that buys spot needs that feature, and it has a check of its own.
-            features={feature for offering in offerings for feature in offering.spec.features} - {ON_DEMAND_FEATURE},
+            features={feature for offering in offerings for feature in offering.spec.features} - checked_apart,
         )
 
     async def read_usage(self, since: float, until: float) -> UsageRecords:

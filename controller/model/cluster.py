@@ -192,6 +192,8 @@ class ClusterView:
     new_node_features: frozenset[str] = frozenset()
     """The features that any new worker will bring, or can be given, besides its flavor's."""
     placeholders: frozenset[Placeholder] = frozenset()
+    is_private: bool = False
+    """Whether the scheduler hides a user's jobs or usage from the other users."""
     jobs_on: Mapping[str, list[Job]] = field(init=False, compare=False, repr=False)
     """The jobs by node. Several stages of each pass need them, and the queue may be long."""
 

@@ -65,6 +65,8 @@ class Event(StrEnum):
                       "50, 80 or 100 `percent` of a budget is spent. It is logged, and notified, once in each period.")
     BUDGET_IS_NO_CAP = ("budget_is_no_cap", "warning", "detail remedy",
                         "The controller began to run with a budget that only stops launches.")
+    SETTING_IS_DOUBTFUL = ("setting_is_doubtful", "warning", "check detail remedy",
+                           "A pattern matches nothing, or no limit or notification is set. `check` is `doctor`'s.")
     REQUEST_ANSWERED = ("request_answered", "info", "command workers ok detail", "An operator's command ended.")
     PROBLEM_FOUND = ("problem_found", "warning", "trouble subject pool detail remedy",
                      "Something is wrong that may pass by itself. It is logged once.")

@@ -110,7 +110,7 @@ class Reconciler:
             raise
         warnings = state.budget_warnings if requests_only else budget_warnings(self._plan.budgets)
         self._state = state = updated(state, alerts=state.alerts | self._plan.alerts, budget_warnings=warnings)
-        return Publication(now, snapshot, state, self._plan, anyio.current_time() - began, rules.currency)
+        return Publication(now, snapshot, state, self._plan, anyio.current_time() - began, rules)
 
     async def reconcile(self) -> tuple[Publication | None, Sequence[Action]]:
         """Makes a whole pass. The actions that it returns are in the journal, and the caller must start them.

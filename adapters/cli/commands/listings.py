@@ -18,15 +18,15 @@ def jobs(
     """List the running and waiting jobs as the controller reads them."""
     import anyio
 
-    from adapters.cli.views import listings
+    from adapters.cli.views.jobs import of_history, of_jobs
     from adapters.service.wiring import read_cluster
     from adapters.settings.loading import load_settings, load_state_dir
     from adapters.storage.journal import ReadOnlyJournal
 
     if history:
-        listing = listings.of_history(ReadOnlyJournal(load_state_dir(config)).load())
+        listing = of_history(ReadOnlyJournal(load_state_dir(config)).load())
     else:
-        listing = listings.of_jobs(anyio.run(read_cluster, load_settings(config)).jobs)
+        listing = of_jobs(anyio.run(read_cluster, load_settings(config)).jobs)
     listing.show(as_json, limit or None)
 
 
@@ -35,7 +35,7 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
     import anyio
 
     from adapters._shared.output import note
-    from adapters.cli.views import listings
+    from adapters.cli.views.flavors import of_flavors
     from adapters.service.prices import offerings_of
     from adapters.service.wiring import read_clouds
     from adapters.settings.loading import load_settings
@@ -46,12 +46,12 @@ def flavors(as_json: Json = False, config: Config = None) -> None:
     for pool, error in clouds.errors.items():
         note(f"The pool {pool} cannot be read, so its flavors are missing. {error}")
     offerings = offerings_of(clouds.flavors, settings.policy, state)
-    listings.of_flavors(offerings, pools=len(clouds.views) > 1, unit=settings.currency).show(as_json)
+    of_flavors(offerings, pools=len(clouds.views) > 1, unit=settings.currency).show(as_json)
 
 
 def modes(as_json: Json = False) -> None:
     """List the modes, and the settings that each stands for."""
-    from adapters.cli.views import listings
+    from adapters.cli.views.modes import of_modes
     from adapters.settings.model import MODES
 
-    listings.of_modes(MODES).show(as_json)
+    of_modes(MODES).show(as_json)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from adapters.cli.views.listings import of_flavors
+from adapters.cli.views.flavors import of_flavors
 from adapters.service.prices import offerings_of
 from adapters.storage.publisher import FilePublisher
 from controller.model.budgets import Budget
@@ -32,7 +32,8 @@ def publish(state, settings_file):
 
     def write(*machines, nodes=(), **plan):
         made = publication(time.time(), *machines, cost_per_hour=60, **plan)
-        made = replace(made, plan=replace(made.plan, nodes=made.plan.nodes + nodes), currency="EUR")
+        in_euros = replace(made.rules, currency="EUR")
+        made = replace(made, plan=replace(made.plan, nodes=made.plan.nodes + nodes), rules=in_euros)
         FilePublisher(state).publish(made)
 
     return write
