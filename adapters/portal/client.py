@@ -53,11 +53,15 @@ class PortalClient:
             limits=httpx.Limits(max_keepalive_connections=0),
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._http.aclose()
 
     async def read(self, route: str) -> Any:
         return await self._read(route, {}, self._settings.autoscaling_py)
+
+    async def accepts(self, password: str) -> bool:
+        """Try a password with a read, which changes neither it nor the file."""
+        return await self._proven_among((password,)) is not None
 
     async def read_as_scaling_py(self) -> Any:
         """Read the listing with its inventory, as de.NBI's manual `scaling.py` does. The call changes nothing."""
@@ -114,10 +118,16 @@ class PortalClient:
         """Return the password for a scaling call. None begins while it is in doubt, so doubts cannot pile up."""
         if len(passwords) == 1:
             return passwords[0]
+        if not (proven := await self._proven_among(passwords)):
+            raise self._locked_out(passwords)
+        return proven
+
+    async def _proven_among(self, passwords: Passwords) -> str | None:
+        """Return the first password that a read proves, or None if the portal refuses them all."""
         with self._read_deadline():
             reply = await self._first_accepted(FLAVORS, passwords, {})
         if not reply:
-            raise self._locked_out(passwords)
+            return None
         if not reply.ok:
             raise reply.failure(self._settings.autoscaling_py, scaling=False, secrets=passwords)
         if not reply.proves_password:

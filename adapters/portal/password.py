@@ -30,14 +30,12 @@ Passwords = tuple[str, ...]
 
 def save_password(path: Path, password: str) -> None:
     """Store an operator's password, without the whitespace that pasting may have added."""
-    if not password.strip():
-        raise Misconfigured("The password is empty.", RESET_REMEDY)
     with _lock_of(path) as lock:
         # Whoever holds the lock for longer awaits a scaling call's reply, and reads the file again before writing it.
         deadline = time.monotonic() + _OPERATORS_WAIT
         while not try_lock(lock) and time.monotonic() < deadline:
             time.sleep(0.02)
-        _write(path, _with_stored(path, password.strip()))
+        _write(path, with_stored(path, password.strip()))
 
 
 def read_password(path: Path) -> str:
@@ -55,7 +53,7 @@ class PasswordFile:
     def read(self) -> Passwords:
         """Return the passwords. If one is only in memory, save it first, and raise `CannotWrite` if that fails."""
         if self._unsaved:
-            _write(self._path, _with_stored(self._path, *self._unsaved))
+            _write(self._path, with_stored(self._path, *self._unsaved))
             self._unsaved = ()
         return _read(self._path)
 
@@ -92,7 +90,7 @@ class PasswordFile:
 
             def save_new(new: str, sent: str) -> None:
                 # An operator may have stored a password during the call.
-                typed = [each for each in _with_stored(self._path) if each not in before]
+                typed = [each for each in with_stored(self._path) if each not in before]
                 try:
                     save([*typed, new, sent])
                 except OSError:
@@ -142,7 +140,7 @@ def _read(path: Path) -> Passwords:
     return _passwords_in(path)
 
 
-def _with_stored(path: Path, *newer: str) -> Passwords:
+def with_stored(path: Path, *newer: str) -> Passwords:
     """Return these passwords, followed by any that can be read from the file."""
     with suppress(Misconfigured):
         return *newer, *_read(path)

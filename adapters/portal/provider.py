@@ -33,7 +33,7 @@ class Portal(AbstractAsyncContextManager["Portal"]):
         self._inventory_problem: Problem | None = None
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
+        await self._client.aclose()
 
     async def observe(self) -> CloudView:
         listing = await self._refresh()

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from adapters._shared.errors import UsageError
-from adapters._shared.output import say, show, show_json
+from adapters._shared.output import note, say, show, show_json
 from adapters.cli.options import Config, Json, file_option
 from adapters.registry import kinds_in_words
 from adapters.settings.source import open_settings
@@ -81,9 +81,14 @@ def password(
     refused: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
     config: Config = None,
 ) -> None:
-    """Store the portal's password, from a hidden prompt or from standard input."""
+    """Store the portal's password, from a hidden prompt or from standard input.
+
+    It is tried first. One that the portal refuses never replaces one that works.
+    """
+    import anyio
+
     from adapters.portal.adapter import PortalAdapter
-    from adapters.portal.password import save_password
+    from adapters.portal.password_change import change_password
     from adapters.settings.loading import load_settings
     from adapters.storage.folder import create_folder
 
@@ -91,17 +96,23 @@ def password(
         remedy = "Generate a new one, and give it at the prompt or on standard input."
         raise UsageError("A password is never taken from the command line, where other users can see it.", remedy)
     settings = load_settings(config)
-    files = [each.password_file for each in settings.providers if isinstance(each, PortalAdapter)]
-    if not files:
+    portals = [each for each in settings.providers if isinstance(each, PortalAdapter)]
+    if not portals:
         raise UsageError(f"`provider.kind: {settings.providers[0].kind}` has no password.", "Only the portal has one.")
-    if len(files) > 1:
+    if len(portals) > 1:
         raise UsageError("Several pools use the portal.", "Name settings that have only one of them with --config.")
-    (file,) = files
+    (portal,) = portals
+    file = portal.password_file
     typed = typer.prompt("Password", hide_input=True, err=True) if sys.stdin.isatty() else _piped()
     if file.parent == settings.state_dir:
         create_folder(settings.state_dir)
-    save_password(file, typed)
+    doubt = anyio.run(change_password, portal, typed)
     say(f"Stored the password in {file}. A running controller uses it from its next call.")
+    if doubt:
+        note(doubt.detail)
+        note(doubt.remedy)
+    else:
+        say("The portal accepts it.")
 
 
 def _piped() -> str:

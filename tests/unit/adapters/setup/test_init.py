@@ -145,8 +145,8 @@ def test_nothing_is_overwritten(head_node):
     assert (fleetkeeper("init", "--provider", "none").status, file.read_text()) == (1, "# mine")
 
 
-def test_a_piped_password_is_stored_privately_and_never_shown(settings_file):
-    settings_file(provider={"url": URL, "password_file": "state/pw.json"})
+def test_a_piped_password_is_stored_privately_and_never_shown(settings_file, portal, tmp_path):
+    settings_file(provider=portal.settings(tmp_path / "other.json") | {"password_file": "state/pw.json"})
     outcome = fleetkeeper("password", piped=b'\xef\xbb\xbf s3cret"$ \r\n')
     assert json.loads(Path("state/pw.json").read_text()) == {"password": 's3cret"$'}
     assert Path("state/pw.json").stat().st_mode & 0o777 == 0o600
