@@ -13,8 +13,8 @@ from adapters._shared.findings import Finding, Grade
 from adapters._shared.machine import LocalMachine
 from adapters._shared.variables import variable_of
 from adapters.denbi.files import takeover
-from adapters.service.prices import offerings_of
-from adapters.service.wiring import Clouds, read_clouds
+from adapters.service.unmatched import Listings, names_part_of_cluster
+from adapters.service.wiring import Clouds, read_clouds, read_cluster
 from adapters.settings.model import Settings
 from adapters.setup import policy_checks, spending_checks
 from adapters.storage.database import Damaged
@@ -24,6 +24,7 @@ from adapters.storage.lock import LOCK_FILE
 from adapters.storage.status_file import STATUS_FILE, StatusFile
 from adapters.telemetry import checks as telemetry
 from controller.model.cloud import CloudView
+from controller.model.cluster import ClusterView
 from controller.model.errors import PortError
 from controller.model.units import format_mib
 
@@ -36,7 +37,8 @@ async def diagnose(settings: Settings, file: Path | None, machine: LocalMachine)
     # If a cloud cannot be read, its provider's own checks say why.
     with suppress(PortError, UsageError):
         clouds = await read_clouds(settings)
-    folder, offerings = settings.state_dir, offerings_of(clouds.flavors, settings.policy)
+    listings = Listings(settings, settings.policy, clouds.views, await _cluster_if_named(settings))
+    folder, offerings = settings.state_dir, listings.offerings
     findings = [_state_folder(folder), _status_file(folder), _journal(folder), _file_modes(settings, file)]
     if machine.in_container:
         for name, pool in settings.all_pools.items():
@@ -46,11 +48,18 @@ async def diagnose(settings: Settings, file: Path | None, machine: LocalMachine)
     findings += await settings.scheduler.diagnose(folder, clouds.as_one, [each for each in offerings if each.allowed])
     for name, pool in settings.all_pools.items():
         findings += _of_pool(name, await pool.provider.diagnose(folder, pool.playbook_dir), settings)
-    findings += policy_checks.diagnose(settings, clouds, offerings)
+    findings += policy_checks.diagnose(listings, clouds)
     findings += spending_checks.diagnose(settings, offerings)
     for name, pool in settings.all_pools.items():
         findings += _of_pool(name, await pool.configurator.diagnose(pool.provider.placeholder_hosts()), settings)
     return [*findings, *await telemetry.diagnose(metrics=settings.metrics, notifications=settings.notifications)]
+
+
+async def _cluster_if_named(settings: Settings) -> ClusterView | None:
+    # If the scheduler cannot be read, its own checks say why.
+    with suppress(PortError):
+        return await read_cluster(settings) if names_part_of_cluster(settings.policy) else None
+    return None
 
 
 def _of_pool(name: str, findings: list[Finding], settings: Settings) -> list[Finding]:

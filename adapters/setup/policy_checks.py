@@ -1,55 +1,36 @@
 """`doctor`'s checks of the policy against the flavors that the pools list, and of the pools against the journal."""
 
-import fnmatch
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from adapters._shared.errors import UsageError
 from adapters._shared.findings import Finding, Grade
+from adapters.service.doubts import find_doubts
 from adapters.service.prices import require_prices
+from adapters.service.unmatched import Listings
 from adapters.service.wiring import Clouds
 from adapters.settings.model import Settings
 from adapters.storage.journal import ReadOnlyJournal
 from controller.model.errors import PortError
 from controller.model.units import some_of
-from controller.policy import Policy
 from controller.state.dropped_pools import dropped_pool_problems
 from controller.state.offerings import Offering
 
 
-def diagnose(settings: Settings, clouds: Clouds, offerings: Sequence[Offering]) -> Iterator[Finding]:
+def diagnose(listings: Listings, clouds: Clouds) -> Iterator[Finding]:
+    settings, offerings = listings.settings, listings.offerings
+    doubts = list(find_doubts(listings, settings.all_pools))
+    allowed = sum(offering.allowed for offering in offerings)
+    if allowed and all(doubt.check != "policy_flavors" for doubt in doubts):
+        yield Finding("policy_flavors", Grade.OK, f"The policy allows {allowed} of {len(offerings)} flavors.")
+    yield from doubts
     if offerings:
-        yield _flavors(settings.policy, offerings)
-        yield from _pool_patterns(settings, offerings)
         yield from _prices(settings, clouds, offerings)
     # The check of the journal says why it cannot be read.
     with suppress(PortError):
         listed = {worker.name for worker in clouds.as_one.workers}
         for problem in dropped_pool_problems(ReadOnlyJournal(settings.state_dir).load(), settings.all_pools, listed):
             yield Finding("dropped_pool", Grade.FAILED, problem.detail, problem.remedy)
-
-
-def _flavors(policy: Policy, offerings: Sequence[Offering]) -> Finding:
-    check, allowed = "policy_flavors", [offering for offering in offerings if offering.allowed]
-    if not allowed:
-        remedy = "Compare policy.allowed_flavors and denied_flavors with `fleetkeeper flavors`."
-        return Finding(check, Grade.FAILED, "The policy allows none of the provider's flavors.", remedy)
-    for key, name in (("preferred_flavor", policy.preferred_flavor), ("spare_flavor", policy.spare_flavor)):
-        if name and not any(offering.id.is_named(name) for offering in allowed):
-            detail = f"policy.{key} is {name}, which is not listed or not allowed."
-            return Finding(check, Grade.WARNING, detail, "Choose one from `fleetkeeper flavors`.")
-    return Finding(check, Grade.OK, f"The policy allows {len(allowed)} of {len(offerings)} flavors.")
-
-
-def _pool_patterns(settings: Settings, offerings: Sequence[Offering]) -> Iterator[Finding]:
-    policy = settings.policy
-    for pattern in (*policy.flavors, *policy.allowed_flavors, *policy.denied_flavors):
-        pool, slash, _ = pattern.partition("/")
-        if slash and not (
-            fnmatch.filter(settings.all_pools, pool) or any(each.id.matches(pattern) for each in offerings)
-        ):
-            remedy = f"The pools are {', '.join(settings.all_pools)}."
-            yield Finding("policy_pools", Grade.FAILED, f"The pattern {pattern} in the policy names no pool.", remedy)
 
 
 def _prices(settings: Settings, clouds: Clouds, offerings: Sequence[Offering]) -> Iterator[Finding]:

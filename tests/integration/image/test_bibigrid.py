@@ -25,7 +25,7 @@ def test_a_mixed_queue_with_a_13_gib_job_after_a_small_one_runs_and_the_fleet_em
         deployment.init(*(f"--set={answer}" for answer in [f"provider.url={fleet.portal.url}", *QUICK]))
         deployment.command("password", typed=fleet.portal.passwords[-1])
         # The portal leaves the placeholder as CLOUD, until our first run.
-        assert complaints(deployment) == {"slurm_placeholders"}
+        assert complaints(deployment) == {"slurm_placeholders", "no_limit", "no_notification"}
         deployment.start()
         fleet.wait_for_first_run()
         assert "NoNewPrivs:\t1" in deployment.restrictions()

@@ -26,7 +26,8 @@ def test_init_doctor_and_run_work_in_that_order_with_no_editing():
         rig.run(*at_home(home, "init", "--config", settings, *answers))
         written = settings.read_text()
         findings = json.loads(rig.run(*at_home(home, "doctor", "--json")))["findings"]
-        assert [each for each in findings if each["grade"] != "ok" and each["check"] not in ABOUT_CONTAINERS] == []
+        complaints = [each for each in findings if each["grade"] != "ok" and each["check"] not in ABOUT_CONTAINERS]
+        assert [each["check"] for each in complaints] == ["no_limit", "no_notification"], complaints
 
         job = fleet.submit()
         with fleet.log.open("a") as log:

@@ -59,7 +59,7 @@ def test_doctor_finds_a_missing_sudo_a_missing_collection_and_a_wrong_size_befor
         return {finding["check"]: finding["grade"] for finding in findings if finding["grade"] != "ok"}
 
     with bibigrid_cluster() as fleet:
-        as_handed_over = {"slurm_placeholders": "warning"}
+        as_handed_over = dict.fromkeys(("slurm_placeholders", "no_limit", "no_notification"), "warning")
         assert complaints() == as_handed_over
 
         fleet.settings["configurator"]["executable"] = "/opt/fleetkeeper/bin/ansible-playbook"
