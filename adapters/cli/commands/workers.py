@@ -15,7 +15,7 @@ from controller.model.requests import RequestKind
 Names = Annotated[list[str], typer.Argument(metavar="WORKER...", help="As `workers list` names them.")]
 Waits = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until a running controller has done it.")]
 
-_LIST_COLUMNS = ("name", "state", "pool", "flavor", "market", "jobs", "price", "reason")
+_LIST_COLUMNS = ("name", "state", "pool", "flavor", "jobs", "price", "reason")
 _FLAVOR_HELP = "As `flavors` names it, or POOL/FLAVOR for that of one pool. Without it: the spare flavor."
 
 

@@ -1,17 +1,19 @@
 """The demand table: a row for each present and planned worker, then the waiting jobs by reason."""
 
 import re
-from collections import defaultdict
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Table
 from rich.text import Text
 
 from adapters._shared.errors import UsageError
-from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, table, text
+from adapters.cli.views.name_table import GAP, NameTable
+from adapters.cli.views.text import Cell, gib, iso_time, labelled, money, text
 from controller.model.cloud import Market
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
@@ -19,8 +21,8 @@ from controller.model.pools import OfferingId
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.units import format_duration, some_of
 
-_GAP = 2
 _SENTENCES_PER_REASON = 3
+_NUMBER = "[-_.]?[0-9]+$"
 _COLOURS = {Phase.READY: "green", Phase.DRAINING: "magenta", Phase.DELETING: "red", Phase.GONE: "dim"}
 
 
@@ -38,30 +40,43 @@ def market_of(row: NodeVerdict) -> Market | None:
     return (Market.SPOT if row.spot else Market.ON_DEMAND) if row.flavor else None
 
 
-def _jobs(row: NodeVerdict) -> str:
-    return f"{len(row.running)}+{row.planned_jobs}" if row.planned_jobs else str(len(row.running))
+def _used(size: float, free: float, spelt: Callable[[float], str] = "{:g}".format) -> str:
+    return f"{spelt(size - free)}/{spelt(size)}" if size else ""
 
 
-COLUMNS: Mapping[str, Callable[[NodeVerdict, float], Cell]] = {
-    "name": lambda row, _: row.name,
-    "node": lambda row, _: row.node,
-    "state": lambda row, _: text(state_of(row), _COLOURS.get(row.phase, "yellow") if row.phase else "cyan"),
-    "pool": lambda row, _: row.pool,
-    "flavor": lambda row, _: row.flavor,
-    "market": lambda row, _: market_of(row) or "",
-    "jobs": lambda row, _: _jobs(row),
-    "job_ids": lambda row, _: some_of(row.running, 10),
-    "cpus": lambda row, _: f"{row.free.cpus:g}/{row.size.cpus:g}" if row.size.cpus else "",
-    "gib": lambda row, _: f"{gib(row.free.mem_mib)}/{gib(row.size.mem_mib)}" if row.size.mem_mib else "",
-    "gpus": lambda row, _: f"{row.free.gpus}/{row.size.gpus}" if row.size.gpus else "",
-    "scratch": lambda row, _: gib(row.size.tmp_mib) if row.size.tmp_mib else "",
-    "price": lambda row, _: "" if row.price is None else money(row.price),
-    "left": lambda row, now: "" if row.until is None else format_duration(row.until - now),
-    "reason": lambda row, _: row.reason,
-    "detail": lambda row, _: row.detail,
+class _Column(NamedTuple):
+    heading: str
+    width: int
+    """What the longest real values take. The layout follows from this, so that it does not change with the fleet."""
+    cell: Callable[[NodeVerdict, float], Cell]
+
+
+COLUMNS: Mapping[str, _Column] = {
+    "name": _Column("name", 36, lambda row, _: row.name),
+    "node": _Column("node", 36, lambda row, _: row.node),
+    "state": _Column(
+        "state", 11, lambda row, _: text(state_of(row), _COLOURS.get(row.phase, "yellow") if row.phase else "cyan")
+    ),
+    "pool": _Column("pool", 12, lambda row, _: row.pool),
+    "flavor": _Column("flavor", 33, lambda row, _: row.flavor),
+    "market": _Column("market", 9, lambda row, _: market_of(row) or ""),
+    "jobs": _Column("jobs\nrunning", 7, lambda row, _: str(len(row.running))),
+    "job_ids": _Column("job_ids", 40, lambda row, _: some_of(row.running, 10)),
+    "cpus": _Column("cpus\nused", 7, lambda row, _: _used(row.size.cpus, row.free.cpus)),
+    "gib": _Column("gib\nused", 9, lambda row, _: _used(row.size.mem_mib, row.free.mem_mib, gib)),
+    "gpus": _Column("gpus\nused", 4, lambda row, _: _used(row.size.gpus, row.free.gpus)),
+    "scratch": _Column("scratch", 7, lambda row, _: gib(row.size.tmp_mib) if row.size.tmp_mib else ""),
+    "price": _Column("price", 6, lambda row, _: "" if row.price is None else money(row.price)),
+    "left": _Column("time\nleft", 6, lambda row, now: "" if row.until is None else format_duration(row.until - now)),
+    "reason": _Column("reason", 11, lambda row, _: row.reason),
+    "detail": _Column("detail", 40, lambda row, _: row.detail),
 }
-USUAL_COLUMNS = ("name", "state", "pool", "flavor", "market", "jobs", "cpus", "gib", "gpus", "left", "reason")
-_NUMBERS = {"jobs", "cpus", "gib", "gpus", "scratch", "price", "left"}
+"""The columns by the names that `--columns` takes. There, `jobs` brings the planned jobs along."""
+_ALL_COLUMNS = {**COLUMNS, "planned": _Column("jobs\nplanned", 7, lambda row, _: str(row.planned_jobs or ""))}
+USUAL_COLUMNS = ("name", "state", "pool", "flavor", "jobs", "planned", "cpus", "gib", "gpus", "left", "reason")
+_NUMBERS = {
+    _ALL_COLUMNS[name].heading for name in ("jobs", "planned", "cpus", "gib", "gpus", "scratch", "price", "left")
+}
 
 
 def chosen_columns(typed: str | None) -> tuple[str, ...]:
@@ -74,7 +89,7 @@ def chosen_columns(typed: str | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class WorkerTable:
-    """A table of workers. In a narrow terminal without `chosen` columns, it groups by flavor and shortens names."""
+    """A table of workers. Without `chosen` columns, a narrow terminal gets them under their flavors."""
 
     rows: Sequence[NodeVerdict]
     now: float
@@ -88,66 +103,52 @@ class WorkerTable:
         if not self.rows:
             yield text("No workers.")
             return
-        yield from self._table(options.max_width)
-        if self.unit and "price" in (self.chosen or self.usual) and any(row.price is not None for row in self.rows):
+        rows = sorted(self.rows, key=lambda row: (self._flavor(row), row.phase is None, _in_natural_order(row.name)))
+        yield from self._chosen_table(rows) if self.chosen else self._usual_table(rows, options.max_width)
+        shown = set(self.chosen or self.usual)
+        if shown & {"cpus", "gib", "gpus"} and any(row.planned_jobs for row in rows):
+            yield text("USED includes the planned jobs.", "dim")
+        if self.unit and "price" in shown and any(row.price is not None for row in rows):
             yield text(f"Prices are in {self.unit} per hour.", "dim")
 
-    def _table(self, room: int) -> RenderResult:
-        rows = sorted(self.rows, key=lambda row: (self._flavor(row), row.phase is None, _in_natural_order(row.name)))
-        telling = {"pool": self.pools, "market": any(row.spot for row in rows)}
-        names = self.chosen or [name for name in self.usual if telling.get(name, True)]
-        cells = {name: [text(COLUMNS[name](row, self.now)) for row in rows] for name in names}
-        if not self.chosen:
-            cells = {name: column for name, column in cells.items() if any(column)}
-        if self.chosen or _width(cells) <= room:
-            yield table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS)
+    def _chosen_table(self, rows: Sequence[NodeVerdict]) -> RenderResult:
+        """Yield one line for each row, however long, so that a pipe gets whole rows."""
+        names = [each for name in self.chosen for each in (("jobs", "planned") if name == "jobs" else (name,))]
+        yield NameTable(self._cells(names, rows), _NUMBERS).within(sys.maxsize)
+
+    def _usual_table(self, rows: Sequence[NodeVerdict], room: int) -> RenderResult:
+        telling = {"pool": self.pools, "gpus": any(row.size.gpus for row in rows)}
+        names = [name for name in self.usual if telling.get(name, True)]
+        if _usual_width(names) <= room:
+            marked = [replace(row, flavor=row.flavor + " (spot)" * row.spot) for row in rows]
+            yield NameTable(self._cells(names, marked), _NUMBERS).within(room)
             return
-        cells = {name: column for name, column in cells.items() if name not in ("pool", "flavor", "market")}
-        flavors = list(map(self._flavor, rows))
-        if _width(cells) > room and (prefix := _shared_prefix(rows)):
-            cells["name"] = [text(re.sub(f"^{re.escape(prefix)}", "…", row.name)) for row in rows]
-            yield from _under_flavors(flavors, cells, room)
-            yield text(f"… stands for {prefix}", "dim")
+        names = [name for name in names if name not in ("pool", "flavor")]
+        grouped = NameTable(self._cells(names, rows), _NUMBERS, [self._flavor(row) or "No flavor" for row in rows])
+        if _usual_width(names) > room and (stem := _commonest_stem(rows, longer_than=grouped.room_for_names(room))):
+            shortened = [replace(row, name=re.sub(f"^{re.escape(stem)}(?={_NUMBER})", "…", row.name)) for row in rows]
+            yield replace(grouped, columns=self._cells(names, shortened)).within(room)
+            yield text(f"… stands for {stem}", "dim")
         else:
-            yield from _under_flavors(flavors, cells, room)
+            yield grouped.within(room)
+
+    def _cells(self, names: Sequence[str], rows: Sequence[NodeVerdict]) -> dict[str, list[Cell]]:
+        columns = (_ALL_COLUMNS[name] for name in names)
+        return {column.heading: [column.cell(row, self.now) for row in rows] for column in columns}
 
     def _flavor(self, row: NodeVerdict) -> str:
         return flavor_of(row, pools=self.pools) + " (spot)" * row.spot
 
 
-def _widths(cells: Mapping[str, Sequence[Text]]) -> dict[str, int]:
-    return {name: max(len(name), *(cell.cell_len for cell in column)) for name, column in cells.items()}
+def _usual_width(names: Sequence[str]) -> int:
+    return sum(_ALL_COLUMNS[name].width + GAP for name in names) - GAP
 
 
-def _width(cells: Mapping[str, Sequence[Text]]) -> int:
-    return sum(_widths(cells).values()) + _GAP * (len(cells) - 1)
-
-
-def _under_flavors(flavors: Sequence[str], cells: Mapping[str, Sequence[Text]], room: int) -> RenderResult:
-    widths = _widths(cells)
-    widths["name"] = max(8, widths["name"] - max(0, _width(cells) - room))
-
-    def part(lines: Sequence[Sequence[Cell]], *, header: bool = False) -> Table:
-        result = table(list(cells), lines, numbers=_NUMBERS)
-        result.show_header = header
-        for column, width in zip(result.columns, widths.values(), strict=True):
-            column.width = width
-        return result
-
-    by_flavor = defaultdict(list)
-    for flavor, line in zip(flavors, zip(*cells.values(), strict=True), strict=True):
-        by_flavor[flavor].append(line)
-    yield part([], header=True)
-    for flavor, lines in by_flavor.items():
-        yield text(f"{flavor or 'No flavor'}:", "italic")
-        yield part(lines)
-
-
-def _shared_prefix(rows: Sequence[NodeVerdict]) -> str:
-    """Return the prefix that the longest worker names share, ending before a `-`, `_` or `.`."""
-    longest = max(len(row.name) for row in rows)
-    names = [re.split(r"(?=[-_.])", row.name)[:-1] for row in rows if len(row.name) > longest * 2 // 3]
-    return "".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*names, strict=False)))
+def _commonest_stem(rows: Sequence[NodeVerdict], *, longer_than: int) -> str:
+    """Return what stands before the last number in most of the long names, or "" if no two of them share that."""
+    matches = (re.fullmatch(f"(.+?){_NUMBER}", row.name) for row in rows if len(row.name) > longer_than and row.phase)
+    stems = Counter(match[1] for match in matches if match)
+    return next((stem for stem, count in stems.most_common(1) if count > 1), "")
 
 
 def _in_natural_order(name: str) -> str:
@@ -202,4 +203,4 @@ def node_json(row: NodeVerdict, unit: str | None) -> dict[str, object]:
 
 
 def job_json(job: str, verdict: JobVerdict) -> dict[str, object]:
-    return {"id": job, "reason": verdict.reason, "detail": verdict.sentence(job)}
+    return {"id": job, "reason": verdict.reason, "detail": verdict.sentence(job), "setting": verdict.setting or None}

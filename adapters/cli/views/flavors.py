@@ -1,10 +1,30 @@
 """What `flavors` prints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
-from adapters.cli.views.records import Record, RecordList, size_columns
+from rich.console import Console, ConsoleOptions, RenderResult
+
+from adapters.cli.views.name_table import NameTable
+from adapters.cli.views.records import NUMBERS, Record, RecordList, size_columns
 from adapters.cli.views.text import Cell, gib, money
 from controller.state.offerings import Offering
+
+
+@dataclass(frozen=True)
+class _FlavorTable:
+    """To keep each flavor on one line, a narrow table gives up the advertised memory, and then the pools' column."""
+
+    cells: Mapping[str, Sequence[Cell]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        def without(*headings: str) -> dict[str, Sequence[Cell]]:
+            return {heading: column for heading, column in self.cells.items() if heading not in headings}
+
+        flat = NameTable(self.cells, NUMBERS), NameTable(without("advertised"), NUMBERS)
+        pools = [f"Pool {pool}" for pool in self.cells.get("pool", ())]
+        narrowest = NameTable(without("advertised", "pool"), NUMBERS, pools)
+        yield next((each for each in flat if each.width <= options.max_width), narrowest).within(options.max_width)
 
 
 def _availability(flavor: Record) -> str:
@@ -42,4 +62,4 @@ def of_flavors(offerings: Sequence[Offering], *, pools: bool, unit: str) -> Reco
     }
     priced = any(flavor[key] is not None for flavor in records for key in ("price", "spot_price"))
     footnotes = [f"Prices are in {unit} per hour."] if priced else []
-    return RecordList(records, columns, "The provider offers no flavors.", footnotes)
+    return RecordList(records, columns, "The provider offers no flavors.", footnotes, _FlavorTable)

@@ -1,9 +1,11 @@
 """What `plan` prints."""
 
 from collections.abc import Sequence
+from textwrap import shorten
 
 from rich.console import Group
 
+from adapters._shared.text import printable
 from adapters.cli.views.demand import WorkerTable, job_json, node_json, waiting_jobs
 from adapters.cli.views.pools import pool_rows, pools_json
 from adapters.cli.views.problems import problem_json
@@ -16,15 +18,15 @@ from controller.model.reasons import NodeReason
 from controller.ports import Publication
 from controller.runtime.event_log import describe
 
-_LEGEND = "JOBS: running+planned. CPUS, GIB, GPUS: free/total once the planned jobs run."
 _MAX_ACTION_WIDTH = 200
 
 
 def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
     plan, published = publication.plan, PublishedStatus.of(publication)
-    actions = list(map(text, _actions(publication))) or [text("nothing")]
-    for action in actions:
-        action.truncate(_MAX_ACTION_WIDTH, overflow="ellipsis")
+    actions = [
+        shorten(printable(action), _MAX_ACTION_WIDTH, placeholder=" and more", break_on_hyphens=False)
+        for action in _actions(publication) or ["nothing"]
+    ]
     summary: list[tuple[Cell, Cell]] = [
         (text("Fleet", "bold"), fleet_status_text(published)),
         (text("Cost", "bold"), _cost(plan, publication.currency)),
@@ -32,9 +34,8 @@ def plan_view(publication: Publication, columns: Sequence[str] = ()) -> Group:
         *pool_rows(published),
         *problem_rows(published.problems),
     ]
-    legend = [text(_LEGEND, "dim")] if plan.nodes and not columns else []
     workers = WorkerTable(plan.nodes, publication.at, columns, pools=published.several_pools, unit=published.unit)
-    return Group(workers, *legend, "", waiting_jobs(plan.jobs), "", labelled(summary))
+    return Group(workers, "", waiting_jobs(plan.jobs), "", labelled(summary))
 
 
 def _actions(publication: Publication) -> list[str]:

@@ -4,13 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 
 from adapters._shared.output import show, show_json
 from adapters.cli.views.text import Cell, gib, table, text
 
 Record = dict[str, Any]
-_NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "spot", "available", "runs", "mean"}
+NUMBERS = {"cpus", "gib", "gpus", "scratch", "advertised", "price", "spot", "available", "runs", "mean"}
+
+
+def _plain_table(cells: Mapping[str, Sequence[Cell]]) -> RenderableType:
+    return table(list(cells), zip(*cells.values(), strict=True), numbers=NUMBERS)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class RecordList:
     columns: Mapping[str, Callable[[Record], Cell]]
     if_empty: str = ""
     footnotes: Sequence[str] = ()
+    layout: Callable[[Mapping[str, Sequence[Cell]]], RenderableType] = _plain_table
+    """Makes the table from the cells by their heading."""
 
     def show(self, as_json: bool, limit: int | None = None) -> None:
         if as_json:
@@ -35,7 +41,7 @@ class RecordList:
         cells = {heading: column for heading, column in cells.items() if any(column)}
         hidden = len(self.records) - len(shown)
         more = [text(f"and {hidden:,} more; --limit 0 shows all", "dim")] if hidden else []
-        return Group(table(list(cells), zip(*cells.values(), strict=True), numbers=_NUMBERS), *more, *footnotes)
+        return Group(self.layout(cells), *more, *footnotes)
 
 
 def size_columns(size: Callable[[Record], Record]) -> dict[str, Callable[[Record], Cell]]:

@@ -114,7 +114,7 @@ def test_a_dropped_pool_keeps_its_line_and_its_workers_their_pool(two):
     two.save()
 
     assert "spill dropped 1 worker 500 credits per hour" in fleetkeeper("plan").words
-    assert "s1 booting spill large" in fleetkeeper("workers", "list").words
+    assert "spill/large: s1 booting" in fleetkeeper("workers", "list").words
 
 
 def test_plan_names_the_pool_of_each_launch_and_worker(two):

@@ -16,7 +16,7 @@ from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict, Plan
 from controller.model.problems import Problem, Trouble
 from controller.model.reasons import JobReason, NodeReason
-from controller.model.resources import Resources
+from controller.model.resources import NOTHING, Resources
 from controller.model.status import FleetStatus
 from tests.support.publications import NOON, publication
 
@@ -26,7 +26,9 @@ UNRULY = "[bold]:smile:\x1b[2J\r\n\u202e"
 
 def worker(name, flavor="small", **fields):
     size = Resources(28, 512 * 1024, 2)
-    row = NodeVerdict(name, NodeReason.ON_ITS_WAY, "", Phase.CONFIGURING, name, flavor, 1.5, size, size, ("1", "2"), 12)
+    row = NodeVerdict(
+        name, NodeReason.ON_ITS_WAY, "", Phase.CONFIGURING, name, flavor, 1.5, size, NOTHING, ("1", "2"), 12
+    )
     return replace(row, **{"until": NOON + 1170} | fields)
 
 
@@ -46,32 +48,34 @@ def drawn(view, width=80, height=24):
 
 
 def test_a_row_has_state_flavor_jobs_resources_time_left_and_reason():
-    assert drawn(WorkerTable([worker("w1")], NOON)) == [
-        "NAME STATE FLAVOR JOBS CPUS GIB GPUS LEFT REASON",
-        "w1 configuring small 2+12 28/28 512/512 2/2 19m30s on_its_way",
+    assert drawn(WorkerTable([worker("w1")], NOON), 160) == [
+        "JOBS JOBS CPUS GIB GPUS TIME",
+        "NAME STATE FLAVOR RUNNING PLANNED USED USED USED LEFT REASON",
+        "w1 configuring small 2 12 28/28 512/512 2/2 19m30s on_its_way",
+        "USED includes the planned jobs.",
     ]
 
 
 def test_at_80_columns_the_longest_real_names_still_take_one_line_each():
     rows = [worker(f"{LONG_NAME}-{number}", LONG_FLAVOR) for number in (10, 9)]
-    assert drawn(WorkerTable([*rows, worker("new-1")], NOON))[1:] == [
+    assert drawn(WorkerTable([*rows, worker("new-1")], NOON))[2:-1] == [
         f"{LONG_FLAVOR}:",
-        "…-9 configuring 2+12 28/28 512/512 2/2 19m30s on_its_way",
-        "…-10 configuring 2+12 28/28 512/512 2/2 19m30s on_its_way",
+        "…-9 configuring 2 12 28/28 512/512 2/2 19m30s on_its_way",
+        "…-10 configuring 2 12 28/28 512/512 2/2 19m30s on_its_way",
         "small:",
-        "new-1 configuring 2+12 28/28 512/512 2/2 19m30s on_its_way",
+        "new-1 configuring 2 12 28/28 512/512 2/2 19m30s on_its_way",
         f"… stands for {LONG_NAME}",
     ]
 
 
-def test_the_market_is_shown_once_a_worker_is_on_spot_and_takes_no_room_in_a_narrow_table():
+def test_a_worker_on_spot_is_marked_beside_its_flavor():
     rows = [worker("w1"), worker("w2", spot=True)]
-    assert [line.split()[3] for line in drawn(WorkerTable(rows, NOON), 160)] == ["MARKET", "on_demand", "spot"]
-    assert drawn(WorkerTable(rows, NOON))[1:] == [
+    assert drawn(WorkerTable(rows, NOON), 160)[3].startswith("w2 configuring small (spot) 2")
+    assert drawn(WorkerTable(rows, NOON))[2:-1] == [
         "small:",
-        "w1 configuring 2+12 28/28 512/512 2/2 19m30s on_its_way",
+        "w1 configuring 2 12 28/28 512/512 2/2 19m30s on_its_way",
         "small (spot):",
-        "w2 configuring 2+12 28/28 512/512 2/2 19m30s on_its_way",
+        "w2 configuring 2 12 28/28 512/512 2/2 19m30s on_its_way",
     ]
     not_ours = NodeVerdict("head", NodeReason.NOT_OURS, "")
     nodes = plan_json(planned(nodes=(*rows, not_ours)))["nodes"]
@@ -79,7 +83,7 @@ def test_the_market_is_shown_once_a_worker_is_on_spot_and_takes_no_room_in_a_nar
 
 
 def test_a_wide_terminal_gets_the_whole_names():
-    assert drawn(WorkerTable([worker(LONG_NAME, LONG_FLAVOR)], NOON), 160)[1].startswith(
+    assert drawn(WorkerTable([worker(LONG_NAME, LONG_FLAVOR)], NOON), 160)[2].startswith(
         f"{LONG_NAME} configuring de.NBI"
     )
 
@@ -99,6 +103,17 @@ def test_ten_thousand_jobs_that_all_differ_fit_on_one_screen_and_json_has_them_a
 def test_the_cost_counts_what_the_plan_would_launch(price, cost):
     new = worker("new-1", phase=None, reason=NodeReason.PLANNED, price=price)
     assert f"Cost {cost}" in drawn(plan_view(planned(nodes=(new,), cost_per_hour=2)))
+
+
+def test_json_names_the_setting_that_holds_a_job_back():
+    limited = JobVerdict(("1",), JobReason.LIMIT, "waits.", 1, setting="policy.max_workers")
+    jobs = plan_json(planned(jobs=(limited, JobVerdict(("2",), JobReason.HELD, "is held.", 1))))["jobs"]
+    assert [job["setting"] for job in jobs] == ["policy.max_workers", None]
+
+
+def test_a_long_action_ends_after_a_whole_name():
+    drain = DrainNodes(tuple(f"{LONG_NAME}-{number}" for number in range(60)))
+    assert " ".join(drawn(plan_view(planned(actions=(drain,))))).endswith(f"{LONG_NAME}-4, and more")
 
 
 def test_json_tells_the_actions_apart():
