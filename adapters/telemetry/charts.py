@@ -3,16 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from adapters.telemetry.colors import AMBER, BLUE, BORDER, FLAVOR_COLORS, GREY, MUTED, PALE_BLUE, TEXT
-from adapters.telemetry.summary import MARK_STYLES, Summary, label
-from adapters.telemetry.timeline import Load, Sample, Usage, merged
+from adapters._shared.text import printable
+from adapters.telemetry.colors import AMBER, BLUE, BORDER, FLAVOR_COLORS, GREY, MUTED, PALE_BLUE, RED, TEXT
+from adapters.telemetry.summary import MARK_STYLES, Summary, amount
+from adapters.telemetry.timeline import BudgetUse, Load, Sample, Usage, merged
 from controller.model.pools import OfferingId
 from controller.model.units import DAY, GIB
 
@@ -49,6 +54,8 @@ WIDTH, LEFT, RIGHT = 11.0, 1.3, 0.45
 
 _STEPS = 400
 _PANEL, _GAP, _AXIS = 1.0, 0.42, 0.45
+_LEGEND_LINE, _LEGEND_KEY = 0.19, 0.3
+"""The height of a line in a legend, and the width that an entry takes besides its name."""
 
 
 class _Layer(NamedTuple):
@@ -57,45 +64,77 @@ class _Layer(NamedTuple):
     height: Callable[[Load], float]
 
 
+class _Panel(NamedTuple):
+    title: str
+    layers: Sequence[_Layer]
+    limit: _Layer | None = None
+    """A line that is drawn over the layers."""
+
+    @property
+    def names(self) -> list[str]:
+        return [layer.name for layer in (*self.layers, self.limit) if layer]
+
+    @property
+    def legend_columns(self) -> int:
+        """How many of the names fit beside the title. The others go to further lines, so that none is cut."""
+        room = WIDTH - LEFT - RIGHT - text_width(self.title, size=10, weight="bold")
+        widest = sorted((text_width(name, size=8.5) + _LEGEND_KEY for name in self.names), reverse=True)
+        return max(1, sum(width <= room for width in accumulate(widest)))
+
+    @property
+    def height(self) -> float:
+        more_lines = max(0, math.ceil(len(self.names) / self.legend_columns) - 1)
+        return _GAP + more_lines * _LEGEND_LINE + _PANEL
+
+
+def text_width(text: str, **font: Any) -> float:
+    points, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(**font), ismath=False)
+    return points / 72
+
+
 class Charts:
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
         self._step = (summary.totals.end - summary.totals.start) / _STEPS
         self._runs = _downsampled(summary.timeline.samples, self._step)
         loads = [sample.load for run in self._runs for sample in run]
-        self._panels: dict[str, list[_Layer]] = {}
-        for title, layers in _panels(summary).items():
-            used = [layer for layer in layers if any(layer.height(load) > 0 for load in loads)]
-            if used or title in ("Workers", "Queue (jobs)"):
-                self._panels[title] = used
-        self.height = (len(self._panels) + 1) * (_PANEL + _GAP) + _AXIS
+        self._panels: list[_Panel] = []
+        for panel in *_panels(summary), *_budget_panels(loads, summary.timeline.currency):
+            used = [layer for layer in panel.layers if any(layer.height(load) > 0 for load in loads)]
+            if used or panel.limit or panel.title in ("Workers", "Queue (jobs)"):
+                self._panels.append(panel._replace(layers=used))
+        self._bottoms = list(accumulate([*(panel.height for panel in self._panels), _GAP + _PANEL]))
+        self.height = self._bottoms[-1] + _AXIS
 
     def draw(self, figure: Figure, *, top: float) -> None:
         """Draw the panels, beginning `top` inches below the figure's upper edge."""
         tall = figure.get_figheight()
         left, width = LEFT / WIDTH, 1 - (LEFT + RIGHT) / WIDTH
-        bottoms = [1 - (top + row * (_PANEL + _GAP)) / tall for row in range(1, len(self._panels) + 2)]
-        rows = [figure.add_axes((left, bottom, width, _PANEL / tall)) for bottom in bottoms]
-        for axes, (title, layers) in zip(rows, self._panels.items(), strict=False):
-            axes.set_title(title)
-            self._stack(axes, layers)
+        rows = [figure.add_axes((left, 1 - (top + bottom) / tall, width, _PANEL / tall)) for bottom in self._bottoms]
+        for axes, panel in zip(rows, self._panels, strict=False):
+            self._stack(axes, panel)
         self._events(rows[-1])
         for axes in rows:
             self._time_axis(axes, labelled=axes is rows[-1])
 
-    def _stack(self, axes: Axes, layers: Sequence[_Layer]) -> None:
+    def _stack(self, axes: Axes, panel: _Panel) -> None:
         # Each sample is a flat step, and a point without a value breaks the area where nothing is known.
         points: list[tuple[float, Load | None]] = []
         for run in self._runs:
             points += [(at, sample.load) for sample in run for at in (sample.start, sample.end)]
             points.append((run[-1].end, None))
+        days, layers = [_day_number(at) for at, _ in points], panel.layers
+        drawn: list[Artist] = []
         if layers:
-            days = [_day_number(at) for at, _ in points]
             heights = [[max(0, layer.height(load)) if load else math.nan for _, load in points] for layer in layers]
-            areas = axes.stackplot(days, heights, colors=[layer.color for layer in layers], linewidth=0)
-            names = [layer.name for layer in layers]
-            axes.legend(areas, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(layers))
-        axes.set_ylim(0, None if layers else 1)
+            drawn += axes.stackplot(days, heights, colors=[layer.color for layer in layers], linewidth=0)
+        if limit := panel.limit:
+            line = [limit.height(load) if load else math.nan for _, load in points]
+            drawn += axes.plot(days, line, color=limit.color, linewidth=1, linestyle="--")
+        if drawn:
+            axes.legend(drawn, panel.names, loc="lower right", bbox_to_anchor=(1, 1), ncols=panel.legend_columns)
+        axes.set_title(panel.title)
+        axes.set_ylim(0, None if layers else 1.05 * max(1, axes.get_ylim()[1]))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
         axes.grid(axis="y")
@@ -130,11 +169,11 @@ class Charts:
                 axes.axvspan(*gap, facecolor="none", edgecolor=BORDER, hatch="////", linewidth=0)
 
 
-def _panels(summary: Summary) -> dict[str, list[_Layer]]:
+def _panels(summary: Summary) -> list[_Panel]:
     def capacity(whole: Callable[[Load], float], used: Callable[[Load], float]) -> list[_Layer]:
         return [_Layer("allocated", BLUE, used), _Layer("free", PALE_BLUE, lambda load: whole(load) - used(load))]
 
-    return {
+    layers = {
         "Workers": [
             _Layer("busy", BLUE, lambda load: load.busy_workers),
             _Layer("idle", PALE_BLUE, lambda load: load.idle_workers),
@@ -151,6 +190,7 @@ def _panels(summary: Summary) -> dict[str, list[_Layer]]:
         ],
         f"Cost ({summary.timeline.currency} an hour)": _cost_layers(summary),
     }
+    return [_Panel(*each) for each in layers.items()]
 
 
 def _cost_layers(summary: Summary) -> list[_Layer]:
@@ -161,12 +201,33 @@ def _cost_layers(summary: Summary) -> list[_Layer]:
         rest = load.cost_per_hour - sum(layer.height(load) for layer in costliest)
         return rest if rest > load.cost_per_hour / 1000 else 0
 
-    width = max(16 * len(FLAVOR_COLORS) // len(summary.flavor_colors), 90 // max(1, len(summary.totals.flavors)))
     costliest = [
-        _Layer(label(summary.name_of(flavor), width), color, cost_of(flavor.offering))
-        for flavor, color in zip(summary.totals.flavors, summary.flavor_colors, strict=False)
+        _Layer(printable(summary.name_of(flavor)), color, cost_of(flavor.offering))
+        for flavor, color in zip(summary.totals.flavors, FLAVOR_COLORS, strict=False)
     ]
     return [*costliest, _Layer("others" if costliest else "all workers", GREY if costliest else BLUE, the_rest)]
+
+
+def _budget_panels(loads: Sequence[Load], unit: str) -> list[_Panel]:
+    """Return a panel for the day's budget and one for the month's, if that was set at any time."""
+
+    def panel(period: str, amounts: set[float]) -> _Panel:
+        def use(load: Load) -> BudgetUse:
+            return load.budgets.get(period, BudgetUse(0, 0))
+
+        layers = [
+            _Layer(f"spent in the {period} so far", BLUE, lambda load: min(use(load).spent, use(load).amount)),
+            _Layer("over the budget", RED, lambda load: use(load).spent - use(load).amount),
+        ]
+        name = f"budget of {amount(*amounts)}" if len(amounts) == 1 else "budget"
+        limit = _Layer(name, TEXT, lambda load: use(load).amount if period in load.budgets else math.nan)
+        return _Panel(f"Budget per {period} ({unit})", layers, limit)
+
+    return [
+        panel(period, amounts)
+        for period in ("day", "month")
+        if (amounts := {load.budgets[period].amount for load in loads if period in load.budgets})
+    ]
 
 
 def _downsampled(samples: Sequence[Sample], step: float) -> list[list[Sample]]:

@@ -55,7 +55,7 @@ def render_html(summary: Summary) -> bytes:
 <h1>{escape(summary.title)}</h1>
 <p>{escape(summary.period)}</p>
 <dl>{headlines}</dl>
-<figure role="img" aria-label="Workers, capacity against use, the queue, cost and events over time">
+<figure role="img" aria-label="Workers, capacity against use, the queue, cost, budgets and events over time">
 {_svg(Charts(summary))}
 </figure>
 <div class="pair">

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
-from adapters.telemetry.timeline import Load, Usage, summed
+from adapters.telemetry.timeline import BudgetUse, Load, Usage, summed
 from controller.model.cluster import Node
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
 from controller.model.pools import OfferingId
+from controller.model.units import HOUR
 from controller.ports import Publication
 from controller.state.charges import Use
 
@@ -40,6 +41,16 @@ def load_in(publication: Publication) -> Load:
         cost_per_hour=sum(usage.cost_per_hour for _, usage in paid),
         users=summed((item.user, 1, usage) for item, usage in paid if item.use is Use.JOB),
     ).with_offerings(offerings, publication.snapshot.pools)
+
+
+def budgets_at(now: float, publication: Publication) -> dict[str, BudgetUse]:
+    """Return how the budgets stand some time after the pass. Workers are paid for, and days end, between passes too."""
+    per_second = publication.state.spending.per_hour / HOUR
+    uses: dict[str, BudgetUse] = {}
+    for budget in publication.plan.budgets:
+        spent, since = (0, budget.renews_at) if now > budget.renews_at else (budget.spent, publication.at)
+        uses[budget.period] = BudgetUse(budget.amount, spent + per_second * (now - since))
+    return uses
 
 
 def _state(worker: NodeVerdict, node: Node | None) -> str:

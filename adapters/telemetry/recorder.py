@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from adapters.telemetry.load import load_in
+from adapters.telemetry.load import budgets_at, load_in
 from adapters.telemetry.timeline import Load, Mark, MarkKind, Sample, merged
 from controller.model.phase import Phase
 from controller.model.units import MINUTE
@@ -52,7 +53,7 @@ class Recorder:
         if self._latest is None or not 0 <= now - since <= self._longest_silence:
             self.flush()
             return
-        self._parts.append(Sample(since, now, self._load))
+        self._parts.append(Sample(since, now, replace(self._load, budgets=budgets_at(now, self._latest))))
         if now - self._parts[0].start >= self._step:
             self.flush()
 

@@ -85,11 +85,6 @@ class Summary:
     def several_pools(self) -> bool:
         return sum(bool(pool.name) for pool in self.totals.pools) > 1
 
-    @property
-    def flavor_colors(self) -> Sequence[str]:
-        """The colors of the dearest flavors. The legend holds fewer names if each begins with its pool."""
-        return FLAVOR_COLORS[:3] if self.several_pools else FLAVOR_COLORS
-
     def name_of(self, flavor: FlavorSubtotal) -> str:
         return str(flavor.offering) if self.several_pools and flavor.pool else flavor.name
 
@@ -97,7 +92,7 @@ class Summary:
         return [self._row(pool, MUTED) for pool in _top(self.totals.pools, most)] if self.several_pools else []
 
     def flavors(self, most: int) -> list[ReportRow]:
-        colors = [*self.flavor_colors, *[GREY] * most]
+        colors = [*FLAVOR_COLORS, *[GREY] * most]
         named = [replace(flavor, name=self.name_of(flavor)) for flavor in self.totals.flavors]
         return list(map(self._row, _top(named, most), colors))
 
@@ -122,7 +117,7 @@ class Summary:
     def _row(self, share: Subtotal, color: str) -> ReportRow:
         totals = self.totals
         part = share.cost / totals.cost if totals.cost else share.worker_hours / (totals.worker_hours or 1)
-        return ReportRow(label(share.name or UNKNOWN, 60), share.worker_hours, share.cost, part, color)
+        return ReportRow(printable(share.name or UNKNOWN), share.worker_hours, share.cost, part, color)
 
     def _time(self, at: float) -> str:
         return f"{datetime.fromtimestamp(at, self.zone):%Y-%m-%d %H:%M}"

@@ -1,7 +1,7 @@
 """A fleet's history as plain values, which reports are drawn from.
 
 `Sample` and the classes in it are the stored schema of `samples/v1/`: field names are the JSON keys, enum values
-are stored as they are, and `Usage` is an array. A field that is renamed must keep its key as an alias.
+are stored as they are, and a named tuple is an array. A field that is renamed must keep its key as an alias.
 """
 
 import math
@@ -22,6 +22,12 @@ class Usage(NamedTuple):
 
     workers: float = 0
     cost_per_hour: float = 0
+
+
+class BudgetUse(NamedTuple):
+    amount: float
+    spent: float
+    """What was spent since the day or month began."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,6 +56,8 @@ class Load:
     """The usage by pool and flavor. It is empty if the only pool is `default`, as before there were pools."""
     users: Mapping[str, Usage] = field(default_factory=dict)
     """The usage by user name, with each busy worker split among the owners of its jobs."""
+    budgets: Mapping[str, BudgetUse] = field(default_factory=dict)
+    """The fleet's budgets, by `day` and `month`. Over some time, each is as it stood when the most was spent."""
 
     @property
     def workers(self) -> float:
@@ -133,7 +141,8 @@ def merged(samples: Sequence[Sample]) -> Sample:
     offerings = _mean_usage((weight, load.offerings) for weight, load in weighted)
     users = _mean_usage((weight, load.users) for weight, load in weighted)
     marks = tuple(mark for sample in samples for mark in sample.marks)
-    mean = Load(**amounts, users=users).with_offerings(offerings, (pool for _, load in weighted for pool in load.pools))
+    pools = (pool for _, load in weighted for pool in load.pools)
+    mean = Load(**amounts, users=users, budgets=_most_spent(samples)).with_offerings(offerings, pools)
     return Sample(samples[0].start, samples[-1].end, mean, dict(waits), marks)
 
 
@@ -148,6 +157,12 @@ def summed(weighted: Iterable[tuple[K, float, Usage]]) -> dict[K, Usage]:
 def _mean_usage(weighted: Iterable[tuple[float, Mapping[K, Usage]]]) -> dict[K, Usage]:
     sums = summed((name, weight, usage) for weight, usages in weighted for name, usage in usages.items())
     return {name: Usage(*map(_round, usage)) for name, usage in sums.items() if any(usage)}
+
+
+def _most_spent(samples: Sequence[Sample]) -> dict[str, BudgetUse]:
+    """A mean would hide that a budget ran out shortly before it was renewed."""
+    uses = sorted((each for sample in samples for each in sample.load.budgets.items()), key=lambda each: each[1].spent)
+    return {period: BudgetUse(use.amount, _round(use.spent)) for period, use in uses}
 
 
 def _round(amount: float) -> float:
