@@ -71,8 +71,9 @@ class HeadNode:
         (self.home / "tmp").mkdir(parents=True)
         self.log.touch()
         self.settings: dict = {}
-        """Read by each `start` and `command`, as is `environment`."""
+        """Read by each `start` and `command`, as are `environment` and `program`."""
         self.environment: dict[str, object] = {"TMPDIR": self.home / "tmp"}
+        self.program = COMMAND
         self.controller: subprocess.Popen | None = None
 
     def write_settings(self) -> Path:
@@ -82,7 +83,7 @@ class HeadNode:
 
     def _command_line(self, *arguments: object) -> list[object]:
         variables = {"FLEETKEEPER_CONFIG": self.write_settings(), **self.environment}
-        return ["env", *(f"{name}={value}" for name, value in variables.items()), COMMAND, *arguments]
+        return ["env", *(f"{name}={value}" for name, value in variables.items()), self.program, *arguments]
 
     def start(self) -> None:
         starts = len(self.events("controller_started"))
