@@ -3,24 +3,46 @@ VENV ?= .venv
 BENCHMARK ?= ../shared/benchmark
 SEEDS ?= 1-200
 BIN = $(VENV)/bin
+INSTALLED = $(VENV)/.installed
 READY = $(VENV)/.ready
+EVERYTHING = '.[dev,ec2,openstack,report]'
+FAST_TESTS = tests/unit tests/scenarios tests/interface
+LOWEST = .cache/lowest
+RELEASE_1_0 = 90aa3515d650b0b8811378b60e2555dcaa2a1ed4
 PYTEST = $(BIN)/pytest
 
 .PHONY: demo test test-fast test-ansible test-slurm test-slurm-24.11 test-ec2 test-openstack test-swarm test-dq test-package \
-	test-image image agreement agreement-24.11 check bench soak mutants picture fuzz lock
+	test-image test-upgrade test-lowest image agreement agreement-24.11 check bench soak mutants picture fuzz lock
 
-$(READY): pyproject.toml requirements.lock
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev,ec2,openstack,report]'
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# The demo needs no extra and no tool, and imports too little of the rest for compiling it all to pay.
+$(INSTALLED): pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable .
 	touch $@
 
-demo: $(READY)
+$(READY): pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable $(EVERYTHING)
+	touch $(INSTALLED) $@
+
+demo: $(INSTALLED)
 	$(BIN)/fleetkeeper demo
 
-test: test-fast test-ansible test-slurm test-ec2 test-openstack test-swarm test-dq test-package test-image
+test: test-fast test-ansible test-slurm test-ec2 test-openstack test-swarm test-dq test-package test-image test-upgrade
 
 test-fast: $(READY)
-	$(PYTEST) -n auto tests/unit tests/scenarios tests/interface
+	$(PYTEST) -n auto $(FAST_TESTS)
+
+# Each `>=` of pyproject.toml becomes `==`, so a floor that cannot be installed beside the others fails too.
+$(LOWEST)/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	grep -oE '[A-Za-z0-9._-]+>=[0-9.]+' $< | sed 's/>=/==/' > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/floors.txt --editable $(EVERYTHING)
+	touch $@
+
+test-lowest: $(LOWEST)/.ready
+	$(LOWEST)/bin/pytest -n auto $(FAST_TESTS)
 
 # Each folder of integration tests installs what it needs.
 test-ansible test-slurm test-ec2 test-swarm test-dq test-package test-image: test-%: $(READY)
@@ -29,6 +51,14 @@ test-ansible test-slurm test-ec2 test-swarm test-dq test-package test-image: tes
 
 # These mostly wait for daemons, and each has a rig of its own.
 test-slurm test-slurm-24.11: SIDE_BY_SIDE = -n 3 --dist worksteal
+
+# Release 1.0 comes from git's history, which a shallow clone or an export lacks.
+test-upgrade: $(READY)
+	@if git archive $(RELEASE_1_0) >/dev/null; then \
+		tests/integration/upgrade/prepare $(RELEASE_1_0) && $(PYTEST) tests/integration/upgrade; \
+	else \
+		echo "NOT RUN: the upgrade test needs release 1.0, and git cannot give its commit $(RELEASE_1_0)."; \
+	fi
 
 # These share one OpenStack, in which each test has a project of its own.
 test-openstack: $(READY)
@@ -88,5 +118,5 @@ check: $(READY)
 
 lock:
 	$(PYTHON) -m venv --clear .cache/lock
-	.cache/lock/bin/pip install --quiet --editable '.[dev,ec2,openstack,report]'
+	.cache/lock/bin/pip install --quiet --editable $(EVERYTHING)
 	.cache/lock/bin/pip freeze --exclude-editable > requirements.lock

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,11 @@ def simulate(programs, tmp_path):
 def test_the_code_comes_from_the_new_environment(programs, tmp_path):
     places = run(programs / "python", "-c", "import adapters, controller; print(adapters, controller)", cwd=tmp_path)
     assert places.count(str(programs.parent)) == 2
+
+
+def test_the_version_is_that_of_the_project(programs, tmp_path):
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert run(programs / "fleetkeeper", "--version", cwd=tmp_path) == f"fleetkeeper {version}\n"
 
 
 def test_the_demo_runs_to_its_end(programs, tmp_path):
