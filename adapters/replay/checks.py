@@ -21,11 +21,18 @@ def check_site(site: Site, policy: Policy) -> None:
     if not any(offering.allowed for offering in offerings):
         detail = f"The policy allows none of the flavors: {some_of([flavor.name for flavor in site.all_flavors])}."
         remedy = "See policy.allowed_flavors, denied_flavors, gpu_flavors and require_scratch."
+        if any(pool.denied for pool in site.all_pools.values()):
+            remedy += ' A flavor with "allowed": false in the file is denied too.'
         raise UsageError(detail, "Give them a `price` under policy.flavors." if unpriced else remedy)
-    configures = any(pool.spec.configures for pool in site.all_pools.values())
-    if site.boot_s + site.playbook_s * configures >= policy.boot_timeout:
+    if (needed := site.boot_s + site.playbook_s * site.has_playbook) >= policy.boot_timeout:
         detail = f"No worker would join within policy.boot_timeout, {format_duration(policy.boot_timeout)}."
-        raise UsageError(detail, "Raise it, or shorten --boot-time or --playbook-time.")
+        remedy = f"Raise it above {format_duration(needed)}, or give a shorter --boot-time or --playbook-time."
+        raise UsageError(detail, remedy)
+
+
+def note_other_unit(site: Site, policy: Policy) -> None:
+    if site.currency and policy.currency and site.currency != policy.currency:
+        note(f"The flavors' prices are in {site.currency}. They count as {policy.currency}, and are not converted.")
 
 
 def note_unused_limits(jobs: Sequence[WorkloadJob], policy: Policy) -> None:

@@ -1,5 +1,6 @@
 """The rules of each mode that `simulate` compares."""
 
+import glob
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from adapters.settings.document import Document
 from adapters.settings.loading import check_settings, given_values, overlaid
 from adapters.settings.model import MODES
 from adapters.settings.translated import translated
+from adapters.simulation.workload import Site
 from controller.policy import Rules
 
 _NO_ADAPTERS = {"scheduler": {}, "provider": {"kind": "none"}, "configurator": {"kind": "none"}, "pools": {}}
@@ -21,6 +23,17 @@ def rules_in_modes(document: Document, typed: Sequence[str]) -> list[Rules]:
     modes = dict.fromkeys(mode.strip().lower() for text in typed for mode in text.split(","))
     as_set = check_settings(document, given_values(document) | _NO_ADAPTERS).rules
     return [_rules_in(document, mode) for mode in modes] or [as_set]
+
+
+def rules_on(site: Site, rules: Rules) -> Rules:
+    """Return the rules with the site's denials and unit, and without `usable_memory`.
+
+    A site's sizes are what jobs get, so the formula would reduce them a second time.
+    """
+    listed = (f"{name}/{glob.escape(flavor)}" for name, pool in site.all_pools.items() for flavor in pool.denied)
+    changes = {"usable_memory": None, "denied_flavors": (*rules.policy.denied_flavors, *listed)}
+    currency = rules.policy.currency or site.currency or rules.currency
+    return replace(rules, policy=rules.policy.model_copy(update=changes), currency=currency)
 
 
 def _rules_in(document: Document, mode: str) -> Rules:

@@ -1,15 +1,16 @@
 """Replays a workload, starting and ending without workers, and adds up its cost and waiting times."""
 
 import asyncio
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import anyio
 
+from adapters.simulation.limits_met import LimitMet, LimitWatch
 from adapters.simulation.polls import Polls
 from adapters.simulation.replay_loop import ReplayLoop
 from adapters.simulation.simulation import Simulation
+from adapters.simulation.waits import WaitTimes, real_waits, wait_times
 from adapters.simulation.workload import Site, WorkloadJob
 from adapters.simulation.world import Machine, SimJob, World
 from controller.model.units import DAY, HOUR, MINUTE
@@ -20,6 +21,8 @@ from controller.runtime.wakeup import Wakeup
 
 # How long jobs may stay stuck before a replay gives up: long enough for a daily budget to be renewed.
 GIVE_UP_AFTER = DAY + HOUR
+# Any publisher starts the heartbeats, which would slow a replay. The watch for limits needs none.
+_NO_HEARTBEATS = 366 * DAY
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,9 @@ class Outcome:
     pools: Mapping[str, PoolOutcome]
     spot: SpotOutcome | None
     """None if spot was not offered."""
+    real_waits: WaitTimes | None
+    """What the jobs that ran here had waited on the real cluster."""
+    limits_met: tuple[LimitMet, ...] = ()
 
 
 def replay(
@@ -68,12 +74,13 @@ def replay(
     skips: bool = True,
 ) -> Outcome:
     """Without `skips`, it makes every poll and pass that a live controller would. That gives the same, more slowly."""
-    simulation = Simulation(site, jobs, publishers=publishers)
+    limits, beat = LimitWatch(), heartbeat_every if publishers else _NO_HEARTBEATS
+    simulation = Simulation(site, jobs, publishers=[*publishers, limits])
     polls = Polls(simulation, skips=skips)
     ports = replace(simulation.ports, poll_timer=polls.timer)
 
     async def run() -> None:
-        controller = Controller(ports, rules, heartbeat_every=heartbeat_every, summaries_when_empty=not skips)
+        controller = Controller(ports, rules, heartbeat_every=beat, summaries_when_empty=not skips)
         world, policy = simulation.world, rules.policy
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(controller.run)
@@ -88,7 +95,7 @@ def replay(
 
     with asyncio.Runner(loop_factory=lambda: ReplayLoop(polls)) as runner:
         runner.run(run())
-    return outcome_of(simulation)
+    return replace(outcome_of(simulation), limits_met=limits.limits_met())
 
 
 async def _until_jobs_end(world: World, timer: PollTimer, progress: Callable[[int], None]) -> None:
@@ -111,13 +118,13 @@ def outcome_of(simulation: Simulation) -> Outcome:
         (m, (world.now if m.ended_at is None else m.ended_at) - m.created_at) for m in (*world.deleted, *world.machines)
     ]
     ran = [job for job in world.jobs.values() if job.ended_at is not None]
-    waits = sorted((job.started_at or 0) - (job.visible_at or 0) for job in ran)
+    waits = wait_times((job.started_at or 0) - (job.visible_at or 0) for job in ran)
     paid = sum(machine.flavor.size.cpus * seconds for machine, seconds in lives)
     used = sum(job.spec.size.cpus * job.spec.nodes * job.spec.runtime_s for job in ran)
     return Outcome(
         credits=_cost(lives),
-        mean_wait_s=sum(waits) / len(waits) if waits else 0,
-        p95_wait_s=waits[math.ceil(0.95 * len(waits)) - 1] if waits else 0,
+        mean_wait_s=waits.mean_s,
+        p95_wait_s=waits.p95_s,
         workers_started=len(lives),
         playbook_runs=sum(playbook.runs for playbook in simulation.playbooks.values()),
         utilisation=used / paid if paid else 0,
@@ -126,6 +133,7 @@ def outcome_of(simulation: Simulation) -> Outcome:
         events=world.events,
         pools={pool: _of_pool([life for life in lives if life[0].pool == pool]) for pool in world.site.all_pools},
         spot=_of_spot(lives, world.jobs.values()) if world.site.spot_life else None,
+        real_waits=real_waits([job.spec for job in ran]),
     )
 
 

@@ -32,6 +32,8 @@ class WorkloadJob:
     interactive: bool = False
     asks_on_demand: bool = False
     """Whether the job's constraint is `ON_DEMAND_FEATURE`."""
+    real_wait_s: int | None = None
+    """How long the job waited on the real cluster once it could have started, if its log tells."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,8 @@ class SimPool:
     states_quota: bool = False
     """Whether the cloud tells what is left of its quota. Otherwise, like the portal, it tells each flavor's room."""
     spec: PoolSpec = field(default_factory=PoolSpec)
+    denied: tuple[str, ...] = ()
+    """The flavors that a policy denied when they were listed."""
 
     @property
     def sells_spot(self) -> bool:
@@ -92,11 +96,17 @@ class Site:
     """The mean seconds until the cloud takes a spot worker back, which may be infinite. None: spot is not offered."""
     seed: int = 0
     """Decides how long each spot worker lives."""
+    currency: str | None = None
+    """The unit of the flavors' prices, if their source names one."""
 
     @cached_property
     def all_pools(self) -> Mapping[str, SimPool]:
         pools = self.pools or {DEFAULT_POOL: SimPool(self.flavors, Quota(cpus=self.quota_cpus))}
         return pools if self.spot_life else {name: pool.without_spot() for name, pool in pools.items()}
+
+    @property
+    def has_playbook(self) -> bool:
+        return any(pool.spec.configures for pool in self.all_pools.values())
 
     @property
     def flavors_by_pool(self) -> dict[str, Sequence[Flavor]]:

@@ -40,6 +40,10 @@ class Export:
     """The number of jobs that never ran, or had not ended."""
     assumptions: list[str] = field(default_factory=list)
     """Sentences that tell the user what was assumed where the file is ambiguous."""
+    tells_waits: bool = True
+    """Whether the columns give both the arrival and the start of every job."""
+    waits_include_holds: bool = False
+    """Whether some jobs arrive at their submission, which may be long before they could have started."""
 
 
 def is_sacct(text: str) -> bool:
@@ -61,6 +65,9 @@ def parse_sacct(text: str, source: str = "The sacct output") -> Export:
         export.jobs += part.jobs
         export.bad_rows += part.bad_rows
         export.unfinished += part.unfinished
+        if part.jobs:
+            export.tells_waits &= header.tells_waits
+            export.waits_include_holds |= header.waits_include_holds
         lacking = header.assumptions()
         if header != first[1]:
             lacking.insert(0, f"The rows after line {offset - 1} are read by the header in that line.")

@@ -38,6 +38,14 @@ class Header(NamedTuple):
         }
         return [what for what, present in needs.items() if not present]
 
+    @property
+    def tells_waits(self) -> bool:
+        return self.has(*ARRIVALS, *WAITS) and self.has("Start", "End")
+
+    @property
+    def waits_include_holds(self) -> bool:
+        return self.has("Submit") and not self.has("Eligible")
+
     def assumptions(self) -> list[str]:
         return [sentence for columns, sentence in _ASSUMPTIONS.items() if not self.has(*columns)]
 

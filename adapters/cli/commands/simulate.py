@@ -12,7 +12,6 @@ from adapters._shared.output import note, show, show_json
 from adapters.cli.options import Config, Json, duration_option, file_option, report_option
 from adapters.settings.source import open_settings
 
-_MAX_STEP_SECONDS = 3600
 _MIN_SPOT_LIFE = 60
 
 
@@ -31,16 +30,20 @@ def simulate(
     last: Annotated[
         float | None, duration_option("--last", "Fetch this much of the cluster's accounting instead, such as 7d.")
     ] = None,
-    flavors: Annotated[Path | None, file_option(help="The flavors, as JSON. Without it: the providers'.")] = None,
+    flavors: Annotated[
+        Path | None,
+        file_option(help="The flavors, as JSON, such as that of `flavors --json`. Without it: the providers'."),
+    ] = None,
     modes: Annotated[
         list[str] | None,
         typer.Option("--mode", metavar="MODE", help="Repeat it to compare. Without it: your policy's."),
     ] = None,
     boot: Annotated[
-        float | None, duration_option("--boot-time", "From a launch until the worker is up. Without it: 2m.")
+        float | None,
+        duration_option("--boot-time", "From a launch until the worker is up. Without it: as learnt, or 2m."),
     ] = None,
     playbook: Annotated[
-        float | None, duration_option("--playbook-time", "Of one playbook run. Without it: 90s.")
+        float | None, duration_option("--playbook-time", "Of one playbook run. Without it: as learnt, or 90s.")
     ] = None,
     spot_life: Annotated[
         float | None, duration_option("--spot-life", "Offer spot workers too, which live this long on average.")
@@ -51,15 +54,16 @@ def simulate(
     config: Config = None,
 ) -> None:
     """Replay a workload in virtual time, to see its cost and its waits in each mode."""
-    from adapters._shared.adapter import ProviderAdapter
     from adapters.cli.views.comparison import comparison_json, comparison_view
     from adapters.replay import inputs
-    from adapters.replay.checks import check_site, note_unused_limits
-    from adapters.replay.modes import rules_in_modes
+    from adapters.replay.checks import check_site, note_other_unit, note_unused_limits
+    from adapters.replay.comparison import Comparison
+    from adapters.replay.modes import rules_in_modes, rules_on
     from adapters.replay.pools import pool_specs
     from adapters.replay.runs import replay_run
-    from adapters.settings.loading import load_settings
+    from adapters.replay.times import learnt_state, step_times
     from adapters.simulation.unfit import unfit_jobs
+    from adapters.simulation.waits import real_waits
     from controller.model.units import format_duration
 
     if (workload is None) == (last is None):
@@ -71,12 +75,14 @@ def simulate(
         raise UsageError("There are no flavors.", "Give --flavors FILE, or --config with the settings of a provider.")
     _check_outputs([events, report], inputs=[workload, flavors, document.path])
     all_rules = rules_in_modes(document, modes or ())
-    specs = pool_specs(document)
-    site = inputs.read_flavors(flavors, specs) if flavors else inputs.fetch_flavors(config, specs)
-    currency = all_rules[0].policy.currency or (ProviderAdapter.currency if flavors else load_settings(config).currency)
-    boot_s = _whole_seconds("--boot-time", boot, site.boot_s)
-    playbook_s = _whole_seconds("--playbook-time", playbook, site.playbook_s)
-    site = replace(site, boot_s=boot_s, playbook_s=playbook_s, spot_life=spot_life)
+    specs, learnt = pool_specs(document), learnt_state(document)
+    site = inputs.read_flavors(flavors, specs) if flavors else inputs.fetch_flavors(config, specs, learnt)
+    times = step_times(site, learnt, boot=boot, playbook=playbook)
+    playbook_s = times.playbook.seconds if times.playbook else 0
+    site = replace(site, boot_s=times.boot.seconds, playbook_s=playbook_s, spot_life=spot_life)
+    all_rules = [rules_on(site, rules) for rules in all_rules]
+    currency = all_rules[0].currency
+    note_other_unit(site, all_rules[0].policy)
     for rules in all_rules:
         check_site(site, rules.policy)
 
@@ -90,13 +96,13 @@ def simulate(
 
     site = replace(site, epoch=given.epoch)
     runs = [replay_run(fitting, site, rules, sampled=report is not None) for rules in all_rules]
-    outcomes = {run.mode: run.outcome for run in runs}
+    result = Comparison(given, unfit, real_waits(fitting), times, {run.mode: run.outcome for run in runs}, currency)
     if as_json:
-        show_json(comparison_json(given, outcomes, unfit, currency))
+        show_json(comparison_json(result))
     else:
         policy = f", under the policy of {document.path}" if document.values.get("policy") else ""
         heading = f"{title}: {len(fitting):,} of {len(given.jobs):,} jobs replayed{policy}"
-        show(comparison_view(heading, given, outcomes, unfit, currency))
+        show(comparison_view(heading, result))
     for run in runs:
         suffix = f"-{run.mode}" if len(runs) > 1 else ""
         if events:
@@ -105,12 +111,6 @@ def simulate(
         if report:
             run.write_report(file := report.with_stem(report.stem + suffix), title, currency)
             note(f"Wrote {file}.")
-
-
-def _whole_seconds(option: str, typed: float | None, usual: int) -> int:
-    if typed is not None and not 1 <= typed <= _MAX_STEP_SECONDS:
-        raise UsageError(f"{option} must be from 1s to 1h.")
-    return usual if typed is None else round(typed)
 
 
 def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:

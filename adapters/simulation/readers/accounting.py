@@ -10,8 +10,11 @@ from adapters.simulation.workload import SkippedRow, Workload, WorkloadJob
 from controller.model.cluster import FinishedJob
 
 
-def workload_of(finished: Iterable[FinishedJob]) -> Workload:
-    """Build a workload in which each job is submitted when it became eligible, in seconds after the first job."""
+def workload_of(finished: Iterable[FinishedJob], *, tells_waits: bool = True) -> Workload:
+    """Build a workload in which each job is submitted when it became eligible, in seconds after the first job.
+
+    Without `tells_waits`, a job's arrival stands in for its start or the reverse, and its real wait is not known.
+    """
     # Listings that overlap show a run twice. A requeued job has several runs, and each was paid for.
     runs = sorted({(job.id, job.started_at): job for job in finished}.values(), key=lambda job: job.submitted_at)
     epoch = _epoch([run.submitted_at for run in runs if not _skip_reason(run, run.submitted_at)])
@@ -34,6 +37,7 @@ def workload_of(finished: Iterable[FinishedJob]) -> Workload:
                 user=run.user,
                 comment=run.comment,
                 account=run.account,
+                real_wait_s=max(0, round(run.started_at - run.submitted_at)) if tells_waits else None,
             )
         )
     return Workload(jobs, epoch, skipped)

@@ -1,25 +1,29 @@
-"""Builds a simulation's pools from a file of flavors or from the providers' listings."""
+"""Builds a simulation's pools from a file of flavors, the output of `flavors --json`, or the providers' listings."""
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from adapters.simulation.quotas import changed_by, room_in
-from adapters.simulation.workload import SimPool
-from controller.model.cloud import CloudView, Flavor, Quota
+from adapters.simulation.workload import SimPool, Site
+from controller.model.cloud import CloudView, Flavor, Market, Quota
 from controller.model.errors import Misconfigured
 from controller.model.pools import DEFAULT_POOL
 from controller.model.resources import Resources
 from controller.model.section import Section, like
 from controller.model.units import GIB, some_of
 
+T = TypeVar("T")
+E = TypeVar("E", "_Entry", "_Listed")
+
 _EXAMPLE = '{"flavors": [{"name": "small", "cpus": 4, "mem_mib": 7500, "credits_per_hour": 14}]}'
+_SAVE_AGAIN = "Save the output of `fleetkeeper flavors --json` again."
 
 
 def _unquoted(value: object) -> object:
@@ -32,6 +36,7 @@ def _unquoted(value: object) -> object:
 _Count = Annotated[int, Field(ge=0, le=2**32), BeforeValidator(_unquoted)]
 _Amount = Annotated[float, Field(ge=0, le=1e9), BeforeValidator(_unquoted)]
 _Kind = Annotated[Literal["standard", "highmem", "gpu"], BeforeValidator(lambda kind: str(kind).strip().lower())]
+_Name = Annotated[str, Field(min_length=1, max_length=200)]
 _PoolName = Annotated[str, like(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "a name of up to 40 letters, digits, - and _")]
 _OneOrByPool = Annotated[
     Annotated[_Count | None, Tag("one")] | Annotated[dict[str, _Count | None], Tag("by pool")],
@@ -40,7 +45,7 @@ _OneOrByPool = Annotated[
 
 
 class _Entry(Section):
-    name: Annotated[str, Field(min_length=1, max_length=200)]
+    name: _Name
     pool: _PoolName | None = None
     cpus: Annotated[_Count, Field(ge=1, le=100_000)]
     mem_mib: Annotated[_Count, Field(ge=1, le=2**27)]
@@ -65,26 +70,101 @@ class _File(Section):
     quota_cpus: _OneOrByPool = None
 
 
+class _ListedSize(Section):
+    model_config = ConfigDict(extra="ignore")
+
+    cpus: Annotated[_Amount, Field(gt=0, le=100_000)]
+    mem_mib: _Count
+    gpus: Annotated[_Count, Field(le=1000)]
+    tmp_mib: _Count
+
+
+class _Listed(Section):
+    """A record of `flavors --json`. Release 1.0 gave only the keys without a default, and a later one may give more."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    name: _Name
+    size: _ListedSize
+    ram_mib: _Count
+    gpu_type: _Name | None
+    price: _Amount | None
+    available: _Count | None
+    allowed: bool
+    pool: _PoolName | None = None
+    market: Market = Market.ON_DEMAND
+    spot_price: _Amount | None = None
+    unit: _Name | None = None
+    held_for_price: bool = False
+    high_memory: bool = False
+
+    @property
+    def flavor(self) -> Flavor:
+        return Flavor(
+            self.name,
+            Resources.of(self.size.model_dump()),
+            self.ram_mib,
+            self.price,
+            self.available,
+            self.high_memory,
+            self.gpu_type or "",
+            self.market,
+            self.spot_price,
+        )
+
+
+_LISTING = TypeAdapter[list[_Listed]](Annotated[list[_Listed], Field(max_length=2000)])
+
+
+def is_listing(text: str) -> bool:
+    return text.lstrip().startswith("[")
+
+
+def parse_listing(text: str, source: str, unnamed: str = DEFAULT_POOL) -> Site:
+    """Return the site that `flavors --json` has shown. Its quota is the room that was left at that time."""
+    if not (listed := _validated(_LISTING.validate_json, text, lambda error: _listing_error(error, source))):
+        raise Misconfigured(f"{source} lists no flavors.", _SAVE_AGAIN)
+    if len(units := sorted({each.unit for each in listed if each.unit})) > 1:
+        raise Misconfigured(f"{source} has prices in {some_of(units)}.", "Give all prices in one unit.")
+    pools = {
+        name: replace(
+            pool_of(CloudView(flavors=tuple(each.flavor for each in of_pool))),
+            denied=tuple(each.name for each in of_pool if not (each.allowed or each.held_for_price)),
+        )
+        for name, of_pool in _by_pool(listed, source, unnamed).items()
+    }
+    return Site(pools=pools, currency=min(units, default=None))
+
+
 def parse_flavors(text: str, source: str, unnamed: str = DEFAULT_POOL) -> dict[str, SimPool]:
     """Return the pools in the order of the file. If it names none, its flavors are of the pool `unnamed`."""
+    file = _validated(_File.model_validate_json, text, lambda error: _file_error(error, source))
+    pools = _by_pool(file.flavors, source, unnamed)
+    quotas = _quotas_by_pool(file, list(pools), source)
+    return {name: SimPool([each.flavor for each in pools[name]], Quota(cpus=quotas.get(name))) for name in pools}
+
+
+def _validated(validate: Callable[[str], T], text: str, in_words: Callable[[ErrorDetails], Misconfigured]) -> T:
     try:
-        file = _File.model_validate_json(text)
+        return validate(text)
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, so it is the better one to name.
-        raise _file_error(min(error.errors(), key=lambda each: each["type"] != "extra_forbidden"), source) from None
-    named = [entry.pool is not None for entry in file.flavors]
+        raise in_words(min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")) from None
+
+
+def _by_pool(entries: Sequence[E], source: str, unnamed: str) -> dict[str, list[E]]:
+    named = [entry.pool is not None for entry in entries]
     if any(named) and not all(named):
         remedy = "Give it for every flavor, or for none."
         raise Misconfigured(f"{source}, flavor {named.index(False) + 1}: pool is missing.", remedy)
-    (((pool, name), count),) = Counter((entry.pool, entry.name) for entry in file.flavors).most_common(1)
+    (((pool, name), count),) = Counter((entry.pool, entry.name) for entry in entries).most_common(1)
     if count > 1:
         where = f" in the pool {pool}" if pool else ""
         raise Misconfigured(f"{source} has {count} flavors named {name}{where}.", "Give each a name of its own.")
-    flavors = defaultdict(list)
-    for entry in file.flavors:
-        flavors[entry.pool or unnamed].append(entry.flavor)
-    quotas = _quotas_by_pool(file, list(flavors), source)
-    return {pool: SimPool(of_pool, Quota(cpus=quotas.get(pool))) for pool, of_pool in flavors.items()}
+    pools = defaultdict(list)
+    for entry in entries:
+        pools[entry.pool or unnamed].append(entry)
+    return pools
 
 
 def _quotas_by_pool(file: _File, pools: Sequence[str], source: str) -> dict[str, int | None]:
@@ -114,6 +194,21 @@ def _file_error(error: ErrorDetails, source: str) -> Misconfigured:
         meant = get_close_matches(key.lower(), known, n=1)
         remedy = f"Did you mean {meant[0]}?" if meant else f"The keys here are {', '.join(known)}."
         return Misconfigured(f"{place}: the key {key!r} is not known.", remedy)
+    return _value_error(error, place, key)
+
+
+def _listing_error(error: ErrorDetails, source: str) -> Misconfigured:
+    match error["loc"]:
+        case (int(index), *keys) if keys:
+            place, key = f"{source}, flavor {index + 1}", ".".join(map(str, keys))
+        case _:
+            return Misconfigured(f"{source}: {error['msg']}.", _SAVE_AGAIN)
+    if error["type"] == "missing":
+        return Misconfigured(f"{place}: {key} is missing.", f"{_SAVE_AGAIN} Or write it like {_EXAMPLE}")
+    return _value_error(error, place, key)
+
+
+def _value_error(error: ErrorDetails, place: str, key: str) -> Misconfigured:
     rule = error["msg"].removeprefix("Value error, ").replace("Input", "It", 1)
     return Misconfigured(f"{place}: {key} is {json.dumps(error['input']):.40}.", f"{rule}.")
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from adapters.simulation.readers.lines import parse_rows, validated_jobs, within_range
@@ -54,7 +54,9 @@ def parse_swf(text: str, source: str) -> list[WorkloadJob]:
     left_out = {record.job for record in records.values() if not record.ran}
     # Some logs count from 1970.
     start = min((record.submitted for record in ran.values()), default=0)
-    return validated_jobs(parse_rows(ran.items(), lambda record: _job(record, start, left_out), source), source)
+    by_id = {record.job: record for record in ran.values()}
+    jobs = parse_rows(ran.items(), lambda record: _job(record, start, left_out, _real_wait(record, by_id)), source)
+    return validated_jobs(jobs, source)
 
 
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -77,7 +79,16 @@ def _record(fields: list[str]) -> _Record:
     return record
 
 
-def _job(record: _Record, start: float, left_out: Collection[float]) -> WorkloadJob:
+def _real_wait(record: _Record, ran: Mapping[float, _Record]) -> int | None:
+    """A simulated wait begins once the preceding job and the think time are over, so the real one must too."""
+    before = ran.get(record.preceding_job) if record.preceding_job > 0 else None
+    if record.waited < 0 or (before and before.waited < 0):
+        return None
+    ready = before.submitted + before.waited + before.runtime + max(0, record.think_time) if before else 0
+    return max(0, round(record.waited - max(0, ready - record.submitted)))
+
+
+def _job(record: _Record, start: float, left_out: Collection[float], real_wait: int | None) -> WorkloadJob:
     cpus = within_range("cpus", math.ceil(record.cpus_asked if record.cpus_asked > 0 else record.cpus))
     kib_per_cpu = record.kib_asked_per_cpu if record.kib_asked_per_cpu > 0 else max(0, record.kib_used_per_cpu)
     depends = record.preceding_job > 0 and record.preceding_job not in left_out
@@ -91,6 +102,7 @@ def _job(record: _Record, start: float, left_out: Collection[float]) -> Workload
         after=(f"{record.preceding_job:.0f}",) if depends else (),
         lag_s=within_range("lag_s", max(0, round(record.think_time))),
         user=f"user {record.user:.0f}" if record.user >= 0 else "",
+        real_wait_s=real_wait,
     )
 
 

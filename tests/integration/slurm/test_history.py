@@ -1,6 +1,8 @@
 """Run times are learnt from real jobs, and `simulate` replays the cluster's accounting."""
 
 import json
+from datetime import datetime
+from statistics import mean
 
 import pytest
 
@@ -62,6 +64,9 @@ def test_simulate_replays_the_accounting_whether_fetched_or_saved(fleet):
     assert json.loads(fleet.command("simulate", saved, "--json")) == fetched
     assert (fetched["jobs"], fetched["unfit"], fetched["modes"][0]["never_ran"]) == (len(ran), [], [])
     assert fetched["modes"][0]["cost"] > 0
+    waits = [datetime.fromisoformat(b) - datetime.fromisoformat(a) for a, b in fleet.rig.accounted("Eligible", "Start")]
+    assert fetched["real"]["mean_wait_seconds"] == pytest.approx(mean(wait.total_seconds() for wait in waits))
+    assert fetched["boot_time"]["source"] == "learnt"
     times = {(e["event"], e.get("job")): e["t"] for e in map(json.loads, events.read_text().splitlines())}
     assert {job: times["job_finished", job] - times["job_started", job] for job in ran} == ran
     assert fleet.flavors_launched() == launched

@@ -65,7 +65,7 @@ def test_the_free_pool_fills_its_quota_and_the_figures_of_each_pool_match_the_ev
         {"name": "own", "cost": 0, "launched": 2, "worker_hours": seconds["own"] / 3600},
     ]
     assert (mode["cost"], {each["flavor"] for each in requested.values()}) == (seconds["spill"], {"small"})
-    assert "own 0 credits Mean wait" in simulate().words
+    assert "own 0.00 Mean wait" in simulate().words
     assert "Workers started 5 spill 3 own 2" in simulate().words
 
 

@@ -38,7 +38,8 @@ def simulate(*options, workload="jobs.csv"):
 
 
 def figures(*options, **workload):
-    return {mode["mode"]: mode for mode in simulate("--json", *options, **workload).json["modes"]}
+    """Each mode's simulated figures, which are the same whether or not the workload has real waits."""
+    return {mode["mode"]: mode | {"real": None} for mode in simulate("--json", *options, **workload).json["modes"]}
 
 
 def events_in(name):
@@ -170,7 +171,7 @@ def test_rows_that_are_of_no_use_are_counted_by_column_and_cost_nothing():
         "detail": "AllocTRES: 'x' is not a number.",
     }
     assert [(row["line"], row["id"]) for row in result["skipped"]] == [(3, None), (4, None), (None, "8")]
-    assert (result["jobs"], result["unfinished"], result["modes"]) == (1, 1, list(figures().values()))
+    assert (result["jobs"], result["unfinished"], figures(workload="sacct.txt")) == (1, 1, figures())
 
 
 def test_an_export_without_a_usable_row_is_a_mistake_that_names_the_first_fault():
@@ -181,7 +182,9 @@ def test_an_export_without_a_usable_row_is_a_mistake_that_names_the_first_fault(
 
 
 def test_what_an_export_leaves_open_is_said_with_the_result():
-    Path("sacct.txt").write_text("JobID|Submit|Elapsed|State|NCPUS|NNodes|ReqMem\n7|1772877600|01:40|FAILED|4|1|1G\n")
+    Path("sacct.txt").write_text(
+        "JobID|Eligible|End|Elapsed|NCPUS|NNodes|ReqMem\n7|1772877600|1772877700|01:40|4|1|1G\n"
+    )
     (assumption,) = simulate("--json", workload="sacct.txt").json["assumptions"]
     assert "no job needs a GPU" in assumption
     assert assumption in simulate(workload="sacct.txt").words
@@ -204,7 +207,7 @@ def test_jobs_that_fit_no_flavor_are_listed_with_their_successors_and_cost_nothi
 def test_jobs_that_the_policy_gives_no_worker_are_listed(monkeypatch):
     monkeypatch.setattr(replay, "GIVE_UP_AFTER", 600)
     Path("fleetkeeper.yaml").write_text("policy: {max_workers: 0}")
-    assert simulate().words.endswith("allowed no worker for them balanced 7")
+    assert "allowed no worker for them balanced 7 Boot time" in simulate().words
 
 
 def test_without_a_file_the_flavors_are_the_providers(settings_file, portal, tmp_path):

@@ -49,8 +49,8 @@ def test_the_figures_match_the_events_and_the_policys_price_is_not_the_spot_pric
     assert (mode["cost"], mode["mean_wait_seconds"], mode["spot"]["interruptions"]) == pytest.approx(score)
     assert (result["unit"], mode["spot"]["share"], mode["spot"]["lost_cpu_hours"] > 0) == ("EUR", 1, True)
     shown = simulate("--spot-life", "2h").words
-    assert "EUR Mean wait" in shown
-    assert f"Worker-hours on spot 100% Interruptions {score.interruptions} Work lost" in shown
+    assert "Cost in EUR" in shown
+    assert f"Worker-hours on spot 100% Interruptions {score.interruptions} CPU-hours lost" in shown
 
 
 def test_a_spot_price_changes_nothing_without_a_spot_life():

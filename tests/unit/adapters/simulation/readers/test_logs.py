@@ -23,7 +23,7 @@ def finished(job, submitted, started, ended):
 def test_a_job_of_an_swf_log_needs_what_it_asked_for_and_else_what_it_got():
     asking, silent = swf(line(1, asked=4, kib=1024 * 512, used=1024), line(2, used=1024 * 100, after=1, think=20))
 
-    assert asking == WorkloadJob("1", "", 0, 60, Resources(4, 2048), 3600, user="user 3")
+    assert asking == WorkloadJob("1", "", 0, 60, Resources(4, 2048), 3600, user="user 3", real_wait_s=5)
     assert (silent.size, silent.after, silent.lag_s) == (Resources(2, 200), ("1",), 20)
 
 
@@ -63,12 +63,14 @@ def test_an_accounted_job_keeps_its_account():
     assert workload_of([finished("7", 1000, 1200, 1260)._replace(account="lab")]).jobs[0].account == "lab"
 
 
-def test_accounted_jobs_keep_their_dates_and_lose_their_waits():
+def test_accounted_jobs_keep_their_dates_and_are_submitted_without_their_waits():
     workload = workload_of([finished("8", 1100, 1500, 1500), finished("7", 1000, 1200, 1260)])
 
     jobs = workload.jobs
     assert workload.epoch == 1000
-    assert jobs[0] == WorkloadJob("7", "align", 0, 60, Resources(2, 100), 600, nodes=3, user="ada", comment="rule")
+    assert jobs[0] == WorkloadJob(
+        "7", "align", 0, 60, Resources(2, 100), 600, nodes=3, user="ada", comment="rule", real_wait_s=200
+    )
     assert (jobs[1].submit_s, jobs[1].runtime_s) == (100, 1)
 
 
