@@ -6,6 +6,7 @@ settings imports all these classes, so they import anything slow or optional ins
 """
 
 import os
+import pwd
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -120,6 +121,13 @@ class SchedulerAdapter(Adapter):
     async def read_usage(self, since: float, until: float) -> UsageRecords | None:
         """Return what the jobs that ended in this time used, or None if this scheduler keeps no such record."""
         return None
+
+    async def user_name(self, uid: int) -> str:
+        """Return the name that the jobs of this user of the head node bear, or else the number, which none does."""
+        try:
+            return pwd.getpwuid(uid).pw_name
+        except KeyError:
+            return str(uid)
 
     def limit_workers(self, max_workers: int | None) -> int | None:
         """Return `policy.max_workers`, or the scheduler's own limit if it is unset. Raises `ValueError` if too high."""

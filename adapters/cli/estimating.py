@@ -33,8 +33,9 @@ class JobEstimate:
     timezone: str
 
 
-def estimate_job(name: str, seen: Publication, rules: Rules) -> JobEstimate:
-    meant = _jobs_called(name, seen.snapshot.cluster.view.jobs)
+def estimate_job(name: str, seen: Publication, rules: Rules, among: Sequence[Job] | None = None) -> JobEstimate:
+    """A job that is not `among` those given answers like one that does not exist."""
+    meant = _jobs_called(name, seen.snapshot.cluster.view.jobs if among is None else among)
     running, waiting = [job for job in meant if job.nodes], [job for job in meant if not job.nodes]
     if not meant:
         raise Failure(f"There is no job {name} in the queue: it has ended, or was never submitted.", _SEE_COST)

@@ -10,6 +10,7 @@ import typer
 
 from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import note, say
+from adapters.cli.caller import CallersCommand
 from adapters.cli.commands import (
     cost,
     estimate,
@@ -17,18 +18,19 @@ from adapters.cli.commands import (
     fleet,
     health,
     listings,
+    notify,
     report,
     run,
     setup,
     simulate,
     workers,
 )
-from adapters.cli.help import Command, Group
+from adapters.cli.help import Group
 from adapters.cli.options import config_option
 from controller.model.errors import PortError
 
 COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
-    "Set up and run": [setup.init, setup.migrate, setup.password, setup.doctor, run.run, run.dispatch],
+    "Set up and run": [setup.init, setup.migrate, setup.password, setup.doctor, notify.notify, run.run, run.dispatch],
     "Look": [
         explain.status,
         explain.plan,
@@ -50,12 +52,12 @@ _CONFIG_HELP = "The settings file. Without it: fleetkeeper.yaml, here or in /etc
 app = typer.Typer(cls=Group, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
 for heading, commands in COMMANDS.items():
     for command in commands:
-        app.command(cls=Command, rich_help_panel=heading)(command)
+        app.command(cls=CallersCommand, rich_help_panel=heading)(command)
 
 _workers = typer.Typer(cls=Group, help="List, add, remove, drain, resume or keep workers.")
-_workers.command("list", cls=Command)(workers.list_workers)
+_workers.command("list", cls=CallersCommand)(workers.list_workers)
 for command in (workers.add, workers.remove, workers.drain, workers.resume, workers.keep):
-    _workers.command(cls=Command)(command)
+    _workers.command(cls=CallersCommand)(command)
 app.add_typer(_workers, name="workers", rich_help_panel="Steer")
 
 
@@ -80,14 +82,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     sys.exit(exit_status_of(app, "fleetkeeper", arguments))
 
 
-def exit_status_of(program: typer.Typer, name: str, arguments: Sequence[str] | None) -> int:
-    """Run a command line and return its exit status. An expected error is printed as one or two lines."""
+def exit_status_of(program: typer.Typer, name: str, arguments: Sequence[str] | None, source: object = None) -> int:
+    """Run a command line and return its exit status. An expected error is printed as one or two lines.
+
+    `source` is the controller's, when that runs the command for a user.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A job's name may hold letters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0
     try:
-        status = program(arguments, prog_name=name, standalone_mode=False) or 0
+        status = program(arguments, prog_name=name, standalone_mode=False, obj=source) or 0
     except* (Failure, PortError, typer.TyperException, typer.Abort) as errors:
         error: BaseException = errors
         while isinstance(error, BaseExceptionGroup):

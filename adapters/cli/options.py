@@ -42,6 +42,9 @@ def file_option(*names: str, help: str, **details: Any) -> object:
 config_option = partial(file_option, "--config", "-c", readable=False)
 report_option = partial(file_option, callback=_report_file)
 
+NO_CONTEXT: Any = None
+"""The default for a command's context, since de.NBI's flags call some commands as plain functions."""
+
 Config = Annotated[Path | None, config_option(help="The settings file.", callback=_or_global_config)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Timeout = Annotated[float | None, duration_option("--timeout", "Fail after waiting this long, such as 10m.")]

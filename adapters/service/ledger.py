@@ -54,6 +54,8 @@ class Books:
         self.zone = self._ledger.zone_of(head) if head else zone
         self.charged_until = head.state.at if head else None
         self.per_hour = head.state.spending.per_hour if head else 0
+        self.as_shown: Callable[[Bill], Bill] = lambda bill: bill
+        """Takes out of each bill what its reader may not see."""
 
     @cached_property
     def unit(self) -> str:
@@ -62,8 +64,8 @@ class Books:
     def bill(self, since: float | None, until: float | None, *, by_job: bool = False) -> Bill:
         first, last = -math.inf if since is None else since, math.inf if until is None else until
         if self.charged_until is None:
-            return Bill.of(charges_in_samples(self._folder, first, last), first, last)
-        return self._ledger.bill(first, last, by_job=by_job)
+            return self.as_shown(Bill.of(charges_in_samples(self._folder, first, last), first, last))
+        return self.as_shown(self._ledger.bill(first, last, by_job=by_job))
 
     def with_bill(self, timeline: Timeline, since: float | None, until: float | None) -> Timeline:
         """Adds the ledger's bill and its period, which reaches beyond the samples where the ledger does."""

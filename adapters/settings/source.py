@@ -11,9 +11,26 @@ USUAL_FILES = (Path("fleetkeeper.yaml"), Path("/etc/fleetkeeper/fleetkeeper.yaml
 DEFAULT_STATE_DIR = Path("/var/lib/fleetkeeper")
 
 
+def is_denied(path: Path) -> bool:
+    """Whether this user may not read the file, or may not even look whether it is there."""
+    try:
+        os.close(os.open(path, os.O_PATH))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return not os.access(path, os.R_OK, effective_ids=True)
+
+
+def find_settings_file(file: Path | None) -> Path | None:
+    """Return `file`, or else the first of `USUAL_FILES` that exists, or may do so in a folder that is closed to us."""
+    here, system_wide = USUAL_FILES
+    if file or os.path.lexists(here):
+        return file or here
+    return system_wide if os.path.lexists(system_wide) or is_denied(system_wide) else None
+
+
 def open_settings(file: Path | None) -> Document:
-    """Read `file`, or else the first of `USUAL_FILES` that exists. Without any, return an empty document."""
-    file = file or next((usual for usual in USUAL_FILES if os.path.lexists(usual)), None)
+    """Read the file that `find_settings_file` finds. Without any, return an empty document."""
+    file = find_settings_file(file)
     document = read_document(file) if file else Document()
     if "scaling" in document.values:
         from adapters.settings.translated import translated

@@ -58,6 +58,12 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
 
         return await read_usage(self, since, until)
 
+    async def user_name(self, uid: int) -> str:
+        from adapters.slurm.client import SlurmClient
+
+        # A container knows neither the head node's users nor its directory service.
+        return await (SlurmClient(self).user_name(uid) if self.command_prefix else super().user_name(uid))
+
     def replaced_files(self) -> Sequence[Path]:
         return Path(os.environ.get("SLURM_CONF", "/etc/slurm/slurm.conf")), Path("/run/munge/munge.socket.2")
 

@@ -29,6 +29,8 @@ _RIGHTS_REMEDY = (
 # Linux allows 128 KiB in one argument, SSH makes one of a whole command, and a name can have 255 characters.
 _NAMES_PER_COMMAND = 400
 
+_NO_SUCH_ENTRY = 2
+
 _FORMATS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 # The user's own variables with these prefixes would filter or reshape the output.
 _USER_VARIABLES = ("SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "SACCT_", "SLURM_CLUSTERS")
@@ -137,6 +139,12 @@ class SlurmClient:
             return False
         level = await self.read("sacctmgr", "-n", "-P", "show", "user", user, "format=AdminLevel")
         return level.startswith((b"Operator", b"Admin"))
+
+    async def user_name(self, uid: int) -> str:
+        result = await self._run([*self._settings.command_prefix, "getent", "passwd", str(uid)])
+        if result.status not in (0, _NO_SUCH_ENTRY):
+            raise _failure("getent", result)
+        return result.stdout.decode(errors="replace").partition(":")[0] or str(uid)
 
     async def _user(self) -> str:
         return (await self.read("id", "-un")).decode(errors="replace").strip()

@@ -78,5 +78,10 @@ class SlurmConfig:
         return names(self.get("PrivateData").lower()) & {"jobs", "nodes", "partitions"}
 
     @property
+    def is_private(self) -> bool:
+        """Whether PrivateData hides a user's jobs or usage from the other users."""
+        return not names(self.get("PrivateData").lower()).isdisjoint({"jobs", "usage"})
+
+    @property
     def superusers(self) -> frozenset[str]:
         return frozenset({"root", self.get("SlurmUser").partition("(")[0]})

@@ -104,6 +104,7 @@ def parse(outputs: Outputs, settings: SlurmSettings, details: Mapping[DetailsKey
         placeholders=frozenset(Placeholder(record.size, record.gpu_type, record.topology) for record in placeholders),
         counts_memory=outputs.config.counts_memory,
         counts_scratch=any(node.size.tmp_mib for node in nodes),
+        is_private=outputs.config.is_private,
     )
     return ParsedView(view, reader.ambiguous_jobs, reader.owners, has_threads)
 

@@ -44,12 +44,12 @@ def open_or_create(path: Path, flags: int, mode: int) -> int:
 
 
 @contextmanager
-def draft_of(path: Path, content: bytes, *, like: os.stat_result | None = None) -> Iterator[Path]:
+def draft_of(path: Path, content: bytes, *, like: os.stat_result | None = None, mode: int = PUBLIC) -> Iterator[Path]:
     """Yields a finished file beside `path`, to be renamed over it. Only one process at a time may draft a path."""
     draft = path.with_name(f".{path.name}.draft")
     draft.unlink(missing_ok=True)
     try:
-        with os.fdopen(open_or_create(draft, os.O_WRONLY, like.st_mode & 0o777 if like else PUBLIC), "wb") as file:
+        with os.fdopen(open_or_create(draft, os.O_WRONLY, like.st_mode & 0o777 if like else mode), "wb") as file:
             if like:
                 give_to_owner(file.fileno(), like)
             file.write(content)

@@ -1,4 +1,4 @@
-"""The ledger: what was spent, by whom and on what. It holds no secret, and every user may read it."""
+"""The ledger: what was spent, by whom and on what. Every user may read it, unless jobs are private."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from adapters.storage import ledger_rows
+from adapters.storage import ledger_rows, privacy
 from adapters.storage.database import Damaged, Database, DatabaseLayout, format_of
 from adapters.storage.folder import PUBLIC
 from adapters.storage.ledger_rows import Rows
@@ -182,6 +182,8 @@ class SqliteLedger:
             raise self._lock.lost
         if not self._database.exists():
             self._database.create()
+            if privacy.is_closed(self._database.path.parent):
+                self._database.path.chmod(privacy.CLOSED)
         with self._database.transaction("rw") as connection:
             today, missing = closing.spending.day, Rows(self._zone)
             if is_first_of_day := today != self._rolled_up_on:

@@ -138,9 +138,12 @@ class Metrics(Collector):
         costs = self._costs
         yield CounterMetricFamily(Metric.COST, Metric.COST.meaning, costs.total.shown.get("", 0))
         by_name = {Metric.POOL_COST: costs.pools, Metric.USER_COST: costs.users, Metric.ACCOUNT_COST: costs.accounts}
+        cluster = self._publication.snapshot.cluster if self._publication else None
+        # Every user of the head node can reach the address.
+        is_private = cluster is None or cluster.read_at is None or cluster.view.is_private
         for metric, counters in by_name.items():
             family = CounterMetricFamily(metric, metric.meaning, labels=metric.labels)
-            for name, value in counters.shown.items():
+            for name, value in () if is_private and metric is not Metric.POOL_COST else counters.shown.items():
                 family.add_metric([printable(name)], value)
             yield family
 

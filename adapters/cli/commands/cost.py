@@ -7,7 +7,6 @@ import typer
 
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json
-from adapters.cli.commands.explain import state_folder
 from adapters.cli.options import Config, Json
 from adapters.cli.period import Since, Until, parse_period
 
@@ -17,6 +16,7 @@ Waste = Annotated[bool, typer.Option("--waste", help="Show what jobs asked for a
 
 
 def cost(
+    context: typer.Context,
     since: Since = None,
     until: Until = None,
     by: By = "user",
@@ -27,9 +27,8 @@ def cost(
 ) -> None:
     """Show what was spent: by default this month, by user."""
     from adapters.cli.commands.waste import show_waste
+    from adapters.cli.sources import source_for
     from adapters.cli.views import cost as view
-    from adapters.service.ledger import Books
-    from adapters.settings.loading import load_settings, load_timezone
     from controller.model.schedule import local_time
     from controller.state.bill import Split
     from controller.state.totals import starts_of
@@ -38,13 +37,14 @@ def cost(
         raise UsageError("Give --json or --csv, not both.")
     if waste and by != "user":
         raise UsageError("--waste goes by kind of job, and takes no --by.")
-    books, now = Books(state_folder(config), lambda: load_settings(config).currency, load_timezone(config)), time.time()
+    source = source_for(context, config)
+    books, now = source.books(), time.time()
     first, last = parse_period(since, until, books.zone)
     if first is None:
         last_day = local_time(now if last is None else max(0, last - 1), books.zone).date()
         _, first = starts_of(last_day.isoformat(), books.zone)
     if waste:
-        show_waste(load_settings(config), books, first, last, as_json=as_json, as_csv=as_csv)
+        show_waste(source, books, first, last, as_json=as_json, as_csv=as_csv)
         return
     statement = view.Statement(books.bill(first, last, by_job=by == "job"), Split(by), first, last, books)
     if as_json:

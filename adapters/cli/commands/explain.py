@@ -1,32 +1,23 @@
 """`status`, `plan` and `why`: what the controller does, and for which reasons."""
 
-import os
 import time
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from adapters._shared.output import console, note, say, show, show_json
+from adapters._shared.errors import UsageError
+from adapters._shared.output import console, say, show, show_json
 from adapters.cli.options import Columns, Config, Json
 from adapters.settings.source import open_settings
 
 _MAX_ANSWERS = 20
 _REFRESH_SECONDS = 1
-
-
-def state_folder(config: Path | None) -> Path:
-    """Return the state folder, with a note if it is missing."""
-    from adapters.settings.loading import load_state_dir
-
-    folder = load_state_dir(config)
-    if not os.path.lexists(folder):
-        note(f"There is no state folder {folder}. If a controller has run here, name its settings with --config.")
-    return folder
+_WHY_HELP = "A job's id, or a worker's or node's name. Without it: your own waiting jobs."
 
 
 def status(
+    context: typer.Context,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep a live view up until Ctrl-C.")] = False,
     as_json: Json = False,
     config: Config = None,
@@ -34,26 +25,30 @@ def status(
     """Show the fleet status, workers, cost, budgets, work under way and what is wrong."""
     from rich.live import Live
 
-    from adapters.cli.read_status import read_status
+    from adapters.cli.own_jobs import without_calls_for_help
+    from adapters.cli.sources import source_for
     from adapters.cli.views.status import LiveView, status_json, status_view
-    from adapters.settings.loading import load_timezone
 
-    folder, zone = state_folder(config), load_timezone(config)
+    source = source_for(context, config)
+    if watch and source is context.obj:
+        raise UsageError("Write --watch as a word of its own.")
+    zone = source.zone()
     in_place = watch and console().is_terminal and not as_json
     screen = Live(console=console(), screen=True, auto_refresh=False) if in_place else nullcontext()
     shown = None
     with suppress(KeyboardInterrupt), screen as live:
         while True:
-            reading = read_status(folder)
+            reading = source.status()
+            for_screen = reading.published if reading.gives_remedies else without_calls_for_help(reading.published)
             if live:
-                view = LiveView(reading.published, reading.now, reading.controller, running=reading.running, zone=zone)
+                view = LiveView(for_screen, reading.now, reading.controller, running=reading.running, zone=zone)
                 live.update(view, refresh=True)
             elif (reading.published, reading.running) != shown:
                 shown = (reading.published, reading.running)
                 if as_json:
                     show_json(status_json(reading.published, running=reading.running))
                 else:
-                    show(status_view(reading.published, reading.controller, running=reading.running, zone=zone))
+                    show(status_view(for_screen, reading.controller, running=reading.running, zone=zone))
             if not watch:
                 return
             time.sleep(_REFRESH_SECONDS)
@@ -78,18 +73,30 @@ def plan(columns: Columns = None, as_json: Json = False, config: Config = None) 
 
 
 def why(
-    name: Annotated[str, typer.Argument(metavar="JOB|NODE", help="A job's id, or a worker's or node's name.")],
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="[JOB|NODE]", help=_WHY_HELP)] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Say why a job has no worker yet, or why a node stays or goes."""
-    from adapters.cli.read_status import current_status
-    from adapters.cli.views.why import explain
-    from adapters.settings.loading import load_timezone
+    from adapters.cli.own_jobs import jobs_of
+    from adapters.cli.sources import source_for
+    from adapters.cli.views.why import explain, explain_jobs
 
-    first, *others = answers = explain(current_status(config), name, time.time(), load_timezone(config))
+    source = source_for(context, config, prefers_controller=True)
+    published, seen = source.plan()
+    if name is not None:
+        first, *others = answers = explain(published, name, time.time(), source.zone(), seen)
+        fields = first.fields | {"others": [answer.fields for answer in others]}
+    else:
+        user, queue = source.caller(), seen.snapshot.cluster.view.jobs if seen else source.queue()[0]
+        waiting = [job.id for job in jobs_of(user, queue) if not job.nodes]
+        answers = explain_jobs(published, waiting, time.time(), source.zone(), seen)
+        fields = {"user": user, "jobs": [answer.fields for answer in answers]}
+        if not (answers or as_json):
+            say(f"{user} has no waiting jobs. A job shows some seconds after it is submitted.")
     if as_json:
-        show_json(first.fields | {"others": [answer.fields for answer in others]})
+        show_json(fields)
         return
     for line in dict.fromkeys(line for answer in answers[:_MAX_ANSWERS] for line in answer.lines):
         say(line)

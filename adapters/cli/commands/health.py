@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from adapters._shared.output import say, show_json
+from adapters.cli.caller import standing
 from adapters.cli.options import Config, Json
 from adapters.cli.views.problems import problem_json
-from adapters.settings.source import open_settings, state_dir_in
 from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat, untold_problems
 from controller.model.problems import Problem, Trouble
 from controller.model.status import FleetStatus
@@ -25,10 +26,12 @@ def health(
 
     What a restart would not mend, such as a lock-out, is printed but is no failure.
     """
-    folder = state_dir_in(open_settings(config))
+    folder, is_administrator, _ = standing(config)
     heartbeat, now = read_heartbeat(folder), time.time()
     live = heartbeat if heartbeat and heartbeat.alive(now) else None
     problems = (*untold_problems(folder, heartbeat, now), *(live.problems if live else ()))
+    if not is_administrator:
+        problems = tuple(replace(problem, remedy="") for problem in problems)
     needs_a_person = any(problem.needs_a_person for problem in problems)
     is_stuck = any((problem.trouble, problem.subject) == (Trouble.BUG, "pass") for problem in problems)
     healthy = live is not None and not is_stuck and not (strict and needs_a_person)
@@ -48,7 +51,7 @@ def health(
     else:
         faults = [*(["needs a person"] if needs_a_person else []), *hindrances]
         if not live:
-            say(f"Not healthy: {_silence(folder, age, unwritable=bool(problems))}")
+            say(f"Not healthy: {_silence(folder, age, unwritable=bool(problems), advises=is_administrator)}")
         else:
             say(f"The controller runs, but {', and '.join(faults)}." if faults else "Healthy.")
         for problem in problems:
@@ -68,8 +71,8 @@ def _hindrances(heartbeat: StoredHeartbeat, problems: Sequence[Problem]) -> list
     return found
 
 
-def _silence(folder: Path, age: float | None, *, unwritable: bool) -> str:
+def _silence(folder: Path, age: float | None, *, unwritable: bool, advises: bool) -> str:
     if age is None:
         return f"no controller is running on {folder}."
     advice = "It cannot write one, and a restart would not mend that." if unwritable else "Restart it."
-    return f"the controller's last heartbeat was {age:.0f}s ago. {advice}"
+    return f"the controller's last heartbeat was {age:.0f}s ago. {advice * advises}".rstrip()

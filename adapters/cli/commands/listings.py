@@ -1,13 +1,16 @@
 """`jobs`, `flavors` and `modes`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from adapters.cli.options import Config, Json
+from adapters.cli.options import NO_CONTEXT, Config, Json
 
 
 def jobs(
+    context: typer.Context = NO_CONTEXT,
+    user: Annotated[str | None, typer.Option("--user", "-u", metavar="NAME", help="Only this user's jobs.")] = None,
     history: Annotated[bool, typer.Option("--history", help="Show the run times learnt from finished jobs.")] = False,
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="The most rows in the table; 0 for all. JSON has all.")
@@ -15,38 +18,32 @@ def jobs(
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """List the running and waiting jobs as the controller reads them."""
-    import anyio
-
+    """List the running jobs with their workers, and the waiting jobs with their reasons."""
+    from adapters._shared.output import console
+    from adapters.cli.own_jobs import history_of, jobs_of
+    from adapters.cli.sources import source_for
     from adapters.cli.views.jobs import of_history, of_jobs
-    from adapters.service.wiring import read_cluster
-    from adapters.settings.loading import load_settings, load_state_dir
-    from adapters.storage.journal import ReadOnlyJournal
 
+    source = source_for(context, config)
     if history:
-        listing = of_history(ReadOnlyJournal(load_state_dir(config)).load())
+        state = source.state()
+        listing = of_history(state if user is None else replace(state, history=history_of(user, state.history)))
     else:
-        listing = of_jobs(anyio.run(read_cluster, load_settings(config)).jobs)
+        queue, verdicts = source.queue()
+        listing = of_jobs(queue if user is None else jobs_of(user, queue), verdicts, console().width, limit or None)
     listing.show(as_json, limit or None)
 
 
-def flavors(as_json: Json = False, config: Config = None) -> None:
+def flavors(context: typer.Context = NO_CONTEXT, as_json: Json = False, config: Config = None) -> None:
     """List the flavors of every pool, with what jobs can get on each."""
-    import anyio
-
     from adapters._shared.output import note
+    from adapters.cli.sources import source_for
     from adapters.cli.views.flavors import of_flavors
-    from adapters.service.prices import offerings_of
-    from adapters.service.wiring import read_clouds
-    from adapters.settings.loading import load_settings
-    from adapters.storage.journal import ReadOnlyJournal
 
-    settings = load_settings(config)
-    clouds, state = anyio.run(read_clouds, settings), ReadOnlyJournal(settings.state_dir).load()
-    for pool, error in clouds.errors.items():
-        note(f"The pool {pool} cannot be read, so its flavors are missing. {error}")
-    offerings = offerings_of(clouds.flavors, settings.policy, state)
-    of_flavors(offerings, pools=len(clouds.views) > 1, unit=settings.currency).show(as_json)
+    catalogue = source_for(context, config).catalogue()
+    for pool, cause in catalogue.unread.items():
+        note(f"The pool {pool} cannot be read, so its flavors are missing. {cause}")
+    of_flavors(catalogue.offerings, pools=catalogue.several_pools, unit=catalogue.unit).show(as_json)
 
 
 def modes(as_json: Json = False) -> None:

@@ -2,32 +2,24 @@
 
 import math
 
-import anyio
-
 from adapters._shared.errors import UsageError
 from adapters._shared.output import note, show, show_json
+from adapters.cli.sources import Source
 from adapters.cli.views.waste import WasteReport
 from adapters.service.ledger import Books
-from adapters.service.prices import offerings_of
-from adapters.service.wiring import read_clouds
-from adapters.settings.model import Settings
-from adapters.storage.journal import ReadOnlyJournal
 from controller.model.usage import UsageRecords
 from controller.planning.waste import find_waste
 
 
-def show_waste(
-    settings: Settings, books: Books, since: float, until: float | None, *, as_json: bool, as_csv: bool
-) -> None:
+def show_waste(source: Source, books: Books, since: float, until: float | None, *, as_json: bool, as_csv: bool) -> None:
     # The flavors come first, so that their failure does not throw away a long read of the accounting.
-    clouds, state = anyio.run(read_clouds, settings), ReadOnlyJournal(settings.state_dir).load()
-    usage = anyio.run(settings.scheduler.read_usage, since, math.inf if until is None else until)
+    catalogue = source.catalogue()
+    usage, scheduler, rules = source.accounting(since, math.inf if until is None else until)
     if usage is None:
-        raise UsageError(f"The scheduler {settings.scheduler.kind} keeps no record of what jobs used.", "Slurm does.")
-    for pool, error in clouds.errors.items():
-        note(f"The pool {pool} cannot be read, so its prices are missing. {error}")
-    offerings = offerings_of(clouds.flavors, settings.policy, state)
-    found = find_waste(usage, offerings, settings.policy.history, _costs_by_job(usage, books))
+        raise UsageError(f"The scheduler {scheduler} keeps no record of what jobs used.", "Slurm does.")
+    for pool, cause in catalogue.unread.items():
+        note(f"The pool {pool} cannot be read, so its prices are missing. {cause}")
+    found = find_waste(usage, catalogue.offerings, rules, _costs_by_job(usage, books))
     report = WasteReport(found, books.unit, usage.why_unmeasured, since, until, books.zone)
     if as_json:
         show_json(report.as_json())

@@ -15,8 +15,9 @@ from tests.support.rig import wait_for
 class Container:
     """With every default of the Compose file."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, fleet: BibigridFleet) -> None:
         self._engine = engine
+        fleet.rig.run("install", DEPLOY / "fleetkeeper", "/usr/local/bin/")
 
     def init(self, *options: str) -> None:
         self.command("init", *options)
@@ -73,7 +74,7 @@ def container_on(fleet: BibigridFleet) -> Iterator[Container]:
     # It may choose its storage driver, since `vfs` copies the whole image for each container.
     with Engine(MASTER, "--storage-driver=", on_head_of=fleet.rig) as engine:
         engine.docker("load", "--input", str(image))
-        yield Container(engine)
+        yield Container(engine, fleet)
 
 
 @contextmanager

@@ -18,6 +18,25 @@ def complaints(deployment):
     return {finding["check"] for finding in findings if finding["grade"] != "ok"}
 
 
+def check_an_ordinary_users_commands(fleet, running):
+    def answer(*words):
+        done = fleet.as_alice("fleetkeeper", *words, "--json")
+        assert (done.returncode, done.stderr) == (0, ""), done.stdout
+        return json.loads(done.stdout)
+
+    held = fleet.as_alice("sbatch", "--parsable", "--hold", "--mem=100", "--time=5", "--wrap=true").stdout.strip()
+    fleet.wait_for(lambda: len(answer("jobs")) == 2, "a poll of the held job")
+    assert answer("status")["controller_running"]
+    assert [(job["id"], job["reason"]) for job in answer("why")["jobs"]] == [(held, "held")]
+    assert [job["id"] for job in answer("jobs", "--user=root")] == [running]
+    assert {flavor["name"] for flavor in answer("flavors")} == {"small", "medium", "gpu"}
+    assert answer("estimate", held)["parts"][0]["flavor"] == "small"
+    assert answer("cost")["total"] > 0
+    refused = fleet.as_alice("fleetkeeper", "stop")
+    assert refused.returncode and "status" in refused.stderr and fleet.status() == "RUNNING"
+    fleet.rig.run("scancel", held)
+
+
 @pytest.mark.parametrize("deploy", [container_on, unit_on], ids=["container", "unit"])
 def test_a_mixed_queue_with_a_13_gib_job_after_a_small_one_runs_and_the_fleet_empties(deploy):
     with bibigrid_cluster() as fleet, deploy(fleet) as deployment:
@@ -33,6 +52,7 @@ def test_a_mixed_queue_with_a_13_gib_job_after_a_small_one_runs_and_the_fleet_em
         small = fleet.submit("--cpus-per-task=2", held=True)
         fleet.wait_until_running(small)
         assert fleet.flavors_launched() == ["small"]
+        check_an_ordinary_users_commands(fleet, small)
 
         # The playbook runs on the head node, so it outlives a controller that dies meanwhile.
         with fleet.playbook_held() as wait_until_held:

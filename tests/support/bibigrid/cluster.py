@@ -12,6 +12,7 @@ fleetkeeper runs from /opt/fleetkeeper as the user `ubuntu`.
 import json
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,6 +55,11 @@ class BibigridFleet(Fleet):
 
     def _command_line(self, *arguments: object) -> list[object]:
         return [*AS_UBUNTU, f"FLEETKEEPER_CONFIG={self.write_settings()}", "fleetkeeper", *arguments]
+
+    def as_alice(self, *command: object) -> subprocess.CompletedProcess:
+        """As a user who has no settings, no secret and no right to Docker, and whom only the head node knows."""
+        become = "setpriv", "--reuid=alice", "--regid=alice", "--init-groups", "--reset-env", "env", "--chdir=/tmp"
+        return self.rig.attempt(*become, *command, timeout=300)
 
     def logged(self) -> str:
         """The log's copy, which is there however the controller was started."""

@@ -8,9 +8,11 @@ built=$checkout/.cache/bibigrid
 [[ $(findmnt --noheadings --output=SOURCE /) == throw-away ]] || { echo "This is no throw-away root." >&2; exit 1; }
 bind() { mkdir -p "$2"; mount --bind -o "${3:-ro}" "$1" "$2"; }
 
-sed -i -E '/^(ubuntu|ansible):|^[^:]*:x:1000:/d' /etc/passwd /etc/shadow /etc/group /etc/gshadow
+sed -i -E '/^(ubuntu|ansible|alice):|^[^:]*:x:100[01]:/d' /etc/passwd /etc/shadow /etc/group /etc/gshadow
 rm -rf /home/ubuntu
 groupadd --gid 1000 ubuntu
+groupadd --gid 1001 alice
+useradd --uid 1001 --gid alice alice
 groupadd ansible
 useradd --uid 1000 --gid ubuntu --groups ansible --password '*' --shell /bin/bash --create-home ubuntu
 printf 'Defaults !pam_session\nubuntu ALL=(ALL) NOPASSWD: ALL\n' >/etc/sudoers.d/ubuntu

@@ -35,7 +35,7 @@ def test_the_help_names_every_column():
     [
         "statu",
         "stop --nwo",
-        "why",
+        "why 1 2",
         "workers",
         "workers add -n 0",
         "workers keep w --for soon",

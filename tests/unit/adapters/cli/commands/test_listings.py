@@ -38,7 +38,7 @@ def test_jobs_lists_running_ones_first_and_cuts_a_long_table(site):
         ("3", "held"),
     ]
     assert fleetkeeper("jobs", "--limit", "2").words.endswith(
-        "2 blast ana waiting 2 1 50 tasks and 1 more; --limit 0 shows all"
+        "2 blast ana waiting 2 1 50 tasks launching and 1 more; --limit 0 shows all"
     )
 
 
@@ -93,3 +93,20 @@ def test_a_report_is_written_to_its_file(an_hour_at_60, tmp_path):
 )
 def test_a_report_with_no_place_or_no_clear_time_is_wrong_usage(state, arguments):
     assert fleetkeeper("report", *arguments).status == 2
+
+
+@pytest.mark.parametrize("columns", [80, 120])
+def test_each_job_has_one_line_with_its_worker_or_reason(site, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    site.submit("1234567_890", on=site.worker(), user="rfranklin", name="nf-NFCORE_RNASEQ_ALIGN_STAR_(sample_1)")
+    site.submit("1234568", user="mwilkins", name="assemble", cpus=4000, copies=1800)
+    _, running, waiting = lines = fleetkeeper("jobs").out.splitlines()
+    assert max(map(len, lines)) <= columns
+    assert running.endswith("-k3x9-0") and waiting.endswith("too_large")
+
+
+def test_jobs_are_listed_while_the_cloud_is_down(site):
+    site.submit("1", user="ana")
+    site.submit("2", user="bo")
+    site.password_file.unlink()
+    assert [(job["id"], job["reason"]) for job in fleetkeeper("jobs", "--user", "bo", "--json").json] == [("2", None)]
