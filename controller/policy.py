@@ -20,7 +20,7 @@ from pydantic import (
 from controller.model.resources import Resources
 from controller.model.schedule import Period, Timezone
 from controller.model.section import Section
-from controller.model.units import DAY, MINUTE, Duration, Interval
+from controller.model.units import DAY, HOUR, MINUTE, Duration, Interval
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -187,12 +187,18 @@ class Policy(Section):
     """How long a failed worker is kept for debugging."""
     keep_added: Duration = 10 * MINUTE
     """How long a worker that was added by hand stays, even if idle."""
+    max_worker_age: Annotated[Duration, Field(ge=HOUR)] | None = None
+    """Older workers are replaced a few at a time, each once its jobs have ended. At least `1h`."""
     ignore_workers: tuple[str, ...] = ()
     """Workers that are never counted, drained or deleted. They stay in the playbook."""
 
     @property
     def has_budget(self) -> bool:
         return self.budget_per_day is not None or self.budget_per_month is not None
+
+    @property
+    def budget_is_no_cap(self) -> bool:
+        return self.has_budget and self.budget_action != "drain"
 
     @property
     def limits_cost(self) -> bool:

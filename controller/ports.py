@@ -6,7 +6,7 @@ a complete view or fails: it never passes a part for the whole. Reads run beside
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from controller.model.cloud import CloudView, Inventory, PlaybookRun, WarmPoolChange, WarmPoolGoal
 from controller.model.cluster import ClusterView, FinishedJob, Job
@@ -85,6 +85,11 @@ class JobHolds(Protocol):
 
         Of a job that has only our mark, remove that from all tasks.
         """
+
+
+class JobComments(Protocol):
+    async def comment(self, jobs: Collection[Job]) -> None:
+        """Give each job its `reason_comment`, or take ours off if that is empty. All other text and our mark stay."""
 
 
 class NodeWeights(Protocol):
@@ -230,6 +235,19 @@ class Log(Protocol):
         """Log an event. Each field is a JSON value, except `exc_info`, which is an exception."""
 
 
+class Reloaded(NamedTuple):
+    rules: Rules
+    pool_limits: Mapping[str, tuple[int | None, float | None]]
+    """Each pool's `max_workers` and `max_cost_per_hour`."""
+    summary: str
+    """What changed and what needs a restart, for the operator."""
+
+
+class Reloader(Protocol):
+    def reload(self, clouds: Mapping[str, CloudView]) -> Reloaded:
+        """Read the settings again, and return those to put in force. `Misconfigured` means that nothing changes."""
+
+
 class InThread(Protocol):
     async def __call__(self, work: Callable[[], T], /) -> T:
         """Run a function that has no effects, while the event loop goes on. A cancellation returns at once."""
@@ -289,8 +307,10 @@ class Ports:
     random: Callable[[], float]
     dispatcher: Dispatcher | None = None
     job_holds: JobHolds | None = None
+    job_comments: JobComments | None = None
     node_weights: NodeWeights | None = None
     ledger: Ledger | None = None
+    settings: Reloader | None = None
     publishers: Sequence[Publisher] = ()
     output_problems: Callable[[], Iterable[Problem]] = tuple
     """Returns what is wrong with the log, the samples or the notifications. It is polled, and must not block."""

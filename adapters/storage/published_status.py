@@ -7,6 +7,7 @@ from typing import Self
 
 from adapters.storage.pool_status import PoolStatus, pool_statuses, problems_of_fleet
 from controller.model.budgets import Budget
+from controller.model.note import NO_NOTE, Note
 from controller.model.phase import Phase
 from controller.model.plan import JobVerdict, NodeVerdict
 from controller.model.problems import Problem
@@ -14,6 +15,7 @@ from controller.model.reasons import JobReason
 from controller.model.status import FleetStatus
 from controller.ports import Publication
 from controller.runtime.event_log import describe
+from controller.state.pause import NO_PAUSE, Pause
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,8 @@ class PublishedStatus:
     """The unit of all prices. None in what release 1.0 has published."""
     budgets: tuple[Budget, ...] = ()
     limited: tuple[LimitedJobs, ...] = ()
+    stop_note: Note = NO_NOTE
+    pause: Pause = NO_PAUSE
 
     @classmethod
     def of(cls, publication: Publication) -> Self:
@@ -82,6 +86,8 @@ class PublishedStatus:
             unit=publication.currency,
             budgets=plan.budgets,
             limited=_limited_jobs(publication),
+            stop_note=snapshot.fleet.note,
+            pause=state.pause,
         )
 
     @property

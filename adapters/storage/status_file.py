@@ -1,5 +1,6 @@
 """The fleet status as a file that anyone may write, also with a plain `echo`."""
 
+import dataclasses
 import json
 import os
 import re
@@ -9,10 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from adapters._shared.files import read_text, sync, try_lock
-from adapters._shared.text import timestamp
+from adapters._shared.text import printable, timestamp
 from adapters.storage.folder import PRIVATE, PUBLIC, cannot_write, draft_of, open_or_create, writing
 from adapters.storage.lock import FolderLock
 from controller.model.errors import Misconfigured
+from controller.model.note import Note
 from controller.model.status import FleetState, FleetStatus
 
 STATUS_FILE = "fleet-status.json"
@@ -42,7 +44,7 @@ class StatusFile:
         except ValueError as error:
             raise Misconfigured(f"{self.path} {error}.", _REMEDY) from None
         if state and state.status in _REQUEST_FOR and text != arrival and text != _text(self._arrival):
-            return FleetState(_REQUEST_FOR[state.status], state.immediate)
+            return dataclasses.replace(state, status=_REQUEST_FOR[state.status])
         return state
 
     def replace(self, expected: FleetState | None, new: FleetState) -> bool:
@@ -132,7 +134,8 @@ def _text(path: Path) -> str:
 
 def _render(state: FleetState) -> bytes:
     now = timestamp(time.time())
-    fields = {"status": state.status, "lastStatusUpdatedTime": now} | ({"immediate": True} if state.immediate else {})
+    optional = {"immediate": state.immediate, "by": state.note.by, "reason": state.note.reason}
+    fields = {"status": state.status, "lastStatusUpdatedTime": now} | {key: v for key, v in optional.items() if v}
     return f"{json.dumps(fields)}\n".encode()
 
 
@@ -152,7 +155,8 @@ def _parse(text: str) -> FleetState | None:
     immediate = fields.get("immediate")
     if not isinstance(immediate, bool | None):
         raise ValueError('has an "immediate" that is neither true nor false')
-    return FleetState(_status(str(fields["status"])), bool(immediate))
+    by, reason = (printable(str(fields.get(key) or "").strip()) for key in ("by", "reason"))
+    return FleetState(_status(str(fields["status"])), bool(immediate), Note(by, reason))
 
 
 def _fields(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -122,6 +122,17 @@ class ReleaseJobs(_OnWaitingJobs):
 
 
 @dataclass(frozen=True, slots=True)
+class CommentOnJobs(_OnScheduler, Batch):
+    kind: ClassVar = "comment"
+    _holds_subjects: ClassVar = "jobs"
+    jobs: tuple[Job, ...]
+    """Each with the `reason_comment` that it is to have."""
+
+    def __str__(self) -> str:
+        return "write the reasons of jobs into their comments"
+
+
+@dataclass(frozen=True, slots=True)
 class SetWeights(_OnNodes):
     kind: ClassVar = "set_weights"
     weights: Mapping[str, int] = field(hash=False)
@@ -188,7 +199,7 @@ class Configure(_OnPool):
 
 
 NodeAction = DrainNodes | ResumeNodes | AdmitNodes | ForgetNodes | SetWeights
-SchedulerAction = NodeAction | SetQueues | Evict | HoldJobs | ReleaseJobs | Dispatch
+SchedulerAction = NodeAction | SetQueues | Evict | HoldJobs | ReleaseJobs | CommentOnJobs | Dispatch
 PoolAction = Launch | Delete | TendWarmPool | Configure
 Action = SchedulerAction | PoolAction
 

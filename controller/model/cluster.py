@@ -78,11 +78,24 @@ class Job(NamedTuple):
     """Whether a person waits at a terminal for the job to start."""
     restarts: int = 0
     """How often the job has been requeued."""
+    reason_comment: str | None = ""
+    """The reason that we have written beside the job, if any. None where we may not: someone else's text is there."""
     throttle: Throttle | None = None
+    indexes: tuple[range, ...] = ()
+    """Which tasks of an array these waiting ones are."""
 
     @property
     def waiting_tasks(self) -> int:
         return self.throttle.waiting if self.throttle else self.copies
+
+    def position_of(self, index: int) -> int | None:
+        """Returns how many of the array's waiting tasks come before this one, or None if it is not among them."""
+        before = 0
+        for indexes in self.indexes:
+            if index in indexes:
+                return before + indexes.index(index)
+            before += len(indexes)
+        return None
 
     @property
     def is_held_by_us(self) -> bool:

@@ -20,9 +20,16 @@ class Event(StrEnum):
     CONTROLLER_STOPPED = ("controller_stopped", "info", "", "The controller ended, and left the workers running.")
     SUMMARY = ("summary", "info", "fleet_status workers running_jobs waiting_jobs cost_per_hour spent_today",
                "The state of the fleet, every ten minutes.")
-    FLEET_STATUS_CHANGED = ("fleet_status_changed", "info", "status previous", "The fleet status changed.")
+    FLEET_STATUS_CHANGED = ("fleet_status_changed", "info", "status previous by reason",
+                            "The fleet status changed. A stop has who asked for it and why, as far as that is known.")
+    PAUSE_CHANGED = ("pause_changed", "info", "paused until by reason",
+                     "A pause began, got other terms, or ended. It ends by itself at `until`, if that is set.")
+    SETTING_CHANGED = ("setting_changed", "info", "key value previous", "A reload put another value in force.")
+    RESTART_NEEDED = ("restart_needed", "warning", "keys", "A reload found changed keys that only a restart takes.")
+    RELOAD_REFUSED = ("reload_refused", "warning", "detail remedy",
+                      "A reload found the settings invalid. Those in force stay.")
     PLANNED = ("planned", "info", "actions", "What a dry run would do now.")
-    JOBS_WAITING = ("jobs_waiting", "info", "jobs count reason detail",
+    JOBS_WAITING = ("jobs_waiting", "info", "jobs count reason setting detail",
                     "Waiting jobs got a new reason. `jobs` holds the first 20.")
     JOB_EVICTED = ("job_evicted", "warning", "job user workers requeued",
                    "A running job was requeued, or cancelled if it could not be.")
@@ -64,10 +71,10 @@ class Event(StrEnum):
     BUDGET_WARNING = ("budget_warning", "warning", "period percent spent budget unit runs_out_at detail",
                       "50, 80 or 100 `percent` of a budget is spent. It is logged, and notified, once in each period.")
     BUDGET_IS_NO_CAP = ("budget_is_no_cap", "warning", "detail remedy",
-                        "The controller began to run with a budget that only stops launches.")
+                        "A start or a reload put a budget in force that only stops launches.")
     SETTING_IS_DOUBTFUL = ("setting_is_doubtful", "warning", "check detail remedy",
                            "A pattern matches nothing, or no limit or notification is set. `check` is `doctor`'s.")
-    REQUEST_ANSWERED = ("request_answered", "info", "command workers ok detail", "An operator's command ended.")
+    REQUEST_ANSWERED = ("request_answered", "info", "command workers by ok detail", "An operator's command ended.")
     PROBLEM_FOUND = ("problem_found", "warning", "trouble subject pool detail remedy",
                      "Something is wrong that may pass by itself. It is logged once.")
     PERSON_NEEDED = ("person_needed", "error", "trouble subject pool detail remedy",

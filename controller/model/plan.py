@@ -26,6 +26,8 @@ class JobVerdict:
     """The reason in words, as the rest of a sentence that begins with `Job 7`."""
     tasks: int
     """The number of jobs, with an array counted by the tasks that may start."""
+    setting: str = ""
+    """The key of the setting that holds the jobs back, if one does."""
 
     def sentence(self, job: str) -> str:
         return f"Job {job} {self.detail}"

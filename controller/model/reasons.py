@@ -1,5 +1,7 @@
 """Why a job waits, and why a node stays or goes."""
 
+from typing import NamedTuple
+
 from controller.model.documented import Documented
 
 
@@ -32,6 +34,16 @@ class JobReason(Documented):
     NO_VIEW = "no_view", "The scheduler or the cloud cannot be read."
 
 
+class Why(NamedTuple):
+    """Why a job waits."""
+
+    reason: JobReason
+    detail: str
+    """The rest of a sentence that begins with the job. Any user may read it, so it gives no operator's remedy."""
+    setting: str = ""
+    """The key of the setting that holds the job back, if one does."""
+
+
 class NodeReason(Documented):
     PLANNED = "planned", "This plan launches it."
     ON_ITS_WAY = "on_its_way", "It is ordered, booting or being configured."
@@ -50,6 +62,7 @@ class NodeReason(Documented):
         "in_the_way",
         "It goes, because it fills a limit or quota and cannot run the job whose turn it is.",
     )
+    TOO_OLD = "too_old", "It is older than `max_worker_age`, and goes once its jobs have ended."
     REMOVED = "removed", "An operator removes it."
     DRAINED = "drained", "An operator drained it with `workers drain`."
     ADMIN_DRAIN = "admin_drain", "An administrator drained it in the scheduler."

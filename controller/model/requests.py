@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from controller.model.note import NO_NOTE, Note
+
 
 class RequestKind(StrEnum):
     ADD = auto()
@@ -18,6 +20,8 @@ class RequestKind(StrEnum):
     PAUSE = auto()
     """Stop acting. Answered when no playbook or scaling call is running."""
     UNPAUSE = auto()
+    RELOAD = auto()
+    """Read the settings again. Answered before the next pass, which no planner has a part in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +34,8 @@ class Request:
     force: bool = False
     """Whether a removal ends the workers' jobs instead of waiting for them."""
     duration: float | None = None
-    """How long to keep the workers. None: until they are resumed or removed."""
+    """How long to keep the workers, or to pause. None: until another request ends that."""
+    note: Note = NO_NOTE
 
 
 @dataclass(frozen=True, slots=True)

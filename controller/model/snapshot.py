@@ -71,6 +71,8 @@ class Snapshot:
     """What ran while we did not watch, once the accounting has told."""
     holds_jobs: bool = False
     """Whether we can hold jobs in the scheduler."""
+    comments_on_jobs: bool = False
+    """Whether we are to write each job's reason beside it in the scheduler."""
 
     def is_fresh(self, pool: str) -> bool:
         """Whether both the scheduler and this pool's cloud are fresh. Only then may the pool's workers change."""

@@ -1,8 +1,10 @@
 """The fleet status, through which operators start and stop the fleet, and its transitions."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
+
+from controller.model.note import NO_NOTE, Note
 
 
 class FleetStatus(StrEnum):
@@ -20,6 +22,15 @@ class FleetState:
     status: FleetStatus = FleetStatus.RUNNING
     immediate: bool = False
     """Whether a stop ends running jobs instead of waiting for them."""
+    note: Note = NO_NOTE
+    """Who asked for the stop, and why."""
+
+    def __str__(self) -> str:
+        return self.note.appended_to(self.status)
+
+    def moved_on(self, status: FleetStatus) -> "FleetState":
+        immediate = self.immediate and status is FleetStatus.STOPPING
+        return FleetState(status, immediate, self.note if status in STOP_STATUSES else NO_NOTE)
 
 
 STOP_STATUSES = frozenset({FleetStatus.STOP_REQUESTED, FleetStatus.STOPPING, FleetStatus.STOPPED})
@@ -52,12 +63,14 @@ def next_status(status: FleetStatus, facts: Collection[FleetFact]) -> FleetStatu
     return following if condition is FleetFact.ALWAYS or condition in facts else None
 
 
-def requested(current: FleetState | None, *, start: bool, immediate: bool = False) -> FleetState:
-    """What `start` or `stop` leaves in the status file: no change if the fleet is heading there already."""
+def requested(current: FleetState | None, *, start: bool, immediate: bool = False, note: Note = NO_NOTE) -> FleetState:
+    """What `start` or `stop` leaves in the status file: a fleet that is heading there gets at most a new reason."""
     if start:
         if current and current.status in {*START_STATUSES, FleetStatus.RUNNING}:
             return current
         return FleetState(FleetStatus.START_REQUESTED)
-    if current and current.status in STOP_STATUSES and (current.immediate or not immediate):
-        return current
-    return FleetState(FleetStatus.STOP_REQUESTED, immediate)
+    if not (current and current.status in STOP_STATUSES):
+        return FleetState(FleetStatus.STOP_REQUESTED, immediate, note)
+    if immediate and not current.immediate:
+        return FleetState(FleetStatus.STOP_REQUESTED, immediate, note.after(current.note))
+    return replace(current, note=note) if note.reason else current

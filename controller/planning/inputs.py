@@ -120,8 +120,10 @@ class PlanInput:
         return not (needs_a_person or self.deadlines.passed_or_add((pool.state.stale_since or 0) + STALE_POOL_WAIT))
 
     def must_empty(self, member: Member) -> bool:
-        """Whether the worker takes no more jobs, whatever waits: it is reclaimed, retired, or beyond the budget."""
-        return member.record.reclaimed or self.pool_of(member).spec.retired or self.is_drained_for_budget(member)
+        """Whether the worker takes no more jobs, whatever waits: it is reclaimed, old, retired or over budget."""
+        record = member.record
+        goes = record.reclaimed or record.removal.too_old or self.pool_of(member).spec.retired
+        return goes or self.is_drained_for_budget(member)
 
     def is_drained_for_budget(self, member: Member) -> bool:
         budget = self.spent_budget
@@ -152,6 +154,10 @@ class PlanInput:
     @property
     def stopping(self) -> bool:
         return self.snapshot.fleet.status in STOP_STATUSES
+
+    @property
+    def pause_in_words(self) -> str:
+        return self.state.pause.in_words(self.policy.timezone)
 
     @property
     def protected(self) -> bool:

@@ -17,6 +17,7 @@ from controller.planning.explain.nodes import node_verdicts
 from controller.planning.explain.problems import find_concerns
 from controller.planning.fleet_status import following_status, queue_steps, warm_pool_steps
 from controller.planning.inputs import PlanInput
+from controller.planning.job_comments import comment_steps
 from controller.planning.job_holds import hold_steps
 from controller.planning.node_weights import weight_steps
 from controller.planning.playbook import playbook_runs
@@ -101,6 +102,7 @@ def _steps(
         if inputs.snapshot.dispatches and _may_have_room(inputs, scaling, jobs):
             yield "dispatch", [Dispatch()]
     yield "holds", hold_steps(inputs, scaling.startable)
+    yield "comments", comment_steps(inputs, jobs)
     yield "warm pool", warm_pool_steps(inputs)
 
 
@@ -136,6 +138,7 @@ def _due_part(action: Action, inputs: PlanInput) -> Action | None:
 
 def _wake_for_timers(inputs: PlanInput) -> None:
     """Asks for a pass whenever one of the timers that `update_state` acts on may run out."""
+    inputs.deadlines.add(inputs.state.pause.until or 0)
     for launch in inputs.state.pending_launches:
         inputs.deadlines.add(launch.join_deadline if launch.accepted else inputs.now + CONFIRM_EVERY)
     for member in inputs.roster.members:
@@ -146,6 +149,8 @@ def _wake_for_timers(inputs: PlanInput) -> None:
             # A listing that shows no change begins no pass.
             inputs.deadlines.add(inputs.now + SECOND_LISTING_AFTER + 1)
         inputs.deadlines.add(record.joining.probation_ends or 0)
+        if max_age := inputs.policy.max_worker_age:
+            inputs.deadlines.add(record.requested_at + max_age)
         checked = member.busy or record.phase not in LEAVING
         if checked and record.health.condition in (Condition.UNHEALTHY, Condition.LOST):
             inputs.deadlines.add(inputs.now + CONFIRM_EVERY)

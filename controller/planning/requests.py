@@ -79,6 +79,8 @@ def _outcome(request: Request, progress: RequestProgress, inputs: PlanInput) -> 
     snapshot = inputs.snapshot
     match request.kind:
         case RequestKind.PAUSE:
+            if not inputs.state.paused:
+                return False, "The pause has ended already."
             return None if any(each.lane is not Lane.SCHEDULER for each in snapshot.under_way) else (True, "Paused.")
         case RequestKind.UNPAUSE:
             return True, "No longer paused."

@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 from controller.model.actions import (
     Action,
     AdmitNodes,
+    CommentOnJobs,
     Configure,
     Delete,
     Dispatch,
@@ -151,10 +152,17 @@ class Actuator:
                 await (scheduler.open_queues if open else scheduler.close_queues)(queues)
             case Evict(jobs):
                 await scheduler.evict(jobs)
+            case _:
+                await self._call_optional_port(action)
+
+    async def _call_optional_port(self, action: SchedulerAction) -> None:
+        match action:
             case HoldJobs(jobs) if self._ports.job_holds:
                 await self._ports.job_holds.hold(jobs)
             case ReleaseJobs(jobs) if self._ports.job_holds:
                 await self._ports.job_holds.release(jobs)
+            case CommentOnJobs(jobs) if self._ports.job_comments:
+                await self._ports.job_comments.comment(jobs)
             case SetWeights(nodes, weights) if self._ports.node_weights:
                 await self._ports.node_weights.set_weights({node: weights[node] for node in nodes})
             case Dispatch() if self._ports.dispatcher:

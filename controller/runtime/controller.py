@@ -43,7 +43,7 @@ class Controller:
             await self._run_tasks()
             return
         self._ports.log(Event.CONTROLLER_STARTED, mode=self._rules.policy.mode, dry_run=self._dry_run)
-        self._warn_if_budget_is_no_cap()
+        self._reconciler.settings.warn_if_budget_is_no_cap()
         self._reconciler.restore_status()
         await self._run_tasks()
         self._ports.log(Event.CONTROLLER_STOPPED)
@@ -53,12 +53,6 @@ class Controller:
         if not self._reconciler.closing:
             self._reconciler.close()
             self._told_to_end.set()
-
-    def _warn_if_budget_is_no_cap(self) -> None:
-        policy = self._rules.policy
-        if policy.has_budget and policy.budget_action != "drain":
-            detail = "The budget is no cap: once it is spent nothing is launched, but the workers go on taking jobs."
-            self._ports.log(Event.BUDGET_IS_NO_CAP, detail=detail, remedy="Set `policy.budget_action: drain`.")
 
     async def _run_tasks(self) -> None:
         reconciler = self._reconciler

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from controller.model.actions import (
     Action,
+    CommentOnJobs,
     Configure,
     Delete,
     Dispatch,
@@ -22,11 +23,13 @@ from controller.model.actions import (
 from controller.model.cloud import Market
 from controller.model.events import Event
 from controller.model.guard import bug_in
+from controller.model.note import Note
 from controller.model.phase import Phase
 from controller.model.plan import NodeVerdict
 from controller.model.pools import OfferingId
 from controller.model.problems import Problem
 from controller.model.reasons import JobReason, NodeReason
+from controller.model.requests import Answer, Request
 from controller.model.schedule import local_time
 from controller.model.snapshot import Snapshot
 from controller.model.units import HOUR, MINUTE
@@ -46,6 +49,14 @@ def describe(action: Action, snapshot: Snapshot) -> str:
     if isinstance(action, Configure | TendWarmPool) and len(snapshot.pools) > 1:
         return f"{action} of {action.pool}"
     return str(action)
+
+
+def _in_utc(at: float | None) -> str | None:
+    return None if at is None else f"{local_time(at, 'UTC'):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _fields(note: Note) -> dict[str, str | None]:
+    return {"by": note.by or None, "reason": note.reason or None}
 
 
 class EventLog:
@@ -104,7 +115,10 @@ class EventLog:
 
     def _log_status_and_results(self, state: State, results: Sequence[Result]) -> None:
         if (status := state.fleet.status) is not (previous := self._state.fleet.status):
-            self._log(Event.FLEET_STATUS_CHANGED, status=status, previous=previous)
+            self._log(Event.FLEET_STATUS_CHANGED, status=status, previous=previous, **_fields(state.fleet.note))
+        if (state.paused, state.pause) != (self._state.paused, self._state.pause):
+            terms = {"until": _in_utc(state.pause.until), **_fields(state.pause.note)}
+            self._log(Event.PAUSE_CHANGED, paused=state.paused, **terms)
         for result in results:
             self._log_result(result)
 
@@ -129,7 +143,7 @@ class EventLog:
         elif isinstance(action, HoldJobs | ReleaseJobs):
             event = Event.JOBS_HELD if isinstance(action, HoldJobs) else Event.JOBS_RELEASED
             self._log(event, jobs=action.subjects, count=sum(job.copies for job in action.jobs))
-        elif not isinstance(action, TendWarmPool | Dispatch):
+        elif not isinstance(action, TendWarmPool | Dispatch | CommentOnJobs):
             self._log(Event.ACTION_DONE, **what)
 
     def _owners(self, nodes: Sequence[str]) -> list[str]:
@@ -141,8 +155,8 @@ class EventLog:
             percent = current.state.budget_warnings.get(budget.key, 0)
             if percent > self._state.budget_warnings.get(budget.key, 0):
                 amounts = {"spent": round(budget.spent, 4), "budget": budget.amount, "unit": current.currency}
-                runs_out_at = budget.runs_out_at and f"{local_time(budget.runs_out_at, 'UTC'):%Y-%m-%dT%H:%M:%SZ}"
-                outlook = {"runs_out_at": runs_out_at, "detail": budget.in_words(current.currency, current.at)}
+                detail = budget.in_words(current.currency, current.at)
+                outlook = {"runs_out_at": _in_utc(budget.runs_out_at), "detail": detail}
                 self._log(Event.BUDGET_WARNING, period=budget.period, percent=percent, **amounts, **outlook)
 
     def _log_problems(self, current: Publication) -> None:
@@ -175,8 +189,8 @@ class EventLog:
             reasons |= dict.fromkeys(verdict.jobs, verdict.reason)
             new = [job for job in verdict.jobs if known.get(job) is not verdict.reason]
             if new and verdict.reason is not JobReason.HAS_ROOM:
-                detail = verdict.sentence(new[0])
-                self._log(Event.JOBS_WAITING, jobs=new[:20], count=len(new), reason=verdict.reason, detail=detail)
+                why = {"reason": verdict.reason, "setting": verdict.setting or None, "detail": verdict.sentence(new[0])}
+                self._log(Event.JOBS_WAITING, jobs=new[:20], count=len(new), **why)
         self._job_reasons = reasons
 
     def _log_abandoned(self, state: State, results: Sequence[Result], now: float) -> None:
@@ -247,8 +261,11 @@ class EventLog:
     def _log_answers(self, current: Publication) -> None:
         requests = {request.id: request for request in current.snapshot.requests}
         for answer in current.plan.answers:
-            kind, workers = requests[answer.request].kind, list(requests[answer.request].workers)
-            self._log(Event.REQUEST_ANSWERED, command=kind, workers=workers, ok=answer.ok, detail=answer.message)
+            self.log_answer(requests[answer.request], answer)
+
+    def log_answer(self, request: Request, answer: Answer) -> None:
+        asked = {"command": request.kind, "workers": list(request.workers), "by": request.note.by or None}
+        self._log(Event.REQUEST_ANSWERED, **asked, ok=answer.ok, detail=answer.message)
 
     def _log_plan_and_summary(self, current: Publication) -> None:
         plan = current.plan

@@ -13,9 +13,9 @@ from controller.model.events import Event
 from controller.model.guard import UNGUARDED, Guard
 from controller.model.plan import Plan
 from controller.model.problems import Problem, Trouble
-from controller.model.requests import Request
+from controller.model.requests import Answer, Request, RequestKind
 from controller.model.snapshot import Boot, Snapshot
-from controller.model.status import FleetState, FleetStatus
+from controller.model.status import FleetState
 from controller.model.units import MINUTE, format_duration
 from controller.planning.planner import plan
 from controller.policy import Rules
@@ -27,6 +27,7 @@ from controller.runtime.event_log import EventLog
 from controller.runtime.gap_reader import GapReader
 from controller.runtime.observers import Observer, OperatorObserver, as_port_error, cloud_observer
 from controller.runtime.outdated import still_safe
+from controller.runtime.settings import SettingsInForce
 from controller.runtime.wakeup import Wakeup
 from controller.state.budgets import budget_warnings
 from controller.state.changes import updated
@@ -59,7 +60,8 @@ class PassInput(NamedTuple):
 class Reconciler:
     def __init__(self, ports: Ports, rules: Rules, *, dry_run: bool, only_request: str | None = None) -> None:
         """With `only_request`, the reconciler serves that one request, and leaves the rest of the fleet as it is."""
-        self._ports, self._rules, self._dry_run, self._only_request = ports, rules, dry_run, only_request
+        self._ports, self._dry_run, self._only_request = ports, dry_run, only_request
+        self.settings = SettingsInForce(ports, rules)
         state = ports.journal.load()
         booked = ports.ledger.load(state.at) if ports.ledger else State()
         now, (boot, uptime) = ports.clock(), ports.uptime()
@@ -69,7 +71,8 @@ class Reconciler:
         self._plan: Plan | None = None
         self._write_problems: dict[str, Problem] = {}
         self._event_log = EventLog(ports.log, self._state, dry_run=dry_run, summaries=only_request is None)
-        self._pools = {pool.name: pool.spec for pool in ports.pools}
+        self._reloads: dict[str, Answer] = {}
+        """The answer to each reload that is still open, as it is while the journal cannot be written."""
         self._background = Background(ports.in_thread)
         self._pass_began: float | None = None
         self.closing = False
@@ -90,13 +93,17 @@ class Reconciler:
         await (self.clouds[action.pool] if action.lane is Lane.PROVIDER else self.cluster).read_again()
 
     def look(self) -> PassInput:
+        """Takes in what operators ask for and the latest views. No pass is under way, so the settings may change."""
         now = self._ports.clock()
+        self.operator.poll()
+        self._reload_if_asked(now)
         snapshot = self._snapshot(now)
         return PassInput(now, snapshot, self.operator.state, tuple(self.actuator.results))
 
     async def decide(self, seen: PassInput, guard: Guard = UNGUARDED) -> Publication:
         """Updates the state and makes the plan, without any effect outside. The other tasks go on meanwhile."""
-        now, snapshot, rules, requests_only = seen.at, seen.snapshot, self._rules, self._only_request is not None
+        now, snapshot, rules = seen.at, seen.snapshot, self.settings.rules
+        requests_only = self._only_request is not None
         began, run = anyio.current_time(), self._background.run
         # A snapshot that shows one request alone must not wipe the progress of the others.
         state = self._state if requests_only else drop_answered(self._state, snapshot)
@@ -191,7 +198,7 @@ class Reconciler:
         now = self._ports.clock()
         clouds = {name: cloud.reading(now) for name, cloud in self.clouds.items()}
         latest = replace(planned_on, cluster=self.cluster.reading(now), clouds=clouds)
-        return list(still_safe(chosen, planned_on, latest, self._state, self._rules.policy.ignore_workers))
+        return list(still_safe(chosen, planned_on, latest, self._state, self.settings.rules.policy.ignore_workers))
 
     def _to_publishers(self, call: Callable[[Publisher], None]) -> None:
         for publisher in self._ports.publishers:
@@ -202,11 +209,10 @@ class Reconciler:
 
     def _snapshot(self, now: float) -> Snapshot:
         boot, uptime = self._ports.uptime()
-        self.operator.poll()
         return Snapshot(
             self.cluster.reading(now),
             {name: cloud.reading(now) for name, cloud in self.clouds.items()},
-            self._pools,
+            self.settings.pools,
             self.operator.state or self._state.fleet,
             dispatches=self._ports.dispatcher is not None,
             under_way=tuple(self.actuator.under_way.values()),
@@ -216,33 +222,43 @@ class Reconciler:
             boot=Boot(boot, now - uptime),
             runs=self.gap_reader.runs,
             holds_jobs=self._ports.job_holds is not None,
+            comments_on_jobs=self._ports.job_comments is not None,
         )
 
-    def _requests(self) -> tuple[Request, ...]:
-        requests = () if self._dry_run else self.operator.requests
-        return tuple(request for request in requests if self._only_request in (None, request.id))
+    def _requests(self, *, reloads: bool = False) -> tuple[Request, ...]:
+        """Returns the open requests that are the planner's to answer, or else the reloads."""
+        ours = (each for each in self.operator.requests if not self._dry_run and self._only_request in (None, each.id))
+        return tuple(each for each in ours if (each.kind is RequestKind.RELOAD) == reloads)
+
+    def _reload_if_asked(self, now: float) -> None:
+        earlier, self._reloads = self._reloads, {}
+        for request in self._requests(reloads=True):
+            if not (answer := earlier.get(request.id)):
+                clouds = {name: cloud.reading(now).view for name, cloud in self.clouds.items()}
+                self._event_log.log_answer(request, answer := self.settings.reload(request, clouds))
+            self._reloads[request.id] = answer
 
     def _claim(self, actions: list[Action], decided: Publication) -> list[Action]:
         """Notes the actions in the journal, and returns them. If it cannot be written, none of them may begin."""
         # The launch rate and the time to boot count from now, not from the snapshot. The clock may have been set since.
         claimed, now = self._state, decided.at + decided.pass_seconds
         for action in actions:
-            claimed = claim(claimed, action, decided.snapshot, self._rules.policy, now)
+            claimed = claim(claimed, action, decided.snapshot, self.settings.rules.policy, now)
         if not self._write("journal", lambda: self._ports.journal.save(claimed)):
             return []
         self._state = claimed
         return actions
 
     def _answer(self, decided: Publication) -> None:
-        for answer in decided.plan.answers if "journal" not in self._write_problems else ():
+        answers = *decided.plan.answers, *self._reloads.values()
+        for answer in answers if "journal" not in self._write_problems else ():
             self._write("journal", partial(self._ports.journal.answer, answer))
-        if decided.plan.answers and self.operator.poll():
+        if answers and self.operator.poll():
             self.changed.set()
 
     def _advance_status(self, decided: Publication, expected: FleetState | None) -> None:
         if status := decided.plan.next_status:
-            immediate = decided.snapshot.fleet.immediate and status is FleetStatus.STOPPING
-            self._write_status(expected, FleetState(status, immediate))
+            self._write_status(expected, decided.snapshot.fleet.moved_on(status))
         else:
             self._write_problems.pop("status file", None)
 

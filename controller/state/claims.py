@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from controller.model.actions import Action, Configure, Delete, Launch, SetQueues
+from controller.model.actions import Action, CommentOnJobs, Configure, Delete, Launch, SetQueues
 from controller.model.snapshot import Snapshot
 from controller.policy import Policy
 from controller.state.lifecycle import Trigger, advance
@@ -23,6 +23,8 @@ def claim(state: State, action: Action, snapshot: Snapshot, policy: Policy, now:
             return state.with_workers(workers, lambda record: advance(record, Trigger.DELETE_CLAIMED, now))
         case Configure():
             return _claim_run(state, action, snapshot)
+        case CommentOnJobs():
+            return replace(state, commented_at=Timestamp(now))
         case SetQueues(queues, open=False):
             return replace(state, closed_queues=state.closed_queues | (set(queues) - state.admin_closed_queues))
     return state

@@ -101,7 +101,8 @@ def _offerings(sources: _Sources) -> Offerings:
     has_spot = any(flavor.may_be_spot for flavor in flavors.values())
 
     def offering(id: OfferingId, flavor: Flavor) -> Offering:
-        rules, price, wanted = _rules_for(id, policy), _price(id, flavor.price, policy), _is_allowed(id, flavor, policy)
+        rules, price = _rules_for(id, policy), _price(id, flavor.price, policy)
+        wanted = not denied_by(id, flavor, policy)
         lacks_price = wanted and price is None and needs_prices
         spec = specs[id.pool].of(flavor, rules)
         spec, spot = _in_its_markets(flavor, spec) if has_spot else (spec, None)
@@ -172,13 +173,15 @@ def _rules_for(id: OfferingId, policy: Policy) -> FlavorRules:
     return _NO_RULES
 
 
-def _is_allowed(id: OfferingId, flavor: Flavor, policy: Policy) -> bool:
-    return (
-        (not policy.allowed_flavors or any(map(id.matches, policy.allowed_flavors)))
-        and not any(map(id.matches, policy.denied_flavors))
-        and policy.gpu_flavors != ("deny" if flavor.size.gpus else "only")
-        and (flavor.size.tmp_mib > 0 or not policy.require_scratch)
-    )
+def denied_by(id: OfferingId, flavor: Flavor, policy: Policy) -> str:
+    """Returns the key of the setting that rules the flavor out, or "" if none does."""
+    denies = {
+        "allowed_flavors": policy.allowed_flavors and not any(map(id.matches, policy.allowed_flavors)),
+        "denied_flavors": any(map(id.matches, policy.denied_flavors)),
+        "gpu_flavors": policy.gpu_flavors == ("deny" if flavor.size.gpus else "only"),
+        "require_scratch": policy.require_scratch and not flavor.size.tmp_mib,
+    }
+    return next((f"policy.{key}" for key, applies in denies.items() if applies), "")
 
 
 def _size_rank(flavor: Flavor) -> float:

@@ -14,6 +14,7 @@ from controller.model.snapshot import Boot
 from controller.model.status import FleetState
 from controller.state.changes import updated
 from controller.state.history import History
+from controller.state.pause import NO_PAUSE, Pause
 from controller.state.spending_record import Spending
 from controller.state.timers import Timer, Timestamp
 from controller.state.worker_record import WorkerRecord
@@ -187,6 +188,7 @@ class State:
     fleet: FleetState = field(default_factory=FleetState)
     stop_began: Timer | None = None
     paused: bool = False
+    pause: Pause = NO_PAUSE
     pools: Mapping[str, PoolState] = field(default_factory=dict)
     closed_queues: frozenset[str] = frozenset()
     """The queues that we closed, and so may reopen."""
@@ -201,6 +203,8 @@ class State:
     """The back-off of each action whose last call failed, by `retries.retry_keys`."""
     just_done: Mapping[str, Timestamp] = field(default_factory=dict)
     """When each of the latest scheduler actions ended. One that changed nothing must not be repeated at once."""
+    commented_at: Timestamp | None = None
+    """When jobs were last given their reasons as comments."""
     stalls: Mapping[str, Stall] = field(default_factory=dict)
     """By `stalls.kind_of`, or by a job's id as release 1.0 stored them."""
     has_room_since: Mapping[str, Timer] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from controller.model.status import STOP_STATUSES, FleetStatus
 from controller.policy import Policy
 from controller.state.changes import updated
 from controller.state.lifecycle import LEAVING, Trigger, advance
+from controller.state.pause import NO_PAUSE, Pause
 from controller.state.records import RequestProgress, State
 from controller.state.timers import Timestamp
 from controller.state.worker_record import Override, Removal, WorkerRecord
@@ -26,7 +27,7 @@ def take_up_requests(state: State, snapshot: Snapshot, policy: Policy, now: floa
         pools = pools_concerned(request, state, snapshot)
         clouds = [snapshot.clouds[pool] for pool in pools]
         if request.kind in (RequestKind.PAUSE, RequestKind.UNPAUSE):
-            state, progress = replace(state, paused=request.kind is RequestKind.PAUSE), RequestProgress()
+            state, progress = _pause_or_unpause(request, state, now), RequestProgress()
         elif problem := snapshot.scheduler_problem or next(filter(None, map(snapshot.problem_of, pools)), None):
             progress = RequestProgress(error=str(problem))
         elif not all(map(snapshot.is_fresh, pools)) or any(cloud.overdue for cloud in clouds):
@@ -43,6 +44,18 @@ def take_up_requests(state: State, snapshot: Snapshot, policy: Policy, now: floa
             progress = RequestProgress(request.count, frozenset(runs))
         state = replace(state, requests={**state.requests, request.id: progress})
     return state
+
+
+def _pause_or_unpause(request: Request, state: State, now: float) -> State:
+    if request.kind is RequestKind.UNPAUSE:
+        return replace(state, paused=False, pause=NO_PAUSE)
+    until = None if request.duration is None else Timestamp(now + request.duration)
+    return replace(state, paused=True, pause=Pause(request.note.after(state.pause.note), until))
+
+
+def end_pause_when_due(state: State, now: float) -> State:
+    is_due = state.pause.until is not None and state.pause.until <= now
+    return replace(state, paused=False, pause=NO_PAUSE) if is_due else state
 
 
 def drop_answered(state: State, snapshot: Snapshot) -> State:

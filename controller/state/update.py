@@ -10,6 +10,7 @@ from controller.model.plan import Plan
 from controller.model.snapshot import Snapshot
 from controller.model.status import START_STATUSES, STOP_STATUSES
 from controller.policy import Rules
+from controller.state.ageing import mark_old_workers
 from controller.state.changes import updated
 from controller.state.clock import follow_clock
 from controller.state.dropped_pools import update_dropped_pools
@@ -19,7 +20,7 @@ from controller.state.lasting import time_problems
 from controller.state.listing import apply_listings
 from controller.state.passed_over import time_waits_with_room
 from controller.state.records import PoolState, State
-from controller.state.requests import take_up_requests
+from controller.state.requests import end_pause_when_due, take_up_requests
 from controller.state.results import apply_result
 from controller.state.spending import update_spending
 from controller.state.stalls import update_stalls
@@ -56,7 +57,9 @@ def update_state(
         state = guard.run("stalls", partial(update_stalls, state, snapshot, last_plan, rules.digest, now), state)
         state = _without_ended_evictions(state, snapshot)
         state = _update_queues(state, snapshot, now)
-    state = take_up_requests(state, snapshot, policy, now)
+    state = take_up_requests(end_pause_when_due(state, now), snapshot, policy, now)
+    if snapshot.fresh:
+        state = guard.run("ageing", partial(mark_old_workers, state, snapshot, rules, now), state)
     for name in snapshot.pools:
         pool = state.pools[name]
         protected = pool.protected or (len(snapshot.pools) > 1 and has_too_many_boot_failures(pool, rules.fleet))

@@ -84,6 +84,8 @@ class Removal:
     """Whether a second listing agrees that the worker is gone. A single one can omit a worker that is not."""
     forgotten_at: Timestamp | None = None
     """When the scheduler was last told to forget the worker's node."""
+    too_old: bool = False
+    """Whether it is the worker's turn to be replaced for its age. See `controller.state.ageing`."""
 
     @property
     def requested(self) -> bool:

@@ -13,10 +13,6 @@ RUN = 20 * MINUTE
 
 
 class Estimating(Fleet):
-    def publish(self, publication):
-        super().publish(publication)
-        self.seen = publication
-
     def learn(self, **fields):
         jobs = [self.submit(RUN, **fields) for _ in range(100)]
         self.until(lambda: all(job.ended_at for job in jobs) and self.is_empty, within=2 * HOUR)

@@ -3,7 +3,7 @@
 import pytest
 
 from controller.model.cluster import Hold
-from controller.model.errors import OutcomeUnknown
+from controller.model.errors import Misconfigured, OutcomeUnknown
 from controller.model.events import Event
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.requests import RequestKind
@@ -18,6 +18,9 @@ ELSEWHERE = {
     Event.LEDGER_SET_ASIDE,
     Event.NOTIFICATION_FAILED,
     Event.SETTING_DIFFERS,
+    Event.SETTING_IS_DOUBTFUL,
+    Event.SETTING_CHANGED,
+    Event.RESTART_NEEDED,
     Event.LIBRARY_MESSAGE,
     Event.JOB_DISPATCHED,
     Event.WARM_POOL_CHANGED,
@@ -130,6 +133,9 @@ def test_an_eventful_day_logs_every_event_of_the_controller(new_fleet):
     fleet.run_job()
     fleet.have(RequestKind.DRAIN, "w1")
     fleet.have(RequestKind.RESUME, "w1")
+    fleet.have(RequestKind.PAUSE, duration=5)
+    fleet.edited = Misconfigured("The file is invalid.")
+    fleet.answer_to(fleet.ask(RequestKind.RELOAD))
     fleet.world.interrupt("w1", notice=True)
     fleet.cloud.next_defects.append(Defect.UNREACHABLE)
     fleet.until(lambda: fleet.status is FleetStatus.PROTECTED)

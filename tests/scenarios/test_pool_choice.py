@@ -93,7 +93,7 @@ def test_a_flavor_without_a_price_is_reported_and_not_bought(fleet):
     assert (
         fleet.problem(Trouble.MISCONFIGURED).detail == "Pool own: Flavors without a price are not bought: small, large."
     )
-    assert fleet.why(large).detail == "fits own/large, which has no price. See `policy.flavors`."
+    assert fleet.why(large).detail == "fits own/large, which has no price (`policy.flavors`)."
 
 
 def test_a_free_high_memory_flavor_comes_before_a_paid_plain_one(fleet):

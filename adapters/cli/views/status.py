@@ -23,11 +23,11 @@ _COLOURS = {FleetStatus.RUNNING: "green", FleetStatus.PROTECTED: "red"}
 _MAX_PROBLEMS = 10
 
 
-def fleet_status_text(published: PublishedStatus, *, running: bool = True) -> Text:
+def fleet_status_text(published: PublishedStatus, *, running: bool = True, zone: str = "UTC") -> Text:
     """The status, with whatever makes a bare RUNNING untrue. `running` says whether a controller is."""
     status, problems = published.fleet_status, published.problems
     troubled = [pool for pool in published.pools if pool.condition is not PoolCondition.FINE]
-    remarks = ["paused until `fleetkeeper unpause`"] if published.paused else []
+    remarks = [published.pause.in_words(zone)] if published.paused else []
     if status is FleetStatus.RUNNING:
         if any(problem.blocks_jobs for problem in problems):
             remarks.append("but new jobs may not run")
@@ -38,7 +38,7 @@ def fleet_status_text(published: PublishedStatus, *, running: bool = True) -> Te
         elif any(problem.needs_a_person for problem in problems):
             remarks.append("but it needs you")
     colour = "yellow" if remarks and status is FleetStatus.RUNNING else _COLOURS.get(status, "yellow")
-    return text(", ".join([status, *remarks]), colour)
+    return text(", ".join([published.stop_note.appended_to(status), *remarks]), colour)
 
 
 def _can_run_jobs(published: PublishedStatus) -> bool:
@@ -78,7 +78,7 @@ def _cost(published: PublishedStatus) -> str:
 
 def status_view(published: PublishedStatus, controller: Cell, *, running: bool = True, zone: str = "UTC") -> Table:
     """Build the summary table. `controller` is the text of its row about the controller."""
-    fleet = fleet_status_text(published, running=running)
+    fleet = fleet_status_text(published, running=running, zone=zone)
     rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", controller)]
     if published.at:
         reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
@@ -96,7 +96,12 @@ def status_view(published: PublishedStatus, controller: Cell, *, running: bool =
 def status_json(published: PublishedStatus, *, running: bool) -> dict[str, object]:
     return {
         "fleet_status": published.fleet_status,
+        "stopped_by": published.stop_note.by or None,
+        "stop_reason": published.stop_note.reason or None,
         "paused": published.paused,
+        "paused_by": published.pause.note.by or None,
+        "pause_reason": published.pause.note.reason or None,
+        "paused_until": iso_time(published.pause.until),
         "controller_running": running,
         "can_run_jobs": running and _can_run_jobs(published),
         "planned_at": iso_time(published.at or None),

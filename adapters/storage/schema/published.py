@@ -6,7 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from adapters.storage.pool_status import PoolCondition
-from adapters.storage.schema.values import ProblemJson, ResourcesJson
+from adapters.storage.schema.values import NoteJson, PauseJson, ProblemJson, ResourcesJson
 from controller.model.phase import Phase
 from controller.model.reasons import JobReason, NodeReason
 from controller.model.status import FleetStatus
@@ -17,6 +17,7 @@ class _JobVerdict(TypedDict, total=False):
     reason: JobReason
     detail: str
     tasks: int
+    setting: str
 
 
 class _NodeVerdict(TypedDict, total=False):
@@ -75,3 +76,5 @@ class PublishedStatusJson(TypedDict, total=False):
     unit: str | None
     budgets: list[_Budget]
     limited: list[_LimitedJobs]
+    stop_note: NoteJson
+    pause: PauseJson

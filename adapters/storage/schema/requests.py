@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from adapters.storage.schema.values import NoteJson
 from controller.model.requests import RequestKind
 
 
@@ -16,6 +17,7 @@ class RequestJson(TypedDict, total=False):
     count: int
     force: bool
     duration: float | None
+    note: NoteJson
 
 
 class AnswerJson(TypedDict, total=False):

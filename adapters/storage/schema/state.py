@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from adapters.storage.schema.history import HistoryJson
 from adapters.storage.schema.spending import SpendingJson
-from adapters.storage.schema.values import ProblemJson, ResourcesJson
+from adapters.storage.schema.values import NoteJson, PauseJson, ProblemJson, ResourcesJson
 from controller.model.phase import Phase
 from controller.model.status import FleetStatus
 
@@ -50,6 +50,7 @@ class _Removal(TypedDict, total=False):
     delete_again_at: float | None
     surely_gone: bool
     forgotten_at: float | None
+    too_old: bool
 
 
 class _WorkerRecord(TypedDict, total=False):
@@ -154,6 +155,7 @@ class _PoolState(TypedDict, total=False):
 class _FleetState(TypedDict, total=False):
     status: FleetStatus
     immediate: bool
+    note: NoteJson
 
 
 class _RecentLaunch(TypedDict, total=False):
@@ -190,6 +192,7 @@ class StateJson(TypedDict, total=False):
     fleet: _FleetState
     stop_began: float | None
     paused: bool
+    pause: PauseJson
     pools: dict[str, _PoolState]
     closed_queues: list[str]
     admin_closed_queues: list[str]
@@ -200,6 +203,7 @@ class StateJson(TypedDict, total=False):
     """By an action's `kind`, such as `drain`, or by its pool and kind, such as `default/launch`. A colon and
     a subject may follow, as in `default/delete:w1`."""
     just_done: dict[str, float]
+    commented_at: float | None
     stalls: dict[str, _Stall]
     has_room_since: dict[str, float]
     overlooked_since: float | None

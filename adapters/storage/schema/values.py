@@ -1,4 +1,4 @@
-"""The values that both the journal and `published.json` hold."""
+"""The values that the journal, its requests and `published.json` share."""
 
 from typing import Annotated
 
@@ -22,3 +22,13 @@ class ProblemJson(TypedDict, total=False):
     lasting: bool
     blocks_jobs: bool
     pool: str
+
+
+class NoteJson(TypedDict, total=False):
+    by: str
+    reason: str
+
+
+class PauseJson(TypedDict, total=False):
+    note: NoteJson
+    until: float | None

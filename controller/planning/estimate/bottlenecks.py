@@ -4,13 +4,15 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
+from controller.model.budgets import Budget
 from controller.model.cluster import Job
 from controller.model.pools import OfferingId
 from controller.model.reasons import JobReason
 from controller.model.schedule import local_time
 from controller.model.shares import dominant_share
-from controller.planning.estimate.basis import Bottleneck, BudgetLeft, NodePrice, Range
+from controller.planning.estimate.basis import Bottleneck, Range
 from controller.planning.estimate.like_runs import RunsByKind
 from controller.planning.estimate.run_times import run_time, time_left
 from controller.planning.inputs import PlanInput
@@ -28,32 +30,41 @@ from controller.state.offerings import Offering
 _MOST_ON_A_NODE = 10_000
 
 
-def bottlenecks(
-    job: Job,
-    reason: JobReason,
-    queue: Iterable[Job],
-    shapes: Sequence[Shape],
-    parts: Sequence[NodePrice],
-    runs: RunsByKind,
-    inputs: PlanInput,
-) -> Iterator[Bottleneck]:
+class SharedLimit(NamedTuple):
+    """A limit on how much can run at once, counted in tasks of one job's size."""
+
+    detail: str
+    room: int
+    others: list[tuple[Job, float]]
+    """The jobs that run under the limit or come first, each with the room that one of its tasks takes."""
+
+
+def bottlenecks(job: Job, limits: Iterable[SharedLimit], runs: RunsByKind, now: float) -> Iterator[Bottleneck]:
     """Yields the limits under which the job and those ahead of it cannot all run at once."""
-    ahead, node = list(_ahead_of(job, queue)), next(iter(shapes[0].offerings)).spec.size
+    for detail, room, others in limits:
+        sizes = [(other, other.copies * size) for other, size in others]
+        if (taken := sum(size for _, size in sizes)) + job.copies > room:
+            yield Bottleneck(detail, room, sum(other.copies for other, _ in others), taken, _work(sizes, runs, now))
+
+
+def shared_limits(
+    job: Job, reason: JobReason, queue: Iterable[Job], shapes: Sequence[Shape], inputs: PlanInput
+) -> Iterator[SharedLimit]:
+    node = next(iter(shapes[0].offerings)).spec.size
 
     def size(each: Job) -> float:
         return sum(needs.nodes * dominant_share(needs.size, node) for needs in each.needs) or 1e-6
 
-    for detail, room, others in _limits(job, reason, shapes, parts, ahead, inputs):
-        sizes = [(other, other.copies * size(other) / size(job)) for other in others]
-        if (taken := sum(size for _, size in sizes)) + job.copies > room:
-            yield Bottleneck(detail, room, sum(other.copies for other in others), taken, _work(sizes, runs, inputs.now))
+    for detail, room, others in _limits(job, reason, shapes, list(ahead_of(job, queue)), inputs):
+        yield SharedLimit(detail, room, [(other, size(other) / size(job)) for other in others])
 
 
-def budgets_left(job: Job, inputs: PlanInput) -> Iterator[BudgetLeft]:
-    yield from (BudgetLeft("the fleet", budget.period, budget.left) for budget in inputs.budgets)
+def budgets_for(job: Job, inputs: PlanInput) -> Iterator[tuple[str, Budget]]:
+    """Yields each budget that the job counts toward, with whose it is."""
+    yield from (("the fleet", budget) for budget in inputs.budgets)
     for owner in limited_owners(job, inputs):
         for budget in budgets_of(owner.limits, owner.spent, local_time(inputs.now, inputs.policy.timezone)):
-            yield BudgetLeft(f"the {owner.field} {owner.name}", budget.period, budget.left)
+            yield f"the {owner.field} {owner.name}", budget
 
 
 def held_by_the_fleet(shape: Shape, inputs: PlanInput) -> int:
@@ -77,7 +88,7 @@ def held_by_own_nodes(shape: Shape, inputs: PlanInput) -> int:
     return sum(spec.size.times_held(size, at_most=_MOST_ON_A_NODE) for spec, size in taken if size)
 
 
-def _ahead_of(job: Job, jobs: Iterable[Job]) -> Iterator[Job]:
+def ahead_of(job: Job, jobs: Iterable[Job]) -> Iterator[Job]:
     """Yields the jobs that run or come first. A held job has no priority, and is taken to come last."""
     is_earlier, is_held = True, job.hold is not None or job.is_held_by_us
     for other in jobs:
@@ -91,13 +102,13 @@ def _limits(
     job: Job,
     reason: JobReason,
     shapes: Sequence[Shape],
-    parts: Sequence[NodePrice],
     ahead: list[Job],
     inputs: PlanInput,
 ) -> Iterator[tuple[str, int, list[Job]]]:
     """Yields each limit in words, with how many of the job's tasks it has room for, and the jobs ahead under it."""
     room, detail = min(_room_on_workers(shape, inputs) for shape in shapes)
-    nodes, on_own_nodes = sum(part.nodes for part in parts), min(part.on_own_nodes for part in parts)
+    nodes = sum(shape.needs.nodes for shape in shapes)
+    on_own_nodes = min(held_by_own_nodes(shape, inputs) for shape in shapes)
     yield detail, (room + on_own_nodes) // nodes, ahead
     if job.throttle:
         own = [other for other in ahead if other.id.startswith(f"{job.id}_")]

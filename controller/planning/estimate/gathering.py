@@ -9,8 +9,14 @@ from controller.model.limits import Scope
 from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason
 from controller.model.resources import Needs
-from controller.planning.estimate.basis import Basis, NodePrice, Range
-from controller.planning.estimate.bottlenecks import bottlenecks, budgets_left, held_by_own_nodes, held_by_the_fleet
+from controller.planning.estimate.basis import Basis, BudgetLeft, NodePrice, Range
+from controller.planning.estimate.bottlenecks import (
+    bottlenecks,
+    budgets_for,
+    held_by_own_nodes,
+    held_by_the_fleet,
+    shared_limits,
+)
 from controller.planning.estimate.like_runs import RunsByKind
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import must_avoid_spot
@@ -21,15 +27,20 @@ from controller.state.offerings import Offering
 
 # A boot may take this many times as long as usual.
 SLOW_BOOT = 2
+_HELD_BACK = (
+    JobReason.SPENDING_LIMIT,
+    JobReason.TOO_LARGE,
+    JobReason.NO_FLAVOR,
+    JobReason.NOT_STARTING,
+    JobReason.BLOCKED,
+)
 
 
 def basis_of(job: Job, reason: JobReason, inputs: PlanInput, verdicts: Iterable[JobVerdict] = ()) -> Basis | None:
     """Returns None if no allowed flavor can run the waiting job. `verdicts` tell which other jobs are held back."""
-    headroom = Headroom(inputs)
-    shapes = [shape for needs in job.needs for shape in _shapes(needs, headroom, inputs)]
-    if not all(shape.offerings for shape in shapes):
+    if not (shapes := shapes_of(job, inputs)):
         return None
-    queue = _not_held_back(job, verdicts, inputs)
+    queue = rivals_of(job, verdicts, inputs)
     others = (each for each in queue if each is not job and not (each.nodes or each.hold))
     at_once = min(job.copies, job.throttle.at_once) if job.throttle else job.copies
     alike = at_once + sum(each.copies for each in others if each.needs == job.needs)
@@ -44,18 +55,31 @@ def basis_of(job: Job, reason: JobReason, inputs: PlanInput, verdicts: Iterable[
         lead_time,
         delay,
         delay.low > 0 or reason in (JobReason.LAUNCHING, JobReason.WORKER_COMING),
-        tuple(bottlenecks(job, reason, queue, shapes, parts, runs, inputs)),
-        tuple(budgets_left(job, inputs)),
+        tuple(bottlenecks(job, shared_limits(job, reason, queue, shapes, inputs), runs, inputs.now)),
+        tuple(BudgetLeft(whose, budget.period, budget.left) for whose, budget in budgets_for(job, inputs)),
         tuple(dict.fromkeys(limit.name for limit in job.limits if limit.scope is Scope.SHARED)),
     )
 
 
-def _not_held_back(job: Job, verdicts: Iterable[JobVerdict], inputs: PlanInput) -> list[Job]:
-    """Returns the queue without the jobs that wait for a limit on spending for which this job need not wait."""
-    own = {f"{payer.refusal}." for payer in Payers(inputs).of(job)}
-    refusals = (each for each in verdicts if each.reason is JobReason.SPENDING_LIMIT and each.detail not in own)
-    held_back = {id for each in refusals for id in each.jobs}
-    return [each for each in inputs.cluster.jobs if each is job or each.id not in held_back]
+def rivals_of(job: Job, verdicts: Iterable[JobVerdict], inputs: PlanInput) -> list[Job]:
+    """Returns the job and all that compete with it: none that can never start, or waits for another payer's limit."""
+    payers, queue = Payers(inputs), inputs.cluster.jobs
+    reasons = {id: verdict for verdict in verdicts if verdict.reason in _HELD_BACK for id in verdict.jobs}
+
+    def competes(other: Job) -> bool:
+        if other is job or not (verdict := reasons.get(other.id)):
+            return True
+        shared = (payer for payer in payers.of(other) if payer in payers.of(job))
+        return verdict.reason is JobReason.SPENDING_LIMIT and any(payer.setting == verdict.setting for payer in shared)
+
+    return list(filter(competes, queue))
+
+
+def shapes_of(job: Job, inputs: PlanInput) -> list[Shape]:
+    """Returns the shapes of the job's nodes, or none if no allowed flavor can run one of them."""
+    headroom = Headroom(inputs)
+    shapes = [shape for needs in job.needs for shape in _shapes(needs, headroom, inputs)]
+    return shapes if all(shape.offerings for shape in shapes) else []
 
 
 def _shapes(needs: Needs, headroom: Headroom, inputs: PlanInput) -> Iterator[Shape]:

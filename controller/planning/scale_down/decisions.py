@@ -67,7 +67,7 @@ def decide_workers(inputs: PlanInput, scaling: Scaling, reserve: Reserve) -> dic
         decision = (
             _if_leaving(member, inputs) or _if_beyond_budget(member, inputs) or _if_out_of_service(member, inputs)
         )
-        decision = decision or _if_in_the_way(member, scaling)
+        decision = decision or _if_too_old(member) or _if_in_the_way(member, scaling)
         decision = decision or _if_in_use(member, bin, scaling.capacity.usages.get(bin) if bin else None, inputs)
         if decision:
             decisions[member.name] = decision
@@ -107,11 +107,12 @@ def _if_leaving(member: Member, inputs: PlanInput) -> WorkerDecision | None:
     if not inputs.snapshot.is_fresh(record.pool):
         return _leave_alone(NodeReason.NO_VIEW, "It stays while the scheduler or the cloud cannot be read.")
     if inputs.state.paused:
-        return _leave_alone(NodeReason.PAUSED, "It stays until `fleetkeeper unpause`.")
+        return _leave_alone(NodeReason.PAUSED, f"It stays: the controller is {inputs.pause_in_words}.")
 
     waits = "" if ends_jobs else _awaited_jobs(member)
     if inputs.stopping:
-        return WorkerDecision(disposition, NodeReason.STOPPING, f"It goes because the fleet stops.{waits}")
+        stops = inputs.snapshot.fleet.note.appended_to("It goes because the fleet stops")
+        return WorkerDecision(disposition, NodeReason.STOPPING, f"{stops}.{waits}")
     if record.removal.requested:
         return WorkerDecision(disposition, NodeReason.REMOVED, f"It goes at an operator's request.{waits}")
     if inputs.pool_of(member).spec.retired:
@@ -154,9 +155,9 @@ def _if_beyond_budget(member: Member, inputs: PlanInput) -> WorkerDecision | Non
 def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | None:
     record, node = member.record, member.node
     if record.removal.override is Override.DRAIN:
-        return _close(NodeReason.DRAINED, "It takes no job until `fleetkeeper workers resume`.")
+        return _close(NodeReason.DRAINED, "It takes no job until an operator resumes it.")
     if node and node.drain is Drain.ADMIN and (record.joined or not record.joining.inherited_node):
-        detail = f"An administrator drained it ({node.note}). It stays until a stop or `fleetkeeper workers remove`."
+        detail = f"An administrator drained it ({node.note}). It stays until a stop, or until it is removed."
         return _leave_alone(NodeReason.ADMIN_DRAIN, detail)
     if member.cloud_state not in (WorkerState.ACTIVE, WorkerState.BOOTING):
         shown = f"shows it as {member.worker.status or member.worker.state}" if member.worker else "does not list it"
@@ -170,6 +171,14 @@ def _if_out_of_service(member: Member, inputs: PlanInput) -> WorkerDecision | No
         return _leave_alone(NodeReason.SUSPECT, f"The scheduler drained it ({node.note}).")
     if node.reserved:
         return _serve(NodeReason.RESERVED, f"It is set aside ({node.reservation or node.note or 'by a reservation'}).")
+    return None
+
+
+def _if_too_old(member: Member) -> WorkerDecision | None:
+    if member.record.removal.too_old:
+        return _remove(
+            NodeReason.TOO_OLD, f"It goes because it has reached `policy.max_worker_age`.{_awaited_jobs(member)}"
+        )
     return None
 
 
@@ -192,19 +201,25 @@ def _if_in_use(member: Member, bin: Bin | None, usage: BinUsage | None, inputs: 
             return _close(NodeReason.DEARER_POOL, f"{runs}, and takes no more while a cheaper pool has room.")
         if bin and bin.dearer_than_spot and not (planned or kept):
             return _close(NodeReason.OVERSIZED, f"{runs}, and is closed to those that would cost less on spot.")
-        room_for = f", and has room for {counted(planned, 'waiting job')}" if planned else ""
-        return _serve(NodeReason.BUSY, f"{runs}{room_for}.")
+        return _serve(NodeReason.BUSY, f"{runs}.{_planned_in_words(usage)}")
     if planned:
-        return _serve(NodeReason.NEEDED, f"It has room for {counted(planned, 'waiting job')}.")
+        return _serve(NodeReason.NEEDED, _planned_in_words(usage).strip())
     if member.node and member.node.reservation:
         return _serve(NodeReason.RESERVED, f"It stays for the reservation {member.node.reservation}.")
     if (since := member.record.joining.blocked_since) is not None and _is_unconfirmed(since, inputs):
         return _serve(NodeReason.NEEDED, "It stays until the scheduler repeats why its job does not start.")
     if kept and kept_until == FOR_EVER:
-        return _serve(NodeReason.KEPT, "It is kept until `fleetkeeper workers resume` or `remove`.")
+        return _serve(NodeReason.KEPT, "It is kept until an operator resumes or removes it.")
     if kept:
         return _serve(NodeReason.KEPT, "It was added or kept by hand.", kept_until)
     return None
+
+
+def _planned_in_words(usage: BinUsage | None) -> str:
+    later = sum(each.tasks for each in usage.assignments if each.forecast) if usage else 0
+    now = usage.jobs - later if usage else 0
+    has_room = f" It has room for {counted(now, 'waiting job')}." if now else ""
+    return has_room + (f" As jobs end, it should take {counted(later, 'further job')}." if later else "")
 
 
 def _is_unconfirmed(blocked_since: float, inputs: PlanInput) -> bool:

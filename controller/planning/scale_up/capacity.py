@@ -35,6 +35,15 @@ class Capacity:
             turn = bisect_left(served, wanted)
             yield job, assignments[turn] if turn < len(served) else None
 
+    def assignment_of(self, job_id: str, position: int) -> Assignment | None:
+        """Returns the assignment that the job's waiting task at this position gets, counting from 0."""
+        for group, assignments in self.assignments.items():
+            for job, wanted in zip(group.jobs, accumulate(job.copies for job in group.jobs), strict=True):
+                if job.id == job_id and position < job.copies:
+                    served = zip(assignments, accumulate(each.tasks for each in assignments), strict=True)
+                    return next((each for each, so_far in served if so_far > wanted - job.copies + position), None)
+        return None
+
     def tasks_in(self, usage: BinUsage) -> list[GroupTasks]:
         """Returns each group's part and number of tasks in the bin, in the order in which they were packed."""
         taken = (GroupTasks(group, part, tasks) for (group, part), tasks in usage.taken.items())

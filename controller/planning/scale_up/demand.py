@@ -87,6 +87,7 @@ class Withheld(NamedTuple):
     detail: str
     """The rest of a sentence that begins with one of the jobs."""
     jobs: list[Job]
+    setting: str = ""
 
 
 def waiting_jobs(inputs: PlanInput) -> tuple[list[Job], list[Job], list[Withheld]]:

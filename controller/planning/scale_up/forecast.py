@@ -68,6 +68,10 @@ class Forecast:
             expected = self._expected[alike] = self._expect(*alike)
         return expected
 
+    def knows(self, job: Job) -> bool:
+        """Whether like jobs have finished, so that the forecast is no mere guess."""
+        return self._learnt(self._kind(job)) is not None
+
     def end_of(self, job: Job) -> float:
         elapsed = self._now - job.started_at
         expected = self._learnt(self._kind(job)) or _guess(job.time_limit, 1)

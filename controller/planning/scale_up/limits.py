@@ -36,11 +36,12 @@ class Refusal(NamedTuple):
 
     reason: JobReason
     detail: str
-    """The cause and its remedy, as a clause that follows `but`."""
+    """The cause, as a clause that follows `but`."""
     by_count: bool = False
     """Whether the number of workers is what is scarce, whatever their size."""
     passing: bool = False
     """Whether the refusal should lift within minutes."""
+    setting: str = ""
 
 
 _ONE_PLAN = Refusal(JobReason.LIMIT, "one plan launches no more than this one does", passing=True)
@@ -161,8 +162,8 @@ def _one(_: Offering) -> float:
     return 1
 
 
-def _limit(detail: str, *, by_count: bool = False) -> Refusal:
-    return Refusal(JobReason.LIMIT, detail, by_count)
+def _exceeds(setting: str, value: object, *, by_count: bool = False) -> Refusal:
+    return Refusal(JobReason.LIMIT, f"that would exceed `{setting}` ({value})", by_count, setting=setting)
 
 
 def _only_in(pool: str, cost: _Cost = _one) -> _Cost:
@@ -181,10 +182,10 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
     for name, pool in inputs.pools.items():
         if pool.protected:
             what = "the fleet" if inputs.protected else f"the pool {name}"
-            detail = f"{what} is PROTECTED after boot failures. Mend their cause and run `fleetkeeper start`"
+            detail = f"{what} is PROTECTED after boot failures"
             yield _Limit(0, _only_in(name), Refusal(JobReason.PROTECTED, detail))
         if problem := pool.cloud.view.inventory_problem:
-            detail = f"a new worker could not join. {str(problem).rstrip('.')}"
+            detail = f"a new worker could not join. {problem.detail.rstrip('.')}"
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, detail))
         if inputs.may_act and not inputs.counts_on(pool):
             yield _Limit(0, _only_in(name), Refusal(JobReason.NO_VIEW, f"the cloud of the pool {name} cannot be read"))
@@ -192,10 +193,12 @@ def _barriers(inputs: PlanInput) -> Iterable[_Limit]:
             detail = f"the last launch in the pool {name} failed"
             yield _Limit(0, _only_in(name), Refusal(JobReason.FLAVOR_RESTING, detail, passing=True))
     if lacks_prices(inputs):
-        yield _Limit(0, _one, _limit("a limit on cost is set and prices are missing. Set them under `policy.flavors`"))
+        detail = "a limit on cost is set and prices are missing under `policy.flavors`"
+        yield _Limit(0, _one, Refusal(JobReason.LIMIT, detail, setting="policy.flavors"))
     if budget := inputs.spent_budget:
-        setting = f"`policy.budget_per_{budget.period}` ({inputs.money(budget.amount)})"
-        refusal = Refusal(JobReason.BUDGET, f"the budget is spent. Raise {setting}, or wait for the next one")
+        setting = f"policy.budget_per_{budget.period}"
+        detail = f"the budget is spent: `{setting}` ({inputs.money(budget.amount)})"
+        refusal = Refusal(JobReason.BUDGET, detail, setting=setting)
         # A budget that drains leaves alone what is free, as it does with the workers.
         yield _Limit(0, lambda offering: not (budget.drains and offering.price == 0), refusal)
 
@@ -217,15 +220,15 @@ def _policy_limits(inputs: PlanInput, fleet: Counter[OfferingId]) -> Iterable[_L
         yield from _caps(inputs, fleet, f"pools.{name}", pool.spec, [name])
     if (most := policy.max_memory_gib) is not None:
         used = _used(inputs, fleet, _gib)
-        yield _Limit(most - used, _gib, _limit(f"that would exceed `policy.max_memory_gib` ({most:g})"))
+        yield _Limit(most - used, _gib, _exceeds("policy.max_memory_gib", f"{most:g}"))
     if (rate := policy.max_launches_per_minute) is not None:
         # A launch that may be repeated at any moment keeps its share, or another pool could use it in the same pass.
         repeatable = (pool.state for pool in inputs.pools.values() if pool.spec.repeats_launches and pool.may_act)
         in_doubt = {
             each.token: each.ordered for pool in repeatable for each in pool.pending_launches if each.unknown_since
         }
-        detail = f"`policy.max_launches_per_minute` ({rate:g}) is used up for now"
-        refusal = Refusal(JobReason.LIMIT, detail, passing=True)
+        setting = "policy.max_launches_per_minute"
+        refusal = Refusal(JobReason.LIMIT, f"`{setting}` ({rate:g}) is used up for now", passing=True, setting=setting)
         yield _Limit(launches_left(inputs, apart_from=in_doubt) - sum(in_doubt.values()), _one, refusal)
 
 
@@ -239,7 +242,7 @@ def _caps(
 
     if caps.max_workers is not None:
         left = caps.max_workers - sum(count for id, count in fleet.items() if id.pool in pools)
-        refusal = _limit(f"that would exceed `{section}.max_workers` ({caps.max_workers})", by_count=True)
+        refusal = _exceeds(f"{section}.max_workers", caps.max_workers, by_count=True)
         yield _Limit(left, lambda offering: offering.pool in pools, refusal)
     if (most := caps.max_cost_per_hour) is not None:
         # A worker with a price of its own counts at that price.
@@ -249,7 +252,7 @@ def _caps(
             for record in repriced
             if not record.removal.surely_gone and record.offering in inputs.offerings
         )
-        refusal = _limit(f"that would exceed `{section}.max_cost_per_hour` ({inputs.money(most)})")
+        refusal = _exceeds(f"{section}.max_cost_per_hour", inputs.money(most))
         yield _Limit(most - _used(inputs, fleet, price) - extra, price, refusal)
 
 
@@ -278,10 +281,11 @@ def _flavor_limits(inputs: PlanInput, offering: Offering, in_fleet: int, ordered
         return other is offering
 
     if offering.name in failing_flavors(inputs.state.pools[offering.pool], inputs.fleet_rules):
-        detail = f"too many workers of {name} in a row were of no use. Mend the cause and run `fleetkeeper start`"
+        detail = f"too many workers of {name} in a row were of no use"
         yield _Limit(0, this_one, Refusal(JobReason.PROTECTED, detail))
     if offering.max_workers is not None:
-        refusal = _limit(f"`policy.flavors` allows no more than {offering.max_workers} of {name}")
+        detail = f"`policy.flavors` allows no more than {offering.max_workers} of {name}"
+        refusal = Refusal(JobReason.LIMIT, detail, setting="policy.flavors")
         yield _Limit(offering.max_workers - in_fleet, this_one, refusal)
     if offering.flavor.available is not None:
         refusal = Refusal(JobReason.QUOTA, f"the cloud's quota has no room for more of {name}")

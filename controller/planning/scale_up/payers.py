@@ -27,6 +27,8 @@ class Payer:
     """Why a job that is beyond the limits waits, as the rest of a sentence that begins with the job."""
     is_over: bool
     """Whether a budget is spent, or the running jobs cost more than the hourly limit already."""
+    setting: str = ""
+    """The key of the limit that `refusal` names."""
 
 
 class LimitedOwner(NamedTuple):
@@ -74,12 +76,13 @@ class Payers:
         for budget in reversed(list(budgets_of(limits, spent, local_time(inputs.now, zone)))):
             inputs.deadlines.add(budget.runs_out_at or budget.renews_at)
             if not budget.left:
-                limit = f"`{setting}.budget_per_{budget.period}` ({inputs.money(budget.amount)})"
+                key = f"{setting}.budget_per_{budget.period}"
                 renewed = f"{local_time(budget.renews_at, zone):%Y-%m-%d %H:%M %Z}"
                 until = renewed if budget.amount else "the budget is raised"
-                return Payer(0, 0, f"waits until {until}: {who} has spent {limit}", is_over=True)
+                refusal = f"waits until {until}: {who} has spent `{key}` ({inputs.money(budget.amount)})"
+                return Payer(0, 0, refusal, is_over=True, setting=key)
         if (most := limits.max_cost_per_hour) is None:
             return Payer(math.inf, math.inf, "", is_over=False)
-        refusal = f"would take {who} beyond `{setting}.max_cost_per_hour` ({inputs.money(most)})"
-        left = most - spent.per_hour + _ROUNDING
-        return Payer(most + _ROUNDING, left, refusal, is_over=left < 0)
+        key, left = f"{setting}.max_cost_per_hour", most - spent.per_hour + _ROUNDING
+        refusal = f"would take {who} beyond `{key}` ({inputs.money(most)})"
+        return Payer(most + _ROUNDING, left, refusal, is_over=left < 0, setting=key)

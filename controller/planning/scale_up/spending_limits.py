@@ -46,7 +46,9 @@ def within_spending_limits(
             granting.consider(by_id.get(job.id, job), is_demand=job.id in by_id)
 
     within = WithinLimits([*granting.affordable(to_restart), *granting.as_granted(jobs)])
-    within.withheld = [Withheld(JobReason.SPENDING_LIMIT, detail, each) for detail, each in granting.refused.items()]
+    within.withheld = [
+        Withheld(JobReason.SPENDING_LIMIT, detail, each, key) for (key, detail), each in granting.refused.items()
+    ]
     within.startable = dict.fromkeys(granting.left_held, 0)
     for job, grant in granting.grants.values():
         within.startable |= {job.id: grant.startable} if grant.startable < job.copies else {}
@@ -70,8 +72,8 @@ class _Granting:
         self.grants: dict[str, tuple[Job, Grant]] = {}
         self.left_held: list[str] = []
         """The held jobs that could not start anyway. A release would only have to be undone once they can."""
-        self.refused: dict[str, list[Job]] = defaultdict(list)
-        """The jobs by the words for the limit that stops them."""
+        self.refused: dict[tuple[str, str], list[Job]] = defaultdict(list)
+        """The jobs by the key of the limit that stops them, and the words for it."""
 
     def consider(self, job: Job, *, is_demand: bool) -> None:
         """A job that is no demand is still held when its payer is over a limit.
@@ -81,7 +83,7 @@ class _Granting:
         payers = self._payers.of(job)
         if stopped := next((each for each in payers if each.is_over or (is_demand and each in self._exhausted)), None):
             self.grants[job.id] = job, _NOTHING
-            self.refused[stopped.refusal].append(job)
+            self.refused[stopped.setting, stopped.refusal].append(job)
         elif is_demand and any(payer.hourly_limit < math.inf for payer in payers):
             self._price(job, payers)
 
@@ -101,10 +103,10 @@ class _Granting:
             return
         if never := next((payer for payer in payers if payer.hourly_limit < least_price(parts)), None):
             price = self._inputs.money(least_price(parts))
-            self.refused[f"{never.refusal}: by itself it costs {price} an hour"].append(job)
+            self.refused[never.setting, f"{never.refusal}: by itself it costs {price} an hour"].append(job)
         else:
             self._exhausted.add(tightest := min(payers, key=lambda payer: payer.left))
-            self.refused[tightest.refusal].append(job)
+            self.refused[tightest.setting, tightest.refusal].append(job)
 
     def affordable(self, to_restart: Iterable[Job]) -> list[Job]:
         """Returns the jobs whose payers can afford new workers for them on demand, beside all that is granted."""

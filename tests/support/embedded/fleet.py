@@ -10,10 +10,11 @@ from adapters.simulation.stores import SimJournal, SimStatus
 from adapters.simulation.virtual_time import VirtualLoop
 from adapters.simulation.workload import Site, WorkloadJob
 from controller.model.events import Event
-from controller.model.requests import Request
+from controller.model.note import NO_NOTE
+from controller.model.requests import Request, RequestKind
 from controller.model.status import requested
 from controller.model.units import HOUR, MINUTE
-from controller.ports import Pool, Ports
+from controller.ports import Pool, Ports, Reloaded
 from controller.runtime.controller import Controller
 from tests.support.builders import PLAIN, SMALL, needs, row_of, rules, verdict_of
 from tests.support.embedded.calls import Calls
@@ -48,7 +49,10 @@ class Fleet:
         self.clock_error = self.reboots = 0
         self.expects_crashes = False
         self.log, self.statuses = [], []
-        self.plan = self.heartbeat = None
+        self.plan = self.seen = self.heartbeat = None
+        self.comments_on_jobs = False
+        self.edited = self.rules
+        """What the settings file says: rules, or the error that reading it raises."""
         self._ids = count(1)
         self._runner = asyncio.Runner(loop_factory=_Loop)
         self._loop = self._runner.get_loop()
@@ -155,8 +159,12 @@ class Fleet:
     def leave_idle(self, workers):
         self.run_jobs(workers, runtime=1)
 
-    def stop(self, *, now=False):
-        self.status_file.state = requested(self.status_file.state, start=False, immediate=now)
+    def stop(self, *, now=False, note=NO_NOTE):
+        self.status_file.state = requested(self.status_file.state, start=False, immediate=now, note=note)
+
+    def edit_and_reload(self, **settings):
+        self.edited = rules(**PLAIN | settings)
+        return self.have(RequestKind.RELOAD)
 
     def start(self):
         self.status_file.state = requested(self.status_file.state, start=True)
@@ -230,6 +238,8 @@ class Fleet:
         return Ports(
             scheduler=scheduler,
             job_holds=scheduler,
+            job_comments=scheduler if self.comments_on_jobs else None,
+            settings=self,
             node_weights=scheduler,
             pools=self._pools(),
             dispatcher=scheduler if self.world.awaits_dispatch else None,
@@ -247,8 +257,16 @@ class Fleet:
     def _note(self, event, /, exc_info=None, **fields):
         self.log.append((event, json.loads(json.dumps(fields)) | ({"exception": exc_info} if exc_info else {})))
 
+    def reload(self, clouds):
+        if isinstance(self.edited, Exception):
+            raise self.edited
+        self.rules = self.edited
+        return Reloaded(
+            self.rules, {pool.name: (pool.max_workers, pool.max_cost_per_hour) for pool in self._pools()}, ""
+        )
+
     def publish(self, publication):
-        self.plan = publication.plan
+        self.plan, self.seen = publication.plan, publication
         if self.statuses[-1:] != [self.plan.fleet_status]:
             self.statuses.append(self.plan.fleet_status)
 

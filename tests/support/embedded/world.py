@@ -133,6 +133,9 @@ class Scheduler(SimScheduler):
         self.extra_jobs = ()
         self.accounting = []
         self.kept_names = set()
+        self.comments = {}
+        """By the job's id. None stands for someone else's text."""
+        self.comment_calls = []
 
     async def observe(self):
         view = await super().observe()
@@ -152,7 +155,13 @@ class Scheduler(SimScheduler):
         shown = super()._job(job)
         if reason := not shown.nodes and self._world.reasons.get(shown.id):
             shown = shown._replace(note=reason, lacks_nodes=reason == "Resources")
-        return shown._replace(hold=self._world.holds.get(shown.id, shown.hold))
+        hold = self._world.holds.get(shown.id, shown.hold)
+        return shown._replace(hold=hold, reason_comment=self.comments.get(shown.id, ""))
+
+    async def comment(self, jobs):
+        self.comment_calls.append((self._world.now, len(jobs)))
+        self.comments |= {job.id: job.reason_comment for job in jobs}
+        self._world.changed()
 
     def _node(self, name, node):
         return replace(super()._node(name, node), weight=self._world.weight_of(node))

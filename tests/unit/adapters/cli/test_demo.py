@@ -21,7 +21,7 @@ def test_the_demo_tells_of_a_burst_a_stop_a_start_and_the_cost_and_touches_nothi
         "STOPPING",
         "It goes because the fleet stops",
         "STOPPED",
-        "waits for `fleetkeeper start`",
+        "waits for the fleet to be started",
         "RUNNING",
         "29 finished, 0 interrupted",
         "0 left",

@@ -10,7 +10,7 @@ from typing import get_args
 import pytest
 
 from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
-from controller.model.actions import Action, HoldJobs, Lane, ReleaseJobs, SetWeights
+from controller.model.actions import Action, CommentOnJobs, HoldJobs, Lane, ReleaseJobs, SetWeights
 from controller.model.errors import CannotWrite
 from controller.state.backoff import retry_key
 from controller.state.records import State
@@ -65,7 +65,8 @@ def test_the_back_off_of_every_kind_of_action_is_kept(folder):
 
     retries = ReadOnlyJournal(folder).load().retries
 
-    of_release_1_0 = (action for action in get_args(Action) if action not in (SetWeights, HoldJobs, ReleaseJobs))
+    added_since = SetWeights, HoldJobs, ReleaseJobs, CommentOnJobs
+    of_release_1_0 = (action for action in get_args(Action) if action not in added_since)
     keys = [retry_key(action.kind, "" if action.lane is Lane.SCHEDULER else "default") for action in of_release_1_0]
     assert [retries[key].failures for key in keys] == list(range(11))
 

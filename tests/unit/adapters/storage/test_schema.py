@@ -58,11 +58,22 @@ def test_requests_and_the_published_status_keep_the_keys_of_release_1_0():
     released = json.loads((stored.FOLDER / "state" / "published.json").read_text())
     released["nodes"][0] |= {"pool": "", "spot": False}
     released |= {"pools": [], "unit": None, "budgets": [], "limited": []}
+    released |= {"stop_note": {"by": "", "reason": ""}, "pause": {"note": {"by": "", "reason": ""}, "until": None}}
+    released["jobs"] = [verdict | {"setting": ""} for verdict in released["jobs"]]
     added = {"lasting": False, "blocks_jobs": False, "pool": ""}
     released["problems"] = [problem | added for problem in released["problems"]]
 
     assert json.loads(PUBLISHED_STATUS.to_json(stored.PUBLISHED)) == released
-    assert list(REQUEST.dump(stored.OPEN_REQUEST)) == ["id", "ask", "workers", "flavor", "count", "force", "duration"]
+    assert list(REQUEST.dump(stored.OPEN_REQUEST)) == [
+        "id",
+        "ask",
+        "workers",
+        "flavor",
+        "count",
+        "force",
+        "duration",
+        "note",
+    ]
     assert list(ANSWER.dump(stored.ANSWER)) == ["request", "ok", "message"]
 
 

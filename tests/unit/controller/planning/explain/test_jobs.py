@@ -53,7 +53,7 @@ def test_what_no_flavor_offers_is_named_with_the_setting(asked, named):
         (needs(), {"flavors": [sold_out(SMALL)]}, JobReason.QUOTA, "quota"),
         (needs(nodes=3), {"max_workers": 2}, JobReason.LIMIT, "3 workers at once"),
         (needs(), {"max_workers": 0}, JobReason.LIMIT, "`policy.max_workers` (0)"),
-        (needs(), {"budget_per_day": 0}, JobReason.BUDGET, "Raise `policy.budget_per_day` (0 credits)"),
+        (needs(), {"budget_per_day": 0}, JobReason.BUDGET, "spent: `policy.budget_per_day` (0 credits)"),
         (needs(named_nodes=frozenset({"w9"})), {}, JobReason.NAMED_NODE, "w9"),
         (needs(), {}, JobReason.LAUNCHING, "small"),
     ],

@@ -119,4 +119,4 @@ def test_nothing_is_launched_while_no_inventory_can_be_made_and_the_remedy_is_to
     plan = plan_for(seen)
 
     assert (launches(plan), plan.problems) == ({}, (replace(problem, blocks_jobs=True, pool="default"),))
-    assert verdict_of(plan, "7").detail.endswith("could not join. The portal refuses version 1. Set it to 2.")
+    assert verdict_of(plan, "7").detail.endswith("could not join. The portal refuses version 1.")
