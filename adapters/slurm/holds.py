@@ -57,9 +57,9 @@ def task_ranges(text: str) -> list[range]:
     return ranges
 
 
-def array_tasks(text: str) -> tuple[int, int]:
-    """Returns the number of tasks in such a list, and how many may run at once (0 if unlimited)."""
-    return sum(map(len, task_ranges(text))), count(text.partition("%")[2])
+def array_tasks(text: str) -> tuple[tuple[range, ...], int]:
+    """Returns the tasks in such a list, and how many may run at once (0 if unlimited)."""
+    return tuple(task_ranges(text)), count(text.partition("%")[2])
 
 
 def free_licences(shown: bytes) -> dict[str, int]:

@@ -1,46 +1,19 @@
 """The JobHolds port for Slurm. A hold is an administrator's, and is ours if the job's AdminComment has our mark."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, islice
-from typing import NamedTuple
+from collections.abc import Collection
 
-from adapters._shared.bulk import batches, for_each, in_turn
-from adapters.slurm.arrays import QueueReader, task_list
+from adapters._shared.bulk import in_turn
 from adapters.slurm.client import SlurmClient
-from adapters.slurm.holds import MARK, is_our_hold, task_ranges
-from adapters.slurm.jobs import split_id
+from adapters.slurm.holds import MARK
+from adapters.slurm.job_records import JobRecords, address_of
 from adapters.slurm.settings import SlurmSettings
-from adapters.slurm.table import Separators, rows
-from adapters.slurm.values import count
-from adapters.slurm.view import parsing
 from controller.model.cluster import Job, OurHold
-
-_COLUMNS = ("JobArrayID", "State", "Reason", "PriorityLong", "admin_comment")
-_PASSED_OVER = "Invalid job id|already finished"
-# Linux allows 128 KiB in one argument.
-_LONGEST_TASK_LIST, _LISTS_PER_COMMAND = 1000, 100
-
-
-class _Record(NamedTuple):
-    """A job, a part of a heterogeneous one, a task of an array, or the waiting rest of an array."""
-
-    id: str
-    tasks: Sequence[range]
-    waits: bool
-    held: bool
-    held_by_us: bool
-    admin_comment: str
-
-    @property
-    def job(self) -> str:
-        """The id under which the view shows the record while it waits."""
-        return self.id.partition("+")[0]
 
 
 class SlurmJobHolds:
     def __init__(self, settings: SlurmSettings) -> None:
         self._client = SlurmClient(settings)
+        self._records = JobRecords(self._client)
 
     async def hold(self, jobs: Collection[Job]) -> None:
         with self._client.deadline():
@@ -52,82 +25,29 @@ class SlurmJobHolds:
 
     async def _hold(self, jobs: Collection[Job]) -> None:
         """Marks and holds in one update, so that no crash and no other hold can come between the two."""
-        records = await self._records(jobs)
+        records = await self._records.read(jobs)
         free = {job.id for job in jobs} - {each.job for each in records if each.held and not each.held_by_us}
         due = [each for each in records if each.job in free and each.waits and not each.held]
-        comments = ((_address(each, records), _marked(each.admin_comment)) for each in due)
-        await self._set_comments(comments, "Priority=0")
+        comments = ((address_of(each, records), _marked(each.admin_comment)) for each in due)
+        await self._records.set_comments(comments, "Priority=0")
 
     async def _release(self, jobs: Collection[Job]) -> None:
         copies = {job.id: job.copies for job in jobs if job.our_hold is not OurHold.MARK_ONLY}
-        records = await self._records(jobs) if copies else []
+        records = await self._records.read(jobs) if copies else []
         due = [each for each in records if each.job in copies and each.held_by_us]
-        await self._lift([_address(each, records, copies[each.job]) for each in due])
+        await self._records.release([address_of(each, records, copies[each.job]) for each in due])
 
     async def _remove_leftovers(self, jobs: Collection[Job]) -> None:
         """Removes the marks that stand for no hold. A mark goes only once a read has shown that its hold is gone.
 
         Slurm also holds a job that has started since it was read, which would then stay held after a requeue.
         """
-        records = await self._records(jobs)
+        records = await self._records.read(jobs)
         if started := [each.id for each in records if each.held_by_us and not each.waits]:
-            await self._lift(started)
-            records = await self._records(jobs)
+            await self._records.release(started)
+            records = await self._records.read(jobs)
         due = [each for each in records if MARK in each.admin_comment and not each.held_by_us]
-        await self._set_comments((_address(each, records), _unmarked(each.admin_comment)) for each in due)
-
-    async def _lift(self, addresses: Sequence[str]) -> None:
-        await self._change(("scontrol", "release", ",".join(ids)) for ids in batches(addresses, _LISTS_PER_COMMAND))
-
-    async def _set_comments(self, comments: Iterable[tuple[str, str]], *changes: str) -> None:
-        by_comment = defaultdict(list)
-        for address, comment in comments:
-            by_comment[comment].append(address)
-        await self._change(
-            ("scontrol", "update", f"JobId={','.join(ids)}", f"AdminComment={comment}", *changes)
-            for comment, addresses in by_comment.items()
-            for ids in batches(addresses, _LISTS_PER_COMMAND)
-        )
-
-    async def _change(self, commands: Iterable[Sequence[str]]) -> None:
-        await for_each(commands, lambda words: self._client.change(*words, unless=_PASSED_OVER))
-
-    async def _records(self, jobs: Collection[Job]) -> list[_Record]:
-        """Reads the records of the jobs, with all tasks of their arrays and all parts of heterogeneous ones."""
-        if not (wanted := {_first_number(job.id) for job in jobs}):
-            return []
-        separators = Separators.random()
-        output = await QueueReader(self._client, _COLUMNS, separators).read(wanted)
-        with parsing("squeue"):
-            # Someone else's text must go back byte for byte.
-            table = rows(output, len(_COLUMNS), separators, errors="surrogateescape")
-            return [_record(*row) for row in table if _first_number(row[0]) in wanted]
-
-
-def _record(shown_id: str, state: str, reason: str, priority: str, admin_comment: str) -> _Record:
-    job, tasks = split_id(shown_id)
-    ours = is_our_hold(admin_comment, count(priority), reason)
-    comment = "" if admin_comment == "(null)" else admin_comment
-    return _Record(job, task_ranges(tasks) if tasks else (), state == "PENDING", not count(priority), ours, comment)
-
-
-def _first_number(job: str) -> str:
-    return job.partition("_")[0].partition("+")[0]
-
-
-def _address(record: _Record, records: Iterable[_Record], copies: int | None = None) -> str:
-    """Names the record, or its first tasks, to scontrol. An array's bare id would also cover its other records.
-
-    Slurm changes an array's record as a whole if all its tasks are named, and otherwise splits off the named ones.
-    """
-    if not record.tasks:
-        return record.id
-    tasks = list(islice(chain(*record.tasks), copies))
-    if len(listed := task_list(tasks)) > _LONGEST_TASK_LIST:
-        # scontrol takes no step, as in `1-99999:2`, but it passes over tasks that do not exist.
-        others = {int(each.id.partition("_")[2]) for each in records if each.id.startswith(f"{record.id}_")}
-        listed = task_list(set(range(tasks[0], tasks[-1] + 1)) - others)
-    return f"{record.id}_[{listed}]"
+        await self._records.set_comments((address_of(each, records), _unmarked(each.admin_comment)) for each in due)
 
 
 def _marked(comment: str) -> str:

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from adapters.slurm import needs
+from adapters.slurm.comments import reason_in
 from adapters.slurm.config import Release
 from adapters.slurm.eligibility import ClusterRules, Eligibility, JobStatus
 from adapters.slurm.holds import MARK, array_tasks, is_our_hold, lacks_nodes
@@ -81,7 +82,9 @@ class _JobTemplate(NamedTuple):
     time_limit: float | None
     hold: Hold | None
     note: str
-    last_fields: tuple[bool, str, str, str, tuple[JobLimit, ...], float | None, bool, OurHold | None, bool, int]
+    last_fields: tuple[
+        bool, str, str, str, tuple[JobLimit, ...], float | None, bool, OurHold | None, bool, int, str | None
+    ]
     """The fields of `Job` from `requeueable` on."""
     ambiguous: tuple[JobRequest, Eligibility] | None = None
 
@@ -109,7 +112,7 @@ class JobReader:
             config.counts_memory, config.shares_nodes, words, config.one_task_per_core, self.has_threads
         )
         self._limits = Limits(self.cluster.accounting, ())
-        self._templates: dict[tuple[str, str, str, OurHold | None], _JobTemplate] = {}
+        self._templates: dict[tuple[str, str, str, str | None, OurHold | None], _JobTemplate] = {}
         self._eligibilities: dict[object, Eligibility] = {}
         self._status = cache(self._parse_status)
         self._jobs: list[Job] = []
@@ -141,7 +144,8 @@ class JobReader:
         job_id, tasks = split_id(shown_id)
         rank, eligible_at = count(priority), count(eligible)
         our_hold = self._our_hold(remark, rank, status) if MARK in remark else None
-        key = status, request, self._excluded_by(job_id) if self.excluded_nodes else "", our_hold
+        our_reason = "" if remark == "(null)" else reason_in(remark)
+        key = status, request, self._excluded_by(job_id) if self.excluded_nodes else "", our_reason, our_hold
         template = self._templates.get(key) or self._templates.setdefault(key, self._template(*key))
         waits, asked, user, limit, hold, note, rest, ambiguous = template
         nodes: tuple[str, ...] = ()
@@ -170,9 +174,10 @@ class JobReader:
             self._add_component(job._replace(id=job_id.partition("+")[0]))
             return
         if tasks:
-            copies, self._throttles[len(self._jobs)] = array_tasks(tasks)
+            indexes, self._throttles[len(self._jobs)] = array_tasks(tasks)
+            copies = sum(map(len, indexes))
             # Slurm's reason lags behind the tasks that end, so `_throttle_arrays` counts the active tasks instead.
-            job = job._replace(copies=copies, hold=None if hold is Hold.THROTTLED else hold)
+            job = job._replace(copies=copies, indexes=indexes, hold=None if hold is Hold.THROTTLED else hold)
         self._jobs.append(job)
 
     def _our_hold(self, admin_comment: str, priority: int, shown: str) -> OurHold:
@@ -197,7 +202,9 @@ class JobReader:
             raise ValueError(f"a job's request has {len(parts)} columns")
         return JobRequest._make(parts)
 
-    def _template(self, shown: str, requested: str, excluded_nodes: str, our_hold: OurHold | None) -> _JobTemplate:
+    def _template(
+        self, shown: str, requested: str, excluded_nodes: str, our_reason: str | None, our_hold: OurHold | None
+    ) -> _JobTemplate:
         status, request = self._status(shown), self._request(requested, excluded_nodes)
         if our_hold is OurHold.IN_FORCE:
             status = status._replace(reason="None")
@@ -229,6 +236,7 @@ class JobReader:
                 our_hold,
                 status.batch == "0",
                 count(status.restarts),
+                our_reason,
             ),
             (request, eligibility) if ambiguous else None,
         )

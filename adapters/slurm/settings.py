@@ -21,3 +21,5 @@ class SlurmSettings(Section):
     """Name patterns of the nodes that exist only so that `sbatch` accepts jobs while there is no worker."""
     adopted_drain_reasons: tuple[str, ...] = ()
     """Drain reasons that count as fleetkeeper's own, such as `REPLACE`, which de.NBI's script leaves behind."""
+    reason_in_comment: bool = False
+    """Write why a job waits into its `AdminComment`, unless someone else's text is there."""

@@ -87,9 +87,11 @@ def times_and_values(text: str) -> None:
     for read in (values.count, values.mib, values.span, values.time_limit):
         with suppress(ValueError):
             assert 0 <= (read(text) or 0) < math.inf
-    for read in (values.gpus, values.totals, holds.array_tasks):
+    for read in (values.gpus, values.totals):
         with suppress(ValueError):
             assert read(text)[0] >= 0
+    with suppress(ValueError):
+        assert all(indexes and indexes[0] >= 0 for indexes in holds.array_tasks(text)[0])
     with suppress(ValueError):
         assert len(constraints.alternatives(text)) <= constraints.MAX_ALTERNATIVES
 
