@@ -4,6 +4,8 @@ A start or a stop goes through the status file instead; see `status_requests.py`
 """
 
 import math
+import os
+import pwd
 import time
 import uuid
 from contextlib import suppress
@@ -12,11 +14,13 @@ from typing import Any
 
 from adapters._shared.errors import Failure
 from adapters._shared.output import note, say
+from adapters._shared.text import printable
 from adapters.settings.loading import load_settings, load_state_dir
 from adapters.storage.heartbeat import read_heartbeat
 from adapters.storage.journal import RequestStore
 from adapters.storage.lock import FolderInUse, hold_folder
 from adapters.storage.publisher import read_published_status
+from controller.model.note import Note
 from controller.model.requests import Answer, Request, RequestKind
 
 POLL_SECONDS = 0.2
@@ -68,14 +72,36 @@ class Poller:
 
 
 def submit(config: Path | None, kind: RequestKind, *, timeout: float | None, wait: bool = True, **details: Any) -> None:
-    """Submit a request and print its answer. If no controller is running, run one for that request alone."""
-    folder = load_state_dir(config)
-    request = Request(uuid.uuid4().hex, kind, **details)
-    poller = Poller(folder, timeout)
-    answer = _serve_alone(config, request, poller) or _submit_and_poll(config, request, poller, wait=wait)
+    """Submit a request and print its answer."""
+    answer = ask(config, load_state_dir(config), kind, timeout=timeout, wait=wait, **details)
     if not answer.ok:
         raise Failure(answer.message)
     say(answer.message)
+
+
+def ask(
+    config: Path | None,
+    folder: Path,
+    kind: RequestKind,
+    *,
+    timeout: float | None,
+    wait: bool = True,
+    reason: str = "",
+    **details: Any,
+) -> Answer:
+    """Submit a request and return its answer. If no controller is running, run one for that request alone."""
+    request = Request(uuid.uuid4().hex, kind, note=signed(reason), **details)
+    poller = Poller(folder, timeout)
+    return _serve_alone(config, request, poller) or _submit_and_poll(config, request, poller, wait=wait)
+
+
+def signed(reason: str) -> Note:
+    """Return the note of the person at the keyboard, also behind `sudo`."""
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid {os.getuid()}"
+    return Note(printable(os.environ.get("SUDO_USER") or user), reason)
 
 
 def _serve_alone(config: Path | None, request: Request, poller: Poller) -> Answer | None:

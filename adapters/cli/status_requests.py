@@ -7,7 +7,7 @@ from pathlib import Path
 from adapters._shared.errors import Failure
 from adapters._shared.output import note, say
 from adapters.cli.read_status import StatusReading, read_status
-from adapters.cli.requests import Poller
+from adapters.cli.requests import Poller, signed
 from adapters.settings.loading import load_state_dir
 from adapters.storage.folder import create_folder
 from adapters.storage.status_file import StatusFile
@@ -19,14 +19,16 @@ _STOPPING = (FleetStatus.STOP_REQUESTED, FleetStatus.STOPPING, FleetStatus.STOPP
 _STANDS = "The request stands; see `fleetkeeper status`."
 
 
-def request_status(config: Path | None, *, start: bool, immediate: bool, wait: bool, timeout: float | None) -> None:
+def request_status(
+    config: Path | None, *, start: bool, wait: bool, timeout: float | None, immediate: bool = False, reason: str = ""
+) -> None:
     """Request a start or a stop of the fleet. With `wait`, print each status until the fleet is running or stopped."""
     folder = load_state_dir(config)
     create_folder(folder)
     asked_at = time.time()
     # A fleet in which one flavor is protected is RUNNING, and needs a start all the same.
     anew = start and any(each.trouble is Trouble.PROTECTED for each in read_status(folder).published.problems)
-    change = partial(requested, start=start, immediate=immediate)
+    change = partial(requested, start=start, immediate=immediate, note=signed(reason))
     status = StatusFile(folder).request(lambda current: change(None if anew else current)).status
     if not (wait and status is FleetStatus.RUNNING):
         say(f"The fleet is {status}.")
