@@ -80,6 +80,7 @@ class Storm:
             settings |= {"min_workers": 0, "spare_workers": 0}
         calendar = Calendar.draw(weather, seconds)
         settings |= draw_settings(weather, seconds) | {"timezone": calendar.timezone}
+        settings |= {"max_worker_age": HOUR} if seed % 7 == 3 else {}
         site = Site(pools[0].flavors, epoch=calendar.epoch)
         self.world = world = StormWorld(site, self._workload(seconds), traits, pools, calendar)
         self.checker = checker = Checker(world, weather, rules(ignore_workers=["ignored"], **settings))

@@ -33,10 +33,16 @@ class Orders:
         if spot and token not in self._recent:
             self._check_market(flavor, count)
         self._check_limits(pool, flavor, count, token, spot=spot)
-        count -= self._checker.asked.to_add(flavor.name)
+        count -= self._checker.asked.to_add(flavor.name) + self._replaced_for_age()
         lacking = [self._lacking(pool, flavor, read, spot=spot) for read in self._checker.served.cluster_reads]
         if count > max(0, *lacking):
             self._checker.object("ordered twice", f"{count} x {pool.own(flavor.name)} where {max(lacking)} are lacking")
+
+    def _replaced_for_age(self):
+        """How many machines may be giving way to new ones: of those that are old, a turn's busy and empty ones."""
+        ours, max_age = self._world.ours, self._checker.rules.policy.max_worker_age
+        old = [machine for machine in ours if max_age and self._world.now + CALL_TAKES >= machine.created_at + max_age]
+        return min(len(old), 2 * (1 + len(ours) // 10))
 
     def _demand(self, read):
         """The jobs that wait or are about to lose their worker, unless they are beyond a limit."""
