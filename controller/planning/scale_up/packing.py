@@ -145,12 +145,10 @@ class Packer:
 
     def _use_what_gangs_left(self, singles: list[PendingGroup], queue: JobQueue, to_come: set[PendingGroup]) -> None:
         """Places only the singles whose turn it is. The scheduler gives the gangs `to_come` room before later ones."""
-        due = JobQueue({group: queue.left.get(group, 0) for group in singles})
-        for bin, usage in self._capacity.usages.items():
-            if to_come.isdisjoint(usage.held_for):
-                usage.fill(due, pinning=bin.standing is Standing.READY)
-        for group, left in due.left.items():
-            queue.take(group, queue.left[group] - left)
+        with queue.part({group: group.tasks for group in singles}) as due:
+            for bin, usage in self._capacity.usages.items():
+                if to_come.isdisjoint(usage.held_for):
+                    usage.fill(due, pinning=bin.standing is Standing.READY)
 
     def _use_leftovers(self) -> None:
         """Places the jobs that get no worker of their own. Such a single may also keep an oversized worker alive."""

@@ -96,11 +96,9 @@ class BinUsage:
         """Plays no more of the queue than these tasks, in this order."""
         tasks = Counter[PendingGroup]()
         for group, _, count in wanted:
-            tasks[group] = min(tasks[group] + count, queue.left.get(group, 0))
-        own = JobQueue(tasks)
-        self.play(own, horizon)
-        for group, left in own.left.items():
-            queue.take(group, tasks[group] - left)
+            tasks[group] += count
+        with queue.part(tasks) as own:
+            self.play(own, horizon)
 
     def admits(self, group: PendingGroup, shape: Shape) -> bool:
         bin, needs = self.bin, shape.needs

@@ -3,7 +3,8 @@
 import copy
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import accumulate
 from operator import or_
 from typing import Self
@@ -37,6 +38,14 @@ class JobQueue:
         self.left[group] -= tasks
         if not self.left[group]:
             self._waiting &= ~self._bits[group]
+
+    @contextmanager
+    def part(self, tasks: Mapping[PendingGroup, int]) -> Iterator["JobQueue"]:
+        """Yields a queue of no more than these tasks, in their order. What is taken from it is taken from this one."""
+        before = {group: min(count, self.left.get(group, 0)) for group, count in tasks.items()}
+        yield (part := JobQueue(before))
+        for group, left in part.left.items():
+            self.take(group, before[group] - left)
 
     @property
     def may_wait(self) -> bool:
