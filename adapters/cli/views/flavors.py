@@ -41,6 +41,7 @@ def of_flavors(offerings: Sequence[Offering], *, pools: bool, unit: str) -> Reco
             "market": offering.market,
             "size": offering.spec.size.amounts(),
             "ram_mib": offering.flavor.ram_mib,
+            "high_memory": offering.flavor.high_memory,
             "gpu_type": offering.spec.gpu_type or None,
             "price": offering.price,
             "spot_price": offering.flavor.spot_price,
