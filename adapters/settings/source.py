@@ -22,10 +22,9 @@ def is_denied(path: Path) -> bool:
 
 def find_settings_file(file: Path | None) -> Path | None:
     """Return `file`, or else the first of `USUAL_FILES` that exists, or may do so in a folder that is closed to us."""
-    here, system_wide = USUAL_FILES
-    if file or os.path.lexists(here):
-        return file or here
-    return system_wide if os.path.lexists(system_wide) or is_denied(system_wide) else None
+    # A working folder that is closed to us, as after `sudo -u`, is no sign of a file in it.
+    found = (usual for usual in USUAL_FILES if os.path.lexists(usual) or (usual.is_absolute() and is_denied(usual)))
+    return file or next(found, None)
 
 
 def open_settings(file: Path | None) -> Document:

@@ -98,7 +98,9 @@ def why(
     if as_json:
         show_json(fields)
         return
-    for line in dict.fromkeys(line for answer in answers[:_MAX_ANSWERS] for line in answer.lines):
+    shown = answers[:_MAX_ANSWERS]
+    remedies = [answer.remedy for answer in shown if answer.remedy and source.is_for_administrator]
+    for line in dict.fromkeys([*(line for answer in shown for line in answer.lines), *remedies]):
         say(line)
     if len(answers) > _MAX_ANSWERS:
         say(f"And {len(answers) - _MAX_ANSWERS:,} more, which --json lists.")

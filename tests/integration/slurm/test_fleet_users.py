@@ -24,12 +24,15 @@ def test_with_private_data_a_user_finds_only_their_own_jobs_in_answers_files_and
         own = rig.run(*AS_DAEMON, "sbatch", "--parsable", "--hold", "--mem=1", "--wrap=true")
         fleet.start()
         fleet.wait_until_seen_running(1)
-        fleet.wait_for(lambda: "(others)" in [row["name"] for row in answer("cost", "--by=job")["rows"]], "a charge")
 
         assert [job["id"] for job in answer("jobs")] == [job["id"] for job in answer("why")["jobs"]] == [own]
         assert {job["id"] for job in json.loads(fleet.command("jobs", "--json"))} == {roots, own}
+
+        fleet.release_jobs()
+        fleet.wait_until_empty()
+        fleet.wait_for(lambda: "(others)" in [row["name"] for row in answer("cost", "--by=job")["rows"]], "a charge")
         readable = rig.attempt(*AS_DAEMON, "find", fleet.state_dir, "-type", "f", "-readable", "-printf", "%P\n")
-        assert set(readable.stdout.split()) <= {"heartbeat.json", "fleet-status.json"}
+        assert set(readable.stdout.split()) <= {"heartbeat.json", "fleet-status.json", "fleet-status.reached"}
         assert "heartbeat.json" in readable.stdout
         fetch = (
             "import urllib.request as r; print(r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9464').read())"
@@ -37,6 +40,5 @@ def test_with_private_data_a_user_finds_only_their_own_jobs_in_answers_files_and
         metrics = rig.run("/usr/bin/python3", "-c", fetch)
         assert "fleetkeeper_pool_cost_total{" in metrics and "root" not in metrics
 
-        fleet.release_jobs()
         fleet.wait_for(lambda: json.loads(fleet.command("cost", "--waste", "--json"))["rows"], "the accounting")
         assert answer("cost", "--waste")["rows"] == []

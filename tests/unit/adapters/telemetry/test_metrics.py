@@ -215,3 +215,14 @@ def test_the_users_beyond_the_first_200_share_one_series():
     series = counted(Metrics(), *(charge(NOON, 3600, 1, f"u{n}") for n in range(300)))
     users = {key[1]: value for key, value in series.items() if key[0] == "user_cost_total"}
     assert (len(users), users["(others)"]) == (201, 100)
+
+
+def test_where_jobs_are_private_no_series_names_a_user_or_an_account():
+    metrics, seen = Metrics(), publication()
+    counted(metrics, charge(NOON, 3600, 6, "ada", account="genomics"))
+    assert b"genomics" in generate_latest(metrics.registry)
+
+    cluster = replace(seen.snapshot.cluster, view=replace(seen.snapshot.cluster.view, is_private=True))
+    metrics.publish(replace(seen, snapshot=replace(seen.snapshot, cluster=cluster)))
+
+    assert not re.search(b'"ada"|genomics', generate_latest(metrics.registry))

@@ -229,6 +229,15 @@ def test_an_administrators_why_uses_the_settings_in_force(head):
     assert fleetkeeper("why", "9", "--json", "-c", "fleetkeeper.yaml").json["reason"] == "limit"
 
 
+def test_why_tells_only_an_administrator_how_to_lift_a_limit(head):
+    head.site.set_policy(max_workers=1)
+    head.site.submit("9", cpus=8, user="nobody")
+    head.publish()
+    users = head.as_nobody("why").out
+    assert "max_workers" in users and "fleetkeeper reload" not in users
+    assert "fleetkeeper reload" in fleetkeeper("why", "9").out
+
+
 def test_why_alone_says_so_if_the_caller_has_no_waiting_job(site):
     site.submit("1", user="rosalind")
     assert fleetkeeper("why").out.startswith("root has no waiting jobs.")
