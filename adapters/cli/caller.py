@@ -23,7 +23,7 @@ _OWN_INSTALLATION = {"init", "migrate", "demo", "simulate", "modes", "report"}
 """Any user may run these on files of their own, so their remedies are the user's."""
 
 
-class Standing(NamedTuple):
+class Installation(NamedTuple):
     """What this process can find of an installation."""
 
     folder: Path
@@ -32,7 +32,7 @@ class Standing(NamedTuple):
     """Whether this process can read a settings file, or has variables in its place."""
 
 
-def standing(config: Path | None) -> Standing:
+def find_installation(config: Path | None) -> Installation:
     """Whoever cannot read the settings looks in the usual state folder, or in the one that the environment names."""
     file = find_settings_file(config)
     denied = file is not None and is_denied(file)
@@ -40,7 +40,7 @@ def standing(config: Path | None) -> Standing:
     has_settings = not denied if file else any(name.startswith(PREFIX) and "__" in name for name in os.environ)
     # Settings that are closed to this user are another's, and may name a folder elsewhere.
     is_administrator = may_administer(folder) and not (denied and not os.path.lexists(folder))
-    return Standing(folder, is_administrator, has_settings)
+    return Installation(folder, is_administrator, has_settings)
 
 
 class CallersCommand(Command):
@@ -71,7 +71,7 @@ class CallersCommand(Command):
 def _refusal(config: Path | None) -> str:
     """Return who the administrators are, unless this process is one, or its settings leave that open."""
     try:
-        folder, is_administrator, _ = standing(config)
+        folder, is_administrator, _ = find_installation(config)
     except Failure:
         return ""
     if is_administrator:

@@ -21,6 +21,7 @@ from adapters.cli.commands import (
     notify,
     report,
     run,
+    settings,
     setup,
     simulate,
     workers,
@@ -39,11 +40,12 @@ COMMANDS: Mapping[str, Sequence[Callable[..., object]]] = {
         listings.jobs,
         listings.flavors,
         listings.modes,
+        settings.settings,
         cost.cost,
         report.report,
         health.health,
     ],
-    "Steer": [fleet.start, fleet.stop, fleet.pause, fleet.unpause, workers.configure],
+    "Steer": [fleet.start, fleet.stop, fleet.pause, fleet.unpause, settings.reload, workers.configure],
     "Try it out": [simulate.demo, simulate.simulate],
 }
 _CONFIG_HELP = "The settings file. Without it: fleetkeeper.yaml, here or in /etc/fleetkeeper."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from adapters._shared.errors import Failure
 from adapters._shared.output import note
+from adapters.cli.edited_settings import difference_from_file
 from adapters.cli.own_jobs import without_remedies
 from adapters.settings.loading import load_settings, load_state_dir
 from adapters.storage.administrators import may_administer
@@ -68,8 +69,9 @@ def read_status(folder: Path) -> StatusReading:
         state = None
         if all(problem.detail != error.detail for problem in problems):
             problems += (error.problem("status file"),)
-    status = state.status if state else published.fleet_status
-    shown = replace(published, fleet_status=status, problems=problems)
+    problems += tuple(filter(None, [difference_from_file(folder)]))
+    shown = replace(published, problems=problems)
+    shown = replace(shown, fleet_status=state.status, stop_note=state.note) if state else shown
     return StatusReading(shown, heartbeat, now, published.fleet_status)
 
 

@@ -18,12 +18,13 @@ import typer
 
 from adapters._shared.errors import Failure
 from adapters._shared.output import note
-from adapters.cli.caller import Standing, standing
+from adapters.cli.caller import Installation, find_installation
+from adapters.cli.edited_settings import note_if_edited
 from adapters.cli.read_status import StatusReading, latest_plan, read_status
 from adapters.service.ledger import Books
 from adapters.service.prices import offerings_of
 from adapters.service.query_client import NoAnswer, relay
-from adapters.settings.loading import check_settings, load_settings, load_state_dir, load_timezone
+from adapters.settings.loading import load_settings, load_state_dir, load_timezone
 from adapters.settings.model import Settings
 from adapters.settings.source import open_settings
 from adapters.storage.journal import ReadOnlyJournal
@@ -48,7 +49,7 @@ class Catalogue(NamedTuple):
     """Why a pool's flavors are missing, by the pool's name."""
 
 
-class Accounting(NamedTuple):
+class PastUsage(NamedTuple):
     usage: UsageRecords | None
     scheduler: str
     rules: HistoryRules
@@ -88,7 +89,7 @@ class Source(ABC):
     def books(self) -> Books: ...
 
     @abstractmethod
-    def accounting(self, since: float, until: float) -> Accounting: ...
+    def accounting(self, since: float, until: float) -> PastUsage: ...
 
     def visible(self, jobs: Sequence[Job]) -> Sequence[Job]:
         return jobs
@@ -131,8 +132,8 @@ class SettingsSource(Source):
     def whole_pass(self) -> Publication:
         from adapters.service.runner import read_once
 
-        document = open_settings(self._config)
-        return anyio.run(read_once, check_settings(document), document.differences)
+        note_if_edited(self._settings.state_dir)
+        return anyio.run(read_once, self._settings, open_settings(self._config).differences)
 
     def queue(self) -> tuple[Sequence[Job], Sequence[JobVerdict]]:
         """The jobs need only the scheduler, so they are listed without their reasons if there is no plan."""
@@ -155,6 +156,7 @@ class SettingsSource(Source):
     def catalogue(self) -> Catalogue:
         from adapters.service.wiring import read_clouds
 
+        note_if_edited(self._settings.state_dir)
         clouds = anyio.run(read_clouds, self._settings)
         offerings = offerings_of(clouds.flavors, self._settings.policy, self.state())
         unread = {pool: str(error) for pool, error in clouds.errors.items()}
@@ -163,9 +165,9 @@ class SettingsSource(Source):
     def books(self) -> Books:
         return Books(self._folder, lambda: self._settings.currency, self.zone())
 
-    def accounting(self, since: float, until: float) -> Accounting:
+    def accounting(self, since: float, until: float) -> PastUsage:
         scheduler = self._settings.scheduler
-        return Accounting(anyio.run(scheduler.read_usage, since, until), scheduler.kind, self._settings.policy.history)
+        return PastUsage(anyio.run(scheduler.read_usage, since, until), scheduler.kind, self._settings.policy.history)
 
 
 class PublicSource(SettingsSource):
@@ -173,7 +175,7 @@ class PublicSource(SettingsSource):
 
     is_for_administrator = False
 
-    def __init__(self, config: Path | None, found: Standing, silence: Failure) -> None:
+    def __init__(self, config: Path | None, found: Installation, silence: Failure) -> None:
         super().__init__(config)
         self._found, self._silence = found, silence
 
@@ -224,7 +226,7 @@ def source_for(context: typer.Context | None, config: Path | None, *, prefers_co
     """
     if context and isinstance(context.obj, Source):
         return context.obj
-    found = standing(config)
+    found = find_installation(config)
     if found.is_administrator and found.has_settings and not prefers_controller:
         return SettingsSource(config)
     silence = Failure("Only the controller can tell that.", "Ask it with the command `fleetkeeper`.")

@@ -3,18 +3,22 @@
 import atexit
 import gc
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import replace
 
 import anyio
 
 from adapters._shared.errors import Failure
 from adapters.denbi.files.takeover import take_over
+from adapters.service.doubts import DoubtLog
 from adapters.service.ledger import open_ledger
-from adapters.service.prices import cost_limits, require_prices
+from adapters.service.prices import cost_limits
+from adapters.service.queries import serve_queries
+from adapters.service.reloading import open_settings_file, require_stated_prices
 from adapters.service.wiring import open_ports
 from adapters.settings.document import Differences
+from adapters.settings.in_force import InForce
 from adapters.settings.model import Settings
 from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
 from adapters.storage.ledger import ReadOnlyLedger
@@ -24,7 +28,6 @@ from adapters.storage.status_file import StatusFile
 from adapters.telemetry.logs import open_log
 from adapters.telemetry.settings import LogSettings
 from adapters.telemetry.sinks import Sinks, open_sinks
-from controller.model.cloud import CloudView
 from controller.model.errors import CannotWrite, PortError
 from controller.model.events import Event
 from controller.model.requests import Request
@@ -34,28 +37,30 @@ from controller.runtime.controller import Controller, plan_once
 _PRICE_CHECK_SECONDS = 15
 
 
-async def run_service(settings: Settings, differences: Differences) -> None:
+async def run_service(in_force: InForce) -> None:
+    settings = in_force.settings
     folder = settings.state_dir
-    with (
-        hold_folder(folder, "fleetkeeper run") as lock,
-        open_log(settings.logs, state_dir=folder, unit=settings.currency) as log,
-    ):
-        _log_differences(differences, log)
-        async with (
-            open_sinks(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder) as own,
-            take_over(settings.denbi_folder, own) as sinks,
-        ):
-            with _journal(settings, sinks.log, lock) as journal, closing(FilePublisher(folder, lock)) as publisher:
-                sinks.publishers.insert(0, publisher)
-                async with _open_as_holder(settings, journal, sinks, lock) as ports:
-                    await _run(settings, ports, lock)
+    async with AsyncExitStack() as stack:
+        lock = stack.enter_context(hold_folder(folder, "fleetkeeper run"))
+        log = stack.enter_context(open_log(settings.logs, state_dir=folder, unit=settings.currency))
+        _log_differences(in_force.document.differences, log)
+        own = open_sinks(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder)
+        sinks = await stack.enter_async_context(take_over(settings.denbi_folder, await stack.enter_async_context(own)))
+        journal = stack.enter_context(_journal(settings, sinks.log, lock))
+        source = stack.enter_context(open_settings_file(in_force, sinks.log, lock))
+        sinks.publishers.insert(0, stack.enter_context(closing(FilePublisher(folder, lock))))
+        sinks.publishers.append(DoubtLog(settings, sinks.log))
+        await stack.enter_async_context(serve_queries(settings, sinks, lock))
+        ports = await stack.enter_async_context(_open_as_holder(settings, journal, sinks, lock))
+        await _run(settings, replace(ports, settings=source), lock)
 
 
-async def run_dry(settings: Settings, differences: Differences) -> None:
+async def run_dry(in_force: InForce) -> None:
+    settings = in_force.settings
     with open_log(settings.logs, unit=settings.currency) as log:
-        _log_differences(differences, log)
+        _log_differences(in_force.document.differences, log)
         async with _open_read_only(settings, log) as ports:
-            await _run(settings, ports, lock=None)
+            await _run(settings, replace(ports, publishers=[DoubtLog(settings, log)]), lock=None)
 
 
 async def serve(settings: Settings, lock: FolderLock, request: Request, seconds: float | None) -> None:
@@ -81,7 +86,7 @@ async def read_once(settings: Settings, differences: Differences = ()) -> Public
         async with _open_read_only(settings, log) as ports:
             publication = await plan_once(ports, settings.rules)
     snapshot = publication.snapshot
-    _require_stated_prices(settings, {pool: cloud.view for pool, cloud in snapshot.clouds.items()})
+    require_stated_prices(settings, {pool: cloud.view for pool, cloud in snapshot.clouds.items()})
     # While some pool can be read there is a plan, and the others' outages are among its problems.
     if not snapshot.fresh and (problem := snapshot.read_problem):
         raise Failure(problem.detail, problem.remedy)
@@ -99,7 +104,7 @@ async def _run(settings: Settings, ports: Ports, lock: FolderLock | None) -> Non
             (pool,) = ports.pools
             # The controller must start even while the cloud is down.
             with suppress(PortError), anyio.move_on_after(_PRICE_CHECK_SECONDS):
-                _require_stated_prices(settings, {pool.name: await pool.provider.observe()})
+                require_stated_prices(settings, {pool.name: await pool.provider.observe()})
         await controller.run()
 
 
@@ -114,12 +119,6 @@ async def _open_as_holder(settings: Settings, journal: Journal, sinks: Sinks, lo
 async def _open_read_only(settings: Settings, log: Log) -> AsyncIterator[Ports]:
     async with open_ports(settings, ReadOnlyJournal(settings.state_dir), Sinks([log])) as ports:
         yield replace(ports, ledger=ReadOnlyLedger(settings.state_dir))
-
-
-def _require_stated_prices(settings: Settings, views: Mapping[str, CloudView]) -> None:
-    """A price that a provider has failed to read is no fault of the settings. The plan reports it, and buys others."""
-    if not any(view.problems for view in views.values()):
-        require_prices(settings.policy, {pool: view.flavors for pool, view in views.items()})
 
 
 @contextmanager

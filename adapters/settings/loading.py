@@ -8,12 +8,14 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from adapters._shared.errors import UsageError
 from adapters._shared.variables import PREFIX
 from adapters.settings.document import Document
 from adapters.settings.errors import usage_error
 from adapters.settings.model import MODES, Settings
 from adapters.settings.pools import uses_ansible, with_kinds
 from adapters.settings.source import open_settings, state_dir_in
+from adapters.storage.settings_record import SettingsRecord, running_settings
 from controller.policy import policy_in_mode
 
 
@@ -45,20 +47,34 @@ def check_settings(document: Document, values: dict[str, Any] | None = None) -> 
 
 
 def load_state_dir(file: Path | None) -> Path:
-    """Return the state folder. Missing settings are ignored, since their variables may be set only for the service."""
+    """Return the state folder. Missing settings are ignored, since their variables may be set only for the service.
+
+    So is a mistake in the file of a running controller, which must not keep anyone from looking or from stopping.
+    """
     document = open_settings(file)
     try:
         return _validate(document).state_dir
     except ValidationError as error:
-        if invalid := [detail for detail in error.errors() if detail["type"] != "missing"]:
+        invalid = [detail for detail in error.errors() if detail["type"] != "missing"]
+        if invalid and not _running_on(document):
             raise usage_error(invalid, document) from None
     return state_dir_in(document)
 
 
 def load_timezone(file: Path | None) -> str:
-    """Return `policy.timezone`, from settings that `load_state_dir` has accepted."""
-    policy = given_values(open_settings(file)).get("policy") or {}
-    return policy_in_mode(policy, MODES).timezone
+    """Return the `policy.timezone` in force, or else that of settings which `load_state_dir` has accepted."""
+    if record := _running_on(document := open_settings(file)):
+        return record.text_of("policy.timezone")
+    return policy_in_mode(given_values(document).get("policy") or {}, MODES).timezone
+
+
+def _running_on(document: Document) -> SettingsRecord | None:
+    """A misspelt `state_dir` may lead to the folder of another controller, so the record must name this file."""
+    try:
+        record = running_settings(state_dir_in(document))
+    except UsageError:
+        return None
+    return record if record and document.path and record.file == str(document.path.absolute()) else None
 
 
 def given_values(document: Document) -> dict[str, Any]:

@@ -16,6 +16,7 @@ class Trouble(Documented):
         "not_recorded",
         "The ledger, a log, the samples, a CSV or a notification is held up. Scaling goes on.",
     )
+    SETTINGS_DIFFER = "settings_differ", "The settings file differs from what is in force. Only commands tell this."
     PROTECTED = "protected", "Launches are off after too many boot failures."
     BUDGET_SPENT = "budget_spent", "The budget for the day or the month is spent."
     STOP_WAITING = "stop_waiting", "A stop waits for running jobs."

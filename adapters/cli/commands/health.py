@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from adapters._shared.output import say, show_json
-from adapters.cli.caller import standing
+from adapters.cli.caller import find_installation
 from adapters.cli.options import Config, Json
 from adapters.cli.views.problems import problem_json
 from adapters.storage.heartbeat import StoredHeartbeat, read_heartbeat, untold_problems
@@ -26,7 +26,7 @@ def health(
 
     What a restart would not mend, such as a lock-out, is printed but is no failure.
     """
-    folder, is_administrator, _ = standing(config)
+    folder, is_administrator, _ = find_installation(config)
     heartbeat, now = read_heartbeat(folder), time.time()
     live = heartbeat if heartbeat and heartbeat.alive(now) else None
     problems = (*untold_problems(folder, heartbeat, now), *(live.problems if live else ()))

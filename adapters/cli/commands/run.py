@@ -21,10 +21,9 @@ def run(
     import anyio
 
     from adapters.service.runner import run_dry, run_service
-    from adapters.settings.loading import check_settings
+    from adapters.settings.in_force import InForce
 
-    document = open_settings(config)
-    anyio.run(run_dry if dry_run else run_service, check_settings(document), document.differences)
+    anyio.run(run_dry if dry_run else run_service, InForce.at_start(open_settings(config)))
 
 
 def dispatch(as_json: Json = False, config: Config = None) -> None:
