@@ -26,6 +26,7 @@ from controller.ports import (
     Configurator,
     Dispatcher,
     InventoryRenderer,
+    JobComments,
     JobHolds,
     NodeWeights,
     Provider,
@@ -75,6 +76,7 @@ class SchedulerPorts(NamedTuple):
     dispatcher: Dispatcher | None = None
     job_holds: JobHolds | None = None
     node_weights: NodeWeights | None = None
+    job_comments: JobComments | None = None
 
 
 class ProviderPorts(NamedTuple):

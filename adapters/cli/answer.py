@@ -18,10 +18,10 @@ from adapters._shared.output import note
 from adapters.cli import own_jobs
 from adapters.cli.main import app, exit_status_of
 from adapters.cli.read_status import StatusReading, read_status
-from adapters.cli.sources import Accounting, Catalogue, Source
+from adapters.cli.sources import Catalogue, PastUsage, Source
 from adapters.service.ledger import Books
 from adapters.service.prices import offerings_of
-from adapters.service.queries import CRASHED, Assignment
+from adapters.service.queries import CRASHED, Call
 from adapters.storage.published_status import PublishedStatus
 from controller.model.cluster import Job
 from controller.model.errors import PortError, Unavailable
@@ -36,15 +36,15 @@ _NARROWEST, _WIDEST = 20, 1000
 class ControllerSource(Source):
     """Answers from the running controller's last pass, with only what the caller may see."""
 
-    def __init__(self, assignment: Assignment, seen: Publication) -> None:
-        self._assignment, self._seen = assignment, seen
-        self.is_for_administrator = assignment.is_administrator
+    def __init__(self, call: Call, seen: Publication) -> None:
+        self._call, self._seen = call, seen
+        self.is_for_administrator = call.is_administrator
         cluster = seen.snapshot.cluster
-        self._hides_others = not assignment.is_administrator and (cluster.view.is_private or cluster.read_at is None)
+        self._hides_others = not call.is_administrator and (cluster.view.is_private or cluster.read_at is None)
 
     @cached_property
     def _name(self) -> str:
-        return anyio.run(self._assignment.scheduler.user_name, self._assignment.uid)
+        return anyio.run(self._call.scheduler.user_name, self._call.uid)
 
     def caller(self) -> str:
         return self._name
@@ -53,7 +53,7 @@ class ControllerSource(Source):
         return self._seen.rules.policy.timezone
 
     def status(self) -> StatusReading:
-        reading = read_status(self._assignment.folder)
+        reading = read_status(self._call.folder)
         if self.is_for_administrator:
             return reading
         if self._seen.snapshot.cluster.view.is_private:
@@ -87,13 +87,13 @@ class ControllerSource(Source):
         return Catalogue(offerings_of(flavors, rules.policy, self._seen.state), len(clouds) > 1, rules.currency, unread)
 
     def books(self) -> Books:
-        books = Books(self._assignment.folder, lambda: self._seen.currency, self.zone())
+        books = Books(self._call.folder, lambda: self._seen.currency, self.zone())
         if self._hides_others:
             books.as_shown = lambda bill: own_jobs.bill_of(self._name, bill)
         return books
 
-    def accounting(self, since: float, until: float) -> Accounting:
-        scheduler = self._assignment.scheduler
+    def accounting(self, since: float, until: float) -> PastUsage:
+        scheduler = self._call.scheduler
         try:
             usage = anyio.run(scheduler.read_usage, since, until)
         except PortError:
@@ -105,7 +105,7 @@ class ControllerSource(Source):
             usage = usage._replace(runs=[run for run in usage.runs if run.job.user == self._name])
         if usage and not self.is_for_administrator:
             usage = usage._replace(why_unmeasured="Your administrator can tell why.")
-        return Accounting(usage, scheduler.kind, self._seen.rules.policy.history)
+        return PastUsage(usage, scheduler.kind, self._seen.rules.policy.history)
 
     def visible(self, jobs: Sequence[Job]) -> Sequence[Job]:
         return own_jobs.jobs_of(self._name, jobs) if self._hides_others else jobs
@@ -137,8 +137,8 @@ def main() -> int:
     # If memory runs out, the kernel should end this process and not the controller.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    assignment: Assignment = pickle.load(sys.stdin.buffer)
-    source, query = ControllerSource(assignment, pickle.load(sys.stdin.buffer)), assignment.query
+    call: Call = pickle.load(sys.stdin.buffer)
+    source, query = ControllerSource(call, pickle.load(sys.stdin.buffer)), call.query
     for name in ("FLEETKEEPER_CONFIG", "FORCE_COLOR", "TTY_COMPATIBLE"):
         os.environ.pop(name, None)
     os.environ["COLUMNS"] = str(min(max(_NARROWEST, query.columns), _WIDEST))

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from adapters._shared.output import console, say, show
-from adapters.cli.views.status import LiveView
+from adapters.cli.views.status import LiveView, StatusView
 from adapters.cli.views.text import labelled, priced, text
 from adapters.simulation.demo import SITE, Demo
 from adapters.simulation.replay import Outcome, outcome_of
@@ -94,7 +94,8 @@ async def _watch(demo: Demo, demo_log: _DemoLog, clock: Callable[[], float], liv
                 drawn_at = time.monotonic()
                 controller = f"on a simulated cluster at {_clock_time(elapsed())}, {SPEED} times as fast as life"
                 events = demo_log.last_lines(live.console)
-                live.update(LiveView(PublishedStatus.of(demo_log.latest), clock(), controller, events), refresh=True)
+                summary = StatusView(PublishedStatus.of(demo_log.latest), controller)
+                live.update(LiveView(summary, clock(), events), refresh=True)
             await anyio.sleep(SPEED / _FRAMES_PER_SECOND)
 
     async with anyio.create_task_group() as tasks:

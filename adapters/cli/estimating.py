@@ -1,11 +1,11 @@
 """Finds the waiting job that a user means, and estimates it."""
 
-import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from adapters._shared.errors import Failure
 from adapters._shared.output import note
+from adapters.cli.job_names import Part, with_its_parts
 from controller.model.cluster import Job
 from controller.model.plan import JobVerdict
 from controller.model.snapshot import Snapshot
@@ -62,14 +62,12 @@ def estimate_job(name: str, seen: Publication, rules: Rules, among: Sequence[Job
 
 
 def _jobs_called(name: str, jobs: Sequence[Job]) -> list[Job]:
-    """`7` means all its tasks and components. `7_3`, `7_[1-9]` and `7+1` mean a waiting `7` that is listed as one."""
-    found = [job for job in jobs if job.id == name or job.id.startswith((f"{name}_", f"{name}+", f"{name}-"))]
-    if found or not (part := re.fullmatch(r"([0-9]+)[_+]([0-9]+|\[.*\]?)", name)):
-        return found
-    if any(job.id == part[1] and not job.nodes for job in jobs):
-        note(f"{name} is not listed by itself. This is for all that waits of job {part[1]}.")
-        return _jobs_called(part[1], jobs)
-    return []
+    """`7` means all its tasks and components. `7_3`, `7_[1-9]` and `7+1` mean the `7` in which they wait."""
+    ids, part = set(with_its_parts(name, (job.id for job in jobs))), Part.called(name)
+    if not ids and part and any(map(part.waits_in, jobs)):
+        note(f"{name} is not listed by itself. This is for all that waits of job {part.job}.")
+        return _jobs_called(part.job, jobs)
+    return [job for job in jobs if job.id in ids]
 
 
 def _with_one_entry(snapshot: Snapshot, whole: Job, entries: Container[str]) -> Snapshot:

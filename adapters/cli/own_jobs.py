@@ -9,7 +9,7 @@ from adapters.storage.published_status import PublishedStatus
 from controller.model.actions import Evict
 from controller.model.cluster import Job
 from controller.model.plan import JobVerdict
-from controller.model.problems import Problem
+from controller.model.problems import Trouble
 from controller.ports import Publication
 from controller.runtime.event_log import describe
 from controller.state.bill import Amount, Bill
@@ -20,24 +20,10 @@ from controller.state.job_kinds import Kind
 OTHERS = "(others)"
 
 
-class _NotTheCallers(Problem):
-    """A problem as an ordinary user's screen shows it, where it must not say "Needs you"."""
-
-    @property
-    def needs_a_person(self) -> bool:
-        return False
-
-
 def without_remedies(published: PublishedStatus) -> PublishedStatus:
-    return replace(published, problems=tuple(replace(problem, remedy="") for problem in published.problems))
-
-
-def without_calls_for_help(published: PublishedStatus) -> PublishedStatus:
-    problems = (
-        _NotTheCallers(each.trouble, each.subject, each.detail, blocks_jobs=each.blocks_jobs, pool=each.pool)
-        for each in published.problems
-    )
-    return replace(published, problems=tuple(problems))
+    """An edit of the settings changes nothing for users until it is in force."""
+    problems = (problem for problem in published.problems if problem.trouble is not Trouble.SETTINGS_DIFFER)
+    return replace(published, problems=tuple(replace(problem, remedy="") for problem in problems))
 
 
 def jobs_of(user: str, jobs: Iterable[Job]) -> list[Job]:

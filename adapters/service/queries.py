@@ -63,7 +63,7 @@ class Query(BaseModel):
 
 
 @dataclass(frozen=True)
-class Assignment:
+class Call:
     """What a child is told, besides the publication."""
 
     query: Query
@@ -132,7 +132,7 @@ class QueryServer:
                 if self._open[uid] > OPEN_PER_USER or self._open.total() > OPEN_IN_ALL:
                     raise NoAnswer(_BUSY)
                 query, trusted = await _read_query(stream), is_administrator(self._folder, uid, groups)
-                done = await self._run_in_turn(Assignment(query, uid, trusted, self._folder, self._scheduler))
+                done = await self._run_in_turn(Call(query, uid, trusted, self._folder, self._scheduler))
                 err = done.stderr and f"{done.stderr}\n"
                 head, out = {"status": done.status, "err": err, "bytes": len(done.stdout)}, done.stdout
             except NoAnswer as refusal:
@@ -142,14 +142,14 @@ class QueryServer:
         finally:
             self._open[uid] -= 1
 
-    async def _run_in_turn(self, assignment: Assignment) -> process.Completed:
+    async def _run_in_turn(self, call: Call) -> process.Completed:
         with anyio.move_on_after(ANSWER_SECONDS):
-            async with self._turns[assignment.uid], self._places:
-                return await self._run(assignment)
+            async with self._turns[call.uid], self._places:
+                return await self._run(call)
         raise NoAnswer(f"The controller has found no answer within {ANSWER_SECONDS}s. Ask for less, or again later.")
 
-    async def _run(self, assignment: Assignment) -> process.Completed:
-        given = pickle.dumps(assignment) + await self._publication()
+    async def _run(self, call: Call) -> process.Completed:
+        given = pickle.dumps(call) + await self._publication()
         try:
             done = await process.run(_CHILD, deadline=ANSWER_SECONDS, stdin=given, max_output_mib=_MAX_ANSWER_MIB)
         except PortError as error:
@@ -159,7 +159,7 @@ class QueryServer:
                 return done
             cause = done.stderr[-2000:] or f"Its exit status is {done.status}."
         # A traceback may hold others' data, so only the log gets it.
-        self._warn(f"`{assignment.query.words[0]}` failed for the user {assignment.uid}. {cause}")
+        self._warn(f"`{call.query.words[0]}` failed for the user {call.uid}. {cause}")
         raise NoAnswer("The controller has failed to answer. Its log tells your administrator why.")
 
     async def _publication(self) -> bytes:

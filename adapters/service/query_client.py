@@ -30,7 +30,7 @@ _WATCH = ("--watch", "-w")
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
-class Reply(NamedTuple):
+class Output(NamedTuple):
     status: int
     out: str
     err: str
@@ -50,7 +50,7 @@ def socket_address(folder: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def ask(folder: Path, words: Sequence[str]) -> Reply:
+def ask(folder: Path, words: Sequence[str]) -> Output:
     query = {
         "words": list(words),
         "columns": shutil.get_terminal_size().columns,
@@ -73,7 +73,7 @@ def ask(folder: Path, words: Sequence[str]) -> Reply:
         raise NoAnswer(head["refusal"])
     if len(out) < head["bytes"]:
         raise NoAnswer("The controller's answer was cut off. Try again in a minute.")
-    return Reply(head["status"], out.decode(errors="replace"), head["err"])
+    return Output(head["status"], out.decode(errors="replace"), head["err"])
 
 
 def _connect(connection: socket.socket, folder: Path) -> None:
@@ -108,11 +108,11 @@ def relay(folder: Path, words: Sequence[str]) -> int:
             try:
                 reply = ask(folder, once)
             except NoAnswer as silence:
-                reply = Reply(1, "", f"{silence}\n")
+                reply = Output(1, "", f"{silence}\n")
     return 0
 
 
-def _show(reply: Reply) -> None:
+def _show(reply: Output) -> None:
     print(reply.out, end="", flush=True)
     print(reply.err, end="", file=sys.stderr, flush=True)
 

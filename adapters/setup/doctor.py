@@ -116,7 +116,10 @@ def _wrong_modes(settings: Settings, file: Path | None) -> Iterator[tuple[str, s
         if _mode_has(file, stat.S_IROTH):
             yield f"Every user may read the webhook in {file}.", f"Move it to {_WEBHOOK}."
     elif file and _mode_has(file, stat.S_IROTH) is False:
-        yield f"Other users cannot read {file}, which `status` and `why` need.", f"Run chmod o+r {file}"
+        yield (
+            f"Other users cannot read {file}, which `status` needs in an outage.",
+            f"Run chmod o+r {file}",
+        )
     for path in (folder, *folder.parents):
         if _mode_has(path, stat.S_IXOTH) is False:
             yield f"Other users cannot enter {path}, so `status` and `why` fail for them.", f"Run chmod o+x {path}"

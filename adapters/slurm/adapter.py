@@ -35,11 +35,13 @@ class SlurmAdapter(SlurmSettings, SchedulerAdapter):
 
     @asynccontextmanager
     async def open(self, state_dir: Path, fleet: FleetRules) -> AsyncIterator[SchedulerPorts]:
+        from adapters.slurm.job_comments import SlurmJobComments
         from adapters.slurm.job_holds import SlurmJobHolds
         from adapters.slurm.scheduler import Slurm
 
         slurm = Slurm(self, stopped_partitions=fleet.stopped_partitions)
-        yield SchedulerPorts(slurm, job_holds=SlurmJobHolds(self), node_weights=slurm)
+        comments = SlurmJobComments(self) if self.reason_in_comment else None
+        yield SchedulerPorts(slurm, job_holds=SlurmJobHolds(self), node_weights=slurm, job_comments=comments)
 
     async def diagnose(self, state_dir: Path, cloud: CloudView, offerings: Sequence[Offering]) -> list[Finding]:
         from adapters.slurm.checks import diagnose

@@ -57,9 +57,12 @@ def read_samples(state_dir: Path, since: float, until: float) -> Iterator[Sample
     """Yield the samples of every day that the period touches."""
     first, last = (_day(min(max(0, at), LAST_DAY)) for at in (since, until))
     try:
-        for path in sorted((state_dir / FOLDER).glob(_DAYS)):
-            if first <= path.stem <= last and path.is_file():
+        # `glob` would take a folder that is closed to this user for an empty one.
+        for path in sorted((state_dir / FOLDER).iterdir()):
+            if path.match(_DAYS) and first <= path.stem <= last and path.is_file():
                 yield from _samples_in(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return
     except OSError as error:
         remedy = "Run this as the controller's user."
         raise Misconfigured(f"Cannot read {error.filename}: {error.strerror}.", remedy) from None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import shutil
 import tempfile
 import time
@@ -37,6 +38,8 @@ CALLS = {
     "why JOB": "why 8",
     "why RUNNING_JOB": "why 7",
     "why NODE": "why w1",
+    "why": "why --config new.yaml",
+    "settings": "settings --config new.yaml",
     "workers list": "workers list",
     "jobs --history": "jobs --history",
     "report": "report",
@@ -52,12 +55,15 @@ CALLS = {
     "simulate": "simulate jobs.csv --flavors flavors.json --mode speed --config new.yaml",
     "simulate POOLS": "simulate jobs.csv --flavors pools.json --mode speed --config new.yaml",
     "simulate --spot-life": "simulate jobs.csv --flavors spot.json --spot-life 1d --mode speed --config new.yaml",
+    "simulate AT_A_LIMIT": "simulate queue.csv --flavors flavors.json --mode speed --config limited.yaml",
     "simulate SACCT_EXPORT": "simulate sacct.txt --flavors flavors.json --mode speed --config new.yaml",
 }
-_KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings"}
+_KEYED_BY_DATA = {"status .workers", "status .waiting_by_reason", "modes .[].settings", "settings .settings[].value"}
 _KEYED_BY_DATA |= {"status .pools[].workers", "plan .pools[].workers"}
 
-_CLUSTER = ClusterView((job(needs(16, 32), id="9", copies=9, time_limit=60),), (node("w1"),))
+_CLUSTER = ClusterView(
+    (job(needs(16, 32), id="9", copies=9, time_limit=60, user=pwd.getpwuid(os.geteuid()).pw_name),), (node("w1"),)
+)
 # A worker that is listed twice gives the plan a problem to show.
 _CLOUD = CloudView((worker("w1"), worker("w2"), worker("w2")), FLAVORS)
 # With this prefix, `doctor` reaches no Slurm that the machine may have.
@@ -105,8 +111,10 @@ def _lay_out(folder: Path) -> None:
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     (folder / "jobs.csv").write_text("id,submit_s,runtime_s,cpus,mem_mib\n1,0,60,4,1000\n2,0,60,999,1000\n")
-    times = "2026-01-31T08:30:00|2026-01-31T08:31:00"
-    (folder / "sacct.txt").write_text(f"JobID|Start|End|NCPUS\n1|{times}|4\n2|{times}|many\n")
+    queue = "".join(f"{id},0,600,4,1000\n" for id in range(1, 6))
+    (folder / "queue.csv").write_text(f"id,submit_s,runtime_s,cpus,mem_mib\n{queue}")
+    times = "2026-01-31T08:29:00|2026-01-31T08:30:00|2026-01-31T08:31:00"
+    (folder / "sacct.txt").write_text(f"JobID|Eligible|Start|End|NCPUS\n1|{times}|4\n2|{times}|many\n")
 
 
 def keys_in(value: object, path: str) -> Iterator[str]:

@@ -19,7 +19,7 @@ def test_the_examples_and_links_of_a_page_work(page):
         ("```yaml\nprovider:\n  kind: ec2\n```", "provider."),
         ("Set `policy.idle_time`.", "policy.idle_time"),
         ("    fleetkeeper stat", "stat"),
-        ("    fleetkeeper why", "Missing argument"),
+        ("    fleetkeeper estimate", "Missing argument"),
         ("    fleetkeeper -c x.yaml workers keep w1 \\\n      --for ever", "ever"),
         ("```sh\ncd x && A=b .venv/bin/fleetkeeper plan --jsn | jq .\n```", "--jsn"),
         ("    docker compose run --rm fleetkeeper setup", "setup"),

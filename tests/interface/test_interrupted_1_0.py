@@ -25,6 +25,18 @@ from tests.support.builders import rules
 
 FOLDER = Path(__file__).with_name("state-1.0-interrupted")
 CASES = ("launch", "launch-unknown", "delete-claimed", "delete-failed", "stop", "stop-then-start", "pause", "playbook")
+# Each sentence of release 1.0 that has other words now, with those words.
+REWORDED = {
+    "gets no worker until `fleetkeeper unpause`": "gets no new worker: the controller is paused",
+    "It stays until `fleetkeeper unpause`": "It stays: the controller is paused",
+    "waits for `fleetkeeper start`: the fleet is": "waits for the fleet to be started: it is",
+    "15m, it gets a worker in any case": "`policy.max_wait` (15m), it gets a worker if the limits allow one",
+    "It runs 1 job, and has room for 1 waiting job": "It runs 1 job. As jobs end, it should take 1 further job",
+    # In these cases, the launch of each small worker has had no reply.
+    "has room on a small worker that is on its way": (
+        "is to get a small worker, but the cloud has not confirmed its order"
+    ),
+}
 
 
 class StillScheduler:
@@ -81,7 +93,10 @@ class Case:
     def __init__(self, name, tmp_path):
         self.state = shutil.copytree(FOLDER / name / "state", tmp_path / "state")
         self.world = json.loads((FOLDER / name / "world.json").read_text())
-        self.expected = json.loads((FOLDER / name / "expected.json").read_text())
+        expected = (FOLDER / name / "expected.json").read_text()
+        for old, new in REWORDED.items():
+            expected = expected.replace(old, new)
+        self.expected = json.loads(expected)
         self.rules = rules(**self.world["policy"], fleet=self.world["fleet"])
         self.events = []
 

@@ -45,8 +45,8 @@ def test_a_job_behind_1800_others_is_told_so_and_when_it_will_start(new_fleet):
     answer = why(fleet, last)
 
     assert "`policy.max_workers` (10)" in answer.lines[0]
-    assert answer.lines[1] == "1,800 waiting jobs are ahead of it."
-    assert answer.lines[2].startswith("It should start in about 1h59m")
+    assert answer.lines[1] == "  1,800 waiting jobs are ahead of it."
+    assert answer.lines[2].startswith("  It should start in about 1h59m")
     fleet.until(lambda: last.runs, within=3 * HOUR)
     assert foretold(fleet, answer) == pytest.approx(last.started_at, abs=2 * MINUTE)
 
@@ -92,7 +92,7 @@ def test_without_run_times_or_time_limits_no_start_is_made_up(new_fleet):
     *_, last = [fleet.submit(RUN) for _ in range(3)]
     fleet.wait(2 * MINUTE)
 
-    assert why(fleet, last).lines[1:] == ["1 waiting job is ahead of it.", "It has no expected start yet."]
+    assert why(fleet, last).lines[1:] == ["  1 waiting job is ahead of it.", "  It has no expected start yet."]
 
 
 def test_no_start_is_promised_beyond_the_end_of_the_budget(new_fleet):

@@ -25,9 +25,8 @@ def status(
     """Show the fleet status, workers, cost, budgets, work under way and what is wrong."""
     from rich.live import Live
 
-    from adapters.cli.own_jobs import without_calls_for_help
     from adapters.cli.sources import source_for
-    from adapters.cli.views.status import LiveView, status_json, status_view
+    from adapters.cli.views.status import LiveView, StatusView, status_json
 
     source = source_for(context, config)
     if watch and source is context.obj:
@@ -39,16 +38,15 @@ def status(
     with suppress(KeyboardInterrupt), screen as live:
         while True:
             reading = source.status()
-            for_screen = reading.published if reading.gives_remedies else without_calls_for_help(reading.published)
+            view = StatusView(reading.published, reading.controller, reading.running, zone, reading.gives_remedies)
             if live:
-                view = LiveView(for_screen, reading.now, reading.controller, running=reading.running, zone=zone)
-                live.update(view, refresh=True)
+                live.update(LiveView(view, reading.now), refresh=True)
             elif (reading.published, reading.running) != shown:
                 shown = (reading.published, reading.running)
                 if as_json:
                     show_json(status_json(reading.published, running=reading.running))
                 else:
-                    show(status_view(for_screen, reading.controller, running=reading.running, zone=zone))
+                    show(view)
             if not watch:
                 return
             time.sleep(_REFRESH_SECONDS)
@@ -58,6 +56,7 @@ def plan(columns: Columns = None, as_json: Json = False, config: Config = None) 
     """Read once, change nothing, and show what the controller would do."""
     import anyio
 
+    from adapters.cli.edited_settings import note_if_edited
     from adapters.cli.views.demand import chosen_columns
     from adapters.cli.views.plan import plan_json, plan_view
     from adapters.service.runner import read_once
@@ -65,11 +64,13 @@ def plan(columns: Columns = None, as_json: Json = False, config: Config = None) 
 
     chosen = chosen_columns(columns)
     document = open_settings(config)
-    publication = anyio.run(read_once, check_settings(document), document.differences)
+    settings = check_settings(document)
+    publication = anyio.run(read_once, settings, document.differences)
     if as_json:
         show_json(plan_json(publication))
     else:
         show(plan_view(publication, chosen))
+    note_if_edited(settings.state_dir)
 
 
 def why(
@@ -100,7 +101,9 @@ def why(
         return
     shown = answers[:_MAX_ANSWERS]
     remedies = [answer.remedy for answer in shown if answer.remedy and source.is_for_administrator]
-    for line in dict.fromkeys([*(line for answer in shown for line in answer.lines), *remedies]):
+    for line in (line for answer in shown for line in answer.lines):
         say(line)
     if len(answers) > _MAX_ANSWERS:
         say(f"And {len(answers) - _MAX_ANSWERS:,} more, which --json lists.")
+    for line in dict.fromkeys([*(remark for answer in shown for remark in answer.remarks), *remedies]):
+        say(line)

@@ -40,14 +40,14 @@ def resumption(budgets: Sequence[Budget], zone: str) -> list[str]:
     return [f"{'Work resumes' if budgets[0].drains else 'Launches resume'} {when}."]
 
 
-def budget_rows(published: PublishedStatus, zone: str) -> Iterator[tuple[Cell, Cell]]:
+def budget_rows(published: PublishedStatus, zone: str, *, for_operator: bool = True) -> Iterator[tuple[Cell, Cell]]:
     for budget in published.budgets:
         style = "bold red" if budget.percent >= _RED_FROM_PERCENT else "bold yellow"
         label = text("Warning", style) if budget.warning else text("Budget", "bold")
         yield label, _standing(budget, published.unit, zone)
     for sentence in resumption(published.budgets, zone):
         yield "", sentence
-    if not all(budget.drains for budget in published.budgets):
+    if for_operator and not all(budget.drains for budget in published.budgets):
         yield text("No cap", "bold yellow"), _NO_CAP
 
 

@@ -23,7 +23,9 @@ _COLOURS = {FleetStatus.RUNNING: "green", FleetStatus.PROTECTED: "red"}
 _MAX_PROBLEMS = 10
 
 
-def fleet_status_text(published: PublishedStatus, *, running: bool = True, zone: str = "UTC") -> Text:
+def fleet_status_text(
+    published: PublishedStatus, *, running: bool = True, zone: str = "UTC", for_operator: bool = True
+) -> Text:
     """The status, with whatever makes a bare RUNNING untrue. `running` says whether a controller is."""
     status, problems = published.fleet_status, published.problems
     troubled = [pool for pool in published.pools if pool.condition is not PoolCondition.FINE]
@@ -36,7 +38,7 @@ def fleet_status_text(published: PublishedStatus, *, running: bool = True, zone:
         elif troubled and published.several_pools:
             remarks.append(f"but {' and '.join(f'{pool.name} is {in_words(pool.condition)}' for pool in troubled)}")
         elif any(problem.needs_a_person for problem in problems):
-            remarks.append("but it needs you")
+            remarks.append("but it needs you" if for_operator else "but it needs an administrator")
     colour = "yellow" if remarks and status is FleetStatus.RUNNING else _COLOURS.get(status, "yellow")
     return text(", ".join([published.stop_note.appended_to(status), *remarks]), colour)
 
@@ -46,10 +48,10 @@ def _can_run_jobs(published: PublishedStatus) -> bool:
     return published.fleet_status is FleetStatus.RUNNING and published.any_fresh and not blocked
 
 
-def problem_rows(problems: Sequence[Problem]) -> Iterator[tuple[Cell, Cell]]:
+def problem_rows(problems: Sequence[Problem], *, for_operator: bool = True) -> Iterator[tuple[Cell, Cell]]:
     for problem in sorted(problems, key=lambda problem: not problem.needs_a_person)[:_MAX_PROBLEMS]:
-        label = text("Needs you", "bold red") if problem.needs_a_person else text("Problem", "bold yellow")
-        yield label, str(problem)
+        calls = for_operator and problem.needs_a_person
+        yield text("Needs you", "bold red") if calls else text("Problem", "bold yellow"), str(problem)
     if len(problems) > _MAX_PROBLEMS:
         yield "", f"and {len(problems) - _MAX_PROBLEMS} more, which --json lists"
 
@@ -76,21 +78,34 @@ def _cost(published: PublishedStatus) -> str:
     return ", ".join(stated)
 
 
-def status_view(published: PublishedStatus, controller: Cell, *, running: bool = True, zone: str = "UTC") -> Table:
-    """Build the summary table. `controller` is the text of its row about the controller."""
-    fleet = fleet_status_text(published, running=running, zone=zone)
-    rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", controller)]
-    if published.at:
-        reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
-        rows += [
-            ("Workers", _listed(workers_by_state(published.workers)) or "none"),
-            ("Jobs", f"{published.running:,} running, {published.waiting:,} waiting{reasons}"),
-            ("Cost", _cost(published)),
-            ("Under way", some_of(published.under_way) or "nothing"),
-        ]
-    summary = ((text(label, "bold"), value) for label, value in rows)
-    spending = *budget_rows(published, zone), *limited_rows(published.limited)
-    return labelled([*summary, *pool_rows(published), *spending, *problem_rows(published.problems)])
+@dataclass(frozen=True)
+class StatusView:
+    """The summary table."""
+
+    published: PublishedStatus
+    controller: Cell
+    """The text of the row about the controller."""
+    running: bool = True
+    zone: str = "UTC"
+    for_operator: bool = True
+    """An ordinary user is not called for help, nor told how to set things."""
+
+    def __rich__(self) -> Table:
+        published, zone, for_operator = self.published, self.zone, self.for_operator
+        fleet = fleet_status_text(published, running=self.running, zone=zone, for_operator=for_operator)
+        rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", self.controller)]
+        if published.at:
+            reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
+            rows += [
+                ("Workers", _listed(workers_by_state(published.workers)) or "none"),
+                ("Jobs", f"{published.running:,} running, {published.waiting:,} waiting{reasons}"),
+                ("Cost", _cost(published)),
+                ("Under way", some_of(published.under_way) or "nothing"),
+            ]
+        summary = ((text(label, "bold"), value) for label, value in rows)
+        spending = *budget_rows(published, zone, for_operator=for_operator), *limited_rows(published.limited)
+        problems = problem_rows(published.problems, for_operator=for_operator)
+        return labelled([*summary, *pool_rows(published), *spending, *problems])
 
 
 def status_json(published: PublishedStatus, *, running: bool) -> dict[str, object]:
@@ -126,13 +141,10 @@ def status_json(published: PublishedStatus, *, running: bool) -> dict[str, objec
 class LiveView:
     """One screen for `rich.live.Live`. The summary, workers, waiting jobs and events are cut to fit."""
 
-    published: PublishedStatus
+    summary: StatusView
     now: float
-    controller: Cell
     events: Sequence[Cell] = ()
     """The latest events, oldest first."""
-    running: bool = True
-    zone: str = "UTC"
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         def lines(view: RenderableType) -> list[list[Segment]]:
@@ -143,9 +155,9 @@ class LiveView:
                 return part
             return part[: most - 1] + lines(text(f"and {len(part) - most + 1} more lines", "dim"))
 
-        top = lines(status_view(self.published, self.controller, running=self.running, zone=self.zone))
-        workers = lines(WorkerTable(self.published.nodes, self.now, pools=self.published.several_pools))
-        jobs = lines(waiting_jobs(self.published.jobs))
+        top, published = lines(self.summary), self.summary.published
+        workers = lines(WorkerTable(published.nodes, self.now, pools=published.several_pools))
+        jobs = lines(waiting_jobs(published.jobs))
         events = [line for event in self.events for line in lines(text(event))]
         # Workers get what the other parts leave, but at least half of the screen.
         room = max(6, console.height - len(top) - 4)

@@ -1,6 +1,6 @@
 """What `why` answers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -45,6 +45,8 @@ _MAX_OUTLOOKS = 20
 class Explanation:
     fields: dict[str, object]
     lines: list[str]
+    remarks: Sequence[str] = ()
+    """What may hold for other jobs too, and is said once."""
     remedy: str = ""
     """For operators only."""
 
@@ -124,14 +126,11 @@ class _Jobs:
 
     def _explanation(self, id: str, verdict: JobVerdict, first: Outlook | None, last: Outlook | None) -> Explanation:
         published = self._published
-        lines = [verdict.sentence(id), *map(str, _causes(published, verdict.reason))]
-        lines += [
-            *outlook_lines(first, last, self._now, self._zone),
-            *_resumption(published, verdict.reason, self._zone),
-        ]
+        lines = [verdict.sentence(id), *(f"  {line}" for line in outlook_lines(first, last, self._now, self._zone))]
+        remarks = [*map(str, _causes(published, verdict.reason)), *_resumption(published, verdict.reason, self._zone)]
         change = f"To change that, edit `{verdict.setting}` and run `fleetkeeper reload`."
         remedy = change if verdict.setting else _REMEDIES.get(verdict.reason, "")
-        return Explanation(job_json(id, verdict) | outlook_json(first, last), lines, remedy)
+        return Explanation(job_json(id, verdict) | outlook_json(first, last), lines, remarks, remedy)
 
     def _of_running(self, id: str) -> Explanation:
         detail = f"Job {id} runs on {some_of(self._nodes[id])}."
@@ -165,7 +164,11 @@ def _resumption(published: PublishedStatus, reason: JobReason | NodeReason, zone
     """What will end a wait or a drain that is for money."""
     if reason in (JobReason.BUDGET, NodeReason.BUDGET):
         return resumption(published.budgets, zone)
-    return ["It goes on by itself once the limit allows."] if reason is JobReason.SPENDING_LIMIT else []
+    return (
+        ["A job that waits for a limit goes on by itself once that allows."]
+        if reason is JobReason.SPENDING_LIMIT
+        else []
+    )
 
 
 def _of_node(published: PublishedStatus, row: NodeVerdict, now: float, zone: str) -> Explanation:
@@ -180,4 +183,4 @@ def _of_node(published: PublishedStatus, row: NodeVerdict, now: float, zone: str
     if published.several_pools and row.reason is NodeReason.NO_VIEW:
         lines += [str(problem) for problem in published.problems if problem.pool == row.pool]
     lines += _resumption(published, row.reason, zone)
-    return Explanation(node_json(row, published.unit), list(filter(None, lines)), _REMEDIES.get(row.reason, ""))
+    return Explanation(node_json(row, published.unit), list(filter(None, lines)), remedy=_REMEDIES.get(row.reason, ""))

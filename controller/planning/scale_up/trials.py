@@ -60,7 +60,7 @@ def _of_stalled_kinds(
         if not paused or (stall.trials_left and all(shapes.of(each).offerings for each in needs)):
             yield first.id, first._replace(copies=1, needs=needs if paused else first.needs)
             trials.trying[first.id], alike = stall, alike[1:]
-            detail = f"waits while job {first.id} tries one worker: {in_words(stall)}"
+            detail = f"waits while a job of its kind tries one worker: {in_words(stall)}"
         else:
             detail = f"gets no new worker for {format_duration(stall.until - inputs.now)}: {in_words(stall)}"
         trials.withheld += [Withheld(JobReason.NOT_STARTING, detail, alike)] if alike else []
@@ -85,7 +85,7 @@ def _in_doubtful_queues(
     for queues, (first, *others) in by_queues.items():
         yield first.id, first._replace(copies=1)
         yield from ((job.id, None) for job in others)
-        detail = f"asks for {' or '.join(sorted(queues))}, which no worker is known to join. Job {first.id} tries one"
+        detail = f"asks for {' or '.join(sorted(queues))}, which no worker is known to join. Another job tries one"
         trials.withheld += [Withheld(JobReason.NO_FLAVOR, detail, others)] if others else []
 
 

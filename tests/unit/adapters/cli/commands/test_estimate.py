@@ -72,7 +72,7 @@ def test_an_array_is_all_its_like_tasks_that_wait(site, typed):
     site.worker(running="7_1")
     site.submit("7_2", name="align")
     site.submit("7_3", name="align", cpus=4)
-    site.submit("7", name="align", copies=6)
+    site.submit("7", name="align", copies=6, indexes=(range(4, 10),))
     site.submit("70", name="align")
 
     outcome = fleetkeeper("estimate", typed, "--json")
@@ -80,6 +80,7 @@ def test_an_array_is_all_its_like_tasks_that_wait(site, typed):
     assert (outcome.json["id"], outcome.json["tasks"], outcome.json["left_out"]) == ("7", 7, ["7_1", "7_3"])
     assert ("not listed by itself" in outcome.err) == ("_" in typed)
     assert fleetkeeper("estimate", "7_3", "--json").json["tasks"] == 1
+    assert fleetkeeper("estimate", "7_10").err.startswith("There is no job 7_10")
 
 
 @pytest.mark.parametrize(

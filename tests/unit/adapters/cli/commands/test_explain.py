@@ -98,16 +98,16 @@ def test_a_user_who_cannot_read_afresh_gets_the_last_plan_with_its_age(site):
     publish(site.state, Machine("w1"), ago=3600)
     site.password_file.unlink()
     outcome = fleetkeeper("workers", "list")
-    assert "w1 ready large" in outcome.words
+    assert "large: w1 ready" in outcome.words
     assert "No controller is running, and this is from 1h ago." in outcome.err
 
 
 @pytest.mark.parametrize(
     ("typed", "answer"),
     [
-        ("12_5", "Job 12 waits."),
+        ("12_5", "Whether 12_5 still waits is not known here. This is for all that waits of job 12.\nJob 12 waits."),
         ("14", "Job 14-ana waits."),
-        ("13+1", "Job 13 waits."),
+        ("13+1", "Whether 13+1 still waits is not known here. This is for all that waits of job 13.\nJob 13 waits."),
         ("…-7", "worker-k3x9-7 (busy)"),
     ],
 )
@@ -123,7 +123,7 @@ def test_why_understands_tasks_parts_and_shortened_names(state, typed, answer):
 
 
 @pytest.mark.parametrize(
-    ("typed", "hint"), [("7", "until it ends"), ("", "until"), ("wroker-7", "Did you mean worker-7?")]
+    ("typed", "hint"), [("7", "It has ended"), ("", "It has ended"), ("wroker-7", "Did you mean worker-7?")]
 )
 def test_why_fails_on_what_it_does_not_know(state, typed, hint):
     publish(state, Machine("worker-7"))

@@ -16,11 +16,11 @@ def test_stop_and_start_only_write_the_request(site):
     outcome = fleetkeeper("stop")
     assert (outcome.status, status_file(site.state)) == (0, ("STOP_REQUESTED", False))
     assert "No controller is running" in outcome.err
+    fleetkeeper("start")
+    assert (status_file(site.state), site.portal.calls) == (("START_REQUESTED", False), [])
     fleetkeeper("stop", "--now")
     assert status_file(site.state) == ("STOP_REQUESTED", True)
-    fleetkeeper("start")
-    assert status_file(site.state) == ("START_REQUESTED", False)
-    assert site.portal.calls == []
+    assert (len(site.cloud.listed()), site.scheduler.open) == (1, True)
 
 
 def test_with_wait_they_return_when_the_fleet_has_arrived(site):

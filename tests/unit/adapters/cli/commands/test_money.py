@@ -108,7 +108,9 @@ def test_status_names_who_is_at_a_limit_and_why_says_what_ends_the_wait(publish)
     ]
     verdicts = [
         JobVerdict(("1",), JobReason.SPENDING_LIMIT, "waits for ana's limit.", 1),
-        JobVerdict(("2", "3"), JobReason.SPENDING_LIMIT, "waits for lab's limit.", 901),
+        JobVerdict(
+            ("2", "3"), JobReason.SPENDING_LIMIT, "waits for lab's limit.", 901, "policy.accounts.lab.budget_per_day"
+        ),
         JobVerdict(("4",), JobReason.QUOTA, "waits.", 1),
     ]
     publish(jobs=jobs, verdicts=verdicts)
@@ -119,7 +121,7 @@ def test_status_names_who_is_at_a_limit_and_why_says_what_ends_the_wait(publish)
     )
     limited = fleetkeeper("status", "--json").json["limited"]
     assert [(x["user"], x["account"], x["waiting_jobs"]) for x in limited] == [("bo", "lab", 901), ("ana", None, 1)]
-    assert "policy.users or policy.accounts" in fleetkeeper("why", "3").words
+    assert "allows. To change that, edit `policy.accounts.lab.budget_per_day`" in fleetkeeper("why", "3").words
     assert fleetkeeper("why", "4").words == "Job 4 waits."
 
 

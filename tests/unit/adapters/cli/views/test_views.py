@@ -9,7 +9,7 @@ from adapters._shared.output import show
 from adapters.cli.views.demand import COLUMNS, WorkerTable
 from adapters.cli.views.findings import findings_view
 from adapters.cli.views.plan import plan_json, plan_view
-from adapters.cli.views.status import LiveView
+from adapters.cli.views.status import LiveView, StatusView
 from adapters.storage.published_status import PublishedStatus
 from controller.model.actions import Delete, DrainNodes, Launch, ResumeNodes
 from controller.model.phase import Phase
@@ -140,7 +140,10 @@ def test_text_from_users_and_the_cloud_stays_text(columns):
         problems=(Problem(Trouble.UNAVAILABLE, UNRULY, UNRULY),),
         actions=(Launch(UNRULY, 1, pool="default"),),
     )
-    for view in (plan_view(unruly, columns), LiveView(PublishedStatus.of(unruly), NOON, "running", [UNRULY])):
+    for view in (
+        plan_view(unruly, columns),
+        LiveView(StatusView(PublishedStatus.of(unruly), "running"), NOON, [UNRULY]),
+    ):
         lines = drawn(view, width=1000)
         assert all(line.isprintable() for line in lines)
         assert sum(r"[bold]:smile:\x1b[2J\r\n\u202e" in line for line in lines) == 4
@@ -149,7 +152,7 @@ def test_text_from_users_and_the_cloud_stays_text(columns):
 @pytest.mark.parametrize("height", [16, 24, 50])
 def test_the_live_view_fits_the_screen_and_keeps_some_of_every_part(height):
     view = LiveView(
-        PublishedStatus.of(crowd(jobs=100, workers=200)), NOON, "running", [f"event {n}" for n in range(50)]
+        StatusView(PublishedStatus.of(crowd(jobs=100, workers=200)), "running"), NOON, [f"event {n}" for n in range(50)]
     )
     lines = drawn(view, height=height)
     assert len(lines) < height

@@ -37,8 +37,8 @@ def test_each_task_has_its_own_reason_and_place():
 def test_the_whole_array_is_told_of_its_next_and_its_last_task():
     waiting, running = why("7")
 
-    assert waiting.lines[2].startswith("Its next task should start in about 4m")
-    assert waiting.lines[3].startswith("Its last task should start within 24m")
+    assert waiting.lines[2].startswith("  Its next task should start in about 4m")
+    assert waiting.lines[3].startswith("  Its last task should start within 24m")
     assert running.lines == ["Job 7_2 runs on w1."]
 
 
