@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
+from adapters.slurm.holds import task_ranges
 from controller.model.cluster import Job
 
-_PART = re.compile(r"([0-9]+)(?:([_+])([0-9]{1,10})|_\[.*\]?)")
+_PART = re.compile(r"([0-9]+)(?:([_+])([0-9]{1,10})|_\[([^]]*)\]?)")
+_ANY_TASK = range(10**10)
 
 
 class Part(NamedTuple):
@@ -15,19 +19,26 @@ class Part(NamedTuple):
     job: str
     is_task: bool
     number: int | None
+    """None for a list of tasks."""
+    tasks: list[range]
 
     @classmethod
     def called(cls, name: str) -> "Part | None":
-        found = _PART.fullmatch(name)
-        return found and cls(found[1], found[2] != "+", None if found[3] is None else int(found[3]))
+        if not (found := _PART.fullmatch(name)):
+            return None
+        # squeue cuts a long list short, and it is then pasted as it was shown.
+        tasks = [_ANY_TASK]
+        with suppress(ValueError):
+            tasks = task_ranges(found[3] or found[4])
+        return cls(found[1], found[2] != "+", None if found[3] is None else int(found[3]), tasks)
 
     def waits_in(self, job: Job) -> bool:
-        """False for a task that has started or ended, or that the array never had."""
+        """False for tasks that have started or ended, or that the array never had."""
         if job.id != self.job or job.nodes:
             return False
         if not self.is_task:
             return (self.number or 0) < len(job.needs) > 1
-        return bool(job.indexes) if self.number is None else job.position_of(self.number) is not None
+        return any(index in tasks for index in chain(*job.indexes) for tasks in self.tasks)
 
     def position_in(self, job: Job) -> int | None:
         """Where the task stands among those that wait. None if it is no single task."""

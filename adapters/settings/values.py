@@ -25,11 +25,11 @@ class Value(NamedTuple):
     is_duration: bool = False
 
     def as_json(self, key: Key) -> JsonValue:
-        """Without secrets: a webhook, the login in an address, and the arguments of a notification's command."""
+        """Without secrets: a webhook, the login in an address, and the arguments of any command."""
         value = self.value
         if isinstance(value, Secret):
             return HIDDEN
-        if key == ("notifications", "command") and isinstance(value, tuple) and value[1:]:
+        if str(key[-1]).endswith(("command", "_prefix")) and isinstance(value, tuple) and value[1:]:
             value = value[0], HIDDEN
         plain: JsonValue = to_jsonable_python(value, fallback=str)
         return _LOGIN_IN_URL.sub(HIDDEN, plain) if isinstance(plain, str) else plain

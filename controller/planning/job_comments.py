@@ -24,7 +24,7 @@ _WITHOUT_COMMENT = {
 
 def comment_steps(inputs: PlanInput, verdicts: Sequence[JobVerdict]) -> Iterator[CommentOnJobs]:
     """The first jobs in the queue come first. Then the comments of those that have started are taken off."""
-    if not (inputs.snapshot.comments_on_jobs and inputs.may_act):
+    if not (inputs.snapshot.comments_on_jobs and inputs.snapshot.cluster.fresh) or inputs.state.paused:
         return
     wanted = {job: comment for verdict in verdicts if (comment := _comment(verdict)) for job in verdict.jobs}
     stale = [job for job in inputs.cluster.jobs if job.reason_comment not in (None, wanted.get(job.id, ""))]

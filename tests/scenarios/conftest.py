@@ -8,8 +8,8 @@ from tests.support.embedded.pools import TwoPools
 def new_fleet():
     fleets = []
 
-    def build(*flavors, **settings):
-        fleets.append(Fleet(flavors, **settings) if flavors else Fleet(**settings))
+    def build(*offered, **settings):
+        fleets.append(Fleet(offered, **settings) if offered else Fleet(**settings))
         return fleets[-1]
 
     yield build

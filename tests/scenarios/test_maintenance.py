@@ -120,7 +120,37 @@ def test_old_workers_stay_while_no_new_one_is_to_be_had(new_fleet):
 
     fleet.wait(6 * HOUR)
 
-    assert len(serving(fleet)) == 4
+    assert serving(fleet) == ["w1", "w2", "w3", "w4", "w5"]
+
+
+def test_an_old_worker_stays_if_no_allowed_flavor_could_replace_it(new_fleet):
+    fleet = new_fleet(min_workers=1, max_worker_age=HOUR)
+    fleet.wait(10 * MINUTE)
+    fleet.edit_and_reload(min_workers=1, max_worker_age=HOUR, denied_flavors=["*"])
+
+    fleet.wait(2 * HOUR)
+
+    assert serving(fleet) == ["w1"]
+
+
+def test_a_draining_old_worker_is_taken_back_once_the_budget_allows_no_successor(new_fleet):
+    fleet = new_fleet(max_workers=1, max_worker_age=HOUR, budget_per_day=1.2 * SMALL.price)
+    jobs = [fleet.submit(45 * MINUTE) for _ in range(4)]
+
+    fleet.until(lambda: all(job.ended_at for job in jobs), within=4 * HOUR)
+
+    assert (len(fleet.bought), len(fleet.logged(Event.WORKER_RESUMED))) == (1, 1)
+
+
+def test_an_old_worker_that_needs_no_successor_holds_up_no_other(new_fleet):
+    fleet = new_fleet(max_workers=3, max_worker_age=HOUR)
+    for _ in range(200):
+        fleet.submit(10 * MINUTE)
+    fleet.wait(10 * MINUTE)
+    old = set(fleet.workers)
+    fleet.edit_and_reload(max_workers=2, max_worker_age=HOUR)
+
+    fleet.until(lambda: old.isdisjoint(fleet.workers), within=2 * HOUR)
 
 
 def test_old_workers_stay_while_the_budget_is_spent(new_fleet):

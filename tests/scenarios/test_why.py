@@ -122,6 +122,62 @@ def test_jobs_that_cannot_start_are_not_counted_as_ahead(new_fleet):
     assert [each for each in fleet.world.jobs.values() if each.runs][1:] == [rival, job]
 
 
+def test_a_job_that_has_to_gather_is_told_of_the_limit_that_outlasts_that(new_fleet):
+    fleet = new_fleet(max_workers=1, launch_delay=10 * MINUTE)
+    fleet.run_job(5 * HOUR, time_limit_s=5 * HOUR)
+    job = fleet.submit()
+    fleet.wait(MINUTE)
+
+    answer = why(fleet, job)
+
+    fleet.until(lambda: job.runs, within=6 * HOUR)
+    assert answer.fields["setting"] == "policy.max_workers"
+    assert foretold(fleet, answer, "latest_start") == pytest.approx(job.started_at, abs=MINUTE)
+
+
+def test_jobs_on_other_flavors_take_nothing_of_one_flavors_limit(new_fleet):
+    fleet = new_fleet(SMALL, GPU, flavors={"gpu": {"max_workers": 1}})
+    learn(fleet, gpus=2, name="train")
+    fleet.run_jobs(6, 5 * HOUR)
+    fleet.run_job(RUN, gpus=2, name="train")
+    job = fleet.submit(RUN, gpus=2, name="train")
+    fleet.wait(6)
+
+    answer = why(fleet, job)
+
+    fleet.until(lambda: job.runs, within=HOUR)
+    assert foretold(fleet, answer) == pytest.approx(job.started_at, abs=MINUTE)
+
+
+def test_small_workers_that_fill_the_limit_are_not_taken_for_large_ones(new_fleet):
+    fleet = new_fleet(SMALL, LARGE, max_workers=2)
+    learn(fleet)
+    fleet.run_job(RUN), fleet.run_job(RUN)
+    *_, last = [fleet.submit(RUN) for _ in range(20)]
+    fleet.wait(6)
+
+    answer = why(fleet, last)
+
+    fleet.until(lambda: last.runs, within=3 * HOUR)
+    assert foretold(fleet, answer) == pytest.approx(last.started_at, abs=2 * MINUTE)
+
+
+def test_jobs_of_more_nodes_than_the_limit_allows_take_no_turn(new_fleet):
+    fleet = new_fleet(max_workers=2)
+    learn(fleet)
+    fleet.run_jobs(2, RUN)
+    for _ in range(10):
+        fleet.submit(RUN, nodes=5)
+    job = fleet.submit(RUN)
+    fleet.wait(6)
+
+    answer = why(fleet, job)
+
+    fleet.until(lambda: job.runs, within=HOUR)
+    assert answer.fields["jobs_ahead"] == 0
+    assert foretold(fleet, answer) == pytest.approx(job.started_at, abs=MINUTE)
+
+
 def test_under_a_users_limit_only_that_users_jobs_are_ahead(new_fleet):
     fleet = new_fleet(users={"*": {"max_cost_per_hour": SMALL.price}})
     learn(fleet, user="ada")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.limits import Headroom
 from controller.planning.scale_up.payers import limited_owners
 from controller.planning.scale_up.pricing import least_price
-from controller.planning.scale_up.shapes import Shape
+from controller.planning.scale_up.shapes import Shape, Shapes
 from controller.planning.scale_up.supply import present_bins
 from controller.state.budgets import budgets_of
 from controller.state.histogram import rounded
@@ -56,7 +56,9 @@ def shared_limits(
         return sum(needs.nodes * dominant_share(needs.size, node) for needs in each.needs) or 1e-6
 
     for detail, room, others in _limits(job, reason, shapes, list(ahead_of(job, queue)), inputs):
-        yield SharedLimit(detail, room, [(other, size(other) / size(job)) for other in others])
+        sizes = ((other, size(other) / size(job)) for other in others)
+        # A job that the limit cannot hold even by itself never starts, and so takes no turn.
+        yield SharedLimit(detail, room, [(other, size) for other, size in sizes if other.nodes or size <= room + 1e-6])
 
 
 def budgets_for(job: Job, inputs: PlanInput) -> Iterator[tuple[str, Budget]]:
@@ -106,10 +108,10 @@ def _limits(
     inputs: PlanInput,
 ) -> Iterator[tuple[str, int, list[Job]]]:
     """Yields each limit in words, with how many of the job's tasks it has room for, and the jobs ahead under it."""
-    room, detail = min(_room_on_workers(shape, inputs) for shape in shapes)
+    room, detail, counts = min((_room_on_workers(shape, inputs) for shape in shapes), key=lambda each: each[:2])
     nodes = sum(shape.needs.nodes for shape in shapes)
     on_own_nodes = min(held_by_own_nodes(shape, inputs) for shape in shapes)
-    yield detail, (room + on_own_nodes) // nodes, ahead
+    yield detail, (room + on_own_nodes) // nodes, list(_on_offerings(ahead, counts, inputs))
     if job.throttle:
         own = [other for other in ahead if other.id.startswith(f"{job.id}_")]
         yield "that is its array's throttle", job.throttle.at_once, own
@@ -132,21 +134,34 @@ def _affordable(per_hour: float, shapes: Sequence[Shape]) -> int:
     )
 
 
-def _room_on_workers(shape: Shape, inputs: PlanInput) -> tuple[int, str]:
-    """Returns how many such parts the fleet could hold at once, and the limit that allows no more.
+def _room_on_workers(shape: Shape, inputs: PlanInput) -> tuple[int, str, Callable[[Offering], bool]]:
+    """Returns how many such parts the fleet could hold at once, the limit that allows no more, and what that counts.
 
-    That is on the present workers and all that may be added, or on new ones in their place if those hold more.
+    That is on the present workers and all that may be added. Only if those hold none are they replaced for the job.
     """
     beside, instead = (Headroom(inputs, gone).copy(lasting_only=True) for gone in ((), inputs.state.workers.values()))
     present = held_by_the_fleet(shape, inputs)
 
     def room_with(offering: Offering) -> int:
         copies = shape.copies_on(offering)
-        return max(present + copies * beside.room_for(offering), copies * instead.room_for(offering))
+        return present + copies * beside.room_for(offering) or copies * instead.room_for(offering)
 
     roomiest = max(shape.offerings, key=room_with)
-    refusal = beside.refusal(roomiest, beside.room_for(roomiest) + 1)
-    return room_with(roomiest), refusal.detail if refusal and not refusal.passing else "no more workers are to be had"
+    refusal, is_under = beside.refusal(roomiest, beside.room_for(roomiest) + 1), beside.under_tightest_limit(roomiest)
+    detail = refusal.detail if refusal and not refusal.passing else "no more workers are to be had"
+    return room_with(roomiest), detail, lambda other: is_under(other) or shape.taken_on(other.spec) is not None
+
+
+def _on_offerings(jobs: Iterable[Job], counts: Callable[[Offering], bool], inputs: PlanInput) -> Iterator[Job]:
+    """Leaves out the jobs that run on, or would buy, only workers that do not count."""
+    of_node = {each.record.node: inputs.offerings.get(each.record.offering) for each in inputs.roster.members}
+    shapes, counted = Shapes(inputs.offerings.values(), Headroom(inputs).is_to_be_had), cache(counts)
+    for job in jobs:
+        used = (
+            map(of_node.get, job.nodes) if job.nodes else (next(iter(shapes.of(n).offerings), None) for n in job.needs)
+        )
+        if any(offering is None or counted(offering) for offering in used):
+            yield job
 
 
 def _work(jobs: Iterable[tuple[Job, float]], runs: RunsByKind, now: float) -> Range:

@@ -5,12 +5,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from controller.model.cluster import Job
+from controller.model.cluster import Hold, Job
 from controller.model.plan import JobVerdict
 from controller.model.reasons import JobReason, Why
 from controller.planning.estimate.bottlenecks import SharedLimit, ahead_of, budgets_for, shared_limits
 from controller.planning.estimate.gathering import rivals_of, shapes_of
-from controller.planning.explain.jobs import is_in_doubt, why_of
+from controller.planning.explain.jobs import THROTTLED, is_in_doubt, why_of
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.forecast import Forecast
 from controller.planning.scale_up.limits import Headroom
@@ -19,10 +19,18 @@ from controller.planning.scale_up.scaling import scale_up
 from controller.planning.scale_up.supply import Standing
 
 # A job that waits for one of these gets its turn as others end.
-_IN_LINE = (JobReason.LIMIT, JobReason.QUOTA, JobReason.SPENDING_LIMIT, JobReason.THROTTLED, JobReason.BUDGET)
+_IN_LINE = (
+    JobReason.LIMIT,
+    JobReason.QUOTA,
+    JobReason.SPENDING_LIMIT,
+    JobReason.THROTTLED,
+    JobReason.BUDGET,
+    JobReason.GATHERING,
+)
+_SERVED = (JobReason.HAS_ROOM, JobReason.WORKER_COMING, JobReason.RESUMING, JobReason.LAUNCHING, JobReason.FORECAST)
 # A start is foretold from run times only if those of this share of the tasks ahead have been learnt.
 KNOWN_SHARE = 0.9
-_ROUNDING = 1e-6
+_ROUNDING = 1e-5
 
 
 class Outlook(NamedTuple):
@@ -45,22 +53,26 @@ class Outlooks:
 
     def of(self, job: Job, reason: JobReason, position: int = 0) -> Outlook | None:
         """`position` counts among an array's waiting tasks. None means that the task is in no line yet."""
-        inputs, queue = self._inputs, rivals_of(job, self._verdicts, self._inputs)
+        inputs = self._inputs
         if job.hold and reason is not JobReason.THROTTLED:
             return None
+        queue = [each if each is job else _as_one_wave(each) for each in rivals_of(job, self._verdicts, inputs)]
         ahead = position + sum(other.copies for other in ahead_of(job, queue) if not other.nodes)
         if planned := self._scaling.capacity.assignment_of(job.id, position):
             start = None if is_in_doubt(planned.bin, inputs) else max(inputs.now, planned.at)
             return Outlook(ahead, start, place=why_of(planned, inputs))
-        if reason is JobReason.GATHERING:
-            return Outlook(ahead, latest=self._end_of_gathering(job))
         if reason in (JobReason.NODES_BUSY, JobReason.FLAVOR_RESTING):
             return Outlook(ahead)
-        is_in_line = reason in _IN_LINE or position >= job.copies
+        is_throttled = job.throttle is not None and position >= job.copies
+        is_in_line = reason in _IN_LINE or (is_throttled and reason in _SERVED)
         if not (is_in_line and (shapes := shapes_of(job, inputs))):
             return None
-        limits = list(shared_limits(job, reason, queue, shapes, inputs))
-        return self._behind(job, position, limits, reason) or Outlook(ahead)
+        limits = shared_limits(job, reason, queue, shapes, inputs)
+        if binding := [each for each in limits if position + 1 + sum(j.copies * n for j, n in each.others) > each.room]:
+            outlook = self._behind(job, position, binding, reason) or Outlook(ahead)
+        else:
+            outlook = Outlook(ahead, latest=self._end_of_gathering(job) if reason is JobReason.GATHERING else None)
+        return outlook._replace(place=THROTTLED) if is_throttled and reason in _SERVED else outlook
 
     def _end_of_gathering(self, job: Job) -> float:
         inputs, policy = self._inputs, self._inputs.policy
@@ -68,22 +80,19 @@ class Outlooks:
         return max(inputs.now, job.submitted_at + wait) + max(pool.lead_time for pool in inputs.pools.values())
 
     def _behind(self, job: Job, position: int, limits: Sequence[SharedLimit], reason: JobReason) -> Outlook | None:
-        """Returns the outlook under the limit that delays the task most, or None if its wait is for something else."""
-        forecast = self._forecast
-        binding = [each for each in limits if position + 1 + sum(j.copies * n for j, n in each.others) > each.room]
-        if not (binding and all(each.room for each in binding)):
+        """Returns the outlook under the limit that delays the task most, or None if one has no room for it at all."""
+        if not all(each.room for each in limits):
             return None
-        start, limit = max(
-            ((self._start(job, position, each, forecast.run_time, forecast.end_of), each) for each in binding),
-            key=lambda pair: pair[0],
-        )
-        tasks = [(other, other.copies) for other, _ in limit.others] + [(job, position)]
+        forecast = self._forecast
+        starts = [self._start(job, position, each, forecast.run_time, forecast.end_of) for each in limits]
+        start = max(starts)
+        tasks = [(other, other.copies) for other, _ in limits[starts.index(start)].others] + [(job, position)]
         ahead = sum(count for other, count in tasks if not other.nodes)
         if self._budget_changes_before(start, job, reason):
             return Outlook(ahead)
         if sum(count for other, count in tasks if forecast.knows(other)) >= KNOWN_SHARE * sum(n for _, n in tasks):
             return Outlook(ahead, start)
-        latest = max(self._start(job, position, each, _time_limit, _end_by_time_limit) for each in binding)
+        latest = max(self._start(job, position, each, _time_limit, _end_by_time_limit) for each in limits)
         return Outlook(ahead, latest=latest if latest < math.inf else None)
 
     def _budget_changes_before(self, start: float, job: Job, reason: JobReason) -> bool:
@@ -107,20 +116,27 @@ class Outlooks:
         endings = sorted([*running, (self._all_ready_at, unused)] if unused > 0 else running)
         clock, free = self._inputs.now, min(0, unused)
         for other, size, tasks in (*((each, size, each.copies) for each, size in waiting), (job, 1, position + 1)):
-            size = min(size, limit.room)
+            waves = math.ceil(other.waiting_tasks / other.copies) if other is not job else 1
             while tasks:
                 while free + _ROUNDING < size:
                     at, freed = heapq.heappop(endings)
                     clock, free = max(clock, at), free + freed
                 started = min(tasks, math.floor((free + _ROUNDING) / size))
                 tasks, free = tasks - started, free - started * size
-                heapq.heappush(endings, (clock + run_time(other), started * size))
+                heapq.heappush(endings, (clock + waves * run_time(other), started * size))
         return clock
 
     @property
     def _all_ready_at(self) -> float:
         bins = (*self._scaling.bins, *self._scaling.capacity.planned)
         return max((bin.ready_at for bin in bins if bin.standing >= Standing.COMING), default=self._inputs.now)
+
+
+def _as_one_wave(job: Job) -> Job:
+    """Another's throttled array takes as many places as it may, and keeps them until its last task has ended."""
+    if not job.throttle or job.hold not in (None, Hold.THROTTLED):
+        return job
+    return job._replace(hold=None, copies=min(job.throttle.at_once, job.throttle.waiting))
 
 
 def _time_limit(job: Job) -> float:

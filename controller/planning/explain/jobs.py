@@ -14,6 +14,7 @@ from controller.model.units import format_duration
 from controller.planning.explain.no_flavor import no_flavor
 from controller.planning.inputs import PlanInput
 from controller.planning.scale_up.demand import PendingGroup, Urgency
+from controller.planning.scale_up.limits import Headroom, Refusal
 from controller.planning.scale_up.placement import Assignment
 from controller.planning.scale_up.scaling import Scaling
 from controller.planning.scale_up.supply import Bin, Standing
@@ -31,6 +32,7 @@ _HOLDS: dict[Hold, Why] = {
     Hold.QUEUE_CLOSED: Why(JobReason.QUEUE_CLOSED, "waits for its partition to be opened"),
     Hold.BLOCKED: Why(JobReason.BLOCKED, "waits for something that a new worker would not give it"),
 }
+THROTTLED = _HOLDS[Hold.THROTTLED]._replace(detail="waits for its turn: its array runs only so many tasks at once")
 _OWN_HOLDS = (Hold.HELD, Hold.DEFERRED, Hold.DEPENDENCY)
 
 
@@ -158,11 +160,12 @@ def is_in_doubt(bin: Bin, inputs: PlanInput) -> bool:
 
 
 def _unserved(group: PendingGroup, scaling: Scaling, inputs: PlanInput) -> Why:
-    if refusal := scaling.capacity.refusals.get(group):
+    is_gathering = group.urgency is Urgency.GATHERING and all(shape.offerings for shape in group.parts)
+    if refusal := scaling.capacity.refusals.get(group) or (is_gathering and _lasting_refusal(group, inputs)):
         cleared_for = scaling.clearing and scaling.clearing.group is group
         soon = ". Workers that it cannot use are going, to make room" if cleared_for else ""
         return Why(refusal.reason, f"needs {_wanted(group)}, but {refusal.detail}{soon}", refusal.setting)
-    if group.urgency is Urgency.GATHERING and all(shape.offerings for shape in group.parts):
+    if is_gathering:
         is_delayed = group.jobs[0].submitted_at > inputs.now - inputs.policy.launch_delay and inputs.roster.members
         setting = "policy.launch_delay" if is_delayed else "policy.launch_share"
         return Why(JobReason.GATHERING, f"buys no worker yet, by `{setting}`", setting)
@@ -177,6 +180,12 @@ def _unserved(group: PendingGroup, scaling: Scaling, inputs: PlanInput) -> Why:
     if not group.is_gang and any(impossible.taken_on(bin.spec) for bin in scaling.bins):
         return Why(JobReason.NODES_BUSY, "waits for a node to come free: there is no flavor that could help it")
     return no_flavor(impossible.needs, group.jobs[0].limits, inputs)
+
+
+def _lasting_refusal(group: PendingGroup, inputs: PlanInput) -> Refusal | None:
+    """Returns what would still keep a worker from the group if it had gathered for long enough."""
+    refusals = list(map(Headroom(inputs).refusal, group.shape.offerings))
+    return refusals[0] if all(each and not each.passing for each in refusals) else None
 
 
 def _wanted(group: PendingGroup) -> str:

@@ -111,6 +111,11 @@ class Headroom:
         refusals = [refusal for room, refusal in self._bounds(offering) if room < count]
         return refusals[0]._replace(by_count=any(refusal.by_count for refusal in refusals)) if refusals else None
 
+    def under_tightest_limit(self, offering: Offering) -> Callable[[Offering], bool]:
+        """Returns the test of whether a worker of another offering takes of the limit that leaves this one least."""
+        tightest, _ = min(self._limits[offering], key=lambda each: each[0].left / each[1])
+        return lambda other: tightest.cost(other) > 0
+
     def is_to_be_had(self, offering: Offering) -> bool:
         """Whether the fleet has a worker of the offering, or none of the offering's own limits forbids one."""
         return self._limits.fleet[offering.id] > 0 or all(limit.left >= 1 for limit in self._limits.of_flavor(offering))

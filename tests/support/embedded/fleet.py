@@ -35,11 +35,11 @@ class Fleet:
     """Every test also checks that no job is lost, no task crashes, and each event has its declared fields."""
 
     def __init__(
-        self, flavors=(SMALL,), *, quota_cpus=None, spot_life=math.inf, running=True, dispatches=False, **settings
+        self, offered=(SMALL,), /, *, quota_cpus=None, spot_life=math.inf, running=True, dispatches=False, **settings
     ):
         """A flavor with a `spot_price` is sold on spot too. Without `spot_life`, only a test interrupts a worker."""
         self.rules = rules(**PLAIN | settings)
-        self.world = FaultyWorld(Site(flavors, quota_cpus, BOOT, PLAYBOOK, spot_life=spot_life))
+        self.world = FaultyWorld(Site(offered, quota_cpus, BOOT, PLAYBOOK, spot_life=spot_life))
         self.world.awaits_dispatch = dispatches
         self.scheduler, self.cloud, self.playbook = Scheduler(self.world), Cloud(self.world), Playbook(self.world)
         self.status_file, self.journal, self.calls = SimStatus(), SimJournal(), Calls()

@@ -127,7 +127,8 @@ def test_without_a_controller_there_is_nothing_to_reload(edit):
 def test_settings_name_their_sources_and_show_no_secret(edit, monkeypatch):
     notifications = {"webhook": "http://127.0.0.1:1/s3cret", "command": ["page", "--token=s3cret"]}
     provider = {"url": "http://127.0.0.1:1/", "cluster_id": "c", "web_page": "http://ada:s3cret@127.0.0.1:1/"}
-    file = edit(provider=provider, notifications=notifications)
+    scheduler = {"command_prefix": ["sshpass", "-p", "s3cret"]}
+    file = edit(scheduler=scheduler, provider=provider, notifications=notifications)
     monkeypatch.setenv("FLEETKEEPER_FLEET__STOP_GRACE", "1h0m30s")
 
     shown, values = fleetkeeper("settings"), in_force()

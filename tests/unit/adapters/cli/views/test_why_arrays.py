@@ -5,6 +5,7 @@ import pytest
 from adapters._shared.errors import Failure
 from adapters.cli.views.why import explain
 from adapters.storage.published_status import PublishedStatus
+from controller.model.cluster import Throttle
 from controller.ports import Publication
 from tests.support.builders import NOW, SMALL, job, needs, node, plan_and_claim, rules, snapshot, worker
 
@@ -13,14 +14,14 @@ RUNNING = job(needs(4), id="7_2", on="w1", time_limit=600)
 ARRAY = job(needs(4), id="7", copies=5, indexes=(range(3, 6), range(10, 13, 2)), time_limit=600)
 
 
-def why(name, *, from_the_file=False):
-    seen = snapshot([RUNNING, ARRAY], nodes=[node("w1", running=[RUNNING])], workers=[worker("w1")], flavors=[SMALL])
+def why(name, *, waiting=(ARRAY,), from_the_file=False):
+    seen = snapshot([RUNNING, *waiting], nodes=[node("w1", running=[RUNNING])], workers=[worker("w1")], flavors=[SMALL])
     plan, state = plan_and_claim(seen, POLICY)
     publication = Publication(NOW, seen, state, plan, rules=POLICY)
     return explain(PublishedStatus.of(publication), name, NOW, "UTC", None if from_the_file else publication)
 
 
-@pytest.mark.parametrize("task", ["7_1", "7_6", "7_11", "7_99999", "7+1", "8_3"])
+@pytest.mark.parametrize("task", ["7_1", "7_6", "7_11", "7_99999", "7_[1,6-9]", "7+1", "8_3"])
 def test_a_task_that_has_ended_or_never_existed_gets_no_forecast(task):
     with pytest.raises(Failure, match="no waiting or running job"):
         why(task)
@@ -46,3 +47,14 @@ def test_the_published_file_alone_vouches_for_no_task():
     (answer,) = why("7_1", from_the_file=True)
 
     assert answer.lines[0].startswith("Whether 7_1 still waits is not known")
+
+
+def test_a_task_beyond_its_arrays_throttle_is_told_so_and_a_later_job_waits_for_the_whole_array():
+    array = ARRAY._replace(copies=1, indexes=(range(3, 101),), throttle=Throttle(2, 98))
+    waiting = array, job(needs(4), id="8", time_limit=600)
+
+    (task,), (later,) = why("7_50", waiting=waiting), why("8", waiting=waiting)
+
+    assert (task.fields["reason"], task.fields["jobs_ahead"]) == ("throttled", 47)
+    assert "within 4h" in task.lines[2]
+    assert "within 8h" in later.lines[2]
