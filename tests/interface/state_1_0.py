@@ -1,7 +1,7 @@
 """What release 1.0 stored in `state-1.0/`, as the values that the present code must read from it.
 
 The module of this name at commit 90aa351 wrote the folder, which is never written again. The values here follow a
-renamed or migrated field, but do not change. A later release that stores something new gets a folder of its own.
+renamed or migrated field, but do not change. Each later release has a folder of its own.
 """
 
 import math
