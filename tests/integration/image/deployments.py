@@ -28,6 +28,9 @@ class Container:
     def start(self) -> None:
         compose(self._engine, "up", "--detach", "--no-build")
 
+    def reload(self) -> None:
+        compose(self._engine, "exec", "-T", "fleetkeeper", "fleetkeeper", "reload")
+
     def crash(self) -> None:
         container = compose(self._engine, "ps", "--quiet").strip()
         pid = self._engine.docker("inspect", "--format={{.State.Pid}}", container)
@@ -60,6 +63,9 @@ class Unit:
 
     def start(self) -> None:
         self.run("systemctl", "enable", "--now", "fleetkeeper")
+
+    def reload(self) -> None:
+        self.run("systemctl", "reload", "fleetkeeper")
 
     def crash(self) -> None:
         self.run("systemctl", "kill", "--signal=KILL", "fleetkeeper")

@@ -37,6 +37,14 @@ def check_an_ordinary_users_commands(fleet, running):
     fleet.rig.run("scancel", held)
 
 
+def check_a_reload(fleet, deployment):
+    fleet.rig.run("sh", "-c", "echo 'fleet: {alert_after: 11m}' >> /etc/fleetkeeper/fleetkeeper.yaml")
+    assert "settings_differ" in deployment.command("status", "--json")
+    deployment.reload()
+    (change,) = fleet.wait_for(lambda: fleet.events("setting_changed"), "the reload in the log")
+    assert (change["key"], change["value"], fleet.events("restart_needed")) == ("fleet.alert_after", 660, [])
+
+
 @pytest.mark.parametrize("deploy", [container_on, unit_on], ids=["container", "unit"])
 def test_a_mixed_queue_with_a_13_gib_job_after_a_small_one_runs_and_the_fleet_empties(deploy):
     with bibigrid_cluster() as fleet, deploy(fleet) as deployment:
@@ -53,6 +61,7 @@ def test_a_mixed_queue_with_a_13_gib_job_after_a_small_one_runs_and_the_fleet_em
         fleet.wait_until_running(small)
         assert fleet.flavors_launched() == ["small"]
         check_an_ordinary_users_commands(fleet, small)
+        check_a_reload(fleet, deployment)
 
         # The playbook runs on the head node, so it outlives a controller that dies meanwhile.
         with fleet.playbook_held() as wait_until_held:
