@@ -170,8 +170,8 @@ class QueryServer:
                 self._pickled = latest, await in_thread(partial(pickle.dumps, latest))
             return self._pickled[1]
 
-    def _warn(self, message: str) -> None:
-        self._log(Event.LIBRARY_MESSAGE, logger="queries", message=message)
+    def _warn(self, detail: str) -> None:
+        self._log(Event.QUERY_FAILED, detail=detail)
 
 
 def _inode(path: Path) -> int | None:

@@ -88,6 +88,7 @@ class Event(StrEnum):
                         "A damaged ledger was moved to `path`, and a new one begun from the samples.")
     NOTIFICATION_FAILED = ("notification_failed", "warning", "detail",
                            "The webhook or command failed. It is tried again.")
+    QUERY_FAILED = ("query_failed", "warning", "detail", "A user's command failed, or users cannot reach us.")
     SETTING_DIFFERS = ("setting_differs", "warning", "key detail",
                        "A key of de.NBI's configuration has no effect, or another one than it had.")
     LIBRARY_MESSAGE = ("library_message", "warning", "logger message exception", "A library logged or warned.")

@@ -91,9 +91,9 @@ def _rows(answer: JobEstimate) -> Iterator[tuple[str, str]]:
 def _cost(answer: JobEstimate) -> str:
     cost, tasks = answer.estimate.cost, answer.basis.tasks
     if cost is None:
-        return "unknown: the flavor has no price. One can be set under `policy.flavors`"
+        return "unknown: the flavor has no price (`policy.flavors`)"
     if math.isinf(cost.high):
-        return "unknown, as its run time is"
+        return "unknown, since its run time is not known"
     return _amounts(cost, answer.unit) + (f" for {tasks:,} waiting tasks" if tasks > 1 else "")
 
 
@@ -121,7 +121,7 @@ def _end(answer: JobEstimate) -> str:
         is_bounded = math.isfinite(answer.estimate.run_time.high)
         may_run_out = is_bounded and any(budget.may_stop(answer.estimate.cost) for budget in answer.basis.budgets)
         cause = "a budget may run out first" if may_run_out else "how much later is not known"
-        words = f"in {format_duration(low)} at the earliest; {cause}"
+        words = f"in {format_duration(low)} at the earliest; {cause}" if low >= 1 else "at a time that is not known"
     return ", ".join(filter(None, (_assumption(answer), words)))
 
 
@@ -166,4 +166,4 @@ def _worker(part: NodePrice, unit: str) -> str:
 def _limit(limit: Bottleneck) -> str:
     if not limit.room:
         return f"it has no room: {limit.detail}"
-    return f"{limit.room:,} of its size at once and no more, as {limit.detail}. Jobs ahead: {limit.jobs_ahead:,}"
+    return f"{limit.room:,} of its size at once and no more, as {limit.detail}. Running or ahead: {limit.jobs_ahead:,}"

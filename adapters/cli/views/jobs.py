@@ -35,7 +35,7 @@ def _workers(job: Record, width: int) -> str:
     return f"{first if len(first) <= room else f'…{first[1 - room :]}'}{more}"
 
 
-def _times(job: Record) -> str:
+def _count(job: Record) -> str:
     parts = " + ".join(str(part["nodes"]) for part in job["needs"])
     tasks = [f"{job['tasks']} tasks"] if job["tasks"] > 1 else []
     return ", ".join(tasks + ([] if parts == "1" else [f"{parts} nodes"]))
@@ -86,7 +86,7 @@ def _reason(job: Job, verdict: JobVerdict | None) -> Record:
 
 def _layouts() -> Iterator[_Columns]:
     """Yields ever narrower tables: with shorter names, and then without the columns that say least."""
-    for left_out in ((), ("scratch", "state"), ("scratch", "state", "times"), ("scratch", "state", "times", "gpus")):
+    for left_out in ((), ("scratch", "state"), ("scratch", "state", "count"), ("scratch", "state", "count", "gpus")):
         for name, worker in ((_MAX_NAME_WIDTH, 255), (16, 24), (12, 12), (_MIN_WIDTH, _MIN_WIDTH)):
             columns = _columns(name, worker)
             yield {heading: cell for heading, cell in columns.items() if heading not in left_out}
@@ -100,7 +100,7 @@ def _columns(name_width: int, worker_width: int) -> _Columns:
         "user": lambda job: job["user"],
         "state": lambda job: job["state"],
         **size_columns(lambda job: job["needs"][0]),
-        "times": _times,
+        "count": _count,
         "worker/reason": lambda job: _workers(job, worker_width) or job["reason"] or job["state"],
     }
 

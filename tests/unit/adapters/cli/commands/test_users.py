@@ -307,7 +307,7 @@ def test_a_socket_that_cannot_be_made_is_logged_and_stops_nothing(site):
     with hold_folder(site.state, "run") as lock, anyio.from_thread.start_blocking_portal() as thread:  # noqa: SIM117
         with thread.wrap_async_context_manager(queries.serve_queries(load_settings(None), sinks, lock)):
             site.until(lambda: logged)
-    assert "Users get no answers" in logged[0]["message"]
+    assert "Users get no answers" in logged[0]["detail"]
 
 
 def test_the_host_command_is_written_for_python_3_8():
