@@ -12,13 +12,11 @@ from adapters._shared.variables import PREFIX
 from adapters.cli.help import Command
 from adapters.service.query_client import USERS_COMMANDS
 from adapters.settings.document import Document
-from adapters.settings.source import find_settings_file, is_denied, open_settings, state_dir_in
+from adapters.settings.source import find_settings_file, find_state_dir, is_denied, state_dir_in
 from adapters.storage.administrators import may_administer
 from controller.model.errors import PortError
 
 _ASK_THE_ADMINISTRATOR = "Your administrator can look into it."
-_NOT_EVEN_TRIED = {"doctor", "password"}
-"""`doctor` prints nothing but remedies, and `password` would take one that it cannot keep."""
 _OWN_INSTALLATION = {"init", "migrate", "demo", "simulate", "modes", "report"}
 """Any user may run these on files of their own, so their remedies are the user's."""
 
@@ -36,7 +34,13 @@ def find_installation(config: Path | None) -> Installation:
     """Whoever cannot read the settings looks in the usual state folder, or in the one that the environment names."""
     file = find_settings_file(config)
     denied = file is not None and is_denied(file)
-    folder = state_dir_in(Document() if denied else open_settings(file))
+    try:
+        folder = state_dir_in(Document()) if denied else find_state_dir(file)
+    except UsageError:
+        # A mistake in another's settings is not for this user to mend.
+        folder, denied = state_dir_in(Document()), True
+        if not (file and file.exists()) or os.access(file, os.W_OK, effective_ids=True) or may_administer(folder):
+            raise
     has_settings = not denied if file else any(name.startswith(PREFIX) and "__" in name for name in os.environ)
     # Settings that are closed to this user are another's, and may name a folder elsewhere.
     is_administrator = may_administer(folder) and not (denied and not os.path.lexists(folder))
@@ -47,11 +51,8 @@ class CallersCommand(Command):
     """A command that gives an ordinary user no remedy that is meant for an administrator."""
 
     def invoke(self, ctx: Any) -> Any:
-        config = ctx.params.get("config")
-        if ctx.obj is not None and config:
+        if ctx.obj is not None and ctx.params.get("config"):
             raise UsageError("The controller answers with its own settings, and takes no --config.")
-        if self.name in _NOT_EVEN_TRIED and (refusal := _refusal(config)):
-            raise Failure(f"Only an administrator can run `{self.name}`.", refusal)
         try:
             return super().invoke(ctx)
         except* (Failure, PortError) as errors:
@@ -64,11 +65,11 @@ class CallersCommand(Command):
             return ""
         if context.obj is not None:
             return "" if context.obj.is_for_administrator else _ASK_THE_ADMINISTRATOR
-        refusal = _refusal(context.params.get("config"))
+        refusal = refusal_to_others(context.params.get("config"))
         return refusal and (_ASK_THE_ADMINISTRATOR if self.name in USERS_COMMANDS else refusal)
 
 
-def _refusal(config: Path | None) -> str:
+def refusal_to_others(config: Path | None) -> str:
     """Return who the administrators are, unless this process is one, or its settings leave that open."""
     try:
         folder, is_administrator, _ = find_installation(config)

@@ -14,8 +14,8 @@ from adapters.settings.document import Document
 from adapters.settings.errors import usage_error
 from adapters.settings.model import MODES, Settings
 from adapters.settings.pools import uses_ansible, with_kinds
-from adapters.settings.source import open_settings, state_dir_in
-from adapters.storage.settings_record import SettingsRecord, running_settings
+from adapters.settings.source import find_settings_file, find_state_dir, open_settings, state_dir_in
+from adapters.storage.settings_record import SettingsRecord, settings_taken_from
 from controller.policy import policy_in_mode
 
 
@@ -51,30 +51,29 @@ def load_state_dir(file: Path | None) -> Path:
 
     So is a mistake in the file of a running controller, which must not keep anyone from looking or from stopping.
     """
+    if _running_on(file):
+        return find_state_dir(file)
     document = open_settings(file)
     try:
         return _validate(document).state_dir
     except ValidationError as error:
-        invalid = [detail for detail in error.errors() if detail["type"] != "missing"]
-        if invalid and not _running_on(document):
+        if invalid := [detail for detail in error.errors() if detail["type"] != "missing"]:
             raise usage_error(invalid, document) from None
     return state_dir_in(document)
 
 
 def load_timezone(file: Path | None) -> str:
     """Return the `policy.timezone` in force, or else that of settings which `load_state_dir` has accepted."""
-    if record := _running_on(document := open_settings(file)):
+    if record := _running_on(file):
         return record.text_of("policy.timezone")
-    return policy_in_mode(given_values(document).get("policy") or {}, MODES).timezone
+    return policy_in_mode(given_values(open_settings(file)).get("policy") or {}, MODES).timezone
 
 
-def _running_on(document: Document) -> SettingsRecord | None:
-    """A misspelt `state_dir` may lead to the folder of another controller, so the record must name this file."""
+def _running_on(file: Path | None) -> SettingsRecord | None:
     try:
-        record = running_settings(state_dir_in(document))
+        return settings_taken_from(find_settings_file(file), find_state_dir(file))
     except UsageError:
         return None
-    return record if record and document.path and record.file == str(document.path.absolute()) else None
 
 
 def given_values(document: Document) -> dict[str, Any]:

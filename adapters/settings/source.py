@@ -38,6 +38,22 @@ def open_settings(file: Path | None) -> Document:
     return document
 
 
+def find_state_dir(file: Path | None) -> Path:
+    """Return the folder that the settings name, without validating them.
+
+    A file that cannot be parsed names none. A controller may still run on it in the default folder, or in the one
+    that the environment names, as in both deployments.
+    """
+    try:
+        return state_dir_in(open_settings(file))
+    except UsageError:
+        from adapters.storage.settings_record import settings_taken_from
+
+        if settings_taken_from(find_settings_file(file), folder := state_dir_in(Document())):
+            return folder
+        raise
+
+
 def state_dir_in(document: Document) -> Path:
     given = os.environ.get(variable_of("state_dir")) or document.values.get("state_dir") or DEFAULT_STATE_DIR
     try:

@@ -62,3 +62,9 @@ def running_settings(folder: Path) -> SettingsRecord | None:
     except (OSError, ValueError):
         return None
     return record if controller_runs(folder) else None
+
+
+def settings_taken_from(file: Path | None, folder: Path) -> SettingsRecord | None:
+    """A mistake in `file` may lead to the folder of another controller, so the record must name this file."""
+    record = running_settings(folder)
+    return record if record and file and record.file == str(file.absolute()) else None

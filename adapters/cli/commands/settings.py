@@ -3,7 +3,7 @@
 from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import note, say
 from adapters.cli.options import Config, Json, Timeout
-from adapters.settings.source import open_settings
+from adapters.settings.source import find_state_dir, open_settings
 from controller.model.requests import RequestKind
 
 _NO_RECORD = "The running controller keeps no record of its settings that this user can read."
@@ -16,15 +16,14 @@ def settings(as_json: Json = False, config: Config = None) -> None:
     from adapters.cli.views.settings import show_settings
     from adapters.service.reloading import record_of
     from adapters.settings.in_force import InForce
-    from adapters.settings.source import state_dir_in
     from adapters.storage.settings_record import controller_runs, running_settings
 
-    document = open_settings(config)
-    folder = state_dir_in(document)
+    folder = find_state_dir(config)
     record = running_settings(folder)
     if record is None and controller_runs(folder):
         raise Failure(_NO_RECORD, _RESTART)
-    show_settings(record or record_of(InForce.at_start(document)), in_force=record is not None, as_json=as_json)
+    shown = record or record_of(InForce.at_start(open_settings(config)))
+    show_settings(shown, in_force=record is not None, as_json=as_json)
     if record is None:
         note("No controller is running. One that started in this shell would take these.")
     note_if_edited(folder)
@@ -33,12 +32,12 @@ def settings(as_json: Json = False, config: Config = None) -> None:
 def reload(timeout: Timeout = None, config: Config = None) -> None:
     """Make the running controller take the edited settings, or refuse them with exit status 2 and carry on."""
     from adapters.cli.requests import ask
-    from adapters.settings.source import state_dir_in
     from adapters.storage.settings_record import controller_runs, running_settings
 
-    folder = state_dir_in(open_settings(config))
+    folder = find_state_dir(config)
     if not controller_runs(folder):
-        raise Failure(f"No controller is running on {folder}.", "The next one reads the settings as it starts.")
+        remedy = "The next one reads the settings as it starts. If you have changed `state_dir`, that takes a restart."
+        raise Failure(f"No controller is running on {folder}.", remedy)
     # An earlier release would take the unknown request for a damaged journal.
     if not running_settings(folder):
         raise Failure(_NO_RECORD, _RESTART)

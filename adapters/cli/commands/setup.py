@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from adapters._shared.errors import UsageError
+from adapters._shared.errors import Failure, UsageError
 from adapters._shared.output import note, say, show, show_json
+from adapters.cli.caller import refusal_to_others
 from adapters.cli.options import Config, Json, file_option
 from adapters.registry import kinds_in_words
 from adapters.settings.source import open_settings
@@ -60,14 +61,18 @@ def doctor(as_json: Json = False, config: Config = None) -> None:
     """Check everything that would otherwise fail at night. It changes nothing, and fails if a check does."""
     import anyio
 
-    from adapters._shared.findings import Grade
+    from adapters._shared.findings import Finding, Grade
     from adapters._shared.machine import LocalMachine
     from adapters.cli.views.findings import findings_view
     from adapters.settings.loading import check_settings
     from adapters.setup.doctor import diagnose
 
-    document = open_settings(config)
-    findings = anyio.run(diagnose, check_settings(document), document.path, LocalMachine.here())
+    # Every other finding would give an ordinary user an administrator's remedy.
+    if refusal := refusal_to_others(config):
+        findings = [Finding("state_folder", Grade.FAILED, "Only an administrator can run `doctor`.", refusal)]
+    else:
+        document = open_settings(config)
+        findings = anyio.run(diagnose, check_settings(document), document.path, LocalMachine.here())
     passed = all(finding.grade is not Grade.FAILED for finding in findings)
     if as_json:
         show_json({"ok": passed, "findings": list(map(asdict, findings))})
@@ -92,6 +97,8 @@ def password(
     from adapters.settings.loading import load_settings
     from adapters.storage.folder import create_folder
 
+    if refusal := refusal_to_others(config):
+        raise Failure("Only an administrator can run `password`.", refusal)
     if refused:
         remedy = "Generate a new one, and give it at the prompt or on standard input."
         raise UsageError("A password is never taken from the command line, where other users can see it.", remedy)

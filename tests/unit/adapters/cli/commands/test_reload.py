@@ -106,6 +106,21 @@ def test_settings_that_cannot_work_are_refused_and_the_controller_carries_on(edi
         wait_for(lambda: len(logged(tmp_path, "reload_refused")) == 4, "the log")
 
 
+def test_a_file_that_is_no_yaml_keeps_nobody_from_looking_or_stopping(edit, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLEETKEEPER_STATE_DIR", str(tmp_path / "state"))
+    with controller(tmp_path):
+        before, file = in_force(), edit()
+        file.write_text("policy: [")
+
+        done = fleetkeeper("reload")
+
+        assert (done.status, "not valid YAML" in done.err, "carries on" in done.err) == (2, True, True), done.err
+        assert (in_force(), differs()) == (before, True)
+        assert [fleetkeeper(command).status for command in ("health", "status", "why", "stop")] == [0, 0, 0, 0]
+        (tmp_path / "other.yaml").write_text("policy: [")
+        assert fleetkeeper("start", "--config", str(tmp_path / "other.yaml")).status == 2
+
+
 def test_a_comment_is_no_difference_and_an_earlier_release_is_not_asked(edit, tmp_path):
     with controller(tmp_path):
         file = edit()
