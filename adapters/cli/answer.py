@@ -22,6 +22,7 @@ from adapters.cli.sources import Catalogue, PastUsage, Source
 from adapters.service.ledger import Books
 from adapters.service.prices import offerings_of
 from adapters.service.queries import CRASHED, Call
+from adapters.storage.privacy import was_public
 from adapters.storage.published_status import PublishedStatus
 from controller.model.cluster import Job
 from controller.model.errors import PortError, Unavailable
@@ -40,7 +41,8 @@ class ControllerSource(Source):
         self._call, self._seen = call, seen
         self.is_for_administrator = call.is_administrator
         cluster = seen.snapshot.cluster
-        self._hides_others = not call.is_administrator and (cluster.view.is_private or cluster.read_at is None)
+        is_private = not was_public(call.folder) if cluster.read_at is None else cluster.view.is_private
+        self._hides_others = is_private and not call.is_administrator
 
     @cached_property
     def _name(self) -> str:
@@ -56,8 +58,6 @@ class ControllerSource(Source):
         reading = read_status(self._call.folder)
         if self.is_for_administrator:
             return reading
-        if self._seen.snapshot.cluster.view.is_private:
-            note("Jobs are private on this cluster, so only yours are counted.")
         return replace(reading, published=self._as_shown(reading.published)).for_ordinary_user()
 
     def plan(self) -> tuple[PublishedStatus, Publication]:
@@ -108,9 +108,16 @@ class ControllerSource(Source):
         return PastUsage(usage, scheduler.kind, self._seen.rules.policy.history)
 
     def visible(self, jobs: Sequence[Job]) -> Sequence[Job]:
+        self._note_privacy()
         return own_jobs.jobs_of(self._name, jobs) if self._hides_others else jobs
 
+    def _note_privacy(self) -> None:
+        """Another user's job answers like one that has ended, which alone would be untrue."""
+        if self._hides_others and self._seen.snapshot.cluster.view.is_private:
+            note("Jobs are private on this cluster, so only yours are shown.")
+
     def _as_shown(self, published: PublishedStatus) -> PublishedStatus:
+        self._note_privacy()
         if self._hides_others:
             # Before the first read there is no job to own, and the scheduler may be unable to name the caller.
             has_read = self._seen.snapshot.cluster.read_at is not None

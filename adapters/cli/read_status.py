@@ -41,6 +41,10 @@ class StatusReading:
         return self.heartbeat is not None and self.heartbeat.alive(self.now)
 
     @property
+    def knows_jobs(self) -> bool:
+        return self.heartbeat is None or self.heartbeat.cluster_read_at is not None
+
+    @property
     def controller(self) -> str:
         if self.heartbeat and self.running:
             pools = self.heartbeat.pools_read_at

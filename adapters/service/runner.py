@@ -23,6 +23,7 @@ from adapters.settings.model import Settings
 from adapters.storage.journal import ReadOnlyJournal, RequestStore, SqliteJournal
 from adapters.storage.ledger import ReadOnlyLedger
 from adapters.storage.lock import CONFIRM_SECONDS, FolderLock, hold_folder
+from adapters.storage.privacy import was_public
 from adapters.storage.publisher import FilePublisher
 from adapters.storage.status_file import StatusFile
 from adapters.telemetry.logs import open_log
@@ -44,7 +45,13 @@ async def run_service(in_force: InForce) -> None:
         lock = stack.enter_context(hold_folder(folder, "fleetkeeper run"))
         log = stack.enter_context(open_log(settings.logs, state_dir=folder, unit=settings.currency))
         _log_differences(in_force.document.differences, log)
-        own = open_sinks(log, metrics=settings.metrics, notifications=settings.notifications, state_dir=folder)
+        own = open_sinks(
+            log,
+            metrics=settings.metrics,
+            notifications=settings.notifications,
+            state_dir=folder,
+            was_public=was_public(folder),
+        )
         sinks = await stack.enter_async_context(take_over(settings.denbi_folder, await stack.enter_async_context(own)))
         journal = stack.enter_context(_journal(settings, sinks.log, lock))
         source = stack.enter_context(open_settings_file(in_force, sinks.log, lock))

@@ -25,6 +25,11 @@ def is_closed(folder: Path) -> bool:
     return False
 
 
+def was_public(folder: Path) -> bool:
+    """Whether an earlier controller left the files open. That holds until the scheduler has been read again."""
+    return (folder / PUBLISHED_FILE).exists() and not is_closed(folder)
+
+
 def close_to_others(folder: Path) -> None:
     for path in _naming_jobs(folder):
         with suppress(FileNotFoundError):

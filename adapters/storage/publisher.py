@@ -27,15 +27,15 @@ class FilePublisher:
         self._folder, self._lock, self._beats = folder, lock, beats
         self._status_path, self._heartbeat_path = folder / PUBLISHED_FILE, folder / HEARTBEAT_FILE
         self._status: PublishedStatus | None = None
-        self._is_private: bool | None = None
-        """Whether the scheduler hides jobs from other users. Until it has been read, the files are closed to them."""
+        self._is_private: bool | None = False if privacy.was_public(folder) else None
+        """Whether the scheduler hides jobs from other users. While that is unknown, the files are closed to them."""
         self._written: tuple[int, int] | None = None
         """The inode and time of the file that holds `_status`, which tell if it has been deleted or replaced."""
 
     def publish(self, publication: Publication) -> None:
         self._status, self._written = PublishedStatus.of(publication), None
-        cluster = publication.snapshot.cluster
-        self._is_private = None if cluster.read_at is None else cluster.view.is_private
+        if (cluster := publication.snapshot.cluster).read_at is not None:
+            self._is_private = cluster.view.is_private
         self.beat(publication.heartbeat)
 
     def beat(self, heartbeat: Heartbeat) -> None:

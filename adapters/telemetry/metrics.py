@@ -82,10 +82,14 @@ _BOOT_BUCKETS = 30, 60, 120, 180, 300, 450, 600, 900, 1200, 1800
 class Metrics(Collector):
     """A `Publisher` and `Log` that collects metrics. Gauges are computed at each scrape, on the server's thread."""
 
-    def __init__(self, clock: Callable[[], float] = time.time, outlets: Sequence[Outlet] = ()) -> None:
+    def __init__(
+        self, clock: Callable[[], float] = time.time, outlets: Sequence[Outlet] = (), *, was_public: bool = False
+    ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._clock = clock
         self._outlets = outlets
+        self._is_public = was_public
+        """Whether series may name users and accounts. Every user of the head node can reach the address."""
         self._started = clock()
         self._publication: Publication | None = None
         self._heartbeat = Heartbeat(self._started, None, None)
@@ -102,6 +106,8 @@ class Metrics(Collector):
 
     def publish(self, publication: Publication) -> None:
         self._publication = publication
+        if (cluster := publication.snapshot.cluster).read_at is not None:
+            self._is_public = not cluster.view.is_private
         self._costs.add(publication.state.spending, publication.snapshot.pools)
         self._pass_time.observe(publication.pass_seconds)
         self.beat(publication.heartbeat)
@@ -138,12 +144,9 @@ class Metrics(Collector):
         costs = self._costs
         yield CounterMetricFamily(Metric.COST, Metric.COST.meaning, costs.total.shown.get("", 0))
         by_name = {Metric.POOL_COST: costs.pools, Metric.USER_COST: costs.users, Metric.ACCOUNT_COST: costs.accounts}
-        cluster = self._publication.snapshot.cluster if self._publication else None
-        # Every user of the head node can reach the address.
-        is_private = cluster is None or cluster.read_at is None or cluster.view.is_private
         for metric, counters in by_name.items():
             family = CounterMetricFamily(metric, metric.meaning, labels=metric.labels)
-            for name, value in () if is_private and metric is not Metric.POOL_COST else counters.shown.items():
+            for name, value in counters.shown.items() if self._is_public or metric is Metric.POOL_COST else ():
                 family.add_metric([printable(name)], value)
             yield family
 
@@ -203,8 +206,8 @@ def _by_use(capacity: float, used: float) -> _Series:
 
 
 @contextmanager
-def serve_metrics(address: str, outlets: Sequence[Outlet]) -> Iterator[Metrics]:
-    metrics = Metrics(outlets=outlets)
+def serve_metrics(address: str, outlets: Sequence[Outlet], *, was_public: bool) -> Iterator[Metrics]:
+    metrics = Metrics(outlets=outlets, was_public=was_public)
     host, port = host_and_port(address)
     try:
         server, _ = start_http_server(port, host, metrics.registry)

@@ -50,13 +50,18 @@ class Sinks:
 
 @asynccontextmanager
 async def open_sinks(
-    log: Log, *, metrics: MetricsSettings, notifications: NotificationSettings, state_dir: Path
+    log: Log,
+    *,
+    metrics: MetricsSettings,
+    notifications: NotificationSettings,
+    state_dir: Path,
+    was_public: bool = False,
 ) -> AsyncIterator[Sinks]:
     """Yield the `log` and `publishers` for the controller's ports. The caller must hold the state folder's lock."""
     sinks = Sinks([log])
     with ExitStack() as stack:
         if metrics.address:
-            served = stack.enter_context(serve_metrics(metrics.address, sinks.outlets))
+            served = stack.enter_context(serve_metrics(metrics.address, sinks.outlets, was_public=was_public))
             sinks.listeners.append(served)
             sinks.publishers.append(served)
         notifier = Notifier(notifications, sinks.log)

@@ -38,7 +38,9 @@ def status(
     with suppress(KeyboardInterrupt), screen as live:
         while True:
             reading = source.status()
-            view = StatusView(reading.published, reading.controller, reading.running, zone, reading.gives_remedies)
+            view = StatusView(
+                reading.published, reading.controller, reading.running, zone, reading.gives_remedies, reading.knows_jobs
+            )
             if live:
                 live.update(LiveView(view, reading.now), refresh=True)
             elif (reading.published, reading.running) != shown:

@@ -89,6 +89,8 @@ class StatusView:
     zone: str = "UTC"
     for_operator: bool = True
     """An ordinary user is not called for help, nor told how to set things."""
+    knows_jobs: bool = True
+    """A queue that has not been read must not pass for an empty one."""
 
     def __rich__(self) -> Table:
         published, zone, for_operator = self.published, self.zone, self.for_operator
@@ -96,9 +98,10 @@ class StatusView:
         rows: list[tuple[str, Cell]] = [("Fleet", fleet), ("Controller", self.controller)]
         if published.at:
             reasons = f" ({_listed(_waiting_by_reason(published))})" if published.jobs else ""
+            jobs = f"{published.running:,} running, {published.waiting:,} waiting{reasons}"
             rows += [
                 ("Workers", _listed(workers_by_state(published.workers)) or "none"),
-                ("Jobs", f"{published.running:,} running, {published.waiting:,} waiting{reasons}"),
+                ("Jobs", jobs if self.knows_jobs else "unknown until the scheduler has been read"),
                 ("Cost", _cost(published)),
                 ("Under way", some_of(published.under_way) or "nothing"),
             ]

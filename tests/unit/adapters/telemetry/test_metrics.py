@@ -25,7 +25,7 @@ from controller.ports import Heartbeat
 from controller.state.records import State
 from controller.state.spending_record import Spending
 from tests.support.ledger_file import charge
-from tests.support.publications import NOON, Logged, Machine, free_address, job, publication
+from tests.support.publications import NOON, Logged, Machine, before_the_first_read, free_address, job, publication
 from tests.support.rig import wait_for
 
 BUSY_FLEET = publication(
@@ -226,3 +226,12 @@ def test_where_jobs_are_private_no_series_names_a_user_or_an_account():
     metrics.publish(replace(seen, snapshot=replace(seen.snapshot, cluster=cluster)))
 
     assert not re.search(b'"ada"|genomics', generate_latest(metrics.registry))
+
+
+@pytest.mark.parametrize("was_public", [False, True])
+def test_until_the_scheduler_is_read_the_series_are_as_private_as_at_the_last_run(was_public):
+    metrics, spending = Metrics(was_public=was_public), Spending(charges=(charge(NOON, 3600, 6, "ada"),))
+
+    metrics.publish(replace(before_the_first_read(NOON), state=State(spending=spending)))
+
+    assert (b'"ada"' in generate_latest(metrics.registry)) is was_public

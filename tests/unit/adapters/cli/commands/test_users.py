@@ -181,6 +181,7 @@ def test_a_hidden_job_answers_like_one_that_does_not_exist(head, command):
     hidden, absent = head.as_nobody(command, "7002"), head.as_nobody(command, "7003")
 
     assert hidden == replace(absent, err=absent.err.replace("7003", "7002")) and hidden.status == 1
+    assert "Jobs are private" in hidden.err
     assert fleetkeeper(command, "7002").status == 0
 
 
@@ -211,13 +212,27 @@ def test_a_folder_that_the_administrator_closed_is_not_opened(head):
     assert (head.state / "logs").stat().st_mode & 0o7777 == 0o750
 
 
-def test_before_the_first_read_files_are_closed_and_the_queue_is_not_called_empty(head):
+def test_before_the_first_read_a_new_folder_is_closed_and_the_queue_is_not_called_empty(head):
     assert "starting" in head.as_nobody("jobs").err
     spend(head.state)
     head.tell(before_the_first_read(time.time()))
 
     assert "rosalind" not in readable_by_nobody(head.state)
     assert head.as_nobody("jobs") == Outcome(1, "", "The controller has not been able to read the scheduler yet.\n")
+    assert "Jobs unknown until the scheduler has been read" in head.as_nobody("status").words
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_controller_that_cannot_read_the_scheduler_keeps_to_the_privacy_of_its_last_run(head, private):
+    spend(head.state)
+    head.publish(private=private)
+
+    with closing(FilePublisher(head.state)) as restarted:
+        head.sinks.publishers[0] = restarted
+        head.tell(before_the_first_read(time.time()))
+
+        assert ("rosalind" in readable_by_nobody(head.state)) is not private
+        assert ("rosalind" in head.as_nobody("cost", "--since=1h", "--csv").out) is not private
 
 
 def test_an_administrators_why_uses_the_settings_in_force(head):
@@ -345,12 +360,27 @@ def test_with_no_controller_the_full_command_gives_the_last_plan_without_remedie
     assert why.out.startswith("Job 8") and "No controller is running" in why.err
 
 
-@pytest.mark.parametrize("command", ["flavors", "plan", "stop", "pause", "doctor", "password"])
+@pytest.mark.parametrize("command", ["flavors", "plan", "stop", "pause", "password"])
 def test_a_user_who_cannot_read_the_password_is_given_no_advice_on_it(ended, command):
     ended.site.password_file.chmod(0o600)
     outcome = typed_by_nobody(command)
     assert outcome.status and outcome.out == ""
     assert outcome.err.splitlines()[-1].startswith(("This is for root and", "No controller answers"))
+
+
+def test_doctor_gives_a_user_one_failed_finding_that_names_the_administrators(ended):
+    outcome = typed_by_nobody("doctor", "--json")
+    (finding,) = outcome.json["findings"]
+    assert (outcome.status, outcome.json["ok"], finding["grade"]) == (1, False, "failed")
+    assert finding["remedy"].startswith("This is for root and")
+
+
+def test_a_user_is_answered_while_the_administrators_file_is_no_yaml(ended, monkeypatch):
+    monkeypatch.setenv("FLEETKEEPER_STATE_DIR", str(ended.state))
+    fleetkeeper("status")
+    Path("fleetkeeper.yaml").write_text("policy: [")
+    outcome = typed_by_nobody("status")
+    assert (outcome.status, outcome.err, "fleetkeeper.yaml" in outcome.out) == (0, "", False)
 
 
 @pytest.mark.parametrize("place", ["elsewhere", "closed"])
