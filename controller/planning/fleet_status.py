@@ -27,6 +27,10 @@ def queue_steps(inputs: PlanInput) -> Iterator[SetQueues]:
 
 def warm_pool_steps(inputs: PlanInput) -> Iterator[TendWarmPool]:
     """Tends the warm pools, also in a pause or without the scheduler: a machine is paid for until it is stopped."""
+    cluster = inputs.snapshot.cluster
+    # The cloud may answer first at a start. A call to hold the pool would then put off filling it for a minute.
+    if cluster.read_at is None and cluster.problem is None:
+        return
     for pool in inputs.pools.values():
         if pool.spec.has_warm_pool and pool.cloud.fresh:
             goal = _warm_pool_goal(pool, inputs)

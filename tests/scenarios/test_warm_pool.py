@@ -72,6 +72,17 @@ def test_while_nothing_may_be_launched_a_warming_machine_is_still_stopped_but_no
     assert fleet.warm_pool.state is None
 
 
+def test_the_pool_is_filled_at_the_start_also_if_the_cloud_answers_before_the_scheduler(new_fleet):
+    fleet = new_fleet(running=False)
+    fleet.warm_pool = PoolOfOne()
+    fleet.calls.delay_replies("scheduler.observe", 2)
+
+    fleet.run_controller()
+    fleet.wait(10)
+
+    assert fleet.warm_pool.state == "running"
+
+
 def test_a_stop_empties_the_pool_only_after_a_pause(fleet):
     pause(fleet)
     fleet.stop()
