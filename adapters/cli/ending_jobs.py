@@ -29,8 +29,9 @@ def announce_stop(config: Path | None, *, hesitate: bool) -> None:
         if not published.fresh:
             note("The scheduler or the cloud cannot be read, so there may be more jobs than these.")
     if hesitate:
-        note(f"Going on in {HESITATE_SECONDS} s. Ctrl-C calls it off.")
         try:
+            # Ctrl-C may come as soon as this line shows, before the sleep has begun.
+            note(f"Going on in {HESITATE_SECONDS} s. Ctrl-C calls it off.")
             time.sleep(HESITATE_SECONDS)
         except KeyboardInterrupt:
             raise Failure("Called off; nothing was changed.") from None
